@@ -20,7 +20,13 @@ Names = str | Iterable[str] | None
 
 
 def read_counts(
-    source: Any, *, genes: str | None = None, layer: str | None = None, select: Names = None, besides: Names = None
+    source: Any,
+    *,
+    genes: str | None = None,
+    layer: str | None = None,
+    select: Names | Iterable[bool] = None,
+    besides: Names = None,
+    describing: Names = None,
 ) -> Counts:
     """Read and check a matrix of counts.
 
@@ -28,7 +34,11 @@ def read_counts(
     arrays need `genes`, "rows" or "columns". `select` chooses genes by name or id. `besides` names the lines of a table
     that describe the cells and are no genes.
     """
-    return _read(source, genes, layer, _names(select), _names(besides), whole=True)
+    if select is not None and not isinstance(select, str) and not hasattr(select, "__len__"):
+        select = list(select)
+    is_mask = _is_mask(select)
+    counts = _read(source, genes, layer, [] if is_mask else _names(select), _names(besides) + _names(describing), True)
+    return _choose_by_mask(counts, select) if is_mask else counts
 
 
 def read_abundances(source: Any, *, genes: str | None = None, layer: str | None = None) -> Counts:
@@ -36,7 +46,28 @@ def read_abundances(source: Any, *, genes: str | None = None, layer: str | None 
     return _read(source, genes, layer, [], [], whole=False)
 
 
-def _names(given: Names) -> list[str]:
+def _is_mask(select: Any) -> bool:
+    if select is None or isinstance(select, str):
+        return False
+    return len(select) > 0 and any(isinstance(item, bool | np.bool_) for item in select)
+
+
+def _choose_by_mask(counts: Counts, mask: Any) -> Counts:
+    """Keep the genes marked true. A Series whose index names other genes, or another order, is matched by name."""
+    if not all(isinstance(item, bool | np.bool_) for item in mask):
+        raise InputError("a mask of genes holds only True and False; this one has missing or other values")
+    marked = np.array(list(mask), dtype=bool)
+    if not marked.any():
+        raise InputError("the mask chooses no gene")
+    named = _is_instance(mask, "pandas", "Series") and mask.index.dtype.kind not in "iu"
+    if named and tuple(map(str, mask.index)) != counts.all_genes:
+        return _choose(counts, _names(mask.index[marked]))
+    if len(marked) != len(counts.all_genes):
+        raise InputError(f"the mask has {len(marked)} values for {len(counts.all_genes)} genes")
+    return replace(counts, chosen=np.arange(len(marked))).take(np.flatnonzero(marked))
+
+
+def _names(given: Any) -> list[str]:
     return [] if given is None else [given] if isinstance(given, str) else [str(name) for name in given]
 
 

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from derive.counts import storage
+from derive.counts.conventions import SPIKE_IN, listed, matching
 from derive.counts.storage import Piece, Pieces
 from derive.errors import InputError, nearest
 
@@ -25,10 +28,21 @@ class Source:
     cells: tuple[str, ...]
     gene_ids: tuple[str, ...] | None = None
     annotations: Mapping[str, np.ndarray] = field(default_factory=dict)
-    transcripts: np.ndarray | None = None  # which genes count towards a cell's total; None for all
+    transcripts: np.ndarray | None = None  # which features are RNA, and no antibodies or guides; None for all
     labels: Labels | None = None  # a table's columns that hold no values
     advice: str = ""  # what to try when a value is refused
     array: np.ndarray | None = None  # genes x cells, if the source is a dense array in memory
+    notes: tuple[str, ...] = ()  # what the reader set aside
+
+    @cached_property
+    def spike_ins(self) -> np.ndarray:
+        mask = matching(SPIKE_IN, self.genes)
+        return mask | matching(SPIKE_IN, self.gene_ids) if self.gene_ids else mask
+
+    @cached_property
+    def endogenous(self) -> np.ndarray:
+        """Which genes are the cell's own RNA, and so count towards its total."""
+        return ~self.spike_ins if self.transcripts is None else self.transcripts & ~self.spike_ins
 
     def gene_pieces(self) -> Iterator[Piece]:
         """The pieces as genes x cells."""
@@ -69,13 +83,34 @@ class Counts:
     def annotations(self) -> Mapping[str, np.ndarray]:
         return self.source.annotations
 
+    @property
+    def spike_ins(self) -> np.ndarray:
+        """A mask on `all_genes`: the spike-ins, known by their names or ids."""
+        return self.source.spike_ins.copy()
+
+    @property
+    def endogenous(self) -> np.ndarray:
+        """A mask on `all_genes`: what `totals()` sums, which is all but spike-ins, antibodies and guides."""
+        return self.source.endogenous.copy()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Sentences that name whatever was set aside, or left out of the totals."""
+        source = self.source
+        outside = {"spike-ins": source.spike_ins, "features that are no RNA": ~source.endogenous & ~source.spike_ins}
+        return source.notes + tuple(
+            f"Left out of the cells' totals as {what}: {listed(list(compress(source.genes, mask)), 3)}."
+            for what, mask in outside.items()
+            if mask.any()
+        )
+
     def annotation(self, name: str) -> np.ndarray:
         if name not in self.annotations:
             raise InputError(f"{self.source.place} has no annotation '{name}'{nearest(name, self.annotations)}")
         return self.annotations[name]
 
     def totals(self, genes: np.ndarray | None = None) -> np.ndarray:
-        """Each cell's sum over all genes, chosen or not, or over a mask on `all_genes`. Missing values are skipped."""
+        """Each cell's sum over its own genes, chosen or not, or over a mask on `all_genes`. Missing is skipped."""
         if genes is None:
             return self.cell_totals.copy()
         totals = np.zeros(len(self.cells))

@@ -15,7 +15,8 @@ _COMPILED_TYPES = tuple(map(np.dtype, (np.int32, np.int64, np.float32, np.float6
 
 
 def survey(source: Source, whole: bool) -> Counts:
-    stored, totals = _survey_array(source.array, whole) or _survey_pieces(source, whole)
+    swept = _survey_array(source.array, whole) if source.endogenous.all() else None
+    stored, totals = swept or _survey_pieces(source, whole)
     return Counts(source, np.arange(len(source.genes)), stored, totals, source.genes, source.gene_ids)
 
 
@@ -29,7 +30,7 @@ def _survey_pieces(source: Source, whole: bool) -> tuple[np.ndarray, np.ndarray]
         values = by_gene.values
         sizes = np.diff(values.indptr) if values.format == "csr" else np.bincount(values.indices)
         stored[by_gene.row : by_gene.row + len(sizes)] += sizes
-        add_totals(totals, by_gene, source.transcripts)
+        add_totals(totals, by_gene, source.endogenous)
     return stored, totals
 
 
