@@ -1,6 +1,11 @@
 """The `derive` command. Each file here holds one subcommand, and imports the engine only when it runs."""
 
 import importlib
+import io
+import os
+import sys
+import traceback
+from collections import Counter
 from typing import Any
 
 import click
@@ -8,28 +13,65 @@ import click
 from derive.errors import DeriveError
 
 COMMANDS = ("regenerate", "list", "solve", "check", "generate", "report", "simulate", "fit", "census")
+# The status 1 is a finding, such as a refuted claim, so no failure may have it. The last two are the shell's own.
+REFUSED, CRASHED, INTERRUPTED, PIPE_CLOSED = 2, 3, 130, 141
 
 
 class _Refusal(click.ClickException):
-    exit_code = 2
+    exit_code = REFUSED
+
+
+def _prepare_streams() -> None:
+    """A pipe or a file gets UTF-8, like every file that we write. A terminal shows what it lacks as an escape."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")
+
+
+def _refuse_repeats(command: click.Command, parent: click.Context, arguments: list[str]) -> None:
+    """Click would silently keep the last value of an option that takes one."""
+    context = click.Context(command, parent, command.name, resilient_parsing=True)
+    _, _, given = command.make_parser(context).parse_args(arguments.copy())
+    for option, times in Counter(given).items():
+        if times > 1 and isinstance(option, click.Option) and not (option.multiple or option.is_flag or option.count):
+            raise click.UsageError(f"{max(option.opts, key=len)} takes one value, and is given {times} times", context)
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return [*COMMANDS]  # here `list` is the subcommand's module, once that is imported
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return importlib.import_module(f"derive.cli.{cmd_name}").command if cmd_name in COMMANDS else None
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, arguments = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            _refuse_repeats(command, ctx, arguments)
+        return name, command, arguments
+
     def invoke(self, ctx: click.Context) -> Any:
+        _prepare_streams()
         try:
             return super().invoke(ctx)
-        except DeriveError as error:
+        except (click.UsageError, click.exceptions.Exit):
+            raise
+        except (DeriveError, click.ClickException) as error:
             raise _Refusal(str(error)) from error
         except BrokenPipeError:
-            raise
+            # Python flushes the stream once more on its way out.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(PIPE_CLOSED)
         except OSError as error:
             raise _Refusal(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from error
+        except (KeyboardInterrupt, click.Abort):
+            click.echo("\nInterrupted.", err=True)
+            ctx.exit(INTERRUPTED)
+        except Exception:
+            click.echo(f"{traceback.format_exc()}Error: derive failed unexpectedly; the cause is above.", err=True)
+            ctx.exit(CRASHED)
 
 
 @click.group("derive", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

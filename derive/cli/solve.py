@@ -26,6 +26,6 @@ def command(model: str, as_json: bool, latex: bool, **options: Any) -> None:
 
     derivation = solve(model, **options)
     if as_json:
-        click.echo(json.dumps(reporting.as_json(derivation), indent=2, ensure_ascii=False))
+        click.echo(json.dumps(reporting.as_json(derivation), indent=2))
     else:
         click.echo((reporting.latex if latex else reporting.terminal)(derivation), nl=False)
