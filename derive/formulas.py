@@ -18,13 +18,17 @@ from derive.stages import Stages
 from derive.stationary.moments import Formula
 
 MAX_DIFFERENTIATED = 8
+# These have a value whether or not there is a stationary law.
+_OF_THE_PROCESS = (q.Ddt, q.Rate, q.LeavingRate, q.Burst)
 
 
 def formula(stages: Stages, expression: sp.Basic) -> Formula:
     """The expression with every quantity replaced. Long polynomials stay abbreviated."""
+    stationary = any(not isinstance(quantity, _OF_THE_PROCESS) for quantity in expression.atoms(q.Quantity))
+    condition = stages.condition if stationary else stages.validity
     writer = _Writer(stages)
     replaced = expression.replace(lambda part: isinstance(part, q.Quantity), writer.write)
-    return Formula(replaced, sp.And(stages.condition, *writer.conditions))
+    return Formula(replaced, sp.And(condition, *writer.conditions))
 
 
 @dataclass

@@ -121,6 +121,18 @@ def solve(
     >>> solve("telegraph").mean
     k_on*k_syn/(v*(k_off + k_on))
     """
+    derivation = derivation_of(model, reduced=reduced, fast=fast, values=values)
+    derivation.require_stationary_law()
+    return derivation
+
+
+def derivation_of(
+    model: ModelSource, *, reduced: bool = False, fast: Sequence[str] | None = None, values: Values | None = None
+) -> Derivation:
+    """As `solve`, but a model with no stationary law is refused only when a stationary quantity is asked for.
+
+    Its master equation, `ddt`, `rate` and `burst` are there all the same.
+    """
     full = load_model(model)
     if fast is not None:
         parameters = {parameter.name: parameter for parameter in full.parameters}
@@ -134,9 +146,6 @@ def solve(
         late = {parameter: value for parameter, value in exact.items() if parameter in full.fast}
         full = specialise(full, {parameter: value for parameter, value in exact.items() if parameter not in late})
         reduction = reduce(full)
-        derivation = Derivation(full, specialise(reduction.model, late), reduction, exact)
-    else:
-        full = specialise(full, exact)
-        derivation = Derivation(full, full, None, exact)
-    derivation.existence  # noqa: B018  (it refuses a model that has no single stationary law)
-    return derivation
+        return Derivation(full, specialise(reduction.model, late), reduction, exact)
+    full = specialise(full, exact)
+    return Derivation(full, full, None, exact)

@@ -12,10 +12,10 @@ from derive.algebra.series import Series, Term, collected, value_at
 from derive.errors import NotDerived, Unsupported
 from derive.master.equation import MasterEquation
 from derive.master.generating import GeneratingSystem, generating_system
+from derive.master.space import state_space
 from derive.master.transitions import BurstLaw, burst_law, effective_transitions
 from derive.measurement import measured, measured_series
 from derive.model.records import ONLY_STATE, Model
-from derive.model.support import closed_class
 from derive.reduction.limit import Reduction
 from derive.stationary.existence import existence, validity
 from derive.stationary.family import Family, recognise
@@ -59,7 +59,7 @@ class Stages:
             transitions = effective_transitions(self.model)
         except NotDerived:
             return self.recurrence
-        support = closed_class(self.model) if len(self.model.species) == 1 else None
+        support = state_space(self.model) if len(self.model.species) == 1 else None
         return MasterEquation(self.model.timed, (), self.model.species, transitions, support)
 
     @stage
@@ -85,6 +85,7 @@ class Stages:
     @stage
     def law(self) -> Law:
         """Of the true count."""
+        self.require_stationary_law()
         if not self.model.species:
             nothing = (Term(sp.S.One),)
             return Law({ONLY_STATE: nothing}, Distribution(nothing), sp.true, "The count is known.")
@@ -113,10 +114,19 @@ class Stages:
         # Finite means show that a law exists; a law without them is not ruled out.
         return sp.true if conditions == [sp.true] * len(species) else None
 
+    def require_stationary_law(self) -> None:
+        """Raise NoStationaryLaw if the model is known to have none, or several."""
+        self.existence  # noqa: B018
+
+    @cached_property
+    def validity(self) -> sp.Basic:
+        """That the rates are valid. The master equation needs no more."""
+        return validity(self.model)
+
     @cached_property
     def condition(self) -> sp.Basic:
         """That the rates are valid and, as far as is known, that a stationary law exists."""
-        return sp.And(validity(self.model), sp.true if self.existence is None else self.existence)
+        return sp.And(self.validity, sp.true if self.existence is None else self.existence)
 
     @property
     def seen(self) -> tuple[str, ...]:

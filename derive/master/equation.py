@@ -28,7 +28,7 @@ class Line:
 
 @dataclass(frozen=True)
 class MasterEquation:
-    """P is any distribution on the closed class. With several species, P is 0 wherever a count is negative."""
+    """P is any distribution on the `state_space`. With several species, P is 0 wherever a count is negative."""
 
     states: tuple[str, ...]
     instant: tuple[str, ...]  # those among `states` that were not summed out; their P is a weight, not a probability

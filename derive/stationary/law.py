@@ -11,6 +11,7 @@ from derive.algebra.series import Series, Term, Z, scaled, taylor, value_at
 from derive.errors import NotDerived
 from derive.master.equation import MasterEquation
 from derive.master.generating import generating_system
+from derive.master.space import state_space
 from derive.master.transitions import direct_transitions
 from derive.model.changes import without_bursts
 from derive.model.records import Model
@@ -53,7 +54,7 @@ class Law:
 def chain_equation(model: Model) -> MasterEquation:
     """The master equation with bursts and instant states kept as states, so that every jump has a fixed size."""
     chain = without_bursts(model)
-    support = closed_class(model) if len(model.species) == 1 else None
+    support = state_space(model) if len(model.species) == 1 else None
     return MasterEquation(chain.states, chain.instant, chain.species, direct_transitions(chain), support)
 
 
