@@ -38,6 +38,10 @@ class Derivation(Stages):
 
     def formula(self, expression: sp.Basic) -> Formula:
         """The expression with each quantity of the solved model replaced by its formula; or NotDerived."""
+        return self.generic_formula(expression)
+
+    def generic_formula(self, expression: sp.Basic) -> Formula:
+        """With the condition for the quantities to have values. Inside that condition the formula may have poles."""
         found = formula(self, expression)
         return Formula(written_out(found.expression), written_out(found.condition))
 

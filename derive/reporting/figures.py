@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any
 
+from derive.printable import clean_labels
 from derive.reporting.document import BANNER, Figure, Text
 
 BLUE, ORANGE, GREY = "#2b6ca3", "#c8501e", "#555555"
@@ -44,6 +45,7 @@ def drawn(name: str, caption: Text, data: object, size: tuple[float, float], dra
     with matplotlib.style.context(["default", _STYLE]):
         figure = matplotlib.figure.Figure(figsize=size, layout="constrained")
         draw(figure)
+        clean_labels(figure)
         figure.savefig(out, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     digest = hashlib.sha256(json.dumps(data).encode()).hexdigest()[:32]
     svg = out.getvalue()

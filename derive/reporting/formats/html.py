@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 from latex2mathml.converter import convert
 
+from derive.printable import printable
 from derive.reporting.document import (
     BANNER,
     Block,
@@ -99,7 +100,7 @@ def _block(block: Block) -> str:
             )
             return '<div class="display">' + "\n".join(lines) + "</div>"
         case Listing(text):
-            return f"<pre>{escape(text)}</pre>"
+            return f"<pre>{escape(printable(text))}</pre>"
         case Table(header, rows):
             top = "".join(f"<th>{_text(cell)}</th>" for cell in header)
             body = "\n".join(f"<tr>{''.join(f'<td>{_text(cell)}</td>' for cell in row)}</tr>" for row in rows)

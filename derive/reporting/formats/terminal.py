@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections.abc import Iterable
 
+from derive.printable import printable
 from derive.reporting.document import (
     Block,
     Code,
@@ -22,8 +23,8 @@ _GLUE = "\N{NO-BREAK SPACE}"
 
 
 def one_line(text: str) -> str:
-    """Without control characters, which a terminal would obey, and line breaks, which mean something in markup."""
-    return re.sub(r"[\x00-\x20\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]+", " ", text)
+    """Also without line breaks, which mean something in markup."""
+    return re.sub(r"[ \t\n]+", " ", printable(text))
 
 
 def plain(text: Text, gap: str = " ") -> str:
