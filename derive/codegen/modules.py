@@ -1,4 +1,4 @@
-"""The code of one model's module, without its imports."""
+"""The code of one model's module, without its helpers."""
 
 import itertools
 from dataclasses import dataclass
@@ -8,18 +8,21 @@ from derive.codegen.domain import signed_parameters
 from derive.codegen.family import family_routine
 from derive.codegen.quantities import Quantities
 from derive.codegen.rendering import render
-from derive.codegen.simulator import simulator_source, unused_name
+from derive.codegen.simulator import simulator_source
 from derive.codegen.staging import split_stages
 from derive.codegen.sweep import sweep
 from derive.language import quantities as q
 from derive.model.reading import python_name
 from derive.pipeline import Derivation
+from derive.runtime.simulator import MAX_EVENTS
+from derive.stationary.family import Family
 
 
 @dataclass(frozen=True)
 class ModuleCode:
-    body: str
-    definitions: dict[str, str]  # the public function of each defined name; these may shadow what the body uses
+    interface: str  # the public functions, under the user's names
+    private: str  # what they call; the user's names stand here only behind a prefix
+    family: Family | None  # the law, if it is computed as one of these
 
 
 def _law(derivation: Derivation, quantities: Quantities) -> dict[str, object]:
@@ -56,21 +59,26 @@ def module_code(derivation: Derivation) -> ModuleCode:
     keywords = [python_name(parameter.name) for parameter in model.parameters]
     quantities = Quantities(derivation, has_law=len(model.species) <= 1)
     context = _law(derivation, quantities) if quantities.has_law else _species(derivation, quantities)
-    defined = {python_name(name): quantities.definition(name, meant) for name, meant in model.definitions}
+    definitions = {
+        python_name(name): (quantities.definition(name, meant), str(meant)) for name, meant in model.definitions
+    }
     staged = {symbol for stage in model.measurement for argument in stage.arguments for symbol in argument.free_symbols}
-    body = render(
+    private = render(
         "law.py.jinja" if quantities.has_law else "species.py.jinja",
         keywords=keywords,
         signed=tuple(python_name(parameter.name) for parameter in signed_parameters(model)),
         staged=tuple(python_name(parameter.name) for parameter in model.parameters if parameter in staged),
         functions=quantities.functions,
         rewards=list(quantities.rewards.values()),
-        unused=lambda name: unused_name(name, keywords),
         **context,
     )
-    meanings = {python_name(name): str(meant) for name, meant in model.definitions}
-    definitions = {
-        name: render("definition.py.jinja", name=name, function=function, keywords=keywords, meaning=meanings[name])
-        for name, function in defined.items()
-    }
-    return ModuleCode(f"{body}\n\n{simulator_source(model)}", definitions)
+    interface = render(
+        "interface.py.jinja",
+        keywords=keywords,
+        definitions=definitions,
+        has_law=quantities.has_law,
+        counts=context.get("counts"),
+        default_max_events=MAX_EVENTS,
+    )
+    family = derivation.family if context.get("family") else None
+    return ModuleCode(interface, f"{private}\n\n{simulator_source(model)}", family)

@@ -119,14 +119,14 @@ class Quantities:
 
         first, last = quantity.args[0], quantity.args[-1]
         if self.has_law:
-            mean, variance = f"LAW.moment(1, {values})", f"LAW.var({values})"
+            mean, variance = f"_LAW.moment(1, {values})", f"_LAW.var({values})"
             texts = {q.Mean: mean, q.Variance: variance, q.Fano: f"fano_factor({variance}, {mean})"}
             if first == q.WHOLE and quantity.func in texts:
                 return call(texts[quantity.func])
             if isinstance(quantity, q.Moment) and first.is_Integer:
-                return call(f"LAW.moment({first}, {values})")
+                return call(f"_LAW.moment({first}, {values})")
             if isinstance(quantity, q.Probability) and first == q.WHOLE and last.is_number:
-                return call(f"LAW.evaluate(PMF, {float(last)}, {values})")
+                return call(f"_LAW.evaluate(PMF, {float(last)}, {values})")
         found = None if self._is_large() and self._rewards(quantity) else self._formula(quantity)
         if (
             found is not None

@@ -4,7 +4,7 @@ Each state has a loop of its own, with the counts in local variables. The jumps 
 without a branch, for a random branch is mispredicted half the time and costs more than the whole event.
 """
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from types import ModuleType
@@ -12,7 +12,7 @@ from types import ModuleType
 import sympy as sp
 
 from derive.codegen.domain import signed_parameters
-from derive.codegen.helpers import importing
+from derive.codegen.helpers import with_helpers
 from derive.codegen.loading import load_source
 from derive.codegen.printing import Block, rate_names
 from derive.codegen.rendering import render
@@ -116,15 +116,9 @@ def _label(model: Model, jump: Jump) -> str:
     return f"{side(jump.source, jump.consumed, [])} -> {side(jump.target, jump.produced, batches)}"
 
 
-def unused_name(name: str, taken: Container[str]) -> str:
-    """The name, with as many underscores after it as keep it apart from the user's."""
-    return unused_name(f"{name}_", taken) if name in taken else name
-
-
 def simulator_source(model: Model) -> str:
-    """The definitions of `simulate` and its kernel."""
+    """The definitions of `_simulate` and its kernel."""
     writer = _Writer(model)
-    keywords = [python_name(parameter.name) for parameter in model.parameters]
     means, loops = [writer.lines("mean", mean) for mean in writer.means], list(map(writer.loop, model.states))
     staging = Block(writer.names, compiled=False)
     stages = [(stage.name, stage.kind, list(map(staging.code, stage.arguments))) for stage in model.measurement]
@@ -132,8 +126,6 @@ def simulator_source(model: Model) -> str:
         "simulator.py.jinja",
         counts=writer.counts,
         loads=loads(model, writer.written),
-        keywords=keywords,
-        options={name: unused_name(name, keywords) for name in ("times", "start", "max_events")},
         means=means,
         loops=loops,
         stages=stages,
@@ -152,4 +144,4 @@ def simulator_source(model: Model) -> str:
 
 def load_simulator(model: Model) -> ModuleType:
     """A module with the simulator alone, which even a model with no stationary law has."""
-    return load_source(importing(simulator_source(model), "derive.runtime"), "simulator")
+    return load_source(with_helpers(simulator_source(model), (), "derive.runtime"), "simulator")

@@ -14,7 +14,7 @@ from .negative_binomial import FEW, log_empty, log_saddle, odds_against_empty
 from .primitives import as_lanes, deposit, fetch, floor, lanes_at, prefetch, some, where
 
 _BLOCK = 136  # no power of two, so that the rows do not contend for the same cache sets
-_POINT, _LAW, _EMPTY, _RESULT = 0, 1, 1 + LAW_SIZE, 2 + LAW_SIZE  # the rows of a block
+_POINT, _MEAN, _EMPTY, _RESULT = 0, 1, 1 + LAW_SIZE, 2 + LAW_SIZE  # the rows of a block; the law starts at _MEAN
 _LONGEST_SUM, _LONGEST_WALK = 128, 512
 _RECIPROCALS = 1.0 / np.arange(1, _LONGEST_WALK + 1)
 
@@ -70,8 +70,8 @@ def _row(block: Any, row: int, i: int) -> Any:
 
 @inlined
 def _law_in(block: Any, i: int) -> Any:
-    shape = _row(block, _LAW, i), _row(block, _LAW + 1, i), _row(block, _LAW + 2, i)
-    weights = _row(block, _LAW + 3, i), _row(block, _LAW + 4, i), _row(block, _LAW + 5, i), _row(block, _LAW + 6, i)
+    shape = _row(block, _MEAN, i), _row(block, _MEAN + 1, i), _row(block, _MEAN + 2, i)
+    weights = _row(block, _MEAN + 3, i), _row(block, _MEAN + 4, i), _row(block, _MEAN + 5, i), _row(block, _MEAN + 6, i)
     return shape + weights
 
 
@@ -82,12 +82,12 @@ def _add_saddles(size: int, block: Any, places: Any) -> None:
     for i in range(np.uint64(size)):
         places[many] = i
         many += np.uint64(block[_POINT, i] > FEW)
-    for row in range(np.uint64(_POINT), np.uint64(_LAW + 3)):
+    for row in range(np.uint64(_POINT), np.uint64(_MEAN + 3)):
         for i in range(many):
             block[row, i] = block[row, places[i]]
     for i in range(0, np.int64(many), LANE_COUNT):
-        count, mean, h = _row(block, _POINT, i), _row(block, _LAW, i), _row(block, _LAW + 1, i)
-        deposit(block, i, log_saddle(where(count > FEW, count, FEW), mean, h, _row(block, _LAW + 2, i)))
+        count, mean, h = _row(block, _POINT, i), _row(block, _MEAN, i), _row(block, _MEAN + 1, i)
+        deposit(block, i, log_saddle(where(count > FEW, count, FEW), mean, h, _row(block, _MEAN + 2, i)))
     for i in range(many):
         block[_RESULT, places[i]] += block[_POINT, i]
 
@@ -127,7 +127,7 @@ def _fill_laws(address: int, start: int, size: int, rates: Any, staged: Any, blo
     for i in range(0, size, LANE_COUNT):
         law = law_at(address, staged, i * width, as_lanes(0.0))
         for row in range(LAW_SIZE):
-            deposit(block, (_LAW + row) * _BLOCK + i, law[row])
+            deposit(block, (_MEAN + row) * _BLOCK + i, law[row])
 
 
 @kernel
@@ -147,7 +147,7 @@ def family_lanes(program: Any, kind: int, points: Any, owners: Any, columns: Any
         for i in range(0, size, LANE_COUNT):
             for source in sources:  # the next block's rates arrive while this one is worked on
                 prefetch(source + 8 * (start + _BLOCK + i) * (source != 0))
-            deposit(block, _EMPTY * _BLOCK + i, log_empty(_row(block, _LAW, i), _row(block, _LAW + 1, i)))
+            deposit(block, _EMPTY * _BLOCK + i, log_empty(_row(block, _MEAN, i), _row(block, _MEAN + 1, i)))
         if kind in (LOGPMF, PMF):
             _log_masses(size, block, places)
         else:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from derive.codegen.simulator import unused_name
+from derive.codegen.rendering import unused_name
 from derive.counts import write_csv
 from derive.errors import InputError
 from derive.files import replacing

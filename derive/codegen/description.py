@@ -1,0 +1,77 @@
+"""The text at the top of a generated module: what it computes, and how to build it again."""
+
+import shlex
+from pathlib import PurePath
+
+from derive.algebra.field import written_out
+from derive.model.records import ONLY_STATE, Model
+from derive.model.writing import formula_as_text, reaction_as_text, reactions
+from derive.pipeline import Derivation
+from derive.stationary.family import Family
+
+
+def printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def source_name(derivation: Derivation) -> str:
+    name = PurePath(derivation.full.source or derivation.full.name).name
+    return f"{name}, reduced" if derivation.reduction else name
+
+
+def rebuild_command(derivation: Derivation) -> str:
+    """A module is passed on to others, so it names no folder of this machine."""
+    model = derivation.full
+    source = PurePath(model.source or model.name)
+    words = ["derive", "generate", source.name if source.anchor else source.as_posix()]
+    if derivation.reduction:
+        words += ["--fast", ",".join(parameter.name for parameter in model.fast)]
+    for parameter, value in derivation.values.items():
+        words += ["--set", f"{parameter}={value}"]
+    return shlex.join([*words, "-o", "FILE.py"])
+
+
+def _counting(model: Model) -> list[str]:
+    """From the molecules to the count that the functions speak of."""
+    observed = dict(zip(model.states, model.observed or (), strict=False))
+    states = [state for state in model.timed if observed.get(state, 0) != 0]
+    lines = []
+    if states:
+        everywhere = states in ([ONLY_STATE], list(model.timed))
+        lines.append(str(observed[states[0]]) + ("" if everywhere else f" in {', '.join(states)}, and otherwise 0"))
+    for stage in model.measurement:
+        lines.append(f"{stage.name}: {stage.kind}({', '.join(map(formula_as_text, stage.arguments))})")
+    return lines
+
+
+def _law(model: Model, family: Family | None) -> list[str]:
+    if len(model.species) > 1:
+        return ["none for several species; the module has exact paths, and the moments whose equations close"]
+    if family is None:
+        return ["computed from the master equation" if model.species else "computed from the measurement stages"]
+    if family.h == 0:
+        generating, parts = "exp(mu*(z - 1))", {"mu": family.mean}
+    else:
+        generating, parts = "(1 + h*(1 - z))^(-lam)", {"lam": family.lam, "h": family.h}
+    if family.w != 0:
+        generating, parts = f"w + (1 - w)*{generating}", {"w": family.w, **parts}
+    values = [f"{letter}: {formula_as_text(written_out(value))}" for letter, value in parts.items()]
+    return [f"{family.name}, G(z) = {generating}, with", *values]
+
+
+def docstring(derivation: Derivation, family: Family | None, command: str) -> str:
+    """As Python source. `family` is the law, if the module computes it as one of those."""
+    model = derivation.model
+    sections = {
+        "Reactions": [reaction_as_text(model, jump) for jump in reactions(model)],
+        "Instant states": [", ".join(model.instant)] if model.instant else [],
+        "Observed count": _counting(model),
+        "Stationary law": _law(model, family),
+        "Rebuild with": [command],
+    }
+    paragraphs = [printable(model.title).strip().rstrip(".") + "."]
+    for heading, lines in sections.items():
+        if lines:
+            paragraphs.append("\n    ".join([f"{heading}:", *map(printable, lines)]))
+    text = "\n\n".join(paragraphs).replace("\\", "\\\\").replace('"', '\\"')
+    return f'"""{text}\n"""\n'
