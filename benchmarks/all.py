@@ -12,6 +12,7 @@ SCRIPTS = (
     "accuracy",
     "simulation",
     "mutation",
+    "known_truth",
     "fit",
     "fit_data",
     "census",

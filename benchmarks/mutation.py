@@ -1,19 +1,16 @@
 """How sound, decisive and helpful the audit is, on mutants and rewritings of every true equality in the library."""
 
-import json
 import random
 import statistics
 import tempfile
-import time
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import sympy as sp
+from auditing import HOLDS, rows, share, timed_findings
 from mutants import HIDDEN_ERRORS, SINGLE_EDITS, hidden_errors, single_edits, true_forms
 from timing import duration, is_quick, print_table
 
-from derive.audit.checking import Auditor
 from derive.audit.problem import Problem
 from derive.audit.reading import read_claims_file
 from derive.audit.records import Claim, Finding
@@ -22,8 +19,6 @@ from derive.language.meaning import value
 from derive.language.quantities import Quantity
 from derive.language.syntax import Node, parse_formula, unparse
 from derive.library import library_names
-
-HOLDS = ("proved", "confirmed")
 
 
 @dataclass
@@ -80,31 +75,23 @@ def free(rates, claim):
     return [rate for rate in rates if rate not in bounded]
 
 
-def claims_text(name, cases):
-    file = read_claims_file(name)
-    lines = [f"model = {json.dumps(name)}", "[define]"]
-    lines += [
-        f"{json.dumps(key)} = {json.dumps(body)}" for key, body in file.document.content.get("define", {}).items()
-    ]
-    for case in cases:
-        claim = case.claim
-        keys = {"model": claim.model.name, "reduced": claim.reduced, "integers": claim.integers, "reals": claim.reals}
-        keys |= {"assume": [assumption.text for assumption in claim.assume], "statement": case.statement}
-        keys |= {f"at.{variable}": given.text for variable, given in claim.at}
-        lines += ["[[claim]]", *(f"{key} = {json.dumps(given)}" for key, given in keys.items())]
-    return "\n".join(lines)
+def claim_keys(case):
+    claim = case.claim
+    keys = {"model": claim.model.name, "reduced": claim.reduced, "integers": claim.integers, "reals": claim.reals}
+    keys |= {"assume": [assumption.text for assumption in claim.assume], "statement": case.statement}
+    return keys | {"at": {str(variable): given.text for variable, given in claim.at}}
 
 
 def audit(cases):
     with tempfile.TemporaryDirectory() as folder:
         for name in dict.fromkeys(case.library for case in cases):
-            chosen, path = [case for case in cases if case.library == name], Path(folder, "mutants.claims.toml")
-            path.write_text(claims_text(name, chosen), encoding="utf-8")
-            with closing(Auditor(path)) as auditor:
-                for number, case in enumerate(chosen):
-                    start = time.perf_counter()
-                    case.finding = auditor.result(number, auditor.claim(number)).finding
-                    case.seconds = time.perf_counter() - start
+            chosen = [case for case in cases if case.library == name]
+            file_keys = {"model": name, "define": read_claims_file(name).document.content.get("define", {})}
+            findings = timed_findings(Path(folder), file_keys, list(map(claim_keys, chosen)))
+            for case, (finding, seconds) in zip(chosen, findings, strict=True):
+                if finding.verdict == "refused":
+                    raise ValueError(f"{case.statement}: {finding.method}")
+                case.finding, case.seconds = finding, seconds
 
 
 def changes_nothing(case):
@@ -138,17 +125,6 @@ def false_mutants(cases):
     return [
         case for case in cases if case.is_mutant and (case.finding.verdict == "refuted" or not changes_nothing(case))
     ]
-
-
-def share(part, whole):
-    return f"{part} ({part / whole:.1%})" if whole else ""
-
-
-def rows(cases, *tests):
-    for kind in [*dict.fromkeys(case.kind for case in sorted(cases, key=lambda case: case.kind)), "all"]:
-        chosen = [case for case in cases if kind in (case.kind, "all")]
-        counts = [share(sum(map(test, chosen)), len(chosen)) for test in tests]
-        yield [kind, len(chosen), *counts, duration(statistics.median(case.seconds for case in chosen))]
 
 
 def verdict_in(*verdicts):
