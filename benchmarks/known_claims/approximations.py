@@ -56,7 +56,7 @@ def small_bursts(pick: Random) -> Draw:
 
 @kind.template("bursty", limit={"b": 0})
 def small_bursts_where_the_first_order_cancels(pick: Random) -> Draw:
-    # (k - c)^2 = k at k = j^2, c = j^2 + d, d = +-j; the next term is b^2 j^2 (1 + 4d)/(6c^2), up to its sign.
+    # (k - c)^2 = k at k = j^2 and c = k + d, with d = j or -j. The next term is -b^2 (3d + 1)/(12 (d + 1)).
     j = pick.randint(2, 6)
     return _poisson_approximation(j * j, j * j + pick.choice([j, -j]), 2)
 
