@@ -104,5 +104,5 @@ class SpeciesMoments:
             return self.var(values, first)
         formula = self.covariances.get((first, second)) or self.covariances.get((second, first))
         if formula is None:
-            raise ValueError(f"there is no formula for the covariance of {first} and {second}")
+            raise ValueError(f"no formula was found for the covariance of {first} and {second}")
         return defined_value("the covariance", lambda *x: _scaled(formula(*x[:-1]), x[-1] ** 2), self.domain, values)

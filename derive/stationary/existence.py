@@ -5,6 +5,7 @@ import sympy as sp
 from derive.algebra.field import Field, TooLarge, coefficients, positive, sign, written_out
 from derive.algebra.linear import balance
 from derive.errors import NoStationaryLaw
+from derive.master.space import state_space
 from derive.model.changes import without_bursts
 from derive.model.records import Jump, Model
 from derive.model.support import closed_class
@@ -17,7 +18,7 @@ def validity(model: Model) -> sp.Basic:
     unsure = [constant for constant, rest in constants if rest.is_nonnegative or sign(rest) == 1]
     for jump in model.jumps if len(model.species) == 1 else ():
         # A rate a + b m, with no guard, needs both coefficients to be positive.
-        linear = coefficients(jump.rate, model.species[0]) if jump.source in closed_class(model).tail else None
+        linear = coefficients(jump.rate, model.species[0]) if jump.source in state_space(model).tail else None
         unsure += linear if linear and len(linear) == 2 else []
     unsure += [mean for jump in model.jumps for _, mean in jump.bursts]
     conditions = [positive(constant) for constant in unsure if not constant.is_positive and sign(constant) is None]
