@@ -127,7 +127,7 @@ def test_rates_may_use_any_function():
 
 def test_a_path_depends_on_the_seed_alone(monkeypatch):
     def counts(threads, times, size, seed=4):
-        monkeypatch.setattr(numba, "get_num_threads", lambda: threads)
+        monkeypatch.setattr(simulator, "thread_count", lambda: threads)
         return derive.simulate("bursty", times, values=BURSTS, size=size, rng=seed)["m"]
 
     many = counts(1, [500, 1000], 1000)

@@ -7,11 +7,12 @@ from derive.algebra.field import written_out
 from derive.model.records import ONLY_STATE, Model
 from derive.model.writing import formula_as_text, reaction_as_text, reactions
 from derive.pipeline import Derivation
+from derive.printable import printable
 from derive.stationary.family import Family
 
 
-def printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else " " for letter in text)
+def one_line(text: str) -> str:
+    return " ".join(printable(text).split())
 
 
 def source_name(derivation: Derivation) -> str:
@@ -69,9 +70,9 @@ def docstring(derivation: Derivation, family: Family | None, command: str) -> st
         "Stationary law": _law(model, family),
         "Rebuild with": [command],
     }
-    paragraphs = [printable(model.title).strip().rstrip(".") + "."]
+    paragraphs = [one_line(model.title).rstrip(".") + "."]
     for heading, lines in sections.items():
         if lines:
-            paragraphs.append("\n    ".join([f"{heading}:", *map(printable, lines)]))
+            paragraphs.append("\n    ".join([f"{heading}:", *map(one_line, lines)]))
     text = "\n\n".join(paragraphs).replace("\\", "\\\\").replace('"', '\\"')
     return f'"""{text}\n"""\n'

@@ -64,7 +64,8 @@ class Source:
 
 def parse_source(text: str) -> Source:
     tree, lines = ast.parse(text), text.split("\n")
-    docstring, imports, statements, start = ast.get_docstring(tree), {}, [], 0
+    docstring, statements, start = ast.get_docstring(tree), [], 0
+    imports: dict[str, Symbol] = {}
     for node in tree.body:
         if isinstance(node, ast.Import):
             imports |= {alias.asname or alias.name: Symbol(alias.name, "") for alias in node.names}

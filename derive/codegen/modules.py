@@ -29,8 +29,10 @@ def _law(derivation: Derivation, quantities: Quantities) -> dict[str, object]:
     model, staging = split_stages(derivation.model, "_stages")
     existence = None if derivation.existence is None else written_out(derivation.existence)
     family = None if staging else family_routine(derivation, "_family")
+    levels = sweep(model, existence, "_sweep") if model.species else None
     return {
-        "sweep": sweep(model, existence, "_sweep") if model.species else None,
+        "sweep": levels,
+        "rescales": bool(family or (levels and levels.rescales and not staging)),
         "family": family,
         "staging": staging,
         "formulas": None if family else quantities.moments(),
@@ -49,6 +51,7 @@ def _species(derivation: Derivation, quantities: Quantities) -> dict[str, object
         for (i, a), (j, b) in pairs
     }
     return {
+        "rescales": False,
         "counts": {key: code for key, code in counts.items() if code},
         "covariances": {key: code for key, code in covariances.items() if code},
     }

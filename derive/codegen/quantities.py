@@ -53,7 +53,7 @@ class Quantities:
 
     def _formula(self, expression: sp.Expr) -> Formula | None:
         try:
-            return self.derivation.formula(expression)
+            return self.derivation.generic_formula(expression)
         except (Unsupported, TooLarge):
             return None
 

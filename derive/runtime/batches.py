@@ -1,11 +1,9 @@
-"""Checking and broadcasting the arguments, and sharing large jobs among threads."""
+"""Checking and broadcasting the arguments."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 SCALARS = frozenset({float, int, np.float64, np.int64})
@@ -13,7 +11,7 @@ SCALARS = frozenset({float, int, np.float64, np.int64})
 
 def are_plain(values: Sequence[Any]) -> bool:
     """Whether the parameters and the capture are single numbers, of which the kernels can judge the rest."""
-    return SCALARS.issuperset(map(type, values)) and values[-1] <= 1
+    return SCALARS.issuperset(map(type, values))
 
 
 def real_array(name: str, value: Any) -> np.ndarray:
@@ -34,6 +32,7 @@ class Domain(NamedTuple):
     names: tuple[str, ...]
     signed: tuple[str, ...] = ()  # these may be negative
     staged: tuple[str, ...] = ()  # these stand in measurement stages
+    rescales: bool = False  # whether thinning is a rescaling, so that the capture may exceed 1
 
     def arrays(self, values: Sequence[Any]) -> list[np.ndarray]:
         """The parameters, and the capture if it follows them, as floats."""
@@ -42,11 +41,14 @@ class Domain(NamedTuple):
 
     def check(self, columns: Iterable[Any]) -> None:
         for name, column in zip((*self.names, "capture"), columns, strict=False):
-            least, most = -1e308 if name in self.signed else 0.0, 1.0 if name == "capture" else 1.7e308
+            is_chance = name == "capture" and not self.rescales
+            least, most = -1e308 if name in self.signed else 0.0, 1.0 if is_chance else 1.7e308
             if column.size == 1 and least <= column.item() <= most:
                 continue
             if (outside := (column < least) | (column > most)).any():
-                wanted = "from 0 to 1" if name == "capture" else "finite" + " and not negative" * (least == 0)
+                wanted = "finite" if least < 0.0 else "finite and not negative"
+                if is_chance:
+                    wanted = "from 0 to 1 in this model, where thinning is no rescaling of the rates"
                 raise ValueError(f"{name} must be {wanted}, and it is {np.asarray(column)[outside].flat[0]}")
 
     def quoted(self, rates: np.ndarray, names: Sequence[str] = ()) -> str:
@@ -95,8 +97,6 @@ def arrange(domain: Domain, shape: tuple[int, ...], values: Sequence[Any]) -> Ba
     if are_plain(values) and 0 not in shape:
         return Batch(shape, 1, 1, math.prod(shape), list(np.array(values, float)))
     arrays = domain.arrays(values)
-    if (arrays[-1] > 1.0).any():  # the kernels allow it where it is a rescaling
-        domain.check(arrays)
     varied = np.broadcast_shapes(*(array.shape for array in arrays))
     shape = np.broadcast_shapes(shape, varied)
     varied = (1,) * (len(shape) - len(varied)) + varied
@@ -121,18 +121,3 @@ def run_positions(starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     counts = np.arange(starts[-1], dtype=float)
     counts -= np.repeat(starts[:-1], sizes)
     return counts, np.repeat(np.arange(len(sizes)), sizes)
-
-
-def in_parts(total: int, step: int, job: Callable[[slice], Any]) -> list[Any]:
-    """The job's results for slices of `step` items. The slices do not depend on the number of threads."""
-    if 0 < total <= step:
-        return [job(slice(0, total))]
-    pieces = [slice(start, min(start + step, total)) for start in range(0, total, step)]
-    threads = numba.get_num_threads() if len(pieces) >= 4 else 1
-    if threads == 1:
-        return [job(piece) for piece in pieces]
-    pool = ThreadPoolExecutor(threads)
-    try:
-        return list(pool.map(job, pieces))
-    finally:
-        pool.shutdown(cancel_futures=True)

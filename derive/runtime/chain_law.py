@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from .arithmetic import DUAL, FLOAT, LANES
-from .batches import Domain, arrange, in_parts
+from .batches import Domain, arrange
 from .chain import chain_gradients, chain_outlines, chain_values
 from .compiling import Routine
 from .kinds import ON_DUALS, ON_FLOATS, ON_LANES
 from .levels import ON_RATES, ROW_WIDTH, SOLVED
 from .moments import Moments
 from .tabled_law import TabledLaw
+from .threads import in_parts
 from .truncation import MOST_FLOATS
 
 REWARD_UNIT = 2.0**-100  # see `ChainLaw.reward`

@@ -3,21 +3,38 @@
 A model's code is passed by address. So everything else is compiled once, for all models.
 """
 
-import contextlib
-import functools
-import sys
-import threading
-import zlib
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numba
 from numba import types
+from numba.core.ccallback import CFunc
 from numba.core.cgutils import ir
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
+from .caching import cache_for
+
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
+
+
+@contextmanager
+def _compiler() -> Iterator[None]:
+    """The kernels cannot run as Python, so they are compiled even where NUMBA_DISABLE_JIT is set for other code."""
+    with global_compiler_lock:
+        disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+        try:
+            yield
+        finally:
+            numba.config.DISABLE_JIT = disabled
+
+
+def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
+    with _compiler():
+        compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS | options)(function)
+    compiled.compile = _compiler()(compiled.compile)
+    return compiled
 
 
 def _unliteral(kind: Any) -> Any:
@@ -28,7 +45,7 @@ def _unliteral(kind: Any) -> Any:
 
 def inner(function: Callable[..., Any], *, inline: bool = False) -> Any:
     """For a function that only compiled code calls. Its callers' caches hold it."""
-    compiled = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=inline, **_OPTIONS)(function)
+    compiled = _dispatcher(function, no_cpython_wrapper=True, forceinline=inline)
     # Numba would compile it again for each constant that it is called with.
     template = compiled.get_call_template
     compiled.get_call_template = lambda arguments, keywords: template(tuple(map(_unliteral, arguments)), keywords)
@@ -39,26 +56,11 @@ def inlined(function: Callable[..., Any]) -> Any:
     return inner(function, inline=True)
 
 
-@functools.cache
-def _edition() -> str:
-    """Numba does not see a change in another file. Copies of the helpers carry their hash; these get it here."""
-    if __name__ != "derive.runtime.compiling":
-        return ""
-    return f"_{zlib.crc32(b''.join(path.read_bytes() for path in sorted(Path(__file__).parent.glob('*.py')))):08x}"
-
-
-def _cached(decorator: Callable[..., Any], function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    # A cache entry imports its module by name. So each name gets its own, and a module that has none gets no cache.
-    function.__qualname__ = f"{function.__name__}_of_{function.__module__.replace('.', '_')}{_edition()}"
-    if function.__module__ in sys.modules:
-        with contextlib.suppress(RuntimeError):  # no folder can be written
-            return decorator(*arguments, cache=True, **_OPTIONS | options)(function)
-    return decorator(*arguments, **_OPTIONS | options)(function)
-
-
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compiled on the first call, kept on disk, and run without the interpreter lock."""
-    return _cached(numba.njit, function, nogil=True, no_cfunc_wrapper=True, **options)
+    compiled = _dispatcher(function, nogil=True, **options)
+    compiled._cache = cache_for(function)
+    return compiled
 
 
 class Routine:
@@ -67,13 +69,15 @@ class Routine:
     def __init__(self, function: Callable[..., None]) -> None:
         self._function = function
         self._compiled: dict[Any, Any] = {}
-        self._lock = threading.Lock()
 
     def address(self, number: Any) -> int:
-        with self._lock:
+        with _compiler():
             if number not in self._compiled:
-                signature = types.void(types.CPointer(number), types.int64, types.CPointer(number))
-                self._compiled[number] = _cached(numba.cfunc, self._function, signature)
+                arguments = (types.CPointer(number), types.int64, types.CPointer(number))
+                compiled = CFunc(self._function, (arguments, types.void), locals={}, options=dict(_OPTIONS))
+                compiled._cache = cache_for(self._function)
+                compiled.compile()
+                self._compiled[number] = compiled
             return self._compiled[number].address
 
 

@@ -22,6 +22,7 @@ from .elementary import exp, expm1, log, log1p, maximum, minimum
 from .kinds import CDF, ON_DUALS, ON_FLOATS, PMF, PPF, QUANTILE_SLACK, SF, is_count, off_support
 from .negative_binomial import log_empty, log_mass, positive_tails
 from .primitives import alike, as_dual, deposit, place, plain, slope_of, variable
+from .threads import check_interrupt
 
 LAW_SIZE = 7
 
@@ -127,6 +128,7 @@ def family_fill(program: Any, kind: int, points: Any, rates: Any, out: Any) -> i
     """The function at each point and its row of rates, or the only row. Returns how many had no law."""
     lawless, step = 0, rates.shape[1] * (len(rates) > 1)
     for i in range(len(out)):
+        check_interrupt(kind >= CDF and i % 1024 == 1023)
         law = law_at(program[ON_FLOATS], rates, i * step, 0.0)
         if is_law(law):
             out[i] = _value(kind, points[i], law)

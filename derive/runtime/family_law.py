@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .arithmetic import DUAL, FLOAT, LANE_COUNT, LANES
-from .batches import SCALARS, Batch, are_plain, arrange, in_parts, real_array, run_positions, run_starts
+from .batches import SCALARS, Batch, are_plain, arrange, real_array, run_positions, run_starts
 from .chain_law import ChainLaw
 from .compiling import Routine
 from .family import family_fill, family_gradients, family_laws, family_moments, family_one
@@ -16,7 +16,9 @@ from .kinds import CDF, PMF, PPF
 from .law import Law, open_uniform, scan_parts, tabled_draws, tabled_quantiles
 from .levels import BAD_INFLATION
 from .moments import checked_order, stirling_numbers
+from .sampling import gamma_draws, poisson_draws, whole_numbers
 from .tables import accumulate, gather
+from .threads import in_parts
 
 _POINTS_FOR_LANES = 32
 _POINTS_FOR_TABLES = 2048
@@ -24,6 +26,7 @@ _REUSE_FOR_TABLES = 64  # results for each set of rates
 _POINTS_IN_A_PART = 2**15
 _WALKED_SPAN = 1024
 _WIDE_MEAN = 48.0
+_LAST_EXACT = 2.0**53  # above it, floats skip whole numbers
 _NONE = np.zeros(0, np.int64)  # in the place of owners or sources
 _VARIANCE = np.zeros(0)  # in the place of weights
 
@@ -144,12 +147,16 @@ class FamilyLaw(Law):
 
     def rvs(self, size: Any, rng: Any, values: Sequence[Any]) -> Any:
         if size is None and are_plain(values):
-            drawn = self.evaluate(PPF, np.random.default_rng(rng).random() or 2.0**-54, values)
-            return np.int64(drawn) if drawn < 2.0**63 else _whole(drawn) if drawn == drawn else drawn
+            generator = np.random.default_rng(rng)
+            drawn = self.evaluate(PPF, generator.random() or 2.0**-54, values)
+            if drawn <= _LAST_EXACT:
+                return np.int64(drawn)
+            return drawn if np.isnan(drawn) else _whole(np.array([drawn]), generator)[0]
         if type(size) is int and 0 < size < _POINTS_FOR_TABLES and are_plain(values):
             columns = np.array(values, float)[:, None]
             if self._laws(columns.T)[0, 0] <= _WIDE_MEAN:
-                return _whole(self._owned(PPF, open_uniform(np.random.default_rng(rng), size), _NONE, columns))
+                generator = np.random.default_rng(rng)
+                return _whole(self._owned(PPF, open_uniform(generator, size), _NONE, columns), generator)
         return super().rvs(size, rng, values)
 
     def draws(self, batch: Batch, generator: np.random.Generator) -> np.ndarray:
@@ -159,7 +166,7 @@ class FamilyLaw(Law):
             accumulate(starts, table)
             out, missed = tabled_draws(batch, starts, table, generator)
             chances = out.view(float)[missed]
-            out[missed] = _whole(self._owned(PPF, chances, batch.owners(missed), batch.columns()))
+            out[missed] = _whole(self._owned(PPF, chances, batch.owners(missed), batch.columns()), generator)
             return out
         if size > _POINTS_FOR_LANES and self._is_wide(batch):
             mean, h, keep, w = self._laws(batch.rows())[:, None, :, None]
@@ -167,7 +174,8 @@ class FamilyLaw(Law):
                 return _mixture_draws(mean, h, keep, (batch.outer, batch.sets, batch.inner), generator)
         chances = open_uniform(generator, size)
         few = batch.sets == 1 and size < _POINTS_FOR_TABLES
-        return _whole(self._owned(PPF, chances, _NONE, batch.columns()) if few else self._each(PPF, batch, chances))
+        drawn = self._owned(PPF, chances, _NONE, batch.columns()) if few else self._each(PPF, batch, chances)
+        return _whole(drawn, generator)
 
     def _is_wide(self, batch: Batch) -> bool:
         """Whether adding up probabilities would take longer than a gamma and a Poisson draw, judged on a sample."""
@@ -241,15 +249,19 @@ def _gathered(batch: Batch, starts: np.ndarray, table: np.ndarray, counts: np.nd
     )
 
 
-def _whole(draws: np.ndarray) -> np.ndarray:
-    if (draws >= 2.0**63).any():
-        raise ValueError("a draw is too large for an integer")
-    return draws.astype(np.int64)
+def _whole(quantiles: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """A quantile stands also for the whole numbers just below it that are no floats, and the law is flat there."""
+    if quantiles.max(initial=0.0) <= _LAST_EXACT:
+        return quantiles.astype(np.int64)
+    draws, large = whole_numbers(quantiles), quantiles > _LAST_EXACT
+    draws[large] -= generator.integers(np.spacing(quantiles[large]).astype(np.int64))
+    return draws
 
 
 def _mixture_draws(mean: Any, h: Any, keep: Any, shape: tuple[int, ...], generator: np.random.Generator) -> np.ndarray:
     """A Poisson count whose mean is gamma distributed."""
     spread_out = h > 1e-30 * mean
     scale = np.where(spread_out, h, 1.0)
-    intensity = np.where(spread_out, generator.gamma(mean / scale, scale, shape), mean)
-    return generator.poisson(intensity * (generator.random(shape) < keep))
+    with np.errstate(over="ignore"):
+        intensity = np.where(spread_out, gamma_draws(mean / scale, shape, generator) * scale, mean)
+    return poisson_draws(np.where(generator.random(shape) < keep, intensity, 0.0), generator)

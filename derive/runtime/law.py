@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .batches import Batch, Domain, arrange, in_parts
+from .batches import Batch, Domain, arrange
 from .kinds import PPF, QUANTILE_SLACK
 from .tables import DIRECT_CELLS, direct_table, draw, draw_alike, guide_table, invert
+from .threads import in_parts
 
 PART = 2**18  # results that a thread reads from tables in one go
 

@@ -10,6 +10,7 @@ from .compiling import inner, kernel, run_routine
 from .family import seed_duals
 from .negative_binomial import log_mass
 from .primitives import alike, as_dual, plain, slope_of, variable
+from .threads import check_interrupt
 
 STAGE_KINDS = ("known", "zero_inflated", "binomial", "beta_binomial", "poisson", "gamma_poisson")
 KNOWN, ZERO_INFLATED, BINOMIAL, BETA_BINOMIAL, POISSON, GAMMA_POISSON = range(len(STAGE_KINDS))
@@ -110,5 +111,6 @@ def mix(stage: int, arguments: Any, outline: Any, before: Any, counts: Any, afte
     if terms > _MOST_MIXED:
         return -1
     for i in range(len(counts)):
+        check_interrupt(i % 64 == 63 and terms > 2**17)
         _add_terms(stage, counts[i], arguments, before, (windows[i, 0], windows[i, 1] if possible[i] else -1), after[i])
     return last

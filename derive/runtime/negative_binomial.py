@@ -2,6 +2,7 @@
 
 Large counts use the saddle-point form (C. Loader, "Fast and accurate computation of binomial probabilities", 2000),
 and tails the incomplete beta function's continued fraction (DiDonato and Morris, ACM TOMS 18, 1992).
+Where that is slow, at a tiny shape or in a law that is all but normal, a series takes its place.
 """
 
 import math
@@ -11,11 +12,20 @@ from .arithmetic import DUAL_SIZE
 from .compiling import inlined, inner
 from .elementary import ODD_RECIPROCALS, exp, log, log1p, stirling_remainder, stirling_series
 from .primitives import alike, floats_in, floor, polynomial, some, where
+from .threads import check_interrupt
 
 FEW = 16  # up to this count, the ratios of successive probabilities are multiplied out
 _SUMMED = 64  # up to this count, the lower tail is added up
 _MOST_TERMS = 10**8
 _LOG1P_SERIES = tuple((-1) ** k / (k + 1) for k in range(13))
+# log Gamma(1 + x) / x: Euler's constant, then zeta(k) / k, with alternating signs.
+_LOG_GAMMA_SERIES = (
+    -0.5772156649015329,
+    0.8224670334241132,
+    -0.4006856343865314,
+    0.2705808084277845,
+    -0.20738555102867,
+)
 
 
 @inlined
@@ -88,6 +98,7 @@ def _tail_ratio(count: float, mean: float, h: float, residual: float, upper: boo
     value = count * (gap + 1.0) / (count + 1.0) if upper else mean * (1.0 - gap) / (mean + h)
     forward, backward = value, 0.0
     for m in range(1, _MOST_TERMS):
+        check_interrupt(m % 2**13 == 0)
         if upper:
             width = count + 2 * m - 1
             slope = m * (mean - m * h) * q / width
@@ -107,6 +118,20 @@ def _tail_ratio(count: float, mean: float, h: float, residual: float, upper: boo
 
 
 @inner
+def _tail_of_tiny_shape(count: float, lam: float, h: float) -> float:
+    """P(X >= count) by the incomplete beta function's power series, for count > 64, with lam and count/h below 1e-3."""
+    q, term, series = 1.0 / (1.0 + h), 1.0, 0.0
+    for j in range(1, 7):
+        term *= (j - count) * q / j
+        series += term / (lam + j)
+    # log Gamma(count + lam) - log Gamma(count) - lam log(count), by Stirling's series.
+    rising = (count + lam - 0.5) * math.log1p(lam / count) - lam
+    rising -= lam / (count * (count + lam)) * (1 / 12 - (1 / 120 - 1 / (252 * count * count)) / (count * (count + lam)))
+    scale = lam * (math.log(count * q) - polynomial(lam, _LOG_GAMMA_SERIES)) + rising
+    return -math.expm1(scale + math.log1p(lam * series))
+
+
+@inner
 def positive_tails(count: float, mean: float, h: float, residual: float, upper: bool) -> tuple[float, float]:
     """P(0 < X <= count) and P(X > count). The second keeps its digits when small only if `upper` asks for it."""
     empty = log_empty(mean, h)
@@ -122,6 +147,16 @@ def positive_tails(count: float, mean: float, h: float, residual: float, upper: 
         if positive - below > positive * (0.01 if upper else 1e-6):
             return below, positive - below
     beyond = count + 1.0 >= mean
+    if beyond and _SUMMED < count < 1e-3 * h - 1.0:
+        tail = _tail_of_tiny_shape(count + 1.0, mean / h, h)
+        return positive - tail, tail
+    if mean > 1e14 * (1.0 + h):  # Edgeworth's series, whose next term is below 1e-15 here
+        deviation = math.sqrt(mean) * math.sqrt(1.0 + h)
+        z = ((count - mean) - residual + 0.5) / deviation
+        if abs(z) < 2.0:
+            skewed = (1.0 + 2.0 * h) / deviation * (z * z - 1.0) * math.exp(-0.5 * z * z) / math.sqrt(72 * math.pi)
+            tail = 0.5 * math.erfc(z / math.sqrt(2.0)) + skewed
+            return 1.0 - tail, tail
     tail = exp(log_mass(count + 1.0, mean, h, residual))
     if tail > 0.0:
         tail *= _tail_ratio(count + 1.0, mean, h, residual, beyond)

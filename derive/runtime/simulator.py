@@ -1,16 +1,16 @@
-"""What every generated simulator shares: inline random numbers, the checks, the threads and the measurement."""
+"""What every generated simulator shares: inline random numbers, the checks and the threads."""
 
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-import numba
 import numpy as np
 
 from .compiling import inlined, inner
+from .sampling import measure
+from .threads import thread_count, worker_pool
 
 MAX_EVENTS = 10**9
 MAX_RECORDED = 400_000_000
@@ -178,19 +178,16 @@ def run_paths(
 
 
 def _first_failure(run: Callable[[slice], int], paths: int, events: np.ndarray) -> int:
-    """The first path shows how much work a path is; the rest go out in parts short enough to be interrupted."""
+    """The first path shows how much work a path is; the rest go out in parts of some milliseconds."""
     ending = run(slice(0, 1))
     if ending != FINISHED or paths <= 1:
         return ending
     step = max(1, 2_000_000 // (int(events[0]) + 100))
     parts = [slice(first, first + step) for first in range(1, paths, step)]
-    threads = numba.get_num_threads() if len(parts) > 1 else 1
-    pool = ThreadPoolExecutor(threads)
-    try:
+    threads = thread_count() if len(parts) > 1 else 1
+    with worker_pool(threads) as pool:
         endings = pool.map(run, parts) if threads > 1 else map(run, parts)
         return next((ending for ending in endings if ending != FINISHED), FINISHED)
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def _start(scheme: Scheme, start: Mapping[str, int]) -> tuple[int, np.ndarray]:
@@ -215,27 +212,3 @@ def _explanation(scheme: Scheme, ending: int, limit: int) -> str:
         OVERFLOW: "a path reached an infinite rate, or a count past 2^53",
         NEGATIVE_BATCH: "the mean of a geometric batch is negative or not finite",
     }[ending]
-
-
-def measure(counts: np.ndarray, stages: Sequence[tuple[Any, ...]], generator: np.random.Generator) -> np.ndarray:
-    """Pass counts through stages, each (name, kind, arguments...); every entry is a cell of its own."""
-    shape = np.shape(counts)
-    for name, kind, first, *rest in stages:
-        chance = kind in ("binomial", "zero_inflated")
-        if not all(0 <= value < math.inf for value in (first, *rest)) or (chance and first > 1):
-            raise ValueError(f"{name}: {kind}({', '.join(map(str, (first, *rest)))}) cannot be simulated")
-        if kind == "known":
-            if first != int(first):
-                raise ValueError(f"{name}: a known count is a whole number, not {first}")
-            counts = np.full(shape, int(first))
-        elif kind == "zero_inflated":
-            counts = counts * (generator.random(shape) >= first)
-        elif kind == "beta_binomial":
-            counts = generator.binomial(counts, generator.beta(first, rest[0], shape))
-        elif kind == "gamma_poisson":
-            counts = generator.poisson(counts * generator.gamma(first, rest[0], shape))
-        elif kind == "poisson":
-            counts = generator.poisson(counts * first)
-        elif first < 1:
-            counts = generator.binomial(counts, first)
-    return np.asarray(counts)

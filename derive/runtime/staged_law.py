@@ -23,7 +23,7 @@ from .mixing import (
     stage_values,
 )
 from .moments import Moments
-from .simulator import measure
+from .sampling import measure
 from .tabled_law import TabledLaw
 
 

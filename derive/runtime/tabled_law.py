@@ -43,7 +43,7 @@ class TabledLaw(Law):
         raise NotImplementedError
 
     def refusal(self, status: int, rates: np.ndarray) -> ValueError:
-        self.domain.check(rates)
+        self.domain._replace(rescales=self.rescales).check(rates)
         cause = _REFUSALS[status].format(levels=self.most_levels)
         shown = self.domain.quoted(rates, self.domain.staged if status in (OUTSIDE_DOMAIN, BAD_INFLATION) else ())
         return ValueError(f"{cause} ({shown})" if shown else cause)

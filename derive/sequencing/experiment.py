@@ -2,18 +2,17 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-import numba
 import numpy as np
 
 from derive.counts import write_csv
 from derive.counts.storage import spans
 from derive.counts.writing import annotated, beside, is_h5ad, write_h5ad, write_matrix
 from derive.errors import InputError, Unsupported
+from derive.runtime.threads import thread_count, worker_pool
 from derive.sequencing.ladder import read_ladder
 
 MAX_ENTRIES = 250_000_000
@@ -166,6 +165,6 @@ def _sequence(
                 depth = _held(np.floor(rates["gamma"][cell] * total + draws.random(1)))[0]
                 reads[cell, captured] = draws.multinomial(depth, library / total)
 
-    with ThreadPoolExecutor(numba.get_num_threads()) as pool:
+    with worker_pool(thread_count()) as pool:
         list(pool.map(sequence, spans(np.full(len(true), true.shape[1]), _BLOCK_ENTRIES)))
     return cdna, reads

@@ -10,6 +10,7 @@ from derive.codegen.rendering import unused_name
 from derive.counts import write_csv
 from derive.errors import InputError
 from derive.files import replacing
+from derive.printable import clean_labels
 from derive.runtime.simulator import Paths
 
 PLOT_FORMATS = (".svg", ".png", ".pdf")
@@ -65,6 +66,7 @@ def plot_paths(paths: Paths, path: str | os.PathLike[str] | None = None, title: 
         panels[-1].set(ylabel="path 1", ylim=(-0.3, len(paths.states) - 0.7))
     panels[-1].set_xlabel("time")
     figure.suptitle(title, parse_math=False)
+    clean_labels(figure)
     if path is not None:
         check_plot_format(path)
         with replacing(path) as scratch:
