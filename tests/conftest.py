@@ -14,7 +14,11 @@ def public():
     return Path(os.environ["DERIVE_DATA"])
 
 
-@pytest.fixture(scope="session", params=["generated", "load_module", "standalone"])
+# Each route compiles its own kernels, so its tests stay with one worker.
+ROUTE_NAMES = [pytest.param(x, marks=pytest.mark.xdist_group(x)) for x in ("generated", "load_module", "standalone")]
+
+
+@pytest.fixture(scope="session", params=ROUTE_NAMES)
 def route(request):
     """Each way to get a model's module, to be called as `derive.load_module` is."""
     from routes import ROUTES  # it needs DERIVE_CACHE

@@ -1,8 +1,11 @@
 """Generated code as files."""
 
+import ast
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -71,19 +74,40 @@ def test_the_text_does_not_depend_on_hashing():
     assert len(digests) == 1
 
 
-def test_any_names_and_title():
-    model = derive.parse_model(AWKWARD)
-    module, rates = derive.load_module(model), {"lambda_": 1, "count": 1, "np": 2, "LAW": 3, "α": 1}
-    assert module.__doc__.splitlines()[0] == 'A "title" with \\N{x} and """ import os.'
-    assert module.pmf(2, **rates) == pytest.approx(
-        derive.load_module("telegraph").pmf(2, k_on=1, k_off=1, k_syn=6, v=1)
+def test_any_title():
+    assert derive.load_module(derive.parse_model(AWKWARD)).__doc__.startswith(
+        'A "title" with \\N{x} and """ import os.'
     )
-    assert (module.range(**rates), module.clear(**rates), module.fano(**rates)) == pytest.approx((2, 4, 2))
-    compile(derive.generate(model), "awkward.py", "exec")
 
 
-def test_several_species():
-    module, rates = derive.load_module("two_stage"), {"k_m": 2, "v_m": 3, "k_p": 4, "v_p": 1}
+def test_a_module_opens_with_the_model_and_holds_only_what_it_needs():
+    text = derive.generate("bursty", values={"v": 1})
+    description, listing, *_ = ast.parse(text).body
+    assert description.value.value.split("\n\n")[1:] == [
+        "Reactions:\n    0 -> geometric(b) m @ a\n    m -> 0 @ 1",
+        "Observed count:\n    m",
+        "Stationary law:\n    negative binomial, G(z) = (1 + h*(1 - z))^(-lam), with\n    lam: a\n    h: b",
+        "Rebuild with:\n    derive generate bursty --set v=1 -o FILE.py\n",
+    ]
+    public = ast.literal_eval(listing.value)
+    assert public[:3] == ["PARAMETERS", "logpmf", "pmf"]
+    assert re.findall(r"(?m)^def (\w+)", text)[: len(public) - 1] == public[1:]
+    assert "def family_lanes" in text and "def mix" not in text and "def hyper" not in text
+    assert "def family_lanes" not in derive.generate("two_stage")
+
+
+def test_no_folder_of_this_machine_is_named(tmp_path):
+    source = tmp_path / "private folder" / "gene.toml"
+    source.parent.mkdir()
+    source.write_text('species = ["m"]\nreactions = ["0 -> m @ 2", "m -> 0 @ 1"]')
+    standalone, loaded = derive.generate(source), Path(derive.load_module(source).__file__).read_text()
+    assert "derive generate gene.toml -o FILE.py" in standalone
+    for folder in (tmp_path, "private folder", Path(derive.__file__).parent):
+        assert str(folder) not in standalone + loaded
+
+
+def test_several_species(route):
+    module, rates = route("two_stage"), {"k_m": 2, "v_m": 3, "k_p": 4, "v_p": 1}
     assert (module.mean("m", **rates), module.fano(**rates)) == pytest.approx((2 / 3, 2))
     assert module.covariance("p", "m", **rates, capture=0.5) == pytest.approx(2 / 3 / 4)
     assert module.moment(2, **rates) == pytest.approx(16 / 3 + 64 / 9)

@@ -17,13 +17,13 @@ mp.dps = 80
 
 
 @pytest.fixture(scope="module")
-def zinb():
-    return derive.load_module("zinb")
+def zinb(route):
+    return route("zinb")
 
 
 @pytest.fixture(scope="module")
-def reduced():
-    return derive.load_module("three_state", reduced=True)
+def reduced(route):
+    return route("three_state", reduced=True)
 
 
 def exact_log(count, w, lam, h):
@@ -115,7 +115,15 @@ def test_broadcasting(zinb, counts, rates):
 
 
 def test_far_tails(zinb):
-    for count, lam, h in [(10, 1e-8, 1e6), (5000, 3, 20), (900, 1000, 1), (10**6, 0.5, 1e5), (70, 1e9, 1e-7)]:
+    tiny_shapes = [(65, 9e-4, 7e4), (1000, 1e-12, 1e15), (10**7, 1e-20, 1e25), (10**6, 9e-4, 1.01e9)]
+    for count, lam, h in [
+        *tiny_shapes,
+        (10, 1e-8, 1e6),
+        (5000, 3, 20),
+        (900, 1000, 1),
+        (10**6, 0.5, 1e5),
+        (70, 1e9, 1e-7),
+    ]:
         upper = mp.betainc(count + 1, lam, 0, mp.mpf(h) / (1 + mp.mpf(h)), regularized=True)
         assert zinb.sf(count, w=0, lam=lam, h=h) == pytest.approx(float(upper), rel=1e-11, abs=0)
         assert zinb.cdf(count, w=0, lam=lam, h=h) == pytest.approx(float(1 - upper), rel=1e-11, abs=0)
@@ -133,7 +141,7 @@ def test_points_off_the_support(zinb, repeats):
     assert np.isnan(zinb.logpmf(np.arange(5 * repeats), **{**RATES, "h": np.nan})).all()
 
 
-@pytest.mark.parametrize(("name", "value"), [("lam", -1), ("h", np.inf), ("w", 1.5), ("capture", 1.5), ("h", "2")])
+@pytest.mark.parametrize(("name", "value"), [("lam", -1), ("h", np.inf), ("w", 1.5), ("capture", -0.5), ("h", "2")])
 def test_a_bad_value_is_named(zinb, name, value):
     for counts, given in itertools.product([3, np.arange(40), np.arange(4000)], [value, [[value], [value]]]):
         with pytest.raises(ValueError, match=rf"\b{name}\b"):
@@ -151,18 +159,18 @@ def test_draws_follow_the_law(zinb, lam, shape):
     assert np.abs(observed - np.cumsum(mixed_pmf(np.arange(len(observed)), 0.3, lam, 1.5))).max() < 0.007
 
 
-def test_moments_and_capture(zinb):
+def test_moments_and_capture(route, zinb):
     n = np.arange(400)
     law = mixed_pmf(n, 0.3, 2.0, 0.6)
     assert zinb.pmf(n[:30], **RATES, capture=0.4) == pytest.approx(law[:30], rel=1e-12)
     assert [zinb.moment(k, **RATES, capture=0.4) for k in range(6)] == pytest.approx([law @ n**k for k in range(6)])
-    bursty = derive.load_module("bursty")
+    bursty = route("bursty")
     assert (bursty.mean(a=1.5, b=4, v=1), bursty.var(a=1.5, b=4, v=1), bursty.fano(a=1.5, b=4, v=1)) == (6, 30, 5)
     assert bursty.sf(100, a=0.5, b=200, v=1) == pytest.approx(stats.nbinom.sf(100, 0.5, 1 / 201), rel=1e-12)
 
 
-def test_poisson():
-    zipoisson, n = derive.load_module("zipoisson"), np.arange(1, 90)
+def test_poisson(route):
+    zipoisson, n = route("zipoisson"), np.arange(1, 90)
     assert zipoisson.pmf(n, w=0.2, mu=30) == pytest.approx(0.8 * stats.poisson.pmf(n, 30), rel=1e-12, abs=0)
     assert zipoisson.sf(n, w=0.2, mu=30) == pytest.approx(0.8 * stats.poisson.sf(n, 30), rel=1e-12, abs=0)
     assert zipoisson.cdf(950, w=0, mu=1000) == pytest.approx(stats.poisson.cdf(950, 1000), rel=1e-12)
@@ -173,3 +181,16 @@ def test_many_draws_from_one_law_follow_it_into_the_tail(zinb):
     expected = 0.7 * stats.nbinom.pmf(np.arange(24), 2.0, 0.4) + 0.3 * (np.arange(24) == 0)
     seen = np.bincount(np.minimum(zinb.rvs(**rates, size=size, rng=1), 24))
     assert stats.chisquare(seen, np.append(expected, 1 - expected.sum()) * size).pvalue > 1e-3
+
+
+def test_a_law_that_is_all_but_normal(zinb):
+    """Against the gamma law that the count approaches as h grows, and Ramanujan's value at the Poisson mean."""
+    lam, h = 2.0**48, 2.0**60
+    for z in (-2.5, -1.5, 0, 0.5, 1.9, 2.1):
+        x = lam + round(z * 2**24)
+        density = lambda t: mp.exp((lam - 1) * mp.log(t) - t - mp.loggamma(lam))  # noqa: E731
+        upper = mp.quad(density, [x + k * 2**24 for k in (0, 4, 8, 16)])
+        assert zinb.sf(x * h, w=0, lam=lam, h=h) == pytest.approx(float(upper), rel=1e-10)
+    for mean in (2.0**47, 2.0**60, 2.0**100):
+        expected = 0.5 + 2 / 3 / np.sqrt(2 * np.pi * mean)
+        assert zinb.cdf(mean, w=0, lam=mean * 2.0**100, h=2.0**-100) == pytest.approx(expected, abs=1e-14)

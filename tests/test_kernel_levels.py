@@ -17,13 +17,13 @@ RATES = {"k_on": 0.5, "k_off": 2, "k_syn": 30, "v": 1}
 
 
 @pytest.fixture(scope="module")
-def telegraph():
-    return derive.load_module("telegraph")
+def telegraph(route):
+    return route("telegraph")
 
 
 @pytest.fixture(scope="module")
-def three_state():
-    return derive.load_module("three_state")
+def three_state(route):
+    return route("three_state")
 
 
 def exact(model, rates, upto):
@@ -113,23 +113,23 @@ def test_which_thinning_is_a_rescaling():
         assert rescaled_jumps(model) is None
 
 
-def test_a_second_mode_beyond_a_deep_valley():
-    bistable = derive.load_module(scheme("0 -> m @ 1 + 2000*m^10/(300^10 + m^10)", "m -> 0 @ 1"))
+def test_a_second_mode_beyond_a_deep_valley(route):
+    bistable = route(scheme("0 -> m @ 1 + 2000*m^10/(300^10 + m^10)", "m -> 0 @ 1"))
     assert bistable.mean() == pytest.approx(2000.99998820348, rel=1e-13)
     assert bistable.pmf(1) < 1e-20
 
 
-def test_moments_that_do_not_exist():
+def test_moments_that_do_not_exist(route):
     lines = ("off <-> on @ 1, 1", "0 -> m @ 1", "on + m -> on + 2 m @ r", "m -> 0 @ 1")
-    growing = derive.load_module(scheme(*lines, states="off on"))
+    growing = route(scheme(*lines, states="off on"))
     assert np.isfinite(growing.mean(r=1.4))
     assert growing.var(r=1.4) == growing.fano(r=1.4) == growing.moment(9, r=1.4) == np.inf
     with pytest.raises(ValueError, match="no stationary law"):
         growing.mean(r=2.5)
 
 
-def test_a_rate_that_turns_negative():
-    limited = derive.load_module(scheme("0 -> m @ s*(1 - m/K) if m < 50", "m -> 0 @ 1"))
+def test_a_rate_that_turns_negative(route):
+    limited = route(scheme("0 -> m @ s*(1 - m/K) if m < 50", "m -> 0 @ 1"))
     assert limited.pmf(np.arange(6), s=3, K=3) == pytest.approx(stats.binom.pmf(np.arange(6), 3, 0.5), rel=1e-14)
     assert limited.ppf(1, s=3, K=3) == 3
     with pytest.raises(ValueError, match="negative"):
@@ -146,21 +146,21 @@ MODELS = [
 
 
 @pytest.mark.parametrize("model", MODELS, ids=range(len(MODELS)))
-def test_other_models(model):
+def test_other_models(route, model):
     values = drawn_values(derive.load_model(model))
-    found = derive.load_module(model).pmf(np.arange(40), **{p.name: float(x) for p, x in values.items()})
+    found = route(model).pmf(np.arange(40), **{p.name: float(x) for p, x in values.items()})
     assert found == pytest.approx(exact(model, values, 39), rel=1e-12, abs=0)
 
 
-def test_measurement_stages():
+def test_measurement_stages(route):
     kim = {"lam": 2, "h": 1.5, "a": 2, "b": 5, "shape": 4, "scale": 0.25, "A": 1.25}
-    module = derive.load_module("kim")
+    module = route("kim")
     assert module.pmf(np.arange(12), **kim) == pytest.approx(exact("kim", kim, 11), rel=1e-12)
     assert_score_matches_differences(module, np.arange(4), kim, capture=0.5)
     assert module.rvs(**kim, size=20_000, rng=0).mean() == pytest.approx(module.mean(**kim), rel=0.04)
     spike = {"S": 40, "beta": 0.5, "theta": 0.25, "gamma": 3}
     reads = stats.poisson.pmf(np.arange(60)[:, None], 3 * np.arange(41)) @ stats.binom.pmf(np.arange(41), 40, 0.125)
-    assert derive.load_module("spike_in").cdf(np.arange(60), **spike) == pytest.approx(np.cumsum(reads), rel=1e-12)
+    assert route("spike_in").cdf(np.arange(60), **spike) == pytest.approx(np.cumsum(reads), rel=1e-12)
 
 
 def test_the_likelihood_for_optimisers(telegraph):
@@ -172,7 +172,7 @@ def test_the_likelihood_for_optimisers(telegraph):
     assert not likelihood(program, counts, np.array([1.0, 1.0, 1.0, 0.0]), np.ones(2), logp, score)
 
 
-def test_definitions_without_a_formula():
+def test_definitions_without_a_formula(route):
     text = """
     states = ["off", "on"]
     species = ["m"]
@@ -184,4 +184,11 @@ def test_definitions_without_a_formula():
     model = derive.parse_model(text)
     reference, ((_, meant),) = Reference(model, {"K": 2}, 20), model.definitions
     expected = meant.xreplace({quantity: sp.Float(reference.value(quantity)) for quantity in meant.atoms(q.Quantity)})
-    assert derive.load_module(model).share(K=2) == pytest.approx(float(expected), rel=1e-12)
+    assert route(model).share(K=2) == pytest.approx(float(expected), rel=1e-12)
+
+
+def test_a_capture_above_1_where_it_is_no_rescaling(three_state):
+    for capture in (1.5, np.linspace(0.5, 1.5, 80)):
+        for call in (lambda **x: three_state.pmf(2, **x), lambda **x: three_state.score(2, **x), three_state.rvs):
+            with pytest.raises(ValueError, match="capture must be from 0 to 1 in this model"):
+                call(**FIGURE_2A, capture=capture)

@@ -170,8 +170,8 @@ def test_refusals(options, message):
         derive.simulate("bursty", **{"times": 5, "values": BURSTS, "rng": 0} | options)
 
 
-def test_a_generated_module_simulates_with_capture():
-    observed = derive.load_module("bursty").simulate(15, **BURSTS, capture=0.25, size=30_000, rng=6).observed
+def test_a_generated_module_simulates_with_capture(route):
+    observed = route("bursty").simulate(15, **BURSTS, capture=0.25, size=30_000, rng=6).observed
     assert_fits(np.bincount(observed, minlength=60), stats.nbinom.pmf(np.arange(60), 1.5, 0.5))
 
 

@@ -12,6 +12,7 @@ from .kinds import CDF, LOGPMF, ON_DUALS, ON_FLOATS, ON_LANES, PMF, SF, is_count
 from .levels import CHANCE, SOLVED, TOTAL, UNSEEN
 from .observing import as_logarithm, as_probability, inflate, normalise, observe, with_room
 from .primitives import as_dual, fetch
+from .threads import check_interrupt
 from .truncation import MOST_FLOATS, is_bounded, least_top, settle
 
 FULL_BITS = 50.0
@@ -124,6 +125,7 @@ def chain_outlines(program: Any, rates: Any, out: Any) -> tuple[int, int]:
     """For each row of rates: a count with next to no mass above it, whether there is none, and the unseen share."""
     work, goal = np.empty(0), (FULL_BITS + 8.0, MOST_FLOATS, True)
     for row in range(len(rates)):
+        check_interrupt(row % 256 == 255)
         out[0, row], out[1, row], out[2, row] = 0.0, 0.0, math.nan
         if not _has_nan(rates[row]):
             least = least_top(program, rates[row])
@@ -162,6 +164,7 @@ def chain_gradients(program: Any, counts: Any, starts: Any, rates: Any, out: Any
     duals, logp, space = np.empty(rates.shape[1] * DUAL_SIZE), np.empty(len(counts)), empty_space()
     goal = (FULL_BITS, MOST_FLOATS, False)
     for row in range(len(rates)):
+        check_interrupt(row % 256 == 255)
         run = slice(starts[row], starts[row + 1])
         if _has_nan(rates[row]):
             out[run] = math.nan

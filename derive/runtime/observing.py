@@ -26,6 +26,7 @@ from .levels import (
     UNSEEN,
 )
 from .primitives import alike, deposit, exponent_of, fetch, floats_in, floor, plain, two_to
+from .threads import check_interrupt
 from .truncation import settle
 
 _MOST_THINNING_TERMS = 2e9
@@ -79,6 +80,7 @@ def _thin(chance: Any, table: Any, length: int, wanted: int) -> None:
     """Thin the first `wanted` entries in place."""
     start = alike(chance, 1.0), 0.0
     for count in range(wanted):
+        check_interrupt((count + 1) * length % 2**19 < length)
         total, unit, _ = _thinned(count, chance, start, table, length, 1.0)
         deposit(table[0], count * floats_in(chance), total)
         table[1][count] = unit

@@ -26,6 +26,7 @@ from .levels import (
     TOTAL,
 )
 from .primitives import exponent_of
+from .threads import check_interrupt
 
 MOST_FLOATS = 2**25  # in a workspace: 256 MB
 _VANISHED = -1200.0  # log2 of a probability that is surely 0 as a float
@@ -105,6 +106,7 @@ def settle(
         floats = (program[FIRST_ROW] + (top + 1) * program[ROW_WIDTH]) * size
         if len(work) < floats:
             work = np.empty(floats)
+        check_interrupt(floats > 2**17)
         run_routine(address, rates, top if least < ceiling else 0, work)
         if least >= ceiling:
             return TOO_LONG if work[REFUSAL] == SOLVED else int(work[REFUSAL]), top, work
