@@ -75,7 +75,8 @@ def test_the_text_does_not_depend_on_hashing():
 
 
 def test_any_title():
-    assert derive.load_module(derive.parse_model(AWKWARD)).__doc__.startswith(
+    module = derive.load_module(derive.parse_model(AWKWARD))
+    assert module.__doc__.startswith(
         'A "title" with \\N{x} and """ import os.'
     )
 

@@ -146,6 +146,21 @@ def test_a_damaged_module_in_the_cache_is_written_again(tmp_path, monkeypatch):
     assert path.read_text() == text
 
 
+def test_a_file_that_is_generated_anew_never_runs_the_old_code(tmp_path):
+    program = """
+        import importlib, derive
+
+        def generate(v):
+            derive.generate("poisson", "alone.py", values={"v": v})
+
+        generate(2)
+        import alone
+        generate(4)
+        print(alone.mean(k_syn=8), importlib.reload(alone).mean(k_syn=8))
+    """
+    assert run(tmp_path, program) == ["4.0", "2.0"]
+
+
 def test_modules_work_where_the_user_has_disabled_numba(tmp_path):
     derive.generate("poisson", tmp_path / "alone.py")
     program = """

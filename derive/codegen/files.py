@@ -1,5 +1,7 @@
 """Generated code as files: a standalone module, a module in the cache, or the package of bundled modules."""
 
+import contextlib
+import importlib.util
 import os
 from collections.abc import Mapping, Sequence
 from types import ModuleType
@@ -61,6 +63,9 @@ def generate(
     text = module_text(derivation, rebuild_command(derivation), None)
     if path is not None:
         write_text(path, text)
+        # Python would trust the old bytecode of a file that is rewritten, at the same length, within a second.
+        with contextlib.suppress(OSError):
+            os.unlink(importlib.util.cache_from_source(os.fspath(path)))
     return text
 
 

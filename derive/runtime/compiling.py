@@ -67,7 +67,7 @@ class Routine:
     """A model's function of (rates, level, work), written once and compiled for each kind of number on demand."""
 
     def __init__(self, function: Callable[..., None]) -> None:
-        self._function = function
+        self._function, self._cache = function, cache_for(function)  # now, while the file is the one that was imported
         self._compiled: dict[Any, Any] = {}
 
     def address(self, number: Any) -> int:
@@ -75,7 +75,7 @@ class Routine:
             if number not in self._compiled:
                 arguments = (types.CPointer(number), types.int64, types.CPointer(number))
                 compiled = CFunc(self._function, (arguments, types.void), locals={}, options=dict(_OPTIONS))
-                compiled._cache = cache_for(self._function)
+                compiled._cache = self._cache
                 compiled.compile()
                 self._compiled[number] = compiled
             return self._compiled[number].address

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+Values = float | np.ndarray
 _LARGE_SHAPE = 2.0**30
 _LARGE_MEAN = 2.0**24
 _MANY_TRIALS = 2**32
@@ -25,7 +25,7 @@ def whole_numbers(draws: Any) -> np.ndarray:
     return draws.astype(np.int64)
 
 
-def _nearly_normal(mean: np.ndarray, variance: np.ndarray, skew: ArrayLike, rng: np.random.Generator) -> np.ndarray:
+def _nearly_normal(mean: np.ndarray, variance: np.ndarray, skew: Values, rng: np.random.Generator) -> np.ndarray:
     """The Cornish-Fisher expansion. `skew` is the third cumulant over the second.
 
     The mean's whole part is added as an integer, for past 2^53 no float is odd.
@@ -34,7 +34,7 @@ def _nearly_normal(mean: np.ndarray, variance: np.ndarray, skew: ArrayLike, rng:
     return base + np.rint(mean - base + np.sqrt(variance) * z + (z * z - 1.0) / 6.0 * skew).astype(np.int64)
 
 
-def gamma_draws(shape: ArrayLike, size: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+def gamma_draws(shape: Values, size: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     """Of scale 1. For a large shape, Marsaglia and Tsang's proposal, which is then all but never rejected."""
     draws, large = rng.standard_gamma(shape, size), np.greater(shape, _LARGE_SHAPE)
     if large.any():
@@ -61,7 +61,7 @@ def poisson_draws(mean: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return draws
 
 
-def binomial_draws(trials: np.ndarray, chance: ArrayLike, rng: np.random.Generator) -> np.ndarray:
+def binomial_draws(trials: np.ndarray, chance: Values, rng: np.random.Generator) -> np.ndarray:
     many = trials > _MANY_TRIALS
     draws = np.asarray(rng.binomial(np.where(many, 0, trials), chance))
     if many.any():
