@@ -3,6 +3,8 @@
 import shlex
 from pathlib import PurePath
 
+import sympy as sp
+
 from derive.algebra.field import written_out
 from derive.model.records import ONLY_STATE, Model
 from derive.model.writing import formula_as_text, reaction_as_text, reactions
@@ -45,19 +47,25 @@ def _counting(model: Model) -> list[str]:
     return lines
 
 
+def _formula(value: sp.Expr) -> str:
+    return formula_as_text(written_out(value))
+
+
 def _law(model: Model, family: Family | None) -> list[str]:
     if len(model.species) > 1:
         return ["none for several species; the module has exact paths, and the moments whose equations close"]
     if family is None:
         return ["computed from the master equation" if model.species else "computed from the measurement stages"]
     if family.h == 0:
-        generating, parts = "exp(mu*(z - 1))", {"mu": family.mean}
+        generating, empty, parts = "exp(mu*(z - 1))", "exp(-mu)", {"mu": family.mean}
     else:
-        generating, parts = "(1 + h*(1 - z))^(-lam)", {"lam": family.lam, "h": family.h}
+        generating, empty, parts = "(1 + h*(1 - z))^(-lam)", "(1 + h)^(-lam)", {"lam": family.lam, "h": family.h}
+    lines = [f"{letter}: {_formula(value)}" for letter, value in parts.items()]
     if family.w != 0:
-        generating, parts = f"w + (1 - w)*{generating}", {"w": family.w, **parts}
-    values = [f"{letter}: {formula_as_text(written_out(value))}" for letter, value in parts.items()]
-    return [f"{family.name}, G(z) = {generating}, with", *values]
+        generating = f"w + (1 - w)*{generating}"
+        by_odds = family.excess is not None and not family.w.is_rational_function()
+        lines.append(f"w/(1 - w): {empty} * ({_formula(family.excess)})" if by_odds else f"w: {_formula(family.w)}")
+    return [f"{family.name}, G(z) = {generating}, with", *lines]
 
 
 def docstring(derivation: Derivation, family: Family | None, command: str) -> str:
