@@ -1,5 +1,6 @@
 """The three ways to get a model's module. Each is called as `derive.load_module` is."""
 
+import dis
 import functools
 import hashlib
 import importlib
@@ -79,7 +80,8 @@ def _fingerprint(value, seen):
 
 def _code_fingerprint(code, names, seen):
     constants = [_code_fingerprint(x, names, seen) if isinstance(x, CodeType) else repr(x) for x in code.co_consts]
-    reached = [_fingerprint(names[name], seen) for name in code.co_names if name in names]
+    loaded = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
+    reached = [_fingerprint(names[name], seen) for name in loaded if name in names]
     return code.co_code, code.co_names, *constants, *reached
 
 

@@ -26,6 +26,15 @@ class Symbol(NamedTuple):
     name: str  # empty for the module itself
 
 
+def _spell_out_super(statement: ast.stmt) -> None:
+    """Python supplies the arguments of `super()` only where it is called by that name."""
+    for method in ast.walk(statement):
+        if isinstance(method, ast.FunctionDef):
+            for call in ast.walk(method):
+                if isinstance(call, ast.Call) and ast.unparse(call) == "super()":
+                    call.args = [ast.Name(name, ast.Load()) for name in ("__class__", method.args.args[0].arg)]
+
+
 @dataclass(frozen=True, eq=False)
 class Statement:
     node: ast.stmt
@@ -44,6 +53,7 @@ class Statement:
         if all(spelling.get(name, name) == name for name in self.mentions):
             return self.text
         node = copy.deepcopy(self.node)
+        _spell_out_super(node)
         for mention in global_mentions(node):
             mention.id = spelling.get(mention.id, mention.id)
         if isinstance(node, Definition):
