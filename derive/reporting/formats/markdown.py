@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from derive.printable import printable
 from derive.reporting.document import (
     BANNER,
     Block,
@@ -22,10 +23,14 @@ from derive.reporting.document import (
     Table,
     Text,
 )
+from derive.reporting.formats.github import GitHubMathematics
 from derive.reporting.formats.latex import aligned
 from derive.reporting.formats.terminal import one_line
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|~$&#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@(?=\w)")
+_PAGE_IS_FULL = (
+    "GitHub sets no more mathematics on one page, so the last formulas are text. The HTML report sets them all."
+)
 
 
 def figure_file(stem: str, figure: Figure) -> str:
@@ -35,11 +40,16 @@ def figure_file(stem: str, figure: Figure) -> str:
 def as_markdown(document: Document, stem: str) -> str:
     """Figures are linked to the files that `figure_file` names."""
     banner = f"<!-- {BANNER}. Do not edit: it is written again from its sources. -->"
-    return f"{banner}\n\n" + _Writer(stem).blocks((Heading(document.title, 1), *document.blocks)) + "\n"
+    for crowded in (False, True):
+        github = GitHubMathematics(crowded)
+        body = _Writer(stem, github).blocks((Heading(document.title, 1), *document.blocks))
+        if not github.is_full:
+            return f"{banner}\n\n{body}\n"
+    return f"{banner}\n\n{body}\n\n{_PAGE_IS_FULL}\n"
 
 
 def as_notebook(document: Document) -> str:
-    return _Writer("", notebook=True).blocks((Heading(document.title, 1), *document.blocks))
+    return _Writer("", None).blocks((Heading(document.title, 1), *document.blocks))
 
 
 def _fence(text: str, least: int) -> str:
@@ -49,7 +59,11 @@ def _fence(text: str, least: int) -> str:
 @dataclass(frozen=True)
 class _Writer:
     stem: str
-    notebook: bool = False
+    github: GitHubMathematics | None  # None in a notebook
+
+    @property
+    def notebook(self) -> bool:
+        return self.github is None
 
     def blocks(self, blocks: tuple[Block, ...]) -> str:
         return "\n\n".join(map(self._block, blocks))
@@ -62,9 +76,14 @@ class _Writer:
                 # At the start of a line, these would open a list or a heading.
                 return re.sub(r"^(\d*)([-+=]|(?<=\d)[.)])", r"\1\\\2", self._text(text).strip())
             case Display():
-                return f"$$\n{aligned(block.lines)}\n$$" if self.notebook else f"```math\n{aligned(block.lines)}\n```"
+                if self.github is None:
+                    return f"$$\n{aligned(block.lines)}\n$$"
+                parts = self.github.displayed(block)
+                return "\n\n".join(
+                    f"```math\n{part}\n```" if isinstance(part, str) else self._block(part) for part in parts
+                )
             case Listing(text):
-                return f"{_fence(text, 3)}text\n{text}\n{_fence(text, 3)}"
+                return f"{_fence(text, 3)}text\n{printable(text)}\n{_fence(text, 3)}"
             case Table(header, rows):
                 first, *others = ([self._text(cell, in_table=True) for cell in row] for row in (header, *rows))
                 return "\n".join(f"| {' | '.join(row)} |" for row in (first, ["---"] * len(header), *others))
@@ -83,8 +102,11 @@ class _Writer:
 
     def _inline(self, part: Inline, in_table: bool) -> str:
         match part:
-            case Math(_, latex):
-                return f"${latex}$" if self.notebook else f"$`{latex}`$"
+            case Math(text, latex):
+                if self.github is None:
+                    return f"${latex}$"
+                shown = self.github.inline(latex)
+                return self._inline(Code(text), in_table) if shown is None else f"$`{shown}`$"
             case Code(text):
                 code, fence = one_line(text.replace("|", r"\|") if in_table else text).strip(), _fence(text, 1)
                 return f"{fence} {code} {fence}" if "`" in text else f"`{code}`"

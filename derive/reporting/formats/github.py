@@ -1,0 +1,83 @@
+"""Formulas within the limits of GitHub's renderer, which shows an error in place of one that is past them.
+
+The limits are not documented. By a third party's copy of the renderer, a formula costs one more than its opening
+braces, and may cost 100; all those of a page may cost 2,000.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from derive.reporting.document import Display, Listing
+from derive.reporting.formats.latex import aligned
+
+FORMULA_LIMIT, PAGE_LIMIT = 100, 2000
+Line = tuple[str, str]
+
+
+def _cost(latex: str) -> int:
+    return latex.count("{") + 1
+
+
+def _lean(latex: str) -> str:
+    """Without the braces round a subscript or a superscript of one character."""
+    return re.sub(r"(?<!\\)([_^])\{([A-Za-z0-9])\}", r"\1\2", latex)
+
+
+def _fits(lines: list[Line]) -> bool:
+    return _cost(_lean(aligned(lines))) <= FORMULA_LIMIT
+
+
+@dataclass
+class GitHubMathematics:
+    """Of one page, from top to bottom. On a `crowded` page every brace that can be spared is left out."""
+
+    crowded: bool
+    spent: int = 0
+    is_full: bool = False
+
+    def inline(self, latex: str) -> str | None:
+        """None if GitHub would not set it."""
+        lean = _lean(latex)
+        return lean if _cost(lean) <= FORMULA_LIMIT and self._spend(_cost(lean)) else None
+
+    def displayed(self, display: Display) -> Iterator[str | Listing]:
+        """As few formulas as the limit allows, and text for what GitHub would not set."""
+        for lines, text in _parts(display):
+            runs = _runs(lines)
+            formulas = [self._spelt(aligned(run)) for run in runs]
+            if all(map(_fits, runs)) and self._spend(sum(map(_cost, formulas))):
+                yield from formulas
+            else:
+                yield Listing(text)
+
+    def _spelt(self, latex: str) -> str:
+        return _lean(latex) if self.crowded or _cost(latex) > FORMULA_LIMIT else latex
+
+    def _spend(self, cost: int) -> bool:
+        self.spent += cost
+        self.is_full = self.spent > PAGE_LIMIT
+        return not self.is_full
+
+
+def _parts(display: Display) -> list[tuple[list[Line], str]]:
+    """Whole equations, as many together as fit in one formula, with their text."""
+    parts: list[tuple[list[Line], str]] = []
+    for equation in display.equations:
+        if parts and _fits([*parts[-1][0], *equation.lines]):
+            lines, text = parts.pop()
+            parts.append(([*lines, *equation.lines], f"{text}\n{equation.text}"))
+        else:
+            parts.append((list(equation.lines), equation.text))
+    return parts
+
+
+def _runs(lines: list[Line]) -> list[list[Line]]:
+    """An equation that is too long for one formula goes on in the next."""
+    runs: list[list[Line]] = []
+    for line in lines:
+        if runs and _fits([*runs[-1], line]):
+            runs[-1].append(line)
+        else:
+            runs.append([line])
+    return runs
