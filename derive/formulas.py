@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import sympy as sp
 
+from derive.algebra.accurate import LARGEST_EXPANDED
 from derive.algebra.field import shorter
 from derive.algebra.series import Series, Z, derivative, taylor, value_at
 from derive.errors import InputError, NotDerived, Unsupported
@@ -88,7 +89,7 @@ class _Writer:
         master = self.stages.master
         if master.instant:
             raise NotDerived(
-                "the effective rates are a product of matrices over the levels passed, with no scalar formula"
+                "no scalar formula was found for the effective rates: they are products of matrices, level by level"
             )
         if isinstance(quantity, q.Ddt):
             right_side = master.right_side(*arguments)
@@ -159,7 +160,7 @@ class _Writer:
             return self._observed_moments(int(order))[-1]
         series = self._series(q.WHOLE.name)
         if any(factor.stride != 1 for term in series for factor in term.factors):
-            raise NotDerived("the factorial moments of this law have no formula for all orders")
+            raise NotDerived("no formula was found for the factorial moments of all orders at once")
         return sp.factorial(order) * taylor(series, 1, order)
 
     def _count_moment(self, species: str, order: int) -> sp.Expr:
@@ -208,11 +209,13 @@ def _at_count(coefficient: Callable[[sp.Expr], sp.Expr], n: sp.Expr) -> sp.Expr:
     valid = sp.And(sp.true if n.is_nonnegative else n >= 0, sp.true if n.is_integer else sp.Eq(n, sp.floor(n)))
     if valid is sp.false:
         return sp.S.Zero
-    if n.is_Integer and n <= 100:
+    if n.is_Integer and n <= LARGEST_EXPANDED:
         return coefficient(n)
     marker = sp.Dummy("n", integer=True, nonnegative=True)
     general = coefficient(marker)
     if n.is_Integer:  # SymPy would multiply out each rising factorial
+        # It cannot order the parameters of a hypergeometric function unless they are evaluated.
+        functions = {function: function.xreplace({marker: n}) for function in general.atoms(sp.hyper)}
         with sp.evaluate(False):
-            return general.xreplace({marker: n})
+            return general.xreplace({**functions, marker: n})
     return sp.Piecewise((general.xreplace({marker: n}), valid), (0, True))

@@ -25,7 +25,7 @@ def measured_series(stage: Stage, series: Series) -> Series:
         return (Term(sp.S.One, (), first * value_at(series, 1)), *scaled(series, 1 - first))
     if stage.kind == "beta_binomial":
         return tuple(_beta_thinned(term, *stage.arguments) for term in series)
-    raise NotDerived(f"after the stage '{stage.name}' the law is not of the hypergeometric family")
+    raise NotDerived(f"no closed form was found for the law after the stage '{stage.name}'")
 
 
 def _beta_thinned(term: Term, a: sp.Expr, b: sp.Expr) -> Term:
@@ -44,7 +44,7 @@ def _beta_thinned(term: Term, a: sp.Expr, b: sp.Expr) -> Term:
             ratio = None
     mixed = ratio and summed(ratio * TermRatio(sp.S.One, (a,), (a + b, sp.S.One)), sp.S.One)
     if not mixed or term.polynomial.atoms(sp.Dummy):
-        raise NotDerived("with a beta-distributed capture this law is not of the hypergeometric family")
+        raise NotDerived("no closed form was found for this law after a beta-distributed capture")
     return replace(term, factors=mixed.factors)
 
 

@@ -1,16 +1,19 @@
 """The driver: from a model to its derivation."""
 
+import numbers
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeAlias, cast
 
 import sympy as sp
 
-from derive.algebra.accurate import accurately_evaluated
+from derive.algebra.accurate import LARGEST_EXPANDED, Accurate, at_count
 from derive.algebra.field import written_out
-from derive.algebra.series import Z
-from derive.errors import InputError, nearest
+from derive.algebra.series import PUBLIC_Z
+from derive.errors import DeriveError, InputError, nearest
 from derive.formulas import formula
 from derive.identifiability import Identifiability, identifiability
 from derive.language import quantities as q
@@ -18,12 +21,18 @@ from derive.language.meaning import Scope, read_value
 from derive.model.changes import Values, exact_values, specialise
 from derive.model.reading import load_model
 from derive.model.records import ONLY_STATE, Model, count_symbol
+from derive.model.writing import formula_as_text
 from derive.reduction.error import ReductionError, reduction_error
 from derive.reduction.limit import reduce
 from derive.stages import Stages
 from derive.stationary.moments import Formula
+from derive.stationary.poles import poles, solved_for_a_parameter
 
 ModelSource = str | os.PathLike[str] | Model
+Points: TypeAlias = "sp.Expr | complex | Iterable[Points]"
+Results: TypeAlias = "sp.Expr | Sequence[Results]"
+# Each branch solves the model again. The poles past these limits are named all the same.
+_MOST_BRANCHES, _DEEPEST_BRANCH = 4, 2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,8 +46,19 @@ class Derivation(Stages):
         return self.reduction.translate(expression).subs(self.values) if self.reduction else expression
 
     def formula(self, expression: sp.Basic) -> Formula:
-        """The expression with each quantity of the solved model replaced by its formula; or NotDerived."""
-        return self.generic_formula(expression)
+        """The expression with each quantity of the solved model replaced by its formula; or NotDerived.
+
+        The condition leaves out the formula's poles.
+        """
+        found = self.generic_formula(expression)
+        if not found.expression.free_symbols:
+            found = self._evaluable(expression)
+        return Formula(found.expression, sp.And(found.condition, *map(sp.Not, self.poles(expression))))
+
+    def poles(self, expression: sp.Basic) -> tuple[sp.Basic, ...]:
+        """The conditions on the parameters under which the expression's formula divides by 0."""
+        general, _ = _with_symbols_for_large_counts(expression)
+        return tuple(map(written_out, poles(formula(self, general), self.model)))
 
     def generic_formula(self, expression: sp.Basic) -> Formula:
         """With the condition for the quantities to have values. Inside that condition the formula may have poles."""
@@ -47,7 +67,7 @@ class Derivation(Stages):
 
     def __getitem__(self, text: str) -> sp.Expr:
         """Any formula of the claims language, with n, k and z free: derivation["P(n + 1) / P(n)"]."""
-        free = {"n": count_symbol("n"), "k": count_symbol("k"), "z": sp.Symbol("z", real=True)}
+        free = {"n": count_symbol("n"), "k": count_symbol("k"), "z": PUBLIC_Z}
         names = {**free, **{p.name: p for p in self.model.parameters}, **{p.name: x for p, x in self.values.items()}}
         defined = dict(self.model.definitions)
         placeholders = {name: sp.Dummy() for name in defined}
@@ -58,13 +78,32 @@ class Derivation(Stages):
         )
         return self._value(asked)
 
-    def _value(self, expression: sp.Expr) -> sp.Expr:
-        found = self.formula(expression)
-        if found.condition is sp.false:
-            return sp.oo
-        return accurately_evaluated(found.expression).replace(
+    def _evaluable(self, expression: sp.Basic) -> Formula:
+        general, counts = _with_symbols_for_large_counts(expression)
+        found = self.generic_formula(general)
+        value = found.expression.replace(
             lambda part: isinstance(part, sp.Derivative), lambda part: part.doit(deep=False)
         )
+        for symbol, count in counts.items():
+            value = at_count(value, symbol, count)
+        return Formula(Accurate(value) if isinstance(value, sp.Expr) else value, found.condition)
+
+    def _value(self, expression: sp.Expr, depth: int = 0) -> sp.Expr:
+        """With a branch for each pole, on which the model is solved again."""
+        found = self._evaluable(expression)
+        if found.condition is sp.false:
+            return sp.oo
+        branches = []
+        for pole in self.poles(expression)[:_MOST_BRANCHES] if depth < _DEEPEST_BRANCH else ():
+            with suppress(DeriveError):
+                if solution := solved_for_a_parameter(pole):
+                    branches.append((self._on_pole(*solution)._value(expression.subs(*solution), depth + 1), pole))
+        return sp.Piecewise(*branches, (found.expression, True), evaluate=False) if branches else found.expression
+
+    def _on_pole(self, parameter: sp.Symbol, value: sp.Expr) -> "Derivation":
+        if (parameter, value) not in self._results:
+            self._results[parameter, value] = Derivation(self.full, specialise(self.model, {parameter: value}))
+        return cast(Derivation, self._results[parameter, value])
 
     @property
     def mean(self) -> sp.Expr:
@@ -79,14 +118,17 @@ class Derivation(Stages):
         return self._value(q.Fano(q.WHOLE))
 
     def moment(self, order: int) -> sp.Expr:
-        return self[f"moment({int(order)})"]
+        return self[f"moment({formula_as_text(_count(order))})"]
 
-    def pmf(self, n: sp.Expr | int | None = None) -> sp.Expr:
-        return self._value(q.Probability(q.WHOLE, count_symbol("n") if n is None else sp.sympify(n, strict=True)))
+    def pmf(self, n: "Points | None" = None) -> Results:
+        """P(n). A range or a list of counts gives a list, and an array gives an array of the same shape."""
+        counts = count_symbol("n") if n is None else n
+        return _at_each(lambda count: self._value(q.Probability(q.WHOLE, _count(count))), counts)
 
-    def generating_function(self, z: sp.Expr | int | None = None) -> sp.Expr:
-        point = sp.Symbol(Z.name, real=True) if z is None else sp.sympify(z, strict=True)
-        return self._value(q.Generating(q.WHOLE, point))
+    def generating_function(self, z: "Points | None" = None) -> Results:
+        """G(z), at one point or at several, as in `pmf`."""
+        points = PUBLIC_Z if z is None else z
+        return _at_each(lambda point: self._value(q.Generating(q.WHOLE, _expression(point))), points)
 
     @cached_property
     def proof(self) -> str | None:
@@ -112,6 +154,40 @@ class Derivation(Stages):
 
     def __repr__(self) -> str:
         return f"<Derivation of {self.model.title!r}>"
+
+
+def _expression(given: object) -> sp.Expr:
+    if isinstance(given, bool) or not isinstance(given, sp.Expr | numbers.Complex):
+        raise InputError(f"expected a number or a SymPy expression, not {given!r}")
+    return sp.sympify(given)
+
+
+def _count(given: object) -> sp.Expr:
+    count = _expression(given)
+    if count.is_number and not count.is_real:
+        raise InputError(f"a count or an order is a finite real number, not {given}")
+    return sp.Rational(count) if count.is_Float else count
+
+
+def _at_each(function: Callable[[object], sp.Expr], points: Points) -> Results:
+    if hasattr(points, "__array_ufunc__") and not isinstance(points, numbers.Number):
+        import numpy as np  # the caller has, so it costs nothing
+
+        return np.frompyfunc(function, 1, 1)(points)
+    if isinstance(points, Iterable) and not isinstance(points, str | bytes):
+        return [_at_each(function, point) for point in points]
+    return function(points)
+
+
+def _with_symbols_for_large_counts(expression: sp.Basic) -> tuple[sp.Basic, dict[sp.Symbol, sp.Integer]]:
+    """A probability at a large count comes from the formula for all counts."""
+    general, counts = {}, {}
+    for quantity in expression.atoms(q.Probability, q.Burst):
+        *state, count = quantity.args
+        if count.is_Integer and count > LARGEST_EXPANDED and not expression.has(q.Ddt):
+            symbol = sp.Dummy("n", integer=True, nonnegative=True)
+            general[quantity], counts[symbol] = quantity.func(*state, symbol), count
+    return expression.xreplace(general), counts
 
 
 def solve(

@@ -1,47 +1,90 @@
-"""A hypergeometric function whose numeric value can be trusted."""
+"""Formulas whose numeric values can be trusted.
 
-import flint
+SymPy's own evaluation fails on some of ours. It ends a hypergeometric series where the terms become small, which for
+a bistable law is in the valley between the modes; it estimates a long finite sum by an integral; it leaves rounding
+error as an imaginary part where conjugate roots meet; and it multiplies out a rising factorial of any length.
+"""
+
 import sympy as sp
 
-_DOUBLINGS = 8
+from derive.algebra.enclosures import enclosed_value
+from derive.language.quantities import Quantity
+from derive.language.roots import Root
+
+LARGEST_EXPANDED = 100  # the count up to which a rising factorial is multiplied out in symbols
+_LARGEST_EXACT = 1000  # the same, where that gives a fraction
+_LARGEST_PLAIN = 200  # the number in a hypergeometric function up to which mpmath is sure to converge
 
 
-class hyper(sp.hyper):
-    """mpmath ends a series where its terms become small, which for a bistable law is in the valley between the modes.
+class LargeCount(sp.UnevaluatedExpr):
+    """A count that keeps a power or a factorial from being multiplied out, until `doit`."""
 
-    This class sums with FLINT's error bounds. It keeps SymPy's name, by which the printers know it.
-    """
+    is_commutative = is_integer = is_positive = True
+
+    def _eval_evalf(self, precision: int) -> sp.Expr:
+        return self.args[0]._eval_evalf(precision)
+
+
+class Accurate(sp.UnevaluatedExpr):
+    """It equals its argument and prints as it, and is evaluated with error bounds. It goes once it is not needed."""
+
+    is_commutative = True
+
+    def __new__(cls, expression: sp.Expr) -> sp.Expr:
+        return super().__new__(cls, expression) if _needs_care(expression) else expression
+
+    @property
+    def is_number(self) -> bool:
+        return not self.free_symbols
+
+    def doit(self, **hints: object) -> sp.Expr:
+        return Accurate(self.args[0].doit(**hints))
 
     def _eval_evalf(self, precision: int) -> sp.Expr | None:
-        parts = (*self.ap, *self.bq, self.argument)
-        if not all(part.is_number for part in parts):
+        return enclosed_value(self.args[0], precision) if self.is_number else None
+
+    def _eval_is_extended_real(self) -> bool | None:
+        """SymPy compares only what it knows to be real."""
+        value = self._eval_evalf(53)
+        return True if value is not None and value.is_Number else None
+
+    def _eval_subs(self, old: sp.Basic, new: sp.Basic) -> sp.Expr | None:
+        if old not in self.free_symbols or not new.is_Number or not new.is_finite:
             return None
-        for doubling in range(_DOUBLINGS):
-            bits = (precision + 64) * 2**doubling
-            with flint.ctx.workprec(bits):
-                *parameters, argument = (_ball(part, bits) for part in parts)
-                value = argument.hypgeom(parameters[: len(self.ap)], parameters[len(self.ap) :])
-                if value.rel_accuracy_bits() >= precision:
-                    real, imaginary = (_float(part, precision) for part in (value.real, value.imag))
-                    return real if value.imag.contains(0) else real + sp.I * imaginary
-        return None
+        # A float would be rounded differently in each term, and the terms may cancel to many digits.
+        exact = sp.Rational(str(new)) if new.is_Float else new
+        return Accurate(at_count(self.args[0], old, exact) if old.is_integer else self.args[0].subs(old, exact))
+
+    def _eval_derivative(self, variable: sp.Symbol) -> sp.Expr:
+        return Accurate(self.args[0].diff(variable))
+
+    def _eval_nseries(self, *arguments: object, **options: object) -> sp.Expr:
+        return self.args[0]._eval_nseries(*arguments, **options)
+
+    def _eval_as_leading_term(self, *arguments: object, **options: object) -> sp.Expr:
+        return self.args[0]._eval_as_leading_term(*arguments, **options)
 
 
-def _ball(number: sp.Expr, bits: int) -> flint.acb:
-    if number.is_Rational:
-        return flint.acb(flint.fmpq(number.p, number.q))
-    parts = [sp.Rational(part) for part in number.evalf(bits // 3 + 5).as_real_imag()]
-    error = flint.arb(0, flint.arb(2) ** -bits)
-    return flint.acb(*(flint.fmpq(part.p, part.q) for part in parts)) * (1 + flint.acb(error, error if parts[1] else 0))
-
-
-def _float(ball: flint.arb, precision: int) -> sp.Float:
-    mantissa, exponent = ball.mid().man_exp()
-    return sp.Float(int(mantissa), precision=precision) * sp.Float(2, precision=precision) ** int(exponent)
-
-
-def accurately_evaluated(expression: sp.Expr) -> sp.Expr:
-    """With that class for each pFq that has two lower parameters or more; the terms of the others have no valley."""
-    return expression.replace(
-        lambda part: isinstance(part, sp.hyper) and len(part.bq) > 1, lambda part: hyper(*part.args)
+def _needs_care(expression: sp.Expr) -> bool:
+    if expression.has(Quantity, sp.nan, sp.zoo):
+        return False
+    return expression.has(Root, sp.Sum, LargeCount) or any(
+        len(function.bq) > 1 or any(abs(number) > _LARGEST_PLAIN for number in function.atoms(sp.Number))
+        for function in expression.atoms(sp.hyper)
     )
+
+
+def at_count(formula: sp.Basic, symbol: sp.Symbol, count: sp.Expr) -> sp.Basic:
+    """The formula with a count for the symbol, and with no long product multiplied out."""
+    fractions = formula.free_symbols <= {symbol} and not formula.has(Root)
+    largest = _LARGEST_EXACT if fractions else LARGEST_EXPANDED
+
+    def rebuilt(part: sp.Basic) -> sp.Basic:
+        if part == symbol or not part.has(symbol):
+            return count if part == symbol else part
+        *others, last = map(rebuilt, part.args)
+        if isinstance(part, sp.rf | sp.ff | sp.factorial | sp.binomial | sp.Pow) and last.is_Integer:
+            last = sp.sign(last) * LargeCount(abs(last)) if abs(last) > largest else last
+        return part.func(*others, last)
+
+    return rebuilt(formula)

@@ -9,7 +9,7 @@ import sympy as sp
 
 from derive.algebra.field import Field, Ratio, coefficients, positive, tidy
 from derive.algebra.operators import INDEX
-from derive.algebra.series import Exponential, Factor, Hyper, Power, Term, Z
+from derive.algebra.series import Exponential, Factor, Hyper, PolyaAeppli, Power, Term, Z, merged
 from derive.language.roots import Root
 
 MAX_GAUGES = 24
@@ -66,7 +66,7 @@ def summed(ratio: TermRatio, centre: sp.Expr) -> Term | None:
 
 def analytic_condition(factors: tuple[Factor, ...]) -> sp.Basic:
     """That every singular point of the factors lies outside the closed unit disc."""
-    points = [1 + 1 / factor.scale for factor in factors if isinstance(factor, Power)]
+    points = [1 + 1 / factor.scale for factor in factors if isinstance(factor, Power | PolyaAeppli)]
     points += [
         factor.centre + 1 / factor.scale
         for factor in factors
@@ -94,33 +94,84 @@ def solutions(field: Field, equation: list[Ratio]) -> Iterator[Term]:
     if len(equation) == 2:
         yield from filter(None, [_integrated(field, -equation[0] / equation[1])])
         return
+    yield from _gauged_series(field, equation, None)
+    if len(equation) == 3:
+        for root in _irrational_exponents(field, equation):
+            larger = Field([*field.generators, root])
+            yield from _gauged_series(larger, [larger.of(field.expression(entry)) for entry in equation], root)
+
+
+def _gauged_series(field: Field, equation: list[Ratio], root: Root | None) -> Iterator[Term]:
+    """y = gauge x pFq, where the gauge takes one exponent from each other singular point and from infinity.
+
+    The exponents are rational in the rates, or else -`root`, which is then a generator of the field.
+    """
+
+    def exponents(polynomial: Ratio) -> list[Ratio]:
+        if root is not None and _quadratic_root(field, polynomial) == root:
+            return [-field.of(root)]
+        return [field.zero, *filter(None, field.linear_roots(polynomial.above, INDEX))]
+
     z, points = field.of(Z), field.linear_roots(equation[-1].above, Z)
     for centre in points:
-        # y = gauge x pFq, where the gauge takes one exponent from each other singular point and from infinity.
         choices = [
-            [exponent / (z - point) for exponent in _exponents(field, equation, point)]
+            [exponent / (z - point) for exponent in exponents(_indicial(field, equation, point))]
             for point in points
             if point != centre
         ]
-        gauges = itertools.product(_growth_rates(field, equation), *choices)
+        gauges = itertools.product(exponents(_characteristic(field, equation)), *choices)
         for parts in itertools.islice(gauges, MAX_GAUGES):
             logarithmic_derivative = sum(parts, field.zero)
-            series = _two_term_series(field, _gauged(field, equation, logarithmic_derivative), centre)
+            gauged = _gauged(field, equation, logarithmic_derivative, root)
+            # With no term in the function itself, the gauge alone is a solution.
+            series = _two_term_series(field, gauged, centre) or (None if gauged[0] else Term(sp.S.One))
             if series and (gauge := _integrated(field, logarithmic_derivative)):
-                yield Term(gauge.polynomial * series.polynomial, gauge.factors + series.factors)
+                yield Term(gauge.polynomial * series.polynomial, merged(gauge.factors + series.factors))
+
+
+def _irrational_exponents(field: Field, equation: list[Ratio]) -> list[Root]:
+    polynomials = [_indicial(field, equation, point) for point in field.linear_roots(equation[-1].above, Z)]
+    roots = (_quadratic_root(field, polynomial) for polynomial in (_characteristic(field, equation), *polynomials))
+    return [root for root in dict.fromkeys(roots) if root is not None]
+
+
+def _quadratic_root(field: Field, polynomial: Ratio) -> Root | None:
+    """One x for which INDEX + x divides the polynomial, if that is an irreducible quadratic."""
+    for powers, _ in field.factors(polynomial.above, INDEX):
+        if len(powers) == 3:
+            return Root(0, *(field.expression(power / powers[2]) for power in powers[:2]))
+    return None
+
+
+def _in_lowest_degree(field: Field, ratio: Ratio, root: Root) -> Ratio:
+    """With the root's square replaced, by its equation. The denominator does not hold the root."""
+    constant, linear = map(field.of, root.coefficients)
+    free, weight = field.zero, field.zero
+    for coefficient in reversed(field.powers(ratio.above, root)):
+        free, weight = coefficient - weight * constant, free + weight * linear
+    return (free + weight * field.of(root)) / field.whole(ratio.below)
 
 
 def _integrated(field: Field, logarithmic_derivative: Ratio) -> Term | None:
     z, rest, polynomial = field.of(Z), logarithmic_derivative, sp.S.One
     factors: list[Factor] = []
     for powers, multiplicity in field.factors(rest.below, Z):
-        if len(powers) > 2 or multiplicity > 1:
+        if len(powers) > 2 or multiplicity > 2:
             return None
         point = -powers[0] / powers[1]
+        if multiplicity == 2:
+            if point == field.one:
+                return None
+            leading, scale = (
+                field.substituted(rest * (z - point) * (z - point), Z, point),
+                field.one / (point - field.one),
+            )
+            rest -= leading / ((z - point) * (z - point))
+            factors.append(PolyaAeppli(field.expression(leading * scale), field.expression(scale)))
         residue = field.substituted(rest * (z - point), Z, point)
         rest -= residue / (z - point)
         exponent = field.expression(residue)
-        if exponent.is_Integer and exponent > 0:
+        if exponent.is_Integer and exponent >= 0:
             polynomial *= field.expression(z - point) ** exponent
         elif point == field.one:
             return None
@@ -130,24 +181,22 @@ def _integrated(field: Field, logarithmic_derivative: Ratio) -> Term | None:
     return Term(polynomial, (*(Exponential(rate / stride, stride) for stride, rate in rates if rate != 0), *factors))
 
 
-def _zero_first(field: Field, polynomial: Ratio) -> list[Ratio]:
-    return [field.zero, *filter(None, field.linear_roots(polynomial.above, INDEX))]
-
-
-def _exponents(field: Field, equation: list[Ratio], point: Ratio) -> list[Ratio]:
+def _indicial(field: Field, equation: list[Ratio], point: Ratio) -> Ratio:
+    """Its roots in INDEX are the exponents of the solutions at the point."""
     shifts = recurrence(field, equation, point)
-    return _zero_first(field, shifts[min(shifts)])
+    return shifts[min(shifts)]
 
 
-def _growth_rates(field: Field, equation: list[Ratio]) -> list[Ratio]:
+def _characteristic(field: Field, equation: list[Ratio]) -> Ratio:
+    """Its roots in INDEX are the rates at which the solutions grow exponentially."""
     powers = [field.powers(entry.above, Z) for entry in equation]
     degree, characteristic = max(map(len, powers)), field.zero
     for entry in reversed(powers):
         characteristic = characteristic * field.of(INDEX) + (entry[-1] if len(entry) == degree else field.zero)
-    return _zero_first(field, characteristic)
+    return characteristic
 
 
-def _gauged(field: Field, equation: list[Ratio], logarithmic_derivative: Ratio) -> list[Ratio]:
+def _gauged(field: Field, equation: list[Ratio], logarithmic_derivative: Ratio, root: Root | None) -> list[Ratio]:
     """The equation of y / gauge, with polynomial coefficients that have no common factor."""
     result, derivative = [field.zero] * len(equation), [field.one]
     for coefficient in equation:
@@ -155,6 +204,8 @@ def _gauged(field: Field, equation: list[Ratio], logarithmic_derivative: Ratio) 
             result[order] += coefficient * entry
         same = [field.derivative(entry, Z) + logarithmic_derivative * entry for entry in derivative]
         derivative = [a + b for a, b in zip([*same, field.zero], [field.zero, *derivative], strict=True)]
+    if root is not None:
+        result = [_in_lowest_degree(field, entry, root) for entry in result]
     result = [entry / result[-1] for entry in result]
     for order in range(len(result)):
         below = field.whole(result[order].below)

@@ -8,6 +8,7 @@ import sympy as sp
 from derive.algebra.field import coefficients, tidy
 
 Z = sp.Dummy("z", real=True)
+PUBLIC_Z = sp.Symbol("z", real=True)  # in place of Z in what users get, so that they can name it
 _INDICES = [sp.Dummy(name, integer=True, nonnegative=True) for name in ("j", "i", "l", *(f"j{k}" for k in range(99)))]
 
 
@@ -53,6 +54,31 @@ class Power:
 
 
 @dataclass(frozen=True)
+class PolyaAeppli:
+    """exp(rate (1/(1 - scale (z - 1)) - 1)): a Poisson number of geometric batches.
+
+    It is the limit of a ratio of two powers whose singular points meet.
+    """
+
+    rate: sp.Expr
+    scale: sp.Expr
+    stride = 1
+
+    def at(self, z: sp.Expr) -> sp.Expr:
+        return sp.exp(self.rate / (1 + self.scale * (1 - z)) - self.rate)
+
+    def taylor(self, centre: int, n: sp.Expr) -> sp.Expr:
+        base = 1 + self.scale * (1 - centre)
+        # The coefficient of x^n in exp(y x/(1 - x)) is a Laguerre polynomial in y.
+        y = self.rate / base
+        laguerre = sp.Piecewise((1, sp.Eq(n, 0)), (y * sp.hyper([1 - n], [2], -y), True))
+        return self.at(sp.S(centre)) * tidy(self.scale / base) ** n * laguerre
+
+    def derivative(self) -> tuple[sp.Expr, Power, "PolyaAeppli"]:
+        return self.rate * self.scale, Power(sp.S(2), self.scale), self
+
+
+@dataclass(frozen=True)
 class Hyper:
     """pFq(upper; lower; scale (z - centre))"""
 
@@ -81,7 +107,7 @@ class Hyper:
         return self._shifted(sp.S.One)
 
 
-Factor = Exponential | Power | Hyper
+Factor = Exponential | Power | PolyaAeppli | Hyper
 
 
 @dataclass(frozen=True)
@@ -108,13 +134,26 @@ def scaled(series: Series, constant: sp.Expr) -> Series:
     return tuple(replace(term, constant=term.constant * constant) for term in series)
 
 
+def merged(factors: tuple[Factor, ...]) -> tuple[Factor, ...]:
+    """With one power for each singular point, in the place of the first."""
+    result: dict[object, Factor] = {}
+    for position, factor in enumerate(factors):
+        if isinstance(factor, Power):
+            earlier = result.get((factor.scale,))
+            shape = factor.shape + earlier.shape if isinstance(earlier, Power) else factor.shape
+            result[factor.scale,] = Power(shape, factor.scale)
+        else:
+            result[position] = factor
+    return tuple(factor for factor in result.values() if not (isinstance(factor, Power) and factor.shape == 0))
+
+
 def derivative(series: Series) -> Series:
     terms = []
     for term in series:
         terms.append(replace(term, polynomial=term.polynomial.diff(Z)))
         for index, factor in enumerate(term.factors):
-            weight, derived = factor.derivative()
-            factors = (*term.factors[:index], derived, *term.factors[index + 1 :])
+            weight, *derived = factor.derivative()
+            factors = merged((*term.factors[:index], *derived, *term.factors[index + 1 :]))
             terms.append(Term(term.polynomial * weight, factors, term.constant))
     return collected(terms)
 
@@ -176,8 +215,8 @@ def thinned(series: Series, chance: sp.Expr) -> Series:
     """The series at 1 - chance + chance z."""
 
     def factors(factor: Factor) -> list[Factor]:
-        if isinstance(factor, Power):
-            return [Power(factor.shape, factor.scale * chance)]
+        if isinstance(factor, Power | PolyaAeppli):
+            return [replace(factor, scale=factor.scale * chance)]
         if isinstance(factor, Hyper):
             return [replace(factor, scale=factor.scale * chance, centre=tidy(1 - (1 - factor.centre) / chance))]
         size = factor.stride

@@ -9,7 +9,7 @@ from sympy.functions.combinatorial.numbers import stirling
 
 from derive.algebra.field import shorter
 from derive.algebra.linear import add
-from derive.algebra.series import Z
+from derive.algebra.series import PUBLIC_Z, Z
 from derive.errors import NotDerived
 from derive.language.quantities import Generating, Label, Probability
 from derive.master.equation import MasterEquation
@@ -40,7 +40,7 @@ class GeneratingSystem:
     """For each state, a linear form that is the time derivative of its generating function, and so 0 at rest."""
 
     variables: tuple[sp.Symbol, ...]
-    forms: dict[str, Form]
+    forms: dict[str, Form]  # with one species, in Z
     instant: tuple[str, ...]
 
     @property
@@ -48,7 +48,7 @@ class GeneratingSystem:
         return {state: as_expression(form, self.variables) for state, form in self.forms.items()}
 
 
-def as_expression(form: Form, variables: tuple[sp.Symbol, ...] = (Z,)) -> sp.Expr:
+def as_expression(form: Form, variables: tuple[sp.Symbol, ...]) -> sp.Expr:
     def unknown(key: Function | Constant) -> sp.Expr:
         if isinstance(key, Constant):
             return Probability(Label(key.state), key.level)
@@ -56,7 +56,7 @@ def as_expression(form: Form, variables: tuple[sp.Symbol, ...] = (Z,)) -> sp.Exp
         steps = [(z, order) for z, order in zip(variables, key.orders, strict=True) if order]
         return sp.Derivative(function, *steps) if steps else function
 
-    return sp.Add(*(coefficient * unknown(key) for key, coefficient in form.items()))
+    return sp.Add(*(coefficient.xreplace({Z: PUBLIC_Z}) * unknown(key) for key, coefficient in form.items()))
 
 
 def falling_coefficients(rate: sp.Expr, species: tuple[sp.Symbol, ...]) -> dict[tuple[int, ...], sp.Expr]:
@@ -102,4 +102,4 @@ def generating_system(master: MasterEquation) -> GeneratingSystem:
                 add(forms[way.target], key, coefficient * mark)
     tidied = {state: {key: shorter(entry) for key, entry in form.items()} for state, form in forms.items()}
     kept = {state: {key: entry for key, entry in form.items() if entry != 0} for state, form in tidied.items()}
-    return GeneratingSystem(variables, kept, master.instant)
+    return GeneratingSystem((PUBLIC_Z,) if len(species) == 1 else variables, kept, master.instant)

@@ -149,7 +149,7 @@ def _exits_by_level(chain: Model, entry: str, jumps: list[Jump]) -> list[Transit
     if any(jump.target != entry or jump.change != (1,) for jump in loops):
         raise NotDerived(
             "with count-dependent weights, the paths through several instant states are a product of "
-            "matrices over the levels passed, which has no scalar formula"
+            "matrices over the levels passed, for which no scalar formula was found"
         )
     total = sp.Add(*(jump.rate for jump in jumps))
     onward = shorter(sp.Add(*(jump.rate for jump in loops)) / total)

@@ -20,6 +20,7 @@ from derive.reporting.formats.latex import as_latex
 from derive.reporting.formats.terminal import as_terminal, plain
 from derive.reporting.sheet import Sheet
 from derive.reporting.steps import STEPS, step
+from derive.stationary.poles import poles
 
 MOST_TERMS_IN_JSON = 1000
 
@@ -103,8 +104,9 @@ def _results(derivation: Derivation) -> dict[str, Any]:
             missing[key] = str(error)
             continue
         results[key] = "inf" if found.condition is sp.false else spelt(found.expression)
-        if found.condition not in (sp.true, sp.false):
-            conditions[key] = spelt(found.condition)
+        condition = sp.And(found.condition, *map(sp.Not, poles(found, derivation.model)))
+        if condition not in (sp.true, sp.false):
+            conditions[key] = spelt(condition)
     roots = [
         {"names": list(map(str, family.names)), "coefficients": list(map(spelt, family.coefficients))}
         for family in dict.fromkeys(glossary.roots.values())

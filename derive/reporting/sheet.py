@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TypeAlias
@@ -10,13 +11,13 @@ import sympy as sp
 
 from derive.algebra.field import Abbreviation, written_out
 from derive.algebra.series import Z
-from derive.errors import InputError
+from derive.errors import InputError, Unsupported
 from derive.formulas import formula
 from derive.language.quantities import Quantity
 from derive.language.syntax import Node, parse_formula
 from derive.model.records import count_symbol
 from derive.pipeline import Derivation
-from derive.reporting.document import Block, Display, Equation, Math, Text, listed, rounded, say, text
+from derive.reporting.document import Block, Code, Display, Equation, Math, Text, listed, rounded, say, text
 from derive.reporting.mathematics.constants import Constants
 from derive.reporting.mathematics.glossary import Glossary, Roots, declared_names
 from derive.reporting.mathematics.notation import Notation
@@ -25,6 +26,7 @@ from derive.reporting.mathematics.symbols import distinct_symbols
 from derive.reporting.mathematics.trees import call, equal, name, product, total, tree, walk
 from derive.reporting.named_law import with_named_law
 from derive.stages import Stages
+from derive.stationary.poles import poles
 
 LONGEST_SHOWN = 400  # symbols in one formula
 MOST_TERMS_SHOWN = 40
@@ -68,6 +70,21 @@ class Sheet:
         found = formula(self.stages, quantity)
         needs = set(sp.And.make_args(found.condition)) - set(sp.And.make_args(self.derivation.condition))
         return found.expression, sp.And(*needs)
+
+    def poles(self, *quantities: sp.Expr) -> list[Block]:
+        """A paragraph on the poles of their formulas, if they have any."""
+        found: dict[sp.Basic, None] = {}
+        for quantity in quantities:
+            with suppress(Unsupported):
+                found |= dict.fromkeys(poles(formula(self.derivation, quantity), self.model))
+        if not found:
+            return []
+        template = (
+            "These formulas divide by 0 where {}. For the formulas that hold at such a pole, "
+            "solve the model with those values, as by {}."
+        )
+        places = listed((self.math(pole, as_given=True) for pole in found), " or where ")
+        return [say(template, places, Code("--set")), *self.where()]
 
     def shortened(self, expression: sp.Basic) -> sp.Basic:
         return self._shorten(self.glossary.printable(expression))

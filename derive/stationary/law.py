@@ -17,7 +17,8 @@ from derive.model.changes import without_bursts
 from derive.model.records import Model
 from derive.model.support import Microstate, Support, closed_class
 from derive.model.thresholds import guard_threshold
-from derive.stationary.tail import Tail, by_detailed_balance, by_scalar_equation, by_single_source, tail_jumps
+from derive.stationary.birth_death import by_flux_balance
+from derive.stationary.tail import Tail, by_scalar_equation, by_single_source, tail_jumps
 
 MAX_MICROSTATES = 150
 
@@ -62,19 +63,19 @@ def stationary_law(model: Model) -> Law:
     chain, support = without_bursts(model), closed_class(model)
     if not support.tail:
         return _finite_law(chain, support)
-    reason = "its equation is not of the hypergeometric family"
+    reason = "the search among hypergeometric functions failed, which does not show that there is none"
     try:
         system = generating_system(chain_equation(model))
         tail = by_single_source(chain, support) or by_scalar_equation(system, support)
         if tail and (corrections := _boundary_corrections(chain, support, tail)) is not None:
             return _normalised(chain, tail, corrections)
         if tail:
-            reason = "its boundary needs a second solution, which is not of the hypergeometric family"
+            reason = "its boundary needs a second solution, and the search for that one failed"
     except TooLarge:
         reason = "its scalar equation is too large to examine"
     except NotDerived as error:
         reason = str(error)
-    if whole := by_detailed_balance(chain, support):
+    if whole := by_flux_balance(chain, support):
         return _normalised(chain, whole, {})
     raise NotDerived(f"no closed form was found for the stationary law: {reason}")
 
@@ -139,6 +140,8 @@ def _normalised(chain: Model, tail: Tail, corrections: dict[Microstate, sp.Expr]
     added = _polynomial(corrections, chain.timed)
     mass, extra = value_at(tail.total, 1), shorter(value_at(added, 1))
     mass = tidy(mass) if all(term.constant == 1 for term in tail.total) and not mass.has(sp.hyper) else mass
+    if mass + extra == 0:
+        raise NotDerived("no closed form was found for the stationary law: the boundary cancels the solution found")
     norm = 1 / (mass + extra)
     by_state = {
         state: scaled(tail.by_state.get(state, ()) + _polynomial(corrections, (state,)), norm) for state in chain.states

@@ -21,7 +21,7 @@ MAX_STATES = 10
 class ScalarForm:
     """Both expressions are 0. They speak of the true count, summed over the timed states."""
 
-    equation: sp.Expr  # in G(Z), its derivatives and boundary probabilities
+    equation: sp.Expr  # in G(z), its derivatives and boundary probabilities
     order: int
     shifts: dict[int, sp.Expr]  # the coefficient of P(n + shift), in INDEX = n
     start: int  # the least n for which the recurrence holds, with P = 0 at negative counts
@@ -55,7 +55,7 @@ def scalar_form(system: GeneratingSystem) -> ScalarForm:
     for form in (form for state, form in system.forms.items() if state not in unbounded):
         powers = {key: coefficients(entry, Z) or [] for key, entry in form.items()}
         if [] in powers.values() or any(isinstance(key, Function) for key in form):
-            raise NotDerived("the equations do not reduce to one")
+            raise NotDerived("no single equation for G was found")
         equations += [
             dict(zip(form, level, strict=True)) for level in zip_longest(*powers.values(), fillvalue=sp.S.Zero)
         ]
@@ -72,15 +72,16 @@ def scalar_form(system: GeneratingSystem) -> ScalarForm:
     if sum(len(entry.above) for entry in entries) > MAX_TERMS:
         raise too_large
     if not scalar.coefficients:
-        raise NotDerived("the equations do not reduce to one")
+        raise NotDerived("no single equation for G was found")
     ode: Form = {
         Function(WHOLE.name, (order,)): field.expression(entry) for order, entry in enumerate(scalar.coefficients)
     }
     ode |= {key: field.expression(entry) for key, entry in scalar.constants.items()}  # type: ignore[misc]
+    equation = as_expression(ode, system.variables)
     shifts = recurrence(field, scalar.coefficients, field.zero)
     weights = {
         -shift: field.expression(field.substituted(weight, INDEX, field.of(INDEX - shift)))
         for shift, weight in sorted(shifts.items())
     }
     start = max((len(field.powers(entry.above, Z)) for entry in scalar.constants.values()), default=0)
-    return ScalarForm(as_expression(ode), len(scalar.coefficients) - 1, weights, start)
+    return ScalarForm(equation, len(scalar.coefficients) - 1, weights, start)

@@ -12,7 +12,7 @@ from derive.algebra.field import Field, Ratio, coefficients, generic_point, tidy
 from derive.algebra.linear import CONSTANT, add, eliminate, in_field
 from derive.algebra.operators import INDEX, Key, ScalarEquation, scalar_equation
 from derive.algebra.recognition import TermRatio, analytic_condition, analytic_solution, factored, solutions, summed
-from derive.algebra.series import Exponential, Factor, Power, Series, Term, Z, collected, derivative
+from derive.algebra.series import Exponential, Factor, Power, Series, Term, Z, collected, derivative, merged
 from derive.master.generating import Function, GeneratingSystem
 from derive.model.records import Jump, Model
 from derive.model.support import Support
@@ -172,7 +172,7 @@ def _component(scalar: ScalarEquation, state: str, solution: Term) -> Series | N
         polynomial, poles = _outer_poles(scalar.field, weight)
         if polynomial is None:
             return None
-        terms += [Term(polynomial * term.polynomial, _merged(poles + term.factors)) for term in current]
+        terms += [Term(polynomial * term.polynomial, merged(poles + term.factors)) for term in current]
         current = derivative(current)
     return collected(terms)
 
@@ -185,41 +185,3 @@ def _outer_poles(field: Field, weight: Ratio) -> tuple[sp.Expr | None, tuple[Fac
     polynomial = tidy(field.expression(weight) / sp.Mul(*(pole.at(Z) for pole in poles)))
     valid = analytic_condition(tuple(poles)) is sp.true and coefficients(polynomial, Z) is not None
     return polynomial if valid else None, tuple(poles)
-
-
-def _merged(factors: tuple[Factor, ...]) -> tuple[Factor, ...]:
-    shapes: dict[sp.Expr, sp.Expr] = {}
-    for factor in factors:
-        if isinstance(factor, Power):
-            add(shapes, factor.scale, factor.shape)
-    powers = (Power(shape, scale) for scale, shape in shapes.items())
-    return (*powers, *(factor for factor in factors if not isinstance(factor, Power)))
-
-
-def by_detailed_balance(chain: Model, support: Support) -> Tail | None:
-    """One state and single steps: P(m + 1)/P(m) is the birth rate over the death rate. This is the whole law."""
-    if len(chain.states) > 1 or any(abs(jump.change[0]) != 1 for jump in chain.jumps):
-        return None
-    (count,), start = chain.species, max(support.threshold, len(support.levels))
-    birth, death = (sp.Add(*(jump.rate for jump in chain.jumps if jump.change == (step,))) for step in (1, -1))
-    far = far_form(birth, count).subs(count, INDEX + start) / far_form(death, count).subs(count, INDEX + start + 1)
-    field = Field([far, INDEX])
-    if start > 40 or any(part != INDEX and part.has(INDEX) for part in field.generators):
-        return None
-    ratio = field.of(far)
-    if any(len(powers) > 3 for side in (ratio.above, ratio.below) for powers, _ in field.factors(side, INDEX)):
-        return None
-    weights = {next(n for n in range(start + 1) if support.states_at(n)): sp.S.One}
-    for n in range(min(weights), start):
-        weights[n + 1] = tidy(weights[n] * birth.subs(count, n) / death.subs(count, n + 1))
-    # The far formula often holds below the threshold too, and then one function covers those counts.
-    while start - 1 in weights and tidy(weights[start] / weights[start - 1] - far.subs(INDEX, -1)) == 0:
-        far, start = far.subs(INDEX, INDEX - 1), start - 1
-    field = Field([far, INDEX])
-    term = summed(factored(field, field.of(far)), sp.S.Zero)
-    if term is None or analytic_condition(term.factors) is sp.false:
-        return None
-    head = Term(sp.Add(*(weight * Z**n for n, weight in weights.items() if n < start)))
-    constant = term.constant if head.polynomial != 0 else sp.S.One
-    total = collected([head, Term(weights[start] * Z**start, term.factors, constant)])
-    return Tail({chain.states[0]: total}, total, "Detailed balance gives a rational ratio P(m + 1)/P(m).")

@@ -3,7 +3,7 @@
 import sympy as sp
 
 from derive.algebra.field import tidy
-from derive.algebra.series import Z
+from derive.algebra.series import PUBLIC_Z, Z
 from derive.errors import NotDerived
 from derive.language.quantities import Quantity
 from derive.reporting.document import Block, say, sentence
@@ -72,7 +72,8 @@ def _scalar(sheet: Sheet, equations: int) -> list[Block]:
     (n,) = sheet.model.species
     blocks: list[Block] = []
     if equations > 1:
-        blocks += [say("Elimination leaves one equation for the count,"), *_least(sheet, scalar.equation)]
+        equation = scalar.equation.xreplace({PUBLIC_Z: Z})
+        blocks += [say("Elimination leaves one equation for the count,"), *_least(sheet, equation)]
     blocks += [
         say("Its coefficients give the recurrence"),
         *_least(sheet, scalar.recurrence(n), sp.Ge(n, scalar.start)),

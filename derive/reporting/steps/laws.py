@@ -32,12 +32,12 @@ def stationary_law(sheet: Sheet) -> list[Block]:
         chance, _ = sheet.derived(Probability(WHOLE, sheet.count))
         equations.append(sheet.equation(Probability(WHOLE, sheet.count), chance))
     except NotDerived as error:
-        missing.append(say("The probabilities are its Taylor coefficients, with no formula: {}.", str(error)))
+        missing.append(say("The probabilities are its Taylor coefficients. {}", sentence(str(error))))
     if sheet.model.species:
         observed = " The observed count has the law" * (sheet.count not in sheet.model.species)
         blocks.append(say("{}{}", sheet.sentence(derivation.law.method), observed))
     blocks += [Display(tuple(equations)), *_eigenvalues(sheet), *_inflation(sheet), *sheet.where(), *missing]
-    blocks += _family(sheet)
+    blocks += [*_family(sheet), *sheet.poles(Generating(WHOLE, Z), Probability(WHOLE, sheet.count))]
     if sheet.model.species:
         proof = derivation.proof or "The substitution of this law into its equations was not proved."
         blocks.append(say("{}", sheet.sentence(proof)))
@@ -159,6 +159,7 @@ def by_state(sheet: Sheet) -> list[Block]:
     if not 1 < len(model.timed) <= MOST_STATES_SHOWN:
         return []
     equations: list[Equation] = []
+    shown = []
     for state in model.timed:
         quantities = [Generating(Label(state), Z), Occupancy(Label(state))]
         if len(model.species) == 1 and (support := closed_class(model)).levels:
@@ -168,4 +169,5 @@ def by_state(sheet: Sheet) -> list[Block]:
         for quantity in quantities if model.observed else quantities[1:]:
             with suppress(NotDerived):
                 equations.append(sheet.equation(quantity, sheet.derived(quantity)[0]))
-    return sheet.display(*equations)
+                shown.append(quantity)
+    return [*sheet.display(*equations), *sheet.poles(*shown)]

@@ -45,10 +45,11 @@ def moments(sheet: Sheet) -> list[Block]:
         conditional |= condition is not sp.true
         equations.append(sheet.equation(quantity, value, condition=condition))
     blocks = sheet.display(*equations, *([] if several else _every_order(sheet)))
+    blocks += sheet.poles(*quantities)
     if conditional:
         blocks.append(say("Outside its condition a moment is infinite, whatever its formula gives."))
     for cause, lacking in missing.items():
-        blocks.append(say("There is no formula for {}. {}", listed(map(sheet.math, lacking), " or "), sentence(cause)))
+        blocks.append(say("No formula was found for {}. {}", listed(map(sheet.math, lacking), " or "), sentence(cause)))
     return blocks
 
 
@@ -82,14 +83,15 @@ def definitions(sheet: Sheet) -> list[Block]:
         try:
             value, condition = sheet.derived(meant)
         except Unsupported as error:
-            missing.append(say("There is no formula for {}. {}", sheet.math(name(label)), sentence(str(error))))
+            missing.append(say("No formula was found for {}. {}", sheet.math(name(label)), sentence(str(error))))
             equations.append(sheet.equation(name(label), meant, as_given=True))
             continue
         if condition is sp.false:
             missing.append(say("{} needs a moment that is infinite.", sheet.math(name(label))))
         elif str(value) != label:
             equations.append(sheet.equation(name(label), sheet.node(meant, as_given=True), value, condition=condition))
-    return [*sheet.display(*equations), *missing]
+    derived = (meant for _, meant in sheet.model.definitions if meant.has(q.Quantity))
+    return [*sheet.display(*equations), *sheet.poles(*derived), *missing]
 
 
 def measurement(sheet: Sheet) -> list[Block]:
