@@ -170,6 +170,27 @@ def test_the_command_writes_h5ad_and_never_over_its_input(tmp_path):
     assert_allclose(data.X.sum(axis=1), data.obs["total"])
 
 
+def test_other_lines_change_no_cells_counts(tmp_path):
+    genes = abundances().iloc[5:]
+    table = genes.copy()
+    table.loc["ERCC.00002"], table.loc["__no_feature"], table.loc["GFP"] = 5000.0, 9000.0, 70.0
+    table["Length"] = 1500
+    table.to_csv(tmp_path / "in.csv")
+    done = run(tmp_path / "in.csv", "--genes", "rows", "--besides", "GFP", "-o", tmp_path / "o.csv")
+    assert all(name in done.output for name in ("ERCC.00002", "__no_feature", "GFP", "Length"))
+    written = pd.read_csv(tmp_path / "o.csv", index_col=0)
+    assert written.index.tolist() == [*genes.index, "ERCC.00002"] and (written.pop("Length") == 1500).all()
+    assert_allclose(written.iloc[:-1], genes / genes.sum() * (genes > 0.1).sum() / 0.25)
+    assert run(tmp_path / "in.csv", "--layer", "a", "--layer", "b", "-o", tmp_path / "o.csv").exit_code == 2
+
+
+def test_a_ladder_finds_spike_ins_as_r_renames_them(tmp_path):
+    (tmp_path / "ladder.csv").write_text("id,molecules\nERCC-00002,100\nERCC-00003,20\nTotal,120\n")
+    assert read_ladder(tmp_path / "ladder.csv").names == ("ERCC-00002", "ERCC-00003")
+    counts = pd.DataFrame({"ERCC.00002": [10], "ERCC.00003": [2], "A": [7]})
+    assert estimate_capture(counts, tmp_path / "ladder.csv", genes="columns").ratio == pytest.approx(0.1)
+
+
 def test_monocles_results_without_spike_ins(public):
     expected = pd.read_csv(public / "census/hsmm_expected.csv")
     for method in ("num_genes", "tpm_fraction"):

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from derive.cli.options import count_options
+
 _WITH_SPIKES = ("column", "volume", "dilution", "least_concentration")
 _WITHOUT_SPIKES = ("threshold", "capture")
 
@@ -20,8 +22,7 @@ _WITHOUT_SPIKES = ("threshold", "capture")
     metavar="FILE",
     help="CSV, TSV or h5ad. Beside a table, FILE_cells gets each cell's total and status.",
 )
-@click.option("--genes", type=click.Choice(["rows", "columns"]), help="Where a table has its genes.")
-@click.option("--layer", metavar="NAME", help="The layer of an h5ad file.")
+@count_options
 @click.option(
     "--method",
     type=click.Choice(["num_genes", "tpm_fraction", "spike_ins"]),
@@ -57,6 +58,8 @@ def command(table: Path, output: Path, ladder: Path | None, **options: Any) -> N
     files = result.write(output)
     statuses = ", ".join(f"{count:,} {status}" for status, count in Counter(result.status).most_common())
     click.echo(f"{len(result.genes):,} genes x {len(result.cells):,} cells by {result.method}: {statuses}")
+    for note in result.notes:
+        click.echo(note)
     if result.capture:
         click.echo(f"Spike-ins: {given['ladder'].basis}")
         estimates = {

@@ -1,134 +1,161 @@
-"""CSV and TSV as R, pandas and spreadsheets write them. The first lines give the layout; pandas does the rest."""
+"""Lines of delimited text as a DataFrame. This finds the delimiter and the header; pandas does the rest."""
 
 import csv
-import gzip
+import io
 import re
 import statistics
 import warnings
-import zlib
-from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
-from typing import IO, Any
+from typing import TYPE_CHECKING
 
+from derive.counts.conventions import NAMES_HEADING
 from derive.counts.extras import require
+from derive.counts.opening import reading
 from derive.errors import InputError
 
-MISSING = ("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "<NA>", "#N/A", "NULL", "null", "None")
-# Headings that say that a column holds names, even if the names are numbers.
-NAMES_HEADING = re.compile(
-    r"(?i)|unnamed: 0|\.\.\.1|index|id|#"
-    r"|(row|cell|gene|entrez|entrez.?gene|feature|sample|barcode)s?.?(id|name|symbol)?s?"
-)
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+NO_LABEL = ("", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "<NA>", "#N/A", "NULL", "null")
+MISSING = (*NO_LABEL, "None", "na")  # these two are missing among numbers, and labels among words
+_DELIMITERS = "\t;,| "
+_WITHOUT_DELIMITERS = str.maketrans("", "", _DELIMITERS)
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
-_SAMPLE_LINES = 60
+_FENCE = re.compile(r"\s*(```|~~~).*")
 
 
-@dataclass(frozen=True)
-class _Layout:
-    delimiter: str
-    decimal: str
-    headings: list[str]
-    skipped: int  # the lines above the data
+def parse(place: str, lines: list[str], *, header_optional: bool = False) -> tuple["DataFrame", list[str]]:
+    """The table under its own headings, repeated ones too, and the lines of text that stood around it."""
+    plain = {at: _unquoted(line) for at, line in enumerate(lines) if line.strip(" ") and not _FENCE.fullmatch(line)}
+    delimiter = _delimiter([line.strip(" ") for line in plain.values() if line.strip() and not line.startswith("#")])
+    if delimiter != "\t":
+        plain = {at: " ".join(line.split()) if delimiter == " " else line for at, line in plain.items() if line.strip()}
+    filled = {at: line for at, line in plain.items() if line.strip(f"{delimiter} ")}
+    if not filled:
+        raise InputError(f"{place} is empty")
+    first, is_header, width = _first_row(filled, delimiter)
+    if not is_header and not header_optional:
+        raise InputError(
+            f"{place}, line {first + 1}: the table has no header, for numbers stand where the names should; add a line "
+            "of names. If these numbers are the names, head the first column 'gene' or 'cell'"
+        )
+    with reading(place, "a table"):
+        header = csv.reader((f"{line}\n" for line in lines[first:]), delimiter=delimiter, skipinitialspace=True)
+        headings = [heading.strip() if is_header else "" for heading in next(header)]
+    start = first + header.line_num * is_header
+    body = {at: line for at, line in plain.items() if at >= start}
+    for at, line in reversed(list(body.items())):  # a remark below the table
+        if width == 1 or delimiter in line or _NUMBER.fullmatch(line.strip()) or lines[at].count('"') % 2:
+            break
+        del body[at]
+    if not body.keys() & filled.keys():
+        raise InputError(f"{place} has a header and no values")
+    longer = [line for line in body.values() if line.count(delimiter) == len(headings)]
+    if 2 * len(longer) > len(body):  # R writes no heading over the row names; others end each row with a delimiter
+        padded = all(line.rstrip(" ").endswith(delimiter) for line in longer)
+        headings = [*headings, ""] if padded else ["", *headings]
+    rows = [line if at in body else "" for at, line in enumerate(lines)]
+    around = [at for at, line in enumerate(lines) if at < first or (at >= start and at not in body)]
+    remarks = [text for at in around if (text := lines[at].strip(f"{delimiter} \t"))]
+    return _frame(place, rows, headings, delimiter), remarks
 
 
-def read_delimited(path: Path, *, header_optional: bool = False) -> Any:
-    """The file as a DataFrame with its own headings, repeated ones too. Columns of names stay text."""
+def _unquoted(line: str) -> str:
+    """The line without its quotes, and without the delimiters inside them."""
+    parts = line.split('"')
+    parts[1::2] = [quoted.translate(_WITHOUT_DELIMITERS) for quoted in parts[1::2]]
+    return "".join(parts) or "NA"
+
+
+def _delimiter(lines: list[str]) -> str:
+    """The mark that the most lines have. Between semicolons a comma is a decimal mark, and names may hold spaces."""
+    having = {mark: sum(mark in line for line in lines) for mark in _DELIMITERS}
+    common = [mark for mark in _DELIMITERS if having[mark] and 2 * having[mark] >= len(lines)] or [","]
+    return common[0] if common[0] in "\t " else max((mark for mark in common if mark != " "), key=having.__getitem__)
+
+
+def _first_row(lines: dict[int, str], delimiter: str) -> tuple[int, bool, int]:
+    """Where the table starts, below any titles and comments; whether with a header; and its usual width."""
+    numbers = list(lines)
+    lengths = [line.rstrip(f"{delimiter} ").count(delimiter) + 1 for line in lines.values()]
+    width = statistics.median_high(
+        [length for length, line in zip(lengths, lines.values(), strict=True) if not line.startswith("#")] or [1]
+    )
+
+    def row(at: int) -> list[str]:
+        return [field.strip() for field in lines[numbers[at]].split(delimiter)] if at < len(numbers) else []
+
+    for at, length in enumerate(lengths[:-1]):
+        above_data = _is_data(row(at + 1), row(at + 2)) and not row(at + 1)[0].startswith("#")
+        if row(at)[0].startswith("#"):
+            is_first = length == width and above_data
+        elif length == 1 and not _NUMBER.fullmatch(row(at)[0]):
+            is_first = width <= 2 and above_data
+        else:
+            is_first = length >= width - 1 or (above_data and lengths[at + 1] >= width)
+        if is_first:
+            return numbers[at], not _is_data(row(at), row(at + 1)), width
+    return numbers[-1], not _is_data(row(len(numbers) - 1), []), width
+
+
+def _is_data(row: list[str], below: list[str]) -> bool:
+    """Whether a row has numbers wherever the next one has, and nothing to show that they are names."""
+    if len(row) > 1 and NAMES_HEADING.fullmatch(row[0]):
+        return False
+    if len(row) > 2 and row == [str(position) for position in range(len(row))]:  # pandas numbers unnamed columns
+        return False
+    values = [field for field, under in zip(row, below, strict=False) if _NUMBER.fullmatch(under)] or row[1:] or row
+    return any(values) and all(_NUMBER.fullmatch(field) or field in MISSING for field in values)
+
+
+def _decimal(place: str, rows: list[str], delimiter: str) -> str:
+    """The decimal mark. One that could be a thousands separator wherever it stands is refused."""
+    for mark in ",." if delimiter == ";" else ",":
+        number, edge = rf"([-+]?\d*\{mark}\d+(?:[eE][-+]?\d+)?)", re.escape(delimiter)
+        field = re.compile(f'" *{number} *"' if mark == delimiter else f'(?:^|{edge})[ "]*{number}[ "]*(?={edge}|$)')
+        doubt = None
+        for line, found in ((at, x) for at, row in enumerate(rows, 1) if mark in row for x in field.finditer(row)):
+            if not _THOUSANDS.fullmatch(found[1]):
+                return mark
+            doubt = doubt or f"line {line}: '{found[1]}'"
+        if doubt:
+            raise InputError(
+                f"{place}, {doubt} may be thousands or a decimal; save the numbers without a thousands separator"
+            )
+    return "."
+
+
+def _frame(place: str, rows: list[str], headings: list[str], delimiter: str) -> "DataFrame":
     pandas = require("pandas")
+    decimal = _decimal(place, rows, delimiter)
+    # Columns that may hold names stay as they are written: `nan` is a gene, and 007 a cell.
+    names = {at for at, heading in enumerate(headings) if at < 2 or NAMES_HEADING.fullmatch(heading)}
+    # From pandas 3.1 every number is rounded correctly, and the option is deprecated.
+    is_older = tuple(map(int, pandas.__version__.split(".")[:2])) < (3, 1)
+    exact = {"float_precision": "round_trip"} if is_older else {}
     try:
-        with _open(path) as file:
-            layout = _layout(path, list(islice(file, _SAMPLE_LINES)), header_optional)
-        names = [at for at, heading in enumerate(layout.headings) if NAMES_HEADING.fullmatch(heading)]
-        with _open(path) as file, warnings.catch_warnings():
+        with warnings.catch_warnings():
             warnings.simplefilter("ignore", pandas.errors.DtypeWarning)
             warnings.simplefilter("error", pandas.errors.ParserWarning)
             frame = pandas.read_csv(
-                file,
-                sep=layout.delimiter,
-                decimal=layout.decimal,
-                skiprows=layout.skipped,
-                names=range(len(layout.headings)),
+                io.BytesIO("\n".join(rows).encode()),
+                sep=r"\s+" if delimiter == " " else delimiter,
+                decimal=decimal,
+                names=range(len(headings)),
                 index_col=False,
-                converters=dict.fromkeys([0, *names], str.strip),
-                na_values=MISSING,
+                converters=dict.fromkeys(names, str.strip),
+                na_values={at: () if at in names else NO_LABEL for at in range(len(headings))},
                 keep_default_na=False,
                 skipinitialspace=True,
-                float_precision="round_trip",
+                **exact,
             )
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8'") from error
     except pandas.errors.ParserWarning as error:
-        raise InputError(f"{path}: the first row has more fields than the header") from error
-    except (pandas.errors.ParserError, csv.Error, EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"{path}: {str(error).split('C error: ')[-1].strip()}") from error
-    frame.columns = layout.headings
-    frame.attrs["decimal"] = layout.decimal
-    padding = [not heading and frame.iloc[:, at].fillna("").eq("").all() for at, heading in enumerate(layout.headings)]
+        raise InputError(f"{place}: the first row has more fields than the header") from error
+    except pandas.errors.ParserError as error:
+        raise InputError(f"{place}: {str(error).split('C error: ')[-1].strip()}") from error
+    for at in names:
+        frame[at] = frame[at].mask(frame[at].eq(""))
+    frame.columns = headings
+    frame.attrs["decimal"] = decimal
+    padding = [not heading and frame.iloc[:, at].isna().all() for at, heading in enumerate(headings)]
     return frame.loc[:, [not empty for empty in padding]] if any(padding) else frame
-
-
-def _open(path: Path) -> IO[str]:
-    if path.suffix.lower() == ".gz":
-        return gzip.open(path, "rt", encoding="utf-8-sig")
-    return path.open(encoding="utf-8-sig")
-
-
-def _split(lines: list[str], delimiter: str) -> list[list[str]]:
-    return [[field.strip() for field in row] for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)]
-
-
-def _width(rows: list[list[str]]) -> int:
-    return statistics.median_high([len(row) for row in rows if any(row) and not row[0].startswith("#")] or [0])
-
-
-def _layout(path: Path, lines: list[str], header_optional: bool) -> _Layout:
-    # A comma comes after the semicolon and the tab, for between those it is a decimal mark.
-    delimiter = next((mark for mark in "\t;,| " if _width(_split(lines, mark)) > 1), ",")
-    rows = _split(lines, delimiter)
-    width = _width(rows)
-    filled = [at for at, row in enumerate(rows) if any(row)]
-    while len(filled) > 1 and _is_preamble(rows[filled[0]], rows[filled[1]], width):
-        filled.pop(0)
-    if not filled:
-        raise InputError(f"{path} is empty")
-    headings, body = rows[filled[0]], [rows[at] for at in filled[1:]]
-    if _is_data(headings):
-        if not header_optional:
-            raise InputError(
-                f"{path}, line {filled[0] + 1}: numbers stand where the header should; add a line of names"
-            )
-        return _Layout(delimiter, _decimal(path, [headings, *body], delimiter), [""] * width, filled[0])
-    if not body:
-        raise InputError(f"{path} has a header and no values")
-    longer = [row for row in body if len(row) == len(headings) + 1]
-    if 2 * len(longer) > len(body):  # R writes no heading over the row names; others end each row with a delimiter
-        headings = ["", *headings] if any(row[-1] for row in longer) else [*headings, ""]
-    return _Layout(delimiter, _decimal(path, body, delimiter), headings, filled[0] + 1)
-
-
-def _is_preamble(row: list[str], following: list[str], width: int) -> bool:
-    """Whether a line is a title or a comment above the header."""
-    if row[0].startswith("#") and len(row) != width:
-        return True
-    alone = not any(row[1:]) and not _NUMBER.fullmatch(row[0])
-    return alone and (width > 2 or not any(_NUMBER.fullmatch(field) or field in MISSING[1:] for field in following))
-
-
-def _is_data(row: list[str]) -> bool:
-    values = row[1:] or row
-    if not all(_NUMBER.fullmatch(field) or field in MISSING for field in values):
-        return False
-    if not any(values) or (len(row) > 1 and NAMES_HEADING.fullmatch(row[0])):
-        return False
-    return len(row) < 3 or row != [str(position) for position in range(len(row))]  # pandas numbers unnamed columns
-
-
-def _decimal(path: Path, rows: list[list[str]], delimiter: str) -> str:
-    numbers = [field for row in rows for field in row if _NUMBER.fullmatch(field)]
-    marked = [field for field in numbers if "," in field or ("." in field and delimiter == ";")]
-    if marked and all(_THOUSANDS.fullmatch(field) for field in marked):
-        raise InputError(
-            f"{path}: '{marked[0]}' may be thousands or a decimal; save the numbers without a thousands separator"
-        )
-    return "," if any("," in field for field in marked) else "."

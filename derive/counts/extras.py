@@ -10,6 +10,4 @@ def require(library: str) -> Any:
     try:
         return importlib.import_module(library)
     except ImportError as error:
-        raise Unsupported(
-            f"this needs {library}: install the extra [data], or run  pip install pandas anndata h5py"
-        ) from error
+        raise Unsupported(f"this needs {library}: install the extra [data], or run  pip install {library}") from error

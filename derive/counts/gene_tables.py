@@ -1,123 +1,228 @@
-"""Which lines of a table are genes, and which describe the cells."""
+"""Which lines of a table are genes, which are cells, and which only describe them. A line is a row or a column."""
 
-import re
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import sparse
 
-from derive.counts.delimited import MISSING
-from derive.counts.records import Source, matrix_source, not_counts, refusal
-from derive.counts.tables import Table, column_values, is_text, numbers, read_table
+from derive.counts import conventions
+from derive.counts.conventions import matching
+from derive.counts.delimited import NO_LABEL
+from derive.counts.records import Labels, Request, Source, matrix_source, not_counts, refusal
+from derive.counts.setting_aside import Lines, set_aside_named
+from derive.counts.tables import Sheet, Table, is_text, line_values, name_rows, numbers, spelling_note, words
 from derive.errors import InputError
 
-_TOTAL = re.compile(r"(?i)(grand )?totals?|sum|all")
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
-class _Lines(Mapping[str, np.ndarray]):
-    """Each column (or row) of a table by name, as one value a cell."""
+@dataclass(frozen=True, eq=False)
+class _Annotations(Mapping[str, np.ndarray]):
+    """Each gene's line of a table, and each line set aside from among them, by name, as one value a cell."""
 
-    def __init__(self, table: Table, in_rows: bool) -> None:
-        self._table, self._in_rows = table, in_rows
-        self._names = table.rows if in_rows else table.columns
-        self._corner = [table.corner] if table.corner and not in_rows else []
+    table: Table
+    in_rows: bool
+    cells: np.ndarray  # a mask
+    as_labels: bool = False
 
     def __getitem__(self, name: str) -> np.ndarray:
-        table = self._table
-        if name not in self._names:
-            if name not in self._corner:
-                raise KeyError(name)
-            return np.array([None if row in MISSING else row for row in table.rows], dtype=object)
-        if self._names.count(name) > 1:
+        table = self.table
+        names = table.rows if self.in_rows else table.columns
+        if name not in self:
+            raise KeyError(name)
+        if name not in names:
+            return np.array([None if row in NO_LABEL else row for row in table.rows], dtype=object)[self.cells]
+        if names.count(name) > 1:
             raise InputError(f"{table.place} has '{name}' more than once")
-        at = self._names.index(name)
-        line = table.body.iloc[at] if self._in_rows else table.body.iloc[:, at]
-        values, text = numbers(line)
-        if text.any():
-            return column_values(line.astype(str).str.strip().where(text | ~np.isnan(values)))
-        return values if not_counts(np.abs(values)).any() or np.isnan(values).any() else values.astype(np.int64)
+        at = names.index(name)
+        line = table.body.iloc[at] if self.in_rows else table.column(at)
+        return line_values(line[self.cells], as_labels=self.as_labels)
+
+    def _names(self) -> dict[str, None]:
+        table = self.table
+        corner = [table.corner] if table.corner else []
+        return dict.fromkeys(table.rows if self.in_rows else [*corner, *table.columns])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names()
 
     def __iter__(self) -> Iterator[str]:
-        return iter(dict.fromkeys([*self._corner, *self._names]))
+        return iter(self._names())
 
     def __len__(self) -> int:
-        return len({*self._corner, *self._names})
+        return len(self._names())
 
 
-def table_source(given: Any, genes_in_rows: bool, select: list[str], besides: list[str], *, whole: bool) -> Source:
-    table = read_table(given, rows_need_names=genes_in_rows, keep=() if genes_in_rows else select)
-    labels: list[tuple[str, Any]] = []
-    if genes_in_rows:
-        table, labels = _without_remarks(table)
-    other_names = tuple(map(str, labels[0][1])) if labels else None  # as symbols after ids
-    table = _without_sums(table, select + besides)
-    labels = [(table.corner, table.rows)] * table.named + [(head, words[: len(table.rows)]) for head, words in labels]
-    genes, cells = (table.rows, table.columns) if genes_in_rows else (table.columns, table.rows)
-    is_gene = ~np.isin(genes, besides)
+def table_source(sheet: Sheet, in_rows: bool, request: Request) -> Source:
+    table = name_rows(sheet, rows_need_names=in_rows, keep=() if in_rows else request.select)
+    rows, columns = Lines(table.rows), Lines(table.columns)
+    genes, cells = (rows, columns) if in_rows else (columns, rows)
+    other_names = _other_names(table) if in_rows else None
+    request = replace(request, besides=[name for name in request.besides if name != table.corner])
+    chosen = set_aside_named(table.place, genes, cells, other_names, request)
+    describes_cells = matching(conventions.CELL_ANNOTATION, genes.names)
+    describes_cells |= np.isin(genes.names, [*request.describing, *(sheet.declared or ())])
+    genes.set_aside(describes_cells & ~chosen, "annotations of the cells")
+    cells.set_aside(np.isin(cells.names, sheet.declared or ()), "annotations of the genes")
+    if in_rows:
+        _set_aside_gene_columns(table, cells)
+        _refuse_long(table, cells)
+    else:
+        _set_aside_cell_columns(table, genes, cells, chosen)
+    _choose_measure(cells, request.whole)
     matrix, text = _matrix(table.body)
+    if not in_rows:
+        matrix, text = matrix.T, None if text is None else text.T
     if text is not None:
-        chosen = np.isin(genes, select) | np.isin(other_names or genes, select)
-        wrong = text | not_counts(matrix, whole=whole)
-        if select:  # the table may hold anything else
-            is_gene = chosen | (is_gene & ~wrong.any(axis=1 if genes_in_rows else 0))
-        elif not genes_in_rows:  # a column of words alone describes the cells
-            is_gene[[at for at in np.flatnonzero(text.any(axis=0)) if is_text(table.body.iloc[:, at])]] = False
-        wrong &= is_gene[:, None] if genes_in_rows else is_gene
-        if wrong.any():
-            row, column = np.unravel_index(wrong.argmax(), wrong.shape)
-            gene, cell = (genes[row], cells[column]) if genes_in_rows else (genes[column], cells[row])
-            value = str(table.body.iat[row, column]) if text[row, column] else float(matrix[row, column])
-            could_select = whole and not select and not genes_in_rows
-            advice = "; if the table holds more than counts, name the genes" if could_select else ""
-            raise refusal(table.place, gene, cell, value, advice, whole=whole)
-    kept = np.flatnonzero(is_gene)
-    if not is_gene.all():
-        matrix = matrix[kept] if genes_in_rows else matrix[:, kept]
-        if not genes_in_rows:
-            labels += [(genes[at], column_values(table.body.iloc[:, at])) for at in np.flatnonzero(~is_gene)]
+        _set_aside_sums(matrix, cells, genes, np.zeros(len(cells.names), bool), transposed=True)
+        _set_aside_sums(matrix, genes, cells, chosen, transposed=False)
+        _check_values(table, in_rows, matrix, text, genes, cells, chosen, request)
+    if sheet.from_file and "" in columns.kept_names:
+        raise InputError(
+            f"{table.place}: a column of numbers has no heading. Give it one; a header is one line, "
+            "and other lines above it should start with #"
+        )
+    if not cells.kept.all():
+        matrix = matrix[:, cells.kept]
+    if not genes.kept.all():
+        matrix = matrix[genes.kept]
+    type_columns = np.flatnonzero(matching(conventions.FEATURE_TYPE_HEADING, table.columns)) if in_rows else ()
+    numbering = ("Set aside as row numbers: the first column.",) if table.numbering else ()
+    annotations = _Annotations(table, in_rows, cells.kept, as_labels=True)
+    doubts = [note for name in request.describing if name in annotations for note in spelling_note(annotations[name])]
     return replace(
-        matrix_source(table.place, matrix, genes_in_rows),
-        genes=tuple(genes[at] for at in kept),
-        cells=cells,
-        gene_ids=other_names and tuple(other_names[at] for at in kept),
-        annotations=_Lines(table, genes_in_rows),
-        labels=tuple(labels),
+        matrix_source(table.place, matrix if in_rows else matrix.T, in_rows),
+        genes=genes.kept_names,
+        cells=cells.kept_names,
+        gene_ids=other_names and tuple(compress(other_names, genes.kept)),
+        annotations=_Annotations(table, in_rows, cells.kept),
+        label_columns=annotations,
+        transcripts=conventions.transcripts(*(words(table.column(at))[genes.kept] for at in type_columns)),
+        labels=_labels(table, rows, columns),
+        notes=(*sheet.notes, *numbering, *genes.notes, *cells.notes, *doubts),
+        kept=genes.kept,
     )
 
 
-def _without_remarks(table: Table) -> tuple[Table, list[tuple[str, Any]]]:
-    """Set aside a column of words after the genes' names, and those at the end. Words among the cells are an error."""
-    body, first, last = table.body, 0, table.body.shape[1]
-    if len(body) > 1:
-        first = int(last > 1 and is_text(body.iloc[:, 0]))
-        while last > first + 1 and is_text(body.iloc[:, last - 1]):
-            last -= 1
-    aside = [*range(first), *range(last, body.shape[1])]
-    remarks = [(str(body.columns[at]), column_values(body.iloc[:, at])) for at in aside]
-    return replace(table, body=body.iloc[:, first:last]), remarks
+def _other_names(table: Table) -> tuple[str, ...] | None:
+    """Symbols after ids, or the reverse: a second column of words, or else one headed as names."""
+    headed = np.flatnonzero(matching(conventions.GENE_NAMES, table.columns)).tolist()
+    candidates = sorted(headed, key=lambda at: not is_text(table.column(at)))
+    if len(table.columns) > 1 and len(table.rows) > 1 and is_text(table.column(0)):
+        describes = conventions.GENE_ANNOTATION.fullmatch(table.columns[0])
+        candidates = candidates if describes else [0]
+    return tuple(words(table.column(candidates[0]))) if candidates else None
 
 
-def _without_sums(table: Table, keep: list[str]) -> Table:
-    """Drop a last row or column that is called a total and is the sum of the others, as spreadsheets add them."""
-    for axis, names in enumerate((table.rows, table.columns)):
-        if len(names) > 2 and _TOTAL.fullmatch(names[-1]) and names[-1] not in keep:
-            lines = np.moveaxis(np.column_stack([numbers(column)[0] for _, column in table.body.items()]), axis, 0)
-            if np.isclose(np.nansum(lines[:-1], axis=0), lines[-1], rtol=1e-6)[~np.isnan(lines[-1])].all():
-                body = table.body.iloc[:, :-1] if axis else table.body.iloc[:-1]
-                table = replace(table, rows=table.rows[: len(body)], body=body)
-    return table
+def _set_aside_gene_columns(table: Table, cells: Lines) -> None:
+    """Known annotations, and columns of words before and after the cells. Words among the cells are an error."""
+    known = matching(conventions.GENE_ANNOTATION, cells.names) | matching(conventions.GENE_NAMES, cells.names)
+    known |= matching(conventions.ROW_NUMBERS, cells.names) & np.array([bool(name) for name in cells.names])
+    positions = np.flatnonzero(cells.kept & ~known)
+    for order in (positions[:-1], positions[:0:-1]) if len(table.rows) > 1 else ():
+        for at in order:
+            if not is_text(table.column(at)):
+                break
+            known[at] = True
+    cells.set_aside(known, "annotations of the genes")
 
 
-def _matrix(body: Any) -> tuple[Any, np.ndarray | None]:
+def _set_aside_cell_columns(table: Table, genes: Lines, cells: Lines, chosen: np.ndarray) -> None:
+    """Columns of words or of the cells' ids, and the rows that annotations become when a table is transposed."""
+    describes = matching(conventions.CELL_NAMES, genes.names) | matching(conventions.ROW_NUMBERS, genes.names)
+    describes &= np.array([bool(name) for name in genes.names])
+    known = matching(conventions.GENE_ANNOTATION, cells.names) & (len(set(cells.names)) == len(cells.names))
+    cells.set_aside(known, "annotations of the genes")
+    for at, kind in enumerate(table.body.dtypes):
+        if kind.kind not in "iuf" and is_text(table.column(at)[cells.kept]):
+            describes[at] = True
+    genes.set_aside(describes & ~chosen, "annotations of the cells")
+
+
+def _refuse_long(table: Table, cells: Lines) -> None:
+    """Two columns of names that both repeat, and one of values, are pairs of gene and cell under other headings."""
+    if cells.kept.tolist() != [False, True] or conventions.GENE_ANNOTATION.fullmatch(cells.names[0]):
+        return
+    if all(2 * len(set(names)) <= len(names) + 1 < 2 * len(names) for names in (table.rows, words(table.column(0)))):
+        raise InputError(
+            f"{table.place} seems to have a row for each gene and cell; head its columns 'gene', 'cell' and 'count'"
+        )
+
+
+def _choose_measure(cells: Lines, whole: bool) -> None:
+    """Of reads, TPM and FPKM side by side, keep the one that is wanted."""
+    order = [conventions.TPM, conventions.FPKM]
+    order.insert(0 if whole else 2, conventions.READS)
+    measures = [mask for pattern in order if (mask := matching(pattern, cells.names) & cells.kept).any()]
+    for other in measures[1:]:
+        cells.set_aside(other & ~measures[0], "other measures of the same cells")
+
+
+def _set_aside_sums(matrix: np.ndarray, lines: Lines, across: Lines, chosen: np.ndarray, *, transposed: bool) -> None:
+    """A line that is called a total, or nothing, and is the sum of the others or, as in an excerpt of a table, more."""
+    called = (matching(conventions.SUM, lines.names) | np.isin(lines.names, [""])) & lines.kept & ~chosen
+    others = lines.kept & ~called
+    if not called.any() or others.sum() < 2:
+        return
+    values = (matrix.T if transposed else matrix)[:, across.kept]
+    sums = np.nansum(values[others & ~matching(conventions.SPIKE_IN, lines.names)], axis=0)
+    called[called] = ~(values[called] < sums * (1 - 1e-6)).any(axis=1) & ~np.isnan(values[called]).all(axis=1)
+    lines.set_aside(called, "sums")
+
+
+def _check_values(
+    table: Table,
+    in_rows: bool,
+    matrix: np.ndarray,
+    text: np.ndarray,
+    genes: Lines,
+    cells: Lines,
+    chosen: np.ndarray,
+    request: Request,
+) -> None:
+    """Refuse the first value that is no count. Where genes are named, the other lines may hold anything."""
+    wrong = (text | not_counts(matrix, whole=request.whole)) & cells.kept
+    if request.select:
+        genes.set_aside(wrong.any(axis=1) & ~chosen, "lines that hold no counts")
+    wrong &= genes.kept[:, None]
+    if not wrong.any():
+        return
+    as_written = wrong if in_rows else wrong.T
+    row, column = np.unravel_index(as_written.argmax(), as_written.shape)
+    gene, cell = (row, column) if in_rows else (column, row)
+    value = str(table.body.iat[row, column]) if text[gene, cell] else float(matrix[gene, cell])
+    advice = "; a row or column that is no gene or cell is set aside with --besides NAME"
+    if request.whole and not request.select and not in_rows:
+        advice = "; if the table holds more than counts, name the genes, or the other columns with --besides NAME"
+    raise refusal(table.place, genes.names[gene], cells.names[cell], value, advice, whole=request.whole)
+
+
+def _labels(table: Table, rows: Lines, columns: Lines) -> Labels:
+    """The columns that are written again beside converted values. Sums and other measures would be out of date."""
+    labels = [(heading, np.asarray(values)) for heading, values in table.numbering]
+    if table.named:
+        labels.append((table.corner, np.array(table.rows, dtype=object)))
+    for at in np.flatnonzero(~columns.kept & ~matching(conventions.SUM, columns.names)):
+        if not any(measure.fullmatch(columns.names[at]) for measure in (conventions.TPM, conventions.FPKM)):
+            labels.append((columns.names[at], line_values(table.column(at), as_labels=True)))
+    return tuple((heading, values[rows.kept]) for heading, values in labels)
+
+
+def _matrix(body: "DataFrame") -> tuple["np.ndarray | sparse.sparray", np.ndarray | None]:
     """The table's numbers, and where it has text instead. A sparse table stays sparse, and has no such mask."""
-    kinds = set(body.dtypes)
-    if all(getattr(kind, "fill_value", None) == 0 for kind in kinds):
-        return body.sparse.to_coo().tocsc(), None
+    kinds: Sequence[object] = body.dtypes.tolist()
+    if kinds and all(getattr(kind, "fill_value", None) == 0 for kind in kinds):
+        return sparse.csc_array(body.sparse.to_coo()), None
     text = np.zeros(body.shape, bool, order="F")
-    if all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in kinds):
+    numeric = np.array([isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in kinds], dtype=bool)
+    if numeric.all():
         return body.to_numpy(), text
     matrix = np.empty(body.shape, order="F")
-    for at, (_, column) in enumerate(body.items()):
-        matrix[:, at], text[:, at] = numbers(column)
+    matrix[:, numeric] = body.loc[:, numeric].to_numpy()
+    for at in np.flatnonzero(~numeric):
+        matrix[:, at], text[:, at] = numbers(body.iloc[:, at])
     return matrix, text

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,22 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from derive.counts import cellranger, gene_tables, hdf5
-from derive.counts.records import Counts, Source, matrix_source
+from derive.counts import gene_tables, hdf5, long_tables, matrix_market
+from derive.counts.opening import format_of
+from derive.counts.records import Counts, Request, Source, matrix_source
+from derive.counts.setting_aside import without_other_lines
 from derive.counts.survey import survey
+from derive.counts.tables import WORKBOOKS, read_sheet
 from derive.errors import InputError, nearest
 
 Names = str | Iterable[str] | None
+
+_NOT_READ = {
+    "save the counts as xlsx or CSV": (".xls", ".xlsb", ".ods", ".numbers"),
+    "save the counts as CSV or h5ad": (".rds", ".rda", ".rdata", ".qs", ".h5seurat", ".h5mu", ".mat"),
+    "load it in Python, and pass the array or DataFrame": (".npy", ".npz", ".parquet", ".feather", ".pkl"),
+    "unpack it first": (".zip", ".tar", ".tgz", ".7z", ".zst"),
+}
 
 
 def read_counts(
@@ -30,26 +40,32 @@ def read_counts(
 ) -> Counts:
     """Read and check a matrix of counts.
 
-    `source` is a path (h5ad, Cell Ranger, CSV, TSV), an array, a sparse matrix, a DataFrame or an AnnData. Tables and
-    arrays need `genes`, "rows" or "columns". `select` chooses genes by name or id. `besides` names the lines of a table
-    that describe the cells and are no genes.
+    `source` is a path (h5ad, Zarr, loom, Matrix Market, a table), an array, a sparse matrix, a DataFrame or an AnnData.
+    Tables and arrays need `genes`, "rows" or "columns". `select` chooses genes by name or id, or by a mask. `besides`
+    names rows or columns that are no genes and no cells. `describing` names lines that, if a table has them, are
+    annotations of the cells. Whatever is set aside is named in the result's `notes`.
+
+    >>> read_counts([[3, 0], [1, 2]], genes="rows").totals().tolist()
+    [4.0, 2.0]
     """
-    if select is not None and not isinstance(select, str) and not hasattr(select, "__len__"):
-        select = list(select)
-    is_mask = _is_mask(select)
-    counts = _read(source, genes, layer, [] if is_mask else _names(select), _names(besides) + _names(describing), True)
-    return _choose_by_mask(counts, select) if is_mask else counts
+    wanted = list(select) if isinstance(select, Iterator) else select
+    is_mask = _is_mask(wanted)
+    request = Request([] if is_mask else _names(wanted), _names(besides), _names(describing))
+    counts = _read(source, genes, layer, request)
+    return _choose_by_mask(counts, wanted) if is_mask else counts
 
 
-def read_abundances(source: Any, *, genes: str | None = None, layer: str | None = None) -> Counts:
+def read_abundances(
+    source: Any, *, genes: str | None = None, layer: str | None = None, besides: Names = None
+) -> Counts:
     """As `read_counts`, for values such as TPM that need not be whole."""
-    return _read(source, genes, layer, [], [], whole=False)
+    return _read(source, genes, layer, Request(besides=_names(besides), whole=False))
 
 
 def _is_mask(select: Any) -> bool:
     if select is None or isinstance(select, str):
         return False
-    return len(select) > 0 and any(isinstance(item, bool | np.bool_) for item in select)
+    return any(isinstance(item, bool | np.bool_) for item in select)
 
 
 def _choose_by_mask(counts: Counts, mask: Any) -> Counts:
@@ -57,11 +73,16 @@ def _choose_by_mask(counts: Counts, mask: Any) -> Counts:
     if not all(isinstance(item, bool | np.bool_) for item in mask):
         raise InputError("a mask of genes holds only True and False; this one has missing or other values")
     marked = np.array(list(mask), dtype=bool)
+    named = _is_instance(mask, "pandas", "Series") and mask.index.dtype.kind not in "iu"
+    names = np.array(_names(mask.index) if named else [""] * len(marked), dtype=object)
+    kept = counts.source.kept
+    covers_lines_set_aside = kept is not None and len(marked) == len(kept)
+    if covers_lines_set_aside and (not named or tuple(names[kept]) == counts.all_genes):
+        marked, names = marked[kept], names[kept]
     if not marked.any():
         raise InputError("the mask chooses no gene")
-    named = _is_instance(mask, "pandas", "Series") and mask.index.dtype.kind not in "iu"
-    if named and tuple(map(str, mask.index)) != counts.all_genes:
-        return _choose(counts, _names(mask.index[marked]))
+    if named and tuple(names) != counts.all_genes:
+        return _choose(counts, names[marked].tolist())
     if len(marked) != len(counts.all_genes):
         raise InputError(f"the mask has {len(marked)} values for {len(counts.all_genes)} genes")
     return replace(counts, chosen=np.arange(len(marked))).take(np.flatnonzero(marked))
@@ -71,29 +92,45 @@ def _names(given: Any) -> list[str]:
     return [] if given is None else [given] if isinstance(given, str) else [str(name) for name in given]
 
 
-def _read(
-    given: Any, genes: str | None, layer: str | None, select: list[str], besides: list[str], whole: bool
-) -> Counts:
+def _read(given: Any, genes: str | None, layer: str | None, request: Request) -> Counts:
     if genes not in (None, "rows", "columns"):
         raise InputError(f"genes must be 'rows' or 'columns', not {genes!r}")
+    select = request.select
     if isinstance(given, Counts):
+        if set(request.besides) & {*given.all_genes, *given.cells}:
+            raise InputError("these counts are read already; give `besides` to read_counts")
         return _choose(given, select) if select else given
     if _is_instance(given, "pandas", "Series"):
         given, genes = given.to_frame(), "columns"
+        request = replace(request, select=select or _names(given.columns))
+    is_path = isinstance(given, str | os.PathLike)
     source = _self_describing(given, layer)
-    if source is None:
-        if layer is not None:
-            raise InputError(f"there is no layer '{layer}': only AnnData and Cell Ranger h5 files have layers")
-        if isinstance(given, str | os.PathLike) or _is_instance(given, "pandas", "DataFrame"):
-            source = gene_tables.table_source(given, _genes_in_rows(genes), select, besides, whole=whole)
-        else:
-            source = _array_source(given, genes)
+    if source is not None:
+        source = without_other_lines(source, request)
+    elif layer is not None and not (is_path and format_of(Path(given)) in WORKBOOKS):
+        raise InputError(f"there is no layer '{layer}': tables and arrays have none")
+    elif is_path or _is_instance(given, "pandas", "DataFrame"):
+        source = _table_source(given, genes, layer, request)
+    else:
+        source = without_other_lines(_array_source(given, genes), request)
     if not source.genes and select:
         raise InputError(f"{source.place} has no gene '{select[0]}'{nearest(select[0], source.annotations)}")
     if not source.genes or not source.cells:
-        raise InputError(f"{source.place} has no {'cells' if source.genes else 'genes'}")
-    counts = survey(source, whole)
+        raise InputError(" ".join([f"{source.place} has no {'cells' if source.genes else 'genes'}.", *source.notes]))
+    counts = survey(source, request.whole, compiled=not is_path)
     return _choose(counts, select) if select else counts
+
+
+def _table_source(given: Any, genes: str | None, layer: str | None, request: Request) -> Source:
+    sheet = read_sheet(given, layer)
+    if sheet.declared is not None:
+        return gene_tables.table_source(sheet, True, request)
+    columns = long_tables.long_columns(sheet, request.select)
+    if columns is None:
+        return gene_tables.table_source(sheet, _genes_in_rows(genes), request)
+    besides = [name for name in request.besides if name not in sheet.frame.columns]
+    source = long_tables.long_source(sheet, columns, whole=request.whole)
+    return without_other_lines(source, replace(request, besides=besides))
 
 
 def _is_instance(given: Any, library: str, name: str) -> bool:
@@ -107,15 +144,18 @@ def _self_describing(given: Any, layer: str | None) -> Source | None:
     if not isinstance(given, str | os.PathLike):
         return None
     path = Path(given)
-    name = path.name.lower()
+    suffix = format_of(path)
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
-    if name.endswith((".h5ad", ".h5", ".hdf5")):
+    if path.name.lower().endswith((".zarr", ".zarr.zip")) or any((path / x).exists() for x in (".zgroup", "zarr.json")):
+        return hdf5.zarr_source(path, layer)
+    if path.is_dir() or suffix == ".mtx":
+        return matrix_market.folder_source(path, layer)
+    if suffix in (".h5ad", ".h5", ".hdf5", ".loom"):
         return hdf5.file_source(path, layer)
-    if (path.is_dir() or name.endswith((".mtx", ".mtx.gz"))) and layer is None:
-        return cellranger.folder_source(path)
-    if name.endswith((".xlsx", ".xls", ".ods", ".rds", ".rdata", ".loom")):
-        raise InputError(f"{path}: {path.suffix} files are not read; save the counts as CSV or h5ad")
+    for advice, suffixes in _NOT_READ.items():
+        if suffix in suffixes:
+            raise InputError(f"{path}: {suffix} files are not read; {advice}")
     return None
 
 
@@ -142,10 +182,10 @@ def _array_source(given: Any, genes: str | None) -> Source:
     in_rows = matrix.ndim == 1 or _genes_in_rows(genes)
     if matrix.ndim == 1:
         matrix = matrix.reshape((1, -1))
-    return matrix_source("the array", matrix, in_rows)
+    return replace(matrix_source("the array", matrix, in_rows), named=False)
 
 
-def _choose(counts: Counts, select: list[str]) -> Counts:
+def _choose(counts: Counts, select: Sequence[str]) -> Counts:
     """Keep the named genes, in the order asked. A name that several genes share chooses them all."""
     source = counts.source
     positions = defaultdict(list)

@@ -1,6 +1,7 @@
 """What the readers give: names, annotations, totals and blocks of genes."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
@@ -9,12 +10,22 @@ from typing import Any
 import numpy as np
 
 from derive.counts import storage
-from derive.counts.conventions import SPIKE_IN, listed, matching
+from derive.counts.conventions import OTHER_FEATURE_NAME, SPIKE_IN, listed, matching
 from derive.counts.storage import Piece, Pieces
 from derive.errors import InputError, nearest
 
 # Columns of a table, each with its heading.
 Labels = tuple[tuple[str, Iterable[Any]], ...]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the caller says of a matrix's rows and columns."""
+
+    select: Sequence[str] = ()  # genes, whatever their names suggest
+    besides: Sequence[str] = ()  # no genes and no cells
+    describing: Sequence[str] = ()  # annotations of the cells, if a table has them
+    whole: bool = True  # whether values must be counts
 
 
 @dataclass(frozen=True)
@@ -28,21 +39,28 @@ class Source:
     cells: tuple[str, ...]
     gene_ids: tuple[str, ...] | None = None
     annotations: Mapping[str, np.ndarray] = field(default_factory=dict)
+    label_columns: Mapping[str, np.ndarray] | None = None  # the annotations as labels, where that differs
     transcripts: np.ndarray | None = None  # which features are RNA, and no antibodies or guides; None for all
     labels: Labels | None = None  # a table's columns that hold no values
     advice: str = ""  # what to try when a value is refused
     array: np.ndarray | None = None  # genes x cells, if the source is a dense array in memory
+    named: bool = True  # False for an array, whose numbers for names need no looking at
     notes: tuple[str, ...] = ()  # what the reader set aside
+    kept: np.ndarray | None = None  # where `genes` stood among the lines as given, as a mask
+
+    def genes_matching(self, pattern: re.Pattern[str]) -> np.ndarray:
+        mask = matching(pattern, self.genes) if self.named else np.zeros(len(self.genes), bool)
+        return mask | matching(pattern, self.gene_ids) if self.gene_ids else mask
 
     @cached_property
     def spike_ins(self) -> np.ndarray:
-        mask = matching(SPIKE_IN, self.genes)
-        return mask | matching(SPIKE_IN, self.gene_ids) if self.gene_ids else mask
+        return self.genes_matching(SPIKE_IN)
 
     @cached_property
     def endogenous(self) -> np.ndarray:
         """Which genes are the cell's own RNA, and so count towards its total."""
-        return ~self.spike_ins if self.transcripts is None else self.transcripts & ~self.spike_ins
+        is_rna = ~self.genes_matching(OTHER_FEATURE_NAME) if self.transcripts is None else self.transcripts
+        return is_rna & ~self.spike_ins if is_rna.any() else ~self.spike_ins
 
     def gene_pieces(self) -> Iterator[Piece]:
         """The pieces as genes x cells."""
@@ -109,6 +127,11 @@ class Counts:
             raise InputError(f"{self.source.place} has no annotation '{name}'{nearest(name, self.annotations)}")
         return self.annotations[name]
 
+    def labels(self, name: str) -> np.ndarray:
+        """An annotation that names groups: `None` is then a label even among numbers, as in a column of doses."""
+        values = self.annotation(name)
+        return values if self.source.label_columns is None else self.source.label_columns[name]
+
     def totals(self, genes: np.ndarray | None = None) -> np.ndarray:
         """Each cell's sum over its own genes, chosen or not, or over a mask on `all_genes`. Missing is skipped."""
         if genes is None:
@@ -148,6 +171,10 @@ def matrix_source(place: str, matrix: Any, genes_in_rows: bool) -> Source:
     genes, cells = map(numbered, by_gene.shape)
     array = by_gene if isinstance(by_gene, np.ndarray) else None
     return Source(place, lambda: storage.memory_pieces(matrix), genes_in_rows, genes, cells, array=array)
+
+
+def set_aside_note(reason: str, names: Sequence[str]) -> tuple[str, ...]:
+    return (f"Set aside as {reason}: {listed(names)}.",) if names else ()
 
 
 def add_totals(totals: np.ndarray, piece: Piece, genes: np.ndarray | None) -> None:

@@ -1,21 +1,19 @@
 """The first pass over a matrix: it checks every value, and finds the cells' totals and the size of each gene."""
 
-import functools
-
 import numpy as np
 
 from derive.counts.records import Counts, Source, add_totals, not_counts, refusal
 from derive.counts.storage import Piece
 from derive.errors import InputError
-from derive.runtime.compiling import kernel
 
 # Smaller arrays are not worth a compilation.
 _LARGE = 1 << 20
 _COMPILED_TYPES = tuple(map(np.dtype, (np.int32, np.int64, np.float32, np.float64)))
 
 
-def survey(source: Source, whole: bool) -> Counts:
-    swept = _survey_array(source.array, whole) if source.endogenous.all() else None
+def survey(source: Source, whole: bool, *, compiled: bool = True) -> Counts:
+    """Unless `compiled`, Numba is left alone: beside parsing a file, it would save less than its import takes."""
+    swept = _survey_array(source, whole) if compiled else None
     stored, totals = swept or _survey_pieces(source, whole)
     return Counts(source, np.arange(len(source.genes)), stored, totals, source.genes, source.gene_ids)
 
@@ -43,33 +41,15 @@ def _first_refusal(source: Source, piece: Piece, wrong: np.ndarray, whole: bool)
     return refusal(source.place, source.genes[gene], source.cells[cell], value, source.advice, whole=whole)
 
 
-def _survey_array(array: np.ndarray | None, whole: bool) -> tuple[np.ndarray, np.ndarray] | None:
+def _survey_array(source: Source, whole: bool) -> tuple[np.ndarray, np.ndarray] | None:
     """The same from one sweep over a large dense array. None leaves the work, or naming a bad value, to the pieces."""
+    array = source.array
     if array is None or array.size < _LARGE or array.dtype not in _COMPILED_TYPES or not array.flags.forc:
         return None
+    from derive.counts.sweep import sweep
+
     by_gene = array.flags.c_contiguous
     stored, totals = np.zeros(array.shape[0], np.int64), np.zeros(array.shape[1])
-    return None if _sweep(array if by_gene else array.T, by_gene, whole, stored, totals) else (stored, totals)
-
-
-@functools.partial(kernel, fastmath={"reassoc"})
-def _sweep(rows: np.ndarray, by_gene: bool, whole: bool, stored: np.ndarray, totals: np.ndarray) -> int:
-    """Fill `stored` and `totals`, and count the values that `not_counts` would mark."""
-    wrong = 0
-    for row in range(rows.shape[0]):
-        size, total = 0, 0.0
-        for column in range(rows.shape[1]):
-            value = np.float64(rows[row, column])
-            wrong += (value < 0) | (value > 2.0**53) | (whole & (value > np.floor(value)))
-            known = value if value > 0 else 0.0
-            if by_gene:
-                size += value != 0
-                totals[column] += known
-            else:
-                stored[column] += value != 0
-                total += known
-        if by_gene:
-            stored[row] = size
-        else:
-            totals[row] = total
-    return wrong
+    if sweep(array if by_gene else array.T, by_gene, whole, stored, totals):
+        return None
+    return stored, totals - np.nansum(array[~source.endogenous], axis=0, dtype=float)

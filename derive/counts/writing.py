@@ -14,7 +14,7 @@ from scipy import sparse
 from derive.counts.extras import require
 from derive.counts.records import Labels
 from derive.errors import InputError
-from derive.files import replacing
+from derive.files import check_replaceable, replacing
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -56,8 +56,7 @@ def check_outputs(outputs: Sequence[Path], inputs: Iterable[str | os.PathLike[st
     if first.exists() and not (first.is_file() or first.is_dir()) and any(x.parent == first.parent for x in others):
         raise InputError(f"{first} is no ordinary file, and other files must be written beside it; name a file")
     for output in outputs:
-        if not output.parent.is_dir() or output.is_dir():
-            raise InputError(f"cannot write {output}: name a file in a folder that exists")
+        check_replaceable(output)
         if output.exists() and any(map(output.samefile, read)):
             raise InputError(f"{output} is also an input; choose another name for the output")
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from derive.counts import read_abundances
+from derive.counts.reading import Names
 from derive.counts.records import not_counts
 from derive.sequencing.ladder import Spikes, find_spikes, read_ladder
 
@@ -25,9 +26,11 @@ class Capture:
         return float(np.nanmedian(self.cell_ratio)) if self.ratio >= 0 else np.nan
 
 
-def estimate_capture(source: Any, ladder: Any, *, genes: str | None = None, layer: str | None = None) -> Capture:
+def estimate_capture(
+    source: Any, ladder: Any, *, genes: str | None = None, layer: str | None = None, besides: Names = None
+) -> Capture:
     """Estimate capture for all cells together and for each. `ladder` is anything that `read_ladder` takes."""
-    counts = read_abundances(source, genes=genes, layer=layer)
+    counts = read_abundances(source, genes=genes, layer=layer, besides=besides)
     return capture_of(find_spikes(counts, read_ladder(ladder)), counts.cells)
 
 

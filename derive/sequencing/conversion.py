@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from derive.counts import read_abundances, write_csv
+from derive.counts.reading import Names
 from derive.counts.records import Source
 from derive.counts.writing import annotated, beside, is_h5ad, write_h5ad, write_matrix
 from derive.errors import InputError, nearest
@@ -29,6 +30,7 @@ class Census:
     per_cell: dict[str, np.ndarray]  # status, total, and the mode or the regression
     capture: Capture | None  # estimated from the spike-ins, if they were used
     source: Source
+    notes: tuple[str, ...] = ()  # what the reader set aside
 
     @property
     def totals(self) -> np.ndarray:
@@ -60,6 +62,7 @@ def census(
     *,
     genes: str | None = None,
     layer: str | None = None,
+    besides: Names = None,
     method: str | None = None,
     ladder: Any = None,
     threshold: float = 0.1,
@@ -78,21 +81,22 @@ def census(
         raise InputError(f"the method '{method}' {'needs a' if ladder is None else 'uses no'} ladder of spike-ins")
     if not (0 < capture <= 1 and 0 <= threshold < math.inf and least_concentration >= 0):
         raise InputError("capture must be above 0 and at most 1; the threshold and the concentration not negative")
-    given = read_abundances(source, genes=genes, layer=layer)
+    given = read_abundances(source, genes=genes, layer=layer, besides=besides)
     values = given.dense()
     if values is None:
         values = given.matrix().tocsc()
     sums, missing = np.array([(np.nansum(cell), np.isnan(cell).sum()) for cell in _cells(values)]).T
-    estimate = None
+    estimate, is_own = None, given.endogenous
     if ladder is None:
-        status, columns = _by_mode(values, method, threshold, capture)
+        own = None if is_own.all() else is_own
+        status, columns = _by_mode(values, own, method, threshold, capture)
         total = columns.pop("total")
-        counts = _converted(values, np.where(sums > 0, total / np.where(sums > 0, sums, 1), 0))
+        own_sums = sums if own is None else np.array([np.nansum(cell) for cell in _cells(values, own)])
+        counts = _converted(values, np.where(sums > 0, total / np.where(own_sums > 0, own_sums, 1), 0))
     else:
         spikes = find_spikes(given, read_ladder(ladder))
         status, columns = _by_spikes(spikes, least_concentration)
         counts = _converted(values, np.where(sums > 0, 10 ** columns["intercept"], 0), columns["slope"])
-        is_own = np.ones(len(given.genes), bool)
         is_own[spikes.rows] = False
         total = np.array([np.nansum(cell) for cell in _cells(counts, is_own)])
         total[np.isnan(columns["slope"])] = np.nan
@@ -103,7 +107,7 @@ def census(
     unknown = missing == len(given.genes)
     status[unknown], total[unknown] = "missing values", np.nan
     per_cell = {"status": status, "total": total, **columns, "missing": missing.astype(np.int64)}
-    return Census(method, given.genes, given.cells, counts, per_cell, estimate, given.source)
+    return Census(method, given.genes, given.cells, counts, per_cell, estimate, given.source, given.notes)
 
 
 def _cells(values: Any, genes: np.ndarray | None = None) -> Iterator[np.ndarray]:
@@ -118,11 +122,13 @@ def _cells(values: Any, genes: np.ndarray | None = None) -> Iterator[np.ndarray]
                 yield cell if genes is None else cell[genes]
 
 
-def _by_mode(values: Any, method: str, threshold: float, capture: float) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+def _by_mode(
+    values: Any, genes: np.ndarray | None, method: str, threshold: float, capture: float
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     cells = values.shape[1]
     status = np.full(cells, "nothing above the threshold", dtype=object)
     total, mode, detected = np.full(cells, np.nan), np.full(cells, np.nan), np.zeros(cells, np.int64)
-    for at, cell in enumerate(_cells(values)):
+    for at, cell in enumerate(_cells(values, genes)):
         kept = np.sort(np.compress(cell > threshold, cell))
         detected[at] = len(kept)
         if not len(kept):

@@ -3,13 +3,14 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from derive.counts import Counts
-from derive.counts.tables import Table, numbers, read_table
+from derive.counts.conventions import SUM, spike_in_key
+from derive.counts.tables import Table, numbers, read_table, words
 from derive.errors import InputError, nearest
 
 AVOGADRO = 6.02214076e23
@@ -44,7 +45,9 @@ def read_ladder(
     if isinstance(source, Mapping):
         molecules = _checked("the ladder", tuple(map(str, source)), np.array(list(source.values()), dtype=float))
         return Ladder(tuple(map(str, source)), molecules, molecules / per_concentration, "the given molecules")
-    table = read_table(source, rows_need_names=False)
+    table = read_table(source)
+    if SUM.fullmatch(table.rows[-1]):
+        table = replace(table, rows=table.rows[:-1], body=table.body.iloc[:-1])
     names = _spike_names(table)
     concentration, counted = (_heading(table, pattern) for pattern in (_CONCENTRATION, _MOLECULES))
     chosen = column or (concentration if diluted or not counted else counted)
@@ -75,14 +78,19 @@ def _spike_names(table: Table) -> tuple[str, ...]:
     if all(name.isdigit() for name in table.rows):
         for _, column in table.body.items():
             if numbers(column)[1].all():
-                return tuple(column.astype(str).str.strip())
+                return tuple(words(column))
     return table.rows
 
 
 def _column(table: Table, names: tuple[str, ...], heading: str) -> np.ndarray:
     if heading not in table.columns:
         raise InputError(f"{table.place} has no column '{heading}'{nearest(heading, table.columns)}")
-    return _checked(table.place, names, numbers(table.body.iloc[:, table.columns.index(heading)])[0])
+    column = table.column(table.columns.index(heading))
+    values, text = numbers(column)
+    if text.any():
+        at = text.argmax()
+        raise InputError(f"{table.place}: the amount of '{names[at]}' is {column.iat[at]!r}, which is no number")
+    return _checked(table.place, names, values)
 
 
 def _checked(place: str, names: tuple[str, ...], amounts: np.ndarray) -> np.ndarray:
@@ -105,12 +113,12 @@ class Spikes:
 
 
 def find_spikes(counts: Counts, ladder: Ladder) -> Spikes:
-    rungs = {name: rung for rung, name in enumerate(ladder.names)}
+    rungs = {spike_in_key(name): rung for rung, name in enumerate(ladder.names)}
     found = {
-        row: rungs[name]
+        row: rungs[key]
         for names in (counts.gene_ids or (), counts.genes)
         for row, name in enumerate(names)
-        if name in rungs
+        if (key := spike_in_key(name)) in rungs
     }
     if not found:
         example = f", such as '{ladder.names[0]}'" if ladder.names else ""
