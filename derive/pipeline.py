@@ -50,20 +50,25 @@ class Derivation(Stages):
 
         The condition leaves out the formula's poles.
         """
-        found = self.generic_formula(expression)
-        if not found.expression.free_symbols:
-            found = self._evaluable(expression)
-        return Formula(found.expression, sp.And(found.condition, *map(sp.Not, self.poles(expression))))
-
-    def poles(self, expression: sp.Basic) -> tuple[sp.Basic, ...]:
-        """The conditions on the parameters under which the expression's formula divides by 0."""
-        general, _ = _with_symbols_for_large_counts(expression)
-        return tuple(map(written_out, poles(formula(self, general), self.model)))
+        general, counts = _with_symbols_for_large_counts(expression)
+        found = formula(self, general)
+        if found.expression.free_symbols <= counts.keys():
+            value = _evaluable(found, counts)
+        else:  # left plain, for algebra
+            value = written_out((formula(self, expression) if counts else found).expression)
+        return Formula(value, sp.And(written_out(found.condition), *map(sp.Not, self._poles(found))))
 
     def generic_formula(self, expression: sp.Basic) -> Formula:
         """With the condition for the quantities to have values. Inside that condition the formula may have poles."""
         found = formula(self, expression)
         return Formula(written_out(found.expression), written_out(found.condition))
+
+    def poles(self, expression: sp.Basic) -> tuple[sp.Basic, ...]:
+        """The conditions on the parameters under which the expression's formula divides by 0."""
+        return self._poles(formula(self, _with_symbols_for_large_counts(expression)[0]))
+
+    def _poles(self, found: Formula) -> tuple[sp.Basic, ...]:
+        return tuple(map(written_out, poles(found, self.model)))
 
     def __getitem__(self, text: str) -> sp.Expr:
         """Any formula of the claims language, with n, k and z free: derivation["P(n + 1) / P(n)"]."""
@@ -78,27 +83,19 @@ class Derivation(Stages):
         )
         return self._value(asked)
 
-    def _evaluable(self, expression: sp.Basic) -> Formula:
-        general, counts = _with_symbols_for_large_counts(expression)
-        found = self.generic_formula(general)
-        value = found.expression.replace(
-            lambda part: isinstance(part, sp.Derivative), lambda part: part.doit(deep=False)
-        )
-        for symbol, count in counts.items():
-            value = at_count(value, symbol, count)
-        return Formula(Accurate(value) if isinstance(value, sp.Expr) else value, found.condition)
-
     def _value(self, expression: sp.Expr, depth: int = 0) -> sp.Expr:
         """With a branch for each pole, on which the model is solved again."""
-        found = self._evaluable(expression)
-        if found.condition is sp.false:
+        general, counts = _with_symbols_for_large_counts(expression)
+        found = formula(self, general)
+        if written_out(found.condition) is sp.false:
             return sp.oo
         branches = []
-        for pole in self.poles(expression)[:_MOST_BRANCHES] if depth < _DEEPEST_BRANCH else ():
+        for pole in self._poles(found)[:_MOST_BRANCHES] if depth < _DEEPEST_BRANCH else ():
             with suppress(DeriveError):
                 if solution := solved_for_a_parameter(pole):
                     branches.append((self._on_pole(*solution)._value(expression.subs(*solution), depth + 1), pole))
-        return sp.Piecewise(*branches, (found.expression, True), evaluate=False) if branches else found.expression
+        value = _evaluable(found, counts)
+        return sp.Piecewise(*branches, (value, True), evaluate=False) if branches else value
 
     def _on_pole(self, parameter: sp.Symbol, value: sp.Expr) -> "Derivation":
         if (parameter, value) not in self._results:
@@ -188,6 +185,15 @@ def _with_symbols_for_large_counts(expression: sp.Basic) -> tuple[sp.Basic, dict
             symbol = sp.Dummy("n", integer=True, nonnegative=True)
             general[quantity], counts[symbol] = quantity.func(*state, symbol), count
     return expression.xreplace(general), counts
+
+
+def _evaluable(found: Formula, counts: dict[sp.Symbol, sp.Integer]) -> sp.Expr:
+    value = written_out(found.expression).replace(
+        lambda part: isinstance(part, sp.Derivative), lambda part: part.doit(deep=False)
+    )
+    for symbol, count in counts.items():
+        value = at_count(value, symbol, count)
+    return Accurate(value) if isinstance(value, sp.Expr) else value
 
 
 def solve(

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import sympy as sp
 
 from derive.algebra.field import Abbreviation, written_out
-from derive.algebra.series import Z
+from derive.algebra.series import Z, value_at
 from derive.errors import InputError, Unsupported
 from derive.formulas import formula
 from derive.language.quantities import Quantity
@@ -26,6 +26,7 @@ from derive.reporting.mathematics.symbols import distinct_symbols
 from derive.reporting.mathematics.trees import call, equal, name, product, total, tree, walk
 from derive.reporting.named_law import with_named_law
 from derive.stages import Stages
+from derive.stationary.moments import Formula as Conditional
 from derive.stationary.poles import poles
 
 LONGEST_SHOWN = 400  # symbols in one formula
@@ -71,8 +72,19 @@ class Sheet:
         needs = set(sp.And.make_args(found.condition)) - set(sp.And.make_args(self.derivation.condition))
         return found.expression, sp.And(*needs)
 
+    @cached_property
+    def _law_has_poles(self) -> bool:
+        try:
+            law = self.derivation.law
+        except Unsupported:
+            return False
+        parts = sp.Tuple(*(value_at(series, Z) for series in law.by_state.values()))
+        return bool(poles(Conditional(parts, sp.And(self.derivation.condition, law.condition)), self.model))
+
     def poles(self, *quantities: sp.Expr) -> list[Block]:
         """A paragraph on the poles of their formulas, if they have any."""
+        if not self._law_has_poles:  # what the moment equations give has none within its condition
+            return []
         found: dict[sp.Basic, None] = {}
         for quantity in quantities:
             with suppress(Unsupported):

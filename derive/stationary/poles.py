@@ -26,7 +26,7 @@ class _Bound:
 
 def poles(formula: Formula, model: Model) -> tuple[sp.Basic, ...]:
     """Conditions on the parameters. Where the formula's condition holds and none of these does, it has a value."""
-    if formula.condition is sp.false:
+    if formula.condition is sp.false or not model.parameters:
         return ()
     bounds = [bound for relation in sp.And.make_args(formula.condition) if (bound := _bound(relation))]
     bounds.sort(key=str)
