@@ -4,6 +4,7 @@ import json
 import random
 import re
 
+import numpy as np
 import sympy as sp
 
 import derive
@@ -64,3 +65,69 @@ def random_scheme(seed):
         a, b = draw.sample(states, 2)
         lines.append(extra.format(a=a, b=b, k=next(names)))
     return scheme(*lines, states=" ".join(states), fast=fast)
+
+
+_SYNTHESES = [
+    "{r}",
+    "{r} if m < {K}",
+    "{r} if m != {K}",
+    "{r} if m >= {K}",
+    "{r}*(1 - m/{K})^2",
+    "{r}*({K} - 2*m)*({K} - 1 - 2*m)/{K}^2",
+    "{r}*max(0, 1 - m/{K})",
+    "{r}*m^{n}/({K}^{n} + m^{n})",
+    "{r}/(1 + ({K}/m)^{n})",
+    "{r}/(1 + (m/{K})^{n})",
+    "{r}*exp({n}*(m - {K})/10)/(1 + exp({n}*(m - {K})/10))",
+    "{r}*exp(-{K}/m)",
+    "{r}*exp(-(m - {K})^2/{n})",
+]
+_REMOVALS = [
+    "{v}",
+    "{v}",
+    "{v} if m != {K}",
+    "propensity(m*if(m < {K}, {v}, {v}/30))",
+    "propensity({v}*m*(m - {K})^2)",
+    "propensity({v}*m*abs(1 - m/{K}))",
+    "propensity({v}*m/(1 + exp({K} - m)))",
+]
+_SWITCHES = [
+    "{v}",
+    "{v} if m >= {K}",
+    "{v} if m == {K}",
+    "{v}*m^{n}/({K}^{n} + m^{n})",
+    "{v}/(1 + exp(m - {K}))",
+    "{v}*(m - {K})^2",
+]
+
+
+def random_feedback(seed):
+    """One or two states, with guards, zeros, and Hill or logistic rates.
+
+    Parameters that begin with r or v are rates, with K counts, and with n exponents.
+    """
+    draw, numbers = random.Random(seed), iter(range(99))
+
+    def rate(choices):
+        number = next(numbers)
+        return draw.choice(choices).format(**{letter: f"{letter}{number}" for letter in "rvKn"})
+
+    states = draw.choice(["", "", "x y"])
+    made = draw.choice(["m", "m", "m", "2 m", "geometric(1/2) m"])
+    lines = [f"y -> y + {made} @ {rate(_SYNTHESES)}" if states else f"0 -> {made} @ {rate(_SYNTHESES)}"]
+    lines += [f"m -> 0 @ {rate(_REMOVALS)}"]
+    lines += [f"0 -> m @ {rate(['{v}'])}"] if draw.random() < 0.7 else []
+    lines += [f"2 m -> 0 @ {rate(['{v}/100'])}"] if draw.random() < 0.2 else []
+    lines += [f"x -> y @ {rate(_SWITCHES)}", f"y -> x @ {rate(_SWITCHES)}"] if states else []
+    return scheme(*lines, states=states)
+
+
+def feedback_values(model, draw, decades=1.0):
+    """Floats that are exact as fractions. The rates are spread over that many decades either way."""
+    kinds = {
+        "r": lambda: 30 * 10 ** draw.uniform(-decades, decades),
+        "v": lambda: 10 ** draw.uniform(-decades, decades),
+        "K": lambda: round(10 ** draw.uniform(0.3, 2.5)),
+        "n": lambda: draw.choice([1, 2.5, 4, 30, 140]),
+    }
+    return {parameter.name: float(np.float32(kinds[parameter.name[0]]())) for parameter in model.parameters}

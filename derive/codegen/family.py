@@ -59,7 +59,10 @@ def _inflation(block: Block, w: sp.Expr, mean: sp.Expr, h: sp.Expr) -> list[str]
     else:
         exponent = block.name(block.code(found.exponent), "exponent")
     block.lines.append(f"empty, filled = exp({exponent}), -expm1({exponent})")
-    total = block.name(block.code(d0 * _C + d1 * _Q), "total")
     forms = ((d0 - a0, d1 - a1), (a0, sp.S.Zero), (a1 + d0 - a0, d1))
     pairs = [(shorter(sp.expand(x)), shorter(sp.expand(y))) for x, y in forms]
-    return [*(f"{block.name(block.code(x if x == y else x * _C + y * _Q))} / {total}" for x, y in pairs), exponent]
+    total, parts = d0 * _C + d1 * _Q, [x if x == y else x * _C + y * _Q for x, y in pairs]
+    if any(map(block.may_overflow, (total, *parts))):
+        return [*(block.code(part / total) for part in parts), exponent]
+    below = block.name(block.code(total), "total")
+    return [*(f"{block.name(block.code(part))} / {below}" for part in parts), exponent]

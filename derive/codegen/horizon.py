@@ -1,37 +1,73 @@
 """What the kernel needs to know how far up a law can hide mass."""
 
-from sympy.core.relational import Relational
+import sympy as sp
 
-from derive.codegen.domain import comparison, is_signed
+from derive.codegen.enclosing import Enclosure, saturating
 from derive.codegen.printing import Block, rate_names
 from derive.codegen.routines import routine
-from derive.model.changes import without_bursts
-from derive.model.records import Model
+from derive.codegen.time_unit import UNIT, in_unit, unit_line
+from derive.model.records import Jump, Model
 from derive.model.thresholds import far_form
 
 
+def _only_grows(rate: sp.Expr, jump: Jump, count: sp.Symbol) -> bool:
+    """Whether the rate is a polynomial with no negative coefficient, from the least count at which the jump fires."""
+    if not rate.is_polynomial(count):
+        return False
+    return all(
+        term.is_nonnegative for term in sp.Poly(rate.xreplace({count: count + jump.consumed[0]}), count).coeffs()
+    )
+
+
 def hides_nothing(chain: Model) -> bool:
-    """Whether no mode can lie beyond a deep valley: past the literal guards, only removal depends on the count."""
+    """Whether no mode can lie beyond a deep valley: past the literal guards, only a growing removal holds the count."""
     (count,) = chain.species
     for jump in chain.jumps:
         far = far_form(jump.rate, count)
-        removal = jump.change[0] < 0 and jump.source == jump.target and far.is_polynomial(count)
-        if far.has(count) and not (removal and not is_signed(chain, jump)):
+        if far.has(count) and not (jump.change[0] < 0 and jump.source == jump.target and _only_grows(far, jump, count)):
             return False
     return True
 
 
-def rate_table(model: Model, name: str) -> tuple[str, list[int]]:
-    """The routine that gives every rate and switch at a count, and the program's entries from STATE_COUNT on."""
-    chain, (count,) = without_bursts(model), model.species
-    states = (*chain.instant, *chain.timed)
-    switches = {relation: None for jump in chain.jumps for relation in sorted(jump.rate.atoms(Relational), key=str)}
-    switches |= {comparison(jump.rate, ">", 0): None for jump in chain.jumps if is_signed(chain, jump)}
-    block = Block({**rate_names(model.parameters), count: "count"})
-    values = [block.code(jump.rate) for jump in chain.jumps]
-    values += [f"where({block.code(switch)}, 1.0, 0.0)" for switch in switches]
-    table = [n for jump in chain.jumps for n in (states.index(jump.source), states.index(jump.target), jump.change[0])]
-    code = routine(
-        name, "Each jump's rate at a count, then each guard.", model, ["count = float(level)", *block.lines], values
+def truncation_may_mislead(chain: Model) -> bool:
+    """Whether a top level can change the law however light it is, so that a second one must confirm it.
+
+    A jump past the top comes straight back. Unless that is what the model's own removal does, it may join two classes
+    that hardly mix, such as the odd and the even counts. And a steep switch may do most of its work above the top.
+    """
+    (count,) = chain.species
+    return any(
+        jump.change[0] < -1
+        or (jump.source != jump.target and (jump.change[0] < 0 or not far_form(jump.rate, count).is_polynomial(count)))
+        for jump in chain.jumps
     )
-    return code, [len(states), len(chain.instant), len(chain.jumps), len(switches), *table]
+
+
+def _drift(chain: Model, state: str) -> sp.Expr:
+    """Polynomial rates are added up first, so that a birth and a death that nearly balance have tight bounds."""
+    (count,), polynomial, others = chain.species, sp.S.Zero, []
+    for jump in chain.jumps_from(state):
+        if _only_grows(jump.rate, jump, count):
+            polynomial += jump.change[0] * jump.rate
+        elif jump.change[0]:
+            others.append(jump.change[0] * sp.Max(saturating(jump.rate, count), 0, evaluate=False))
+    return sp.Add(sp.horner(sp.Poly(polynomial, count)), *others)
+
+
+def rate_bounds(chain: Model, name: str) -> tuple[str, list[int]]:
+    """The routine that fills a `derive.runtime.horizon.Bounds`, and the program's entries from STATE_COUNT on."""
+    (count,) = chain.species
+    states = (*chain.instant, *chain.timed)
+    block = Block({**rate_names(chain.parameters), UNIT: "unit"})
+    block.lines.append(unit_line(chain, block))
+    enclosure = Enclosure(block, count, block.name("interval_of(work[0], work[1])", "counts"))
+
+    def ends(formula: sp.Expr, state: str) -> str:
+        return block.name(f"interval_ends({enclosure.code(in_unit(chain, state, formula))})", "ends")
+
+    rates = [ends(saturating(jump.rate, count), jump.source) for jump in chain.jumps]
+    values = [f"{rate}[{end}]" for end in (0, 1) for rate in rates]
+    values += [f"{ends(_drift(chain, state), state)}[1]" for state in states]
+    table = [n for jump in chain.jumps for n in (states.index(jump.source), states.index(jump.target), jump.change[0])]
+    purpose = "Bounds on each jump's rate, and on each state's drift, at the counts from work[0] to work[1]."
+    return routine(name, purpose, chain, block.lines, values), [len(states), len(chain.instant), len(rates), *table]

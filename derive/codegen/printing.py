@@ -9,6 +9,7 @@ import sympy as sp
 from sympy.codegen.cfunctions import expm1, log1p
 from sympy.core.relational import Relational
 
+from derive.codegen.overflow import Ranges, binary_parts
 from derive.errors import Unsupported
 from derive.model.reading import python_name
 
@@ -27,6 +28,7 @@ _FUNCTIONS = {
     sp.Max: ("maximum", "np.maximum"),
     sp.loggamma: ("log_gamma", "np.vectorize(math.lgamma)"),
 }
+_WIDE_FUNCTIONS = {sp.Add: "wide_sum", sp.Min: "wide_minimum", sp.Max: "wide_maximum"}
 
 
 class Unprintable(Unsupported):
@@ -47,7 +49,7 @@ def _gamma_ratio(above: Iterable[sp.Expr], below: Iterable[sp.Expr] = ()) -> sp.
     return sp.exp(sp.Add(*logs), evaluate=False)
 
 
-def _by_log_gamma(call: sp.Expr) -> sp.Expr:
+def by_log_gamma(call: sp.Expr) -> sp.Expr:
     x, k = call.args[0], call.args[-1]
     if isinstance(call, sp.binomial | sp.rf) and k.is_Integer and abs(k) < 64:
         return sp.expand_func(call) if isinstance(call, sp.binomial) else sp.rf(x, k)
@@ -61,13 +63,31 @@ def _by_log_gamma(call: sp.Expr) -> sp.Expr:
     )
 
 
+def quotient_parts(x: sp.Expr) -> tuple[list[sp.Expr], list[sp.Expr]]:
+    """The factors of the numerator and of the denominator. Quotients stay quotients: 1 - m/K must be 0 at m = K."""
+    above, below = [], []
+    for factor in x.as_ordered_factors():
+        if factor.is_Rational and max(abs(factor.p), factor.q) < 2**53:
+            above += [sp.Integer(factor.p)] * (factor.p != 1)
+            below += [sp.Integer(factor.q)] * (factor.q != 1)
+        elif factor.is_Pow and factor.exp.is_negative:
+            below.append(sp.Pow(factor.base, -factor.exp))
+        else:
+            above.append(factor)
+    return above, below
+
+
 class Block:
-    """Straight-line code under construction. Long expressions are broken into named parts."""
+    """Straight-line code under construction. Long expressions are broken into named parts.
+
+    In a compiled routine, a part that may overflow or underflow is computed in wide numbers.
+    """
 
     def __init__(self, names: Mapping[sp.Basic, str], *, compiled: bool = True, prefix: str = "part") -> None:
         self.lines: list[str] = []
         self._names, self._compiled, self._prefix = dict(names), compiled, prefix
         self._named: dict[str, str] = {}
+        self._ranges = Ranges()
 
     def name(self, text: str, prefix: str = "") -> str:
         """A variable with that value."""
@@ -103,7 +123,43 @@ class Block:
         return kept[::-1]
 
     def code(self, expression: sp.Basic) -> str:
+        self._ranges.learn(expression)
         return self._printed(expression)[0]
+
+    def may_overflow(self, x: sp.Basic) -> bool:
+        return self._compiled and x not in self._names and self._ranges.may_overflow(x)
+
+    def wide(self, x: sp.Expr) -> str:
+        """A variable with that value as a wide number."""
+        return self.name(self._wide(x) if self.may_overflow(x) else f"widen({self._printed(x)[0]})", "wide")
+
+    def _folded(self, function: str, parts: Iterable[str]) -> str:
+        return functools.reduce(lambda left, right: self.name(f"{function}({left}, {right})", "wide"), parts)
+
+    def _wide(self, x: sp.Expr) -> str:
+        if x.is_number:
+            mantissa, exponent = binary_parts(x)
+            return f"({mantissa!r}, {float(exponent)!r})"
+        if x.func in _WIDE_FUNCTIONS:
+            return self._folded(_WIDE_FUNCTIONS[x.func], map(self.wide, x.args))
+        if x.is_Mul or (x.is_Pow and x.exp.is_negative):
+            above, below = quotient_parts(x)
+            product = self._folded("wide_product", map(self.wide, above or [sp.S.One]))
+            return self._folded("wide_quotient", [product, *map(self.wide, below)])
+        if x.is_Pow and x.exp.is_Integer and x.exp <= 16:
+            half = self.wide(sp.Pow(x.base, x.exp // 2))
+            return self._folded("wide_product", [half, half, *([self.wide(x.base)] if x.exp % 2 else [])])
+        if x.is_Pow:
+            return f"wide_power({self.wide(x.base)}, {self._operand(x.exp, _SUM)})"
+        if isinstance(x, sp.exp):
+            return f"wide_exp({self._operand(x.exp, _SUM)})"
+        if isinstance(x, sp.Abs):
+            return f"wide_maximum({self.wide(x.args[0])}, wide_negative({self.wide(x.args[0])}))"
+        if isinstance(x, sp.Piecewise):
+            (value, condition), *rest = x.args
+            otherwise = self.wide(sp.Piecewise(*rest) if rest else sp.nan)
+            return f"wide_where({self._operand(condition, _SUM)}, {self.wide(value)}, {otherwise})"
+        return self.wide(by_log_gamma(x))
 
     def _operand(self, expression: sp.Basic, least: int) -> str:
         text, binding = self._printed(expression)
@@ -118,6 +174,8 @@ class Block:
         if x in (sp.true, sp.false):
             return str(bool(x)), _ATOM
         if isinstance(x, Relational):
+            if any(map(self.may_overflow, x.args)):
+                return f"wide_sum({self.wide(x.lhs)}, wide_negative({self.wide(x.rhs)}))[0] {x.rel_op} 0.0", _SUM
             left, order, right = (x.rhs, _MIRRORED[x.rel_op], x.lhs) if x.lhs.is_number else (x.lhs, x.rel_op, x.rhs)
             return f"{self._operand(left, _SUM)} {order} {self._operand(right, _SUM)}", _SUM
         if isinstance(x, sp.And | sp.Or):
@@ -127,9 +185,15 @@ class Block:
             return self._printed(x.to_nnf())
         if isinstance(x, sp.Expr) and x.is_number and x.is_extended_real:
             value = float(x)
+            if not self._compiled and self._ranges.may_overflow(x):
+                return "WideArray({!r}, {})".format(*binary_parts(x)), _ATOM
             return repr(value) if math.isfinite(value) else "-math.inf"[value > 0 :], _ATOM if value >= 0 else _SUM
         if x is sp.nan:
             return "math.nan", _ATOM
+        if self.may_overflow(x):
+            return f"narrow({self.wide(x)})", _ATOM
+        if isinstance(x, sp.log) and self._compiled:
+            return f"wide_log({self.wide(x.args[0])})", _ATOM  # unlike `log`, it has a value at 0 in lanes too
         if x.is_Add:
             terms = sorted(x.as_ordered_terms(), key=lambda term: term.could_extract_minus_sign())
             signed = ((-term, "-") if term.could_extract_minus_sign() else (term, "+") for term in terms[1:])
@@ -140,19 +204,10 @@ class Block:
         return self._function(x)
 
     def _product(self, x: sp.Expr) -> tuple[str, int]:
-        """Quotients stay quotients: 1 - m/K must be exactly 0 at m = K."""
         coefficient, _ = x.as_coeff_Mul()
         if coefficient.is_negative:
             return f"-{self._operand(-x, _PRODUCT)}", _SUM
-        above, below = [], []
-        for factor in x.as_ordered_factors():
-            if factor.is_Rational and max(factor.p, factor.q) < 2**53:
-                above += [sp.Integer(factor.p)] * (factor.p != 1)
-                below += [sp.Integer(factor.q)] * (factor.q != 1)
-            elif factor.is_Pow and factor.exp.is_negative:
-                below.append(sp.Pow(factor.base, -factor.exp))
-            else:
-                above.append(factor)
+        above, below = quotient_parts(x)
         first, *rest = [self._operand(factor, _PRODUCT) for factor in above] or ["1.0"]
         steps = [f"* {text}" for text in rest] + [f"/ {self._operand(factor, _ATOM)}" for factor in below]
         return self.chain(first, steps), _PRODUCT
@@ -177,7 +232,7 @@ class Block:
         if x.func in _FUNCTIONS:
             return self._call(_FUNCTIONS[x.func], *x.args), _ATOM
         if isinstance(x, sp.gamma | sp.factorial | sp.binomial | sp.rf):
-            return self._printed(_by_log_gamma(x))
+            return self._printed(by_log_gamma(x))
         if isinstance(x, sp.hyper) and not self._compiled:
             upper, lower = (", ".join(self._operand(a, _SUM) for a in shifts) for shifts in (x.ap, x.bq))
             return self.name(f"hyper([{upper}], [{lower}], {self.code(x.argument)})"), _ATOM

@@ -1,7 +1,7 @@
 """The general route: a model's sweep over its levels."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sympy as sp
 
@@ -19,19 +19,21 @@ from derive.codegen.elimination import (
     eliminate_level,
     product,
 )
-from derive.codegen.horizon import hides_nothing, rate_table
+from derive.codegen.horizon import hides_nothing, rate_bounds, truncation_may_mislead
 from derive.codegen.printing import Block, rate_names, words
 from derive.codegen.rendering import render
 from derive.codegen.routines import loads
 from derive.codegen.thinning import rescaled_jumps
+from derive.codegen.time_unit import UNIT, in_unit, unit_line
 from derive.errors import Unsupported
 from derive.model.changes import without_bursts
-from derive.model.records import Model
+from derive.model.records import Jump, Model
 from derive.model.support import closed_class
 from derive.model.thresholds import guard_threshold
 from derive.runtime.levels import ROOT_ROW
 
 MAX_BATCH = 200
+_NEAR_GUARDS = 4
 _BUNDLE = 30  # Numba cannot compile a longer tuple in a loop
 _SEEN, _UNSEEN, _FAULT = ((REWARD, name) for name in ("seen", "unseen", "fault"))
 
@@ -60,6 +62,12 @@ def _step(rows: dict[Phase, Row], source: Phase, target: str, size: int, rate: s
         _step(rows, following, target, left, "1.0")
 
 
+def _has_rare_passages(model: Model) -> bool:
+    """Whether the way from one part of the law to another may lead through the far tail."""
+    chain = without_bursts(model)
+    return not hides_nothing(chain) or truncation_may_mislead(chain) or closed_class(model).threshold > _NEAR_GUARDS
+
+
 def _rows(model: Model, block: Block, rewards: Mapping[str, sp.Expr] | None) -> dict[Phase, Row]:
     chain, scaled = without_bursts(model), rescaled_jumps(model) or ()
     assert chain.observed is not None
@@ -68,13 +76,19 @@ def _rows(model: Model, block: Block, rewards: Mapping[str, sp.Expr] | None) -> 
         if state in chain.timed:
             rows[state][_SEEN if observed != 0 or rewards is not None else _UNSEEN] = ["1.0"]
         if rewards and state in rewards:
-            rows[state][_UNSEEN] = [block.name(f"REWARD_UNIT * {block.name(block.code(rewards[state]))}")]
+            rows[state][_UNSEEN] = [block.name(block.code(rewards[state]), "reward")]
+    own_unit = _has_rare_passages(model)
     for jump in chain.jumps:
-        rate = block.name(block.code(jump.rate), "rate")
+        formula, size = (
+            in_unit(chain, jump.source, x) if own_unit else x for x in (jump.rate, magnitude(jump.propensity))
+        )
+        rate = block.name(block.code(formula), "rate")
         if is_signed(chain, jump):
-            rate = block.name(f"rounded_rate({rate}, {block.code(magnitude(jump.propensity))})", "rate")
+            rate = block.name(f"rounded_rate({rate}, {block.code(size)})", "rate")
             rows[jump.source].setdefault(_FAULT, []).append(f"unusable({rate})")
             rate = block.name(f"usable({rate})", "rate")
+        if jump.change[0] < 0 and block.may_overflow(jump.rate):
+            rate = block.name(f"flushed({rate})", "rate")
         if jump in scaled and rewards is None:
             rate = block.name(f"chance * {rate}", "rate")
         _step(rows, jump.source, jump.target, jump.change[0], rate)
@@ -85,7 +99,7 @@ def _level(model: Model, rewards: Mapping[str, sp.Expr] | None) -> tuple[Block, 
     """One level's code, its results, and the returns above the top, where a jump up comes straight back."""
     start: dict[tuple[Phase, Column], str] = {}
     while True:
-        block = Block({**rate_names(model.parameters), model.species[0]: "count"})
+        block = Block({**rate_names(model.parameters), model.species[0]: "count", UNIT: "unit"})
         rows = _rows(model, block, rewards)
         entries = [*dict.fromkeys(phase for row in rows.values() for kind, phase in row if kind == UP)]
         start = start or {(entry, (DOWN, entry[0] if isinstance(entry, tuple) else entry)): "one" for entry in entries}
@@ -156,6 +170,8 @@ def _head(model: Model, existence: sp.Basic | None, rewards: Mapping[str, sp.Exp
         "work[CHANCE]": chance if rescales is None else "1.0",
         **({"chance": chance} if rescales and rewards is None else {}),
     }
+    if _has_rare_passages(model):
+        block.lines.append(unit_line(without_bursts(model), block))
     return [*block.lines, *(f"{place} = {value}" for place, value in values.items())]
 
 
@@ -179,6 +195,7 @@ def sweep(model: Model, existence: sp.Basic | None, name: str, rewards: Mapping[
         stored=list(level.gains.values()),
         seen=position.get("seen", "zero"),
         unseen=position.get("unseen"),
+        rewarded=rewards is not None,
         fault=position.get("fault"),
         flux=" + ".join(rising) or "zero",
         at_root=_bundled("gain", (f"work[ROOT_ROW + {i}]" for i in range(len(gains)))),
@@ -190,9 +207,13 @@ def sweep(model: Model, existence: sp.Basic | None, name: str, rewards: Mapping[
     )
     # Below the largest batch, a top level would see no jump end.
     least += max((abs(jump.change[0]) - 1 for jump in model.jumps), default=0)
-    layout, rates = [first_row, width, max(least - 1, 0)], None
-    if not hides_nothing(without_bursts(model)):
+    chain = without_bursts(model)
+    layout, rates = [first_row, width, max(least - 1, 0), int(truncation_may_mislead(chain))], None
+    # A reward with a guard is watched as a jump that changes nothing, so that the top passes that guard too.
+    idle = [Jump(state, state, (0,), (0,), x) for state, x in (rewards or {}).items() if x.has(sp.Piecewise)]
+    watched = replace(chain, jumps=(*chain.jumps, *idle))
+    if not hides_nothing(watched):
         rates = f"{name}_rates"
-        scan, table = rate_table(model, rates)
+        scan, table = rate_bounds(watched, rates)
         code, layout = f"{code}\n\n{scan}", layout + table
     return Sweep(name, code, tuple(layout), rates, rescaled_jumps(model) is not None)

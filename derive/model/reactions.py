@@ -8,6 +8,7 @@ from derive.errors import InputError, nearest
 from derive.language.functions import bounded
 from derive.language.meaning import Scope, condition, value
 from derive.language.syntax import Node, Term, parse_reaction
+from derive.model.poles import without_inner_poles
 from derive.model.records import ONLY_STATE, Jump, count_symbol
 
 MAX_BATCH = 100
@@ -93,6 +94,7 @@ def _propensity(constant: Node, consumed: tuple[int, ...], scope: Scope) -> tupl
         raise InputError(f"the rate {rate} is not a finite real number")
     if rate.is_negative:
         raise InputError(f"the rate {rate} is negative")
+    rate = without_inner_poles(rate, [count_symbol(name) for name in scope.species])
     if whole:
         unguarded = [(count, used) for count, used in reactants if any(rate.subs(count, n) != 0 for n in range(used))]
         return rate, sp.And(*(count >= used for count, used in unguarded))

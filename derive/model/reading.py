@@ -127,9 +127,10 @@ def _scope(document: Document, lists: dict[str, tuple[str, ...]]) -> Scope:
         with document.at(key, name):
             if not (name.isidentifier() and name.replace("_", "").isalnum() and name[0] != "_" and len(name) <= 60):
                 raise InputError(f"'{shortened(name)}' is not a name: use a letter, then up to 59 letters, digits or _")
-            if name in KEYWORDS or name in BARE_QUANTITIES or name in ("inf", "propensity", "geometric"):
+            spellings = {name, python_name(name)}
+            if spellings & {*KEYWORDS, *BARE_QUANTITIES, "inf", "propensity", "geometric"}:
                 raise InputError(f"'{name}' has a meaning in formulas; choose another name")
-            if name in {"parameters": _MODULE_KEYWORDS, "define": _MODULE_FUNCTIONS}.get(key, ()):
+            if spellings.intersection({"parameters": _MODULE_KEYWORDS, "define": _MODULE_FUNCTIONS}.get(key, ())):
                 raise InputError(f"'{name}' would clash with the interface of a generated module; choose another name")
             if earlier := seen.get(python_name(name)):
                 raise InputError(f"'{name}' is declared twice: '{earlier[1]}' already stands under '{earlier[0]}'")

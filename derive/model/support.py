@@ -9,10 +9,11 @@ from sympy.utilities.iterables import strongly_connected_components
 from derive.errors import InputError, NoStationaryLaw, Unsupported
 from derive.model.changes import without_bursts
 from derive.model.records import ONLY_STATE, Jump, Model
-from derive.model.thresholds import far_form, guard_threshold, turning_points
+from derive.model.thresholds import branches, far_form, guard_threshold, turning_points
 
 MAX_THRESHOLD = 10_000
 MAX_WINDOW = 500_000
+_EXAMINED = 30
 Microstate = tuple[str, int]
 
 
@@ -65,18 +66,13 @@ def closed_class(model: Model) -> Support:
         raise Unsupported(
             "the model has too many states for its thresholds and batches; its closed class is not sought"
         )
-    periodic = any(jump.rate.has(sp.floor) for jump in chain.jumps)
     successors: dict[Microstate, list[Microstate]] = {(state, n): [] for n in range(top) for state in chain.states}
     faults: dict[Microstate, str] = {}
     for jump, turns in points.items():
-        changing = {0, 1} | {turn + offset for turn in turns for offset in (-2, -1, 0, 1)}
-        for n in range(top):
-            if n in changing or periodic:
-                rate = jump.rate.subs(count, n)
-                fault = "negative" if rate.is_negative else "not finite" if rate.has(sp.zoo, sp.nan, sp.I) else ""
-            if fault:
-                faults[jump.source, n] = f"{jump.origin}: the rate {jump.propensity} is {fault} at {count} = {n}"
-            elif rate != 0 and 0 <= n + jump.change[0] < top:
+        for n, kind in enumerate(_kinds_of_rate(jump.rate, count, turns, top)):
+            if kind in ("negative", "not finite"):
+                faults[jump.source, n] = f"{jump.origin}: the rate {jump.propensity} is {kind} at {count} = {n}"
+            elif kind == "positive" and 0 <= n + jump.change[0] < top:
                 successors[jump.source, n].append((jump.target, n + jump.change[0]))
     members = _only_closed_class(model, successors, trusted, top - reach, faults)
     for microstate in sorted(members & faults.keys(), key=lambda microstate: microstate[::-1]):
@@ -89,6 +85,24 @@ def closed_class(model: Model) -> Support:
         if jump.source in tail:
             _check_sign_far_out(jump, count)
     return Support(tuple(levels), tail, threshold)
+
+
+def _kinds_of_rate(rate: sp.Expr, count: sp.Symbol, turns: set[int], top: int) -> list[str]:
+    """At each count below the top: "positive", "zero", "negative" or "not finite"."""
+    changing = {0, 1} | {turn + offset for turn in turns for offset in (-2, -1, 0, 1)}
+    # Only of a rational function are all the zeros among the turning points.
+    irregular = not all(piece.is_rational_function(count) for piece in branches(rate))
+    periodic, kinds = rate.has(sp.floor), list[str]()
+    for n in range(top):
+        if n in changing or periodic or (irregular and (n < _EXAMINED or kinds[-1] != "positive")):
+            value = rate.subs(count, n)
+            fault = "negative" if value.is_negative else "not finite" if value.has(sp.zoo, sp.nan, sp.I) else ""
+            kind = fault or ("zero" if value == 0 else "positive")
+        kinds.append(kind)
+    start = max(turns)
+    if "positive" not in kinds[start:] and far_form(rate, count).has(sp.floor):
+        kinds[start:] = ["positive"] * (top - start)  # it may set in past the top
+    return kinds
 
 
 def _only_closed_class(

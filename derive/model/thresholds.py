@@ -5,6 +5,8 @@ from sympy.core.relational import Relational
 
 from derive.errors import Unsupported
 
+_FARTHEST_STEP = 1000  # of a floor; it is evaluated at every count up to there
+
 
 def _literal_roots(expression: sp.Expr, count: sp.Symbol) -> set[int]:
     """The count just past each point at which a factor free of parameters is zero or infinite."""
@@ -61,11 +63,20 @@ def far_form(rate: sp.Expr, count: sp.Symbol) -> sp.Expr:
     return rate.xreplace({relation: truth for relation, truth in settled.items() if relation.free_symbols == {count}})
 
 
+def branches(rate: sp.Expr) -> list[sp.Expr]:
+    """The formulas among which the conditions in a rate choose."""
+    if not rate.has(sp.Piecewise):
+        return [rate]
+    folded = sp.piecewise_fold(rate)
+    return [piece for piece, _ in folded.args] if isinstance(folded, sp.Piecewise) else [folded]
+
+
 def turning_points(rate: sp.Expr, count: sp.Symbol) -> set[int]:
     """The counts just past the literal guards, zeros and poles of a rate."""
-    pieces = [piece for branch in rate.atoms(sp.Piecewise) for piece, _ in branch.args] or [rate]
+    pieces = (*branches(rate), far_form(rate, count))
+    first_steps = {n for floor in rate.atoms(sp.floor) for n in _literal_roots(floor.args[0] - 1, count)}
     return _guard_points(rate, count).union(
-        *(_literal_roots(piece, count) for piece in (*pieces, far_form(rate, count)))
+        (n for n in first_steps if n <= _FARTHEST_STEP), *(_literal_roots(piece, count) for piece in pieces)
     )
 
 

@@ -10,8 +10,8 @@ from derive.errors import InputError
 from derive.model.changes import without_bursts
 from derive.model.records import Model
 from derive.reference.elimination import stationary_weights
-from derive.reference.limits import MAX_MICROSTATES, ONE, ZERO, Undecided, check_time, to_decimal
-from derive.reference.rates import Evaluator, evaluator
+from derive.reference.limits import MAX_MICROSTATES, ONE, ZERO, Undecided, check_time
+from derive.reference.rates import Evaluator, as_decimal, evaluator
 
 Microstate = tuple[int, int]  # state, count
 
@@ -54,7 +54,7 @@ class Chain:
             if not count % 512:
                 check_time(self._deadline)
             try:
-                rate = to_decimal(rate_at(count))
+                rate = as_decimal(rate_at(count))
             except ArithmeticError:
                 rate = -ONE
             rates.append(rate if rate >= 0 else None)

@@ -12,9 +12,11 @@ from flint import fmpq, fmpq_mat
 from derive.reference.chain import Chain
 from derive.reference.growth import Growth, constant, growth, total
 from derive.reference.limits import to_decimal, working_digits
+from derive.reference.rates import as_decimal
 
 FIRST_LEVEL = 8
 _DIGITS = 60
+_LARGEST = Decimal("1e1000")
 _ROUNDING_MARGIN = Decimal("1e-40")
 # Each step through an instant state is charged this much, so that its drift is strictly negative.
 _SLACK = fmpq(1, 8)
@@ -42,7 +44,9 @@ def _candidate_heights(chain: Chain, level: int) -> Iterator[list[fmpq]]:
     size = len(chain.states)
     generator, loss = fmpq_mat(size, size), fmpq_mat(size, 1)
     for step, rate_at in zip(chain.steps, chain.evaluators(_DIGITS), strict=True):
-        rate = max(rate_at(level), fmpq(0))
+        # The heights are only a guess, so rates may be rounded into a range where fractions stay short.
+        value = as_decimal(rate_at(level))
+        rate = fmpq(*min(value, _LARGEST).as_integer_ratio()) if value * _LARGEST > 1 else fmpq(0)
         generator[step.source, step.target] += rate
         generator[step.source, step.source] -= rate
         loss[step.source, 0] -= rate * (step.change + (0 if step.source in chain.timed else _SLACK))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from decimal import Decimal
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import sympy as sp
@@ -66,8 +66,11 @@ def growth(expression: sp.Expr, level: int) -> Growth:
         return Growth(ONE, ONE, ONE)
     if isinstance(expression, sp.Piecewise):
         return _piecewise(expression, level)
-    if expression.is_Pow and expression.exp.free_symbols:
-        return _exponential(growth(expression.exp * sp.log(expression.base), level), level)
+    if _is_exponential(expression):
+        return _exponential(_exponent(expression), level)
+    expression = _with_exponentials_cancelled(expression)
+    if not expression.args or _is_exponential(expression):
+        return growth(expression, level)
     parts = [growth(argument, level) for argument in expression.args]
     first = parts[0]
     if expression.is_Add:
@@ -76,8 +79,6 @@ def growth(expression: sp.Expr, level: int) -> Growth:
         return reduce(Growth.times, parts)
     if expression.is_Pow:
         return _power(first, parts[1].low)
-    if isinstance(expression, sp.exp):
-        return _exponential(first, level)
     if isinstance(expression, sp.log) and first.low > 0:
         # log(n) lies between log(level) and log(level) + sqrt(n).
         start = first.power * Decimal(level).ln()
@@ -101,7 +102,50 @@ def _power(base: Growth, exponent: Decimal) -> Growth:
     return Growth(base.power * exponent, *sorted([base.low**exponent, base.high**exponent]))
 
 
-def _exponential(exponent: Growth, level: int) -> Growth:
+def _is_exponential(expression: sp.Expr) -> bool:
+    return bool((expression.is_Pow or isinstance(expression, sp.exp)) and expression.exp.free_symbols)
+
+
+def _exponent(term: sp.Expr) -> sp.Expr:
+    """The logarithm of the term's exponential factors."""
+    return sp.Add(*(x.exp * sp.log(x.base) for x in sp.Mul.make_args(term) if _is_exponential(x)))
+
+
+def _factored(terms: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+    """An exponent e and a sum s with terms = exp(e) s, where no exponential in s grows."""
+    exponents = [_exponent(term) for term in sp.Add.make_args(terms)]
+    if any(exponent.has(sp.I, sp.zoo, sp.nan) for exponent in exponents):
+        raise Unbounded
+    far = dict.fromkeys(terms.free_symbols, sp.Float(1e30, 60))
+    fastest = max(exponents, key=lambda exponent: exponent.xreplace(far).evalf(60))
+    rests = (sp.Mul(*(x for x in sp.Mul.make_args(term) if not _is_exponential(x))) for term in sp.Add.make_args(terms))
+    return fastest, sp.Add(
+        *(rest * sp.exp(sp.expand(own - fastest)) for rest, own in zip(rests, exponents, strict=True))
+    )
+
+
+@lru_cache(maxsize=256)
+def _with_exponentials_cancelled(expression: sp.Expr) -> sp.Expr:
+    """exp(n)/(1 + exp(n)) as 1/(exp(-n) + 1), and log(1 + exp(n)) as n + log(exp(-n) + 1)."""
+    if isinstance(expression, sp.log):
+        exponent, rest = _factored(expression.args[0])
+        return exponent + sp.log(rest)
+    if not expression.is_Mul:
+        return expression
+    exponent, factors = sp.S.Zero, list[sp.Expr]()
+    for factor in expression.args:
+        base, power = factor.args if factor.is_Pow and not factor.exp.free_symbols else (factor, sp.S.One)
+        own, rest = _factored(base)
+        exponent, factors = exponent + power * own, [*factors, rest**power]
+    return sp.Mul(*factors, sp.exp(sp.expand(exponent)))
+
+
+def _exponential(formula: sp.Expr, level: int) -> Growth:
+    line = formula.as_poly(*formula.free_symbols)
+    if line is not None and line.degree() == 1:
+        start = growth(line.eval(level), level).low.exp()
+        return Growth(ZERO, ZERO, start) if line.LC().is_negative else Growth(ZERO, start, Decimal("inf"))
+    exponent = growth(formula, level)
     if exponent.power <= 0:
         _, low, high = exponent.at_power(ZERO, level)
         return Growth(ZERO, low.exp(), high.exp())

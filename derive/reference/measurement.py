@@ -7,14 +7,14 @@ import sympy as sp
 from sympy.functions.combinatorial.numbers import stirling
 
 from derive.model.records import Stage
-from derive.reference.limits import MAX_STAGE_TERMS, ONE, ZERO, Undecided, check_time, to_decimal
-from derive.reference.rates import evaluator
+from derive.reference.limits import MAX_STAGE_TERMS, ONE, ZERO, Undecided, check_time
+from derive.reference.rates import as_decimal, evaluator
 
 Weights = list[Decimal]
 
 
 def number(constant: sp.Expr) -> Decimal:
-    return to_decimal(evaluator(constant, getcontext().prec)(0))
+    return as_decimal(evaluator(constant, getcontext().prec)(0))
 
 
 def raw_moment(factorial_moments: list[Decimal], order: int) -> Decimal:

@@ -1,8 +1,8 @@
 """A rate with numeric parameters as a fast function of the count."""
 
-import math
 import operator
 from collections.abc import Callable
+from decimal import Decimal
 from functools import reduce
 from typing import Any
 
@@ -10,7 +10,7 @@ import mpmath
 import sympy as sp
 from flint import fmpq
 
-from derive.reference.limits import Undecided, mpmath_context
+from derive.reference.limits import Undecided, mpmath_context, to_decimal
 
 Evaluator = Callable[[int], Any]
 
@@ -20,7 +20,7 @@ _EXACT: dict[type, Callable[..., Any]] = {
     sp.Min: min,
     sp.Max: max,
     sp.Abs: abs,
-    sp.floor: lambda x: fmpq(x.floor()),
+    sp.floor: lambda x: fmpq(x.floor()) if isinstance(x, fmpq) else x.context.floor(x),
     sp.Eq: operator.eq,
     sp.Ne: operator.ne,
     sp.Lt: operator.lt,
@@ -35,11 +35,12 @@ _EXACT: dict[type, Callable[..., Any]] = {
     sp.ITE: lambda test, yes, no: yes if test else no,
 }
 _ROUNDED = {sp.Pow: "power", sp.exp: "exp", sp.log: "log"}
-MAX_BINARY_EXPONENT = 10_000_000
+_MAX_BINARY_EXPONENT = 10**15
 
 
 def evaluator(expression: sp.Basic, digits: int) -> Evaluator:
-    """Exact where the rate is rational, else to `digits`. It raises ArithmeticError where there is no real value."""
+    """An fmpq where the rate is rational, else an mpf. It raises ArithmeticError where there is no real value."""
+    context = mpmath_context(digits)
     if expression.is_Rational or expression in (sp.true, sp.false):
         constant = fmpq(expression.p, expression.q) if expression.is_Rational else bool(expression)
         return lambda _: constant
@@ -54,35 +55,48 @@ def evaluator(expression: sp.Basic, digits: int) -> Evaluator:
     if type(expression) in _EXACT:
         return _applied(_EXACT[type(expression)], expression, digits)
     if type(expression) in _ROUNDED and expression.free_symbols:
-        context = mpmath_context(digits)
         function = getattr(context, _ROUNDED[type(expression)])
-        return _applied(
-            lambda *values: _rational(function(*(context.mpf(int(x.p)) / int(x.q) for x in values))), expression, digits
-        )
+        return _applied(lambda *values: _real(function(*(_rounded(x, context) for x in values))), expression, digits)
     if not expression.free_symbols:
-        rounded = _by_sympy(expression, digits)
+        rounded = _by_sympy(expression, context)
         return lambda _: rounded
-    return lambda count: _by_sympy(expression.xreplace(dict.fromkeys(expression.free_symbols, sp.S(count))), digits)
+    return lambda count: _by_sympy(expression.xreplace(dict.fromkeys(expression.free_symbols, sp.S(count))), context)
+
+
+def as_decimal(value: Any) -> Decimal:
+    """A value of an evaluator."""
+    if isinstance(value, fmpq):
+        return to_decimal(value)
+    negative, mantissa, exponent, _ = value._mpf_
+    return (-1) ** negative * int(mantissa) * Decimal(2) ** int(exponent)
 
 
 def _applied(function: Callable[..., Any], expression: sp.Basic, digits: int) -> Evaluator:
-    parts = [evaluator(argument, digits) for argument in expression.args]
-    if expression.is_Mul and len(parts) == 2:
-        first, second = parts
-        return lambda count: first(count) * second(count)
-    return lambda count: function(*[part(count) for part in parts])
+    parts, context = [evaluator(argument, digits) for argument in expression.args], mpmath_context(digits)
+
+    def value(count: int) -> Any:
+        values = [part(count) for part in parts]
+        if context.mpf in map(type, values):
+            values = [_rounded(x, context) for x in values]
+        return function(*values)
+
+    return value
 
 
-def _by_sympy(number: sp.Expr, digits: int) -> fmpq:
-    return fmpq(number.p, number.q) if number.is_Rational else _rational(number.evalf(digits))
+def _rounded(value: Any, context: mpmath.MPContext) -> Any:
+    return context.mpf(int(value.p)) / int(value.q) if isinstance(value, fmpq) else value
 
 
-def _rational(number: Any) -> fmpq:
-    if number == 0:
-        return fmpq(0)
+def _by_sympy(number: sp.Expr, context: mpmath.MPContext) -> Any:
+    if number.is_Rational:
+        return fmpq(number.p, number.q)
+    value = number.evalf(context.dps)
+    return _real(context.mpf(value) if value.is_Float or value == 0 else None)
+
+
+def _real(number: Any) -> Any:
     if not hasattr(number, "_mpf_") or not mpmath.isfinite(number):
         raise ArithmeticError
-    negative, mantissa, exponent, _ = number._mpf_
-    if math.fabs(exponent) > MAX_BINARY_EXPONENT:
+    if abs(number._mpf_[2]) > _MAX_BINARY_EXPONENT:
         raise Undecided("a rate is too large or too small for the reference")
-    return (-1) ** negative * int(mantissa) * fmpq(2) ** int(exponent)
+    return number

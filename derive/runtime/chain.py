@@ -8,6 +8,7 @@ import numpy as np
 from .arithmetic import DUAL_SIZE, LANE_COUNT, SLOPE_COUNT
 from .compiling import inlined, inner, kernel
 from .family import put_score, seed_duals
+from .horizon import NEEDS_BARRIER
 from .kinds import CDF, LOGPMF, ON_DUALS, ON_FLOATS, ON_LANES, PMF, SF, is_count, off_support
 from .levels import CHANCE, SOLVED, TOTAL, UNSEEN
 from .observing import as_logarithm, as_probability, inflate, normalise, observe, with_room
@@ -75,6 +76,8 @@ def _in_lanes(program: Any, rates: Any, first: int, need: int, goal: Any, staged
         least = max(least, least_top(program, rates[first + lane]))
         for j in range(rates.shape[1]):
             staged[j * LANE_COUNT + lane] = rates[first + lane, j]
+    if least >= NEEDS_BARRIER:
+        return -1, work
     status, top, work = settle(program, program[ON_LANES], (LANE_COUNT, LANE_COUNT), staged, least, need, goal, work)
     for lane in range(LANE_COUNT):
         if status != SOLVED or work[CHANCE * LANE_COUNT + lane] != 1.0:

@@ -16,7 +16,6 @@ from .tabled_law import TabledLaw
 from .threads import in_parts
 from .truncation import MOST_FLOATS
 
-REWARD_UNIT = 2.0**-100  # see `ChainLaw.reward`
 _SETS_FOR_LANES = 64
 _SETS_IN_A_PART = 256
 
@@ -83,6 +82,6 @@ class ChainLaw(TabledLaw):
         return out
 
     def reward(self, values: Sequence[Any]) -> Any:
-        """The stationary mean of a reward, for a sweep that counts REWARD_UNIT times that reward as unseen time."""
+        """The stationary mean of a reward, for a sweep that adds it up in the place of the unseen time."""
         batch = arrange(self.domain, (), values)
-        return batch.from_runs(self.outlines(batch.rows())[2] / REWARD_UNIT)
+        return batch.from_runs(self.outlines(batch.rows())[2])

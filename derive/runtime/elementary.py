@@ -14,8 +14,8 @@ from .arithmetic import DUAL, LANES
 from .compiling import inlined, inner
 from .primitives import chained, exponent_of, flat_power, flat_sqrt, floor, plain, polynomial, two_to, where
 
-_LOG_TWO_HEAD = 0.693145751953125  # 15 bits, so that its multiples are exact
-_LOG_TWO_REST = 1.4286068203094173e-06
+LOG_TWO_HEAD = 0.693145751953125  # 15 bits, so that its multiples are exact
+LOG_TWO_REST = 1.4286068203094173e-06
 ODD_RECIPROCALS = tuple(1 / (2 * k + 3) for k in range(17))  # atanh(s) = s + s^3 (1/3 + s^2/5 + ...)
 _LOG_SERIES = ODD_RECIPROCALS[:10]
 _EXP_SERIES = tuple(1 / math.factorial(k + 2) for k in range(12))
@@ -48,8 +48,8 @@ def _log_lanes(x: Any) -> Any:
     shift = exponent_of(x * math.sqrt(2.0))
     near_one = x * two_to(-shift)
     s = (near_one - 1.0) / (near_one + 1.0)
-    value = shift * _LOG_TWO_HEAD + (
-        2.0 * s + (2.0 * s * (s * s) * polynomial(s * s, _LOG_SERIES) + shift * _LOG_TWO_REST)
+    value = shift * LOG_TWO_HEAD + (
+        2.0 * s + (2.0 * s * (s * s) * polynomial(s * s, _LOG_SERIES) + shift * LOG_TWO_REST)
     )
     return where((x > 1e-307) & (x < 1e307), value, math.nan)
 
@@ -64,7 +64,7 @@ def _exp_parts(x: Any) -> Any:
     """(s, t) with exp(x) = s (1 + t). What would be subnormal is 0."""
     bounded = where(x < -750.0, -750.0, x)
     shift = floor(bounded * (1 / math.log(2.0)) + 0.5)
-    rest = (bounded - shift * _LOG_TWO_HEAD) - shift * _LOG_TWO_REST
+    rest = (bounded - shift * LOG_TWO_HEAD) - shift * LOG_TWO_REST
     return two_to(shift), rest + rest * rest * polynomial(rest, _EXP_SERIES)
 
 

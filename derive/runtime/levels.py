@@ -11,15 +11,15 @@ from typing import Any
 
 from .compiling import inlined, inner
 from .elementary import maximum
-from .primitives import chained, exponent_of, some, two_to, where
+from .primitives import chained, exponent_of, plain, some, two_to, where
 
 # The head of the workspace. TOTAL, UNSEEN and EDGE (the top level's weight) are in units of 2^PEAK.
 REFUSAL, ROOTS, ROOT_LEVEL, FAULT, TOTAL, UNSEEN, EDGE, PEAK, CHANCE, KEPT, INFLATION, ROOT_ROW = range(12)
 SEEN, FLUX, EXPONENT = range(3)
 # The entries of a program that follow the common ones.
-ON_RATES, FIRST_ROW, ROW_WIDTH, LEAST_TOP, STATE_COUNT, INSTANT_COUNT, JUMP_COUNT, SWITCH_COUNT, JUMPS = range(4, 13)
+ON_RATES, FIRST_ROW, ROW_WIDTH, LEAST_TOP, TWO_TOPS, STATE_COUNT, INSTANT_COUNT, JUMP_COUNT, JUMPS = range(4, 13)
 
-SOLVED, OUTSIDE_DOMAIN, UNSTABLE, NOT_UNIQUE, BAD_RATE, TOO_LONG, BAD_INFLATION = range(7)
+SOLVED, OUTSIDE_DOMAIN, UNSTABLE, NOT_UNIQUE, BAD_RATE, TOO_LONG, BAD_INFLATION, FAINT_RATE = range(8)
 _RANGE = 2.0**128
 
 
@@ -27,6 +27,19 @@ _RANGE = 2.0**128
 def rounded_rate(rate: Any, magnitude: Any) -> Any:
     """0 for a rate that is only the rounding error of terms of that size."""
     return where((rate <= 1e-15 * magnitude) & (rate >= -1e-15 * magnitude), 0.0, rate)
+
+
+@inlined
+def time_unit(typical_rate: Any) -> Any:
+    """The power of two that takes the rate near 1."""
+    size = plain(typical_rate)
+    return where((size > 1e-300) & (size < 1e300), two_to(-exponent_of(size)), 1.0)
+
+
+@inlined
+def flushed(rate: Any) -> Any:
+    """0 for a rate of removal so small that the sweep could not divide by it."""
+    return where((rate > 0.0) & (rate < 1e-270), 0.0, rate)
 
 
 @inlined

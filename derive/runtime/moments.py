@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .batches import Domain
+from .wide_arrays import without_overflow
 
 MAX_ORDER = 100
 Formula = Callable[..., Any]
@@ -43,7 +44,7 @@ def defined_value(name: str, formula: Formula, domain: Domain, values: Sequence[
     arrays = domain.arrays(values)
     domain.check(arrays)
     with np.errstate(all="ignore"):
-        result = formula(*arrays) + sum(0.0 * array for array in arrays)
+        result = without_overflow(formula, arrays) + sum(0.0 * array for array in arrays)
     if (np.isnan(result) & lacks_nan(arrays)).any():
         raise ValueError(f"{name} has no value at these rates")
     return np.asarray(result)[()]

@@ -10,17 +10,19 @@ import numpy as np
 from .batches import Batch, are_plain, arrange, real_array, run_positions, run_starts
 from .kinds import CDF, LOGPMF, PMF, PPF
 from .law import Law, open_uniform, tabled_draws, tabled_quantiles, with_slack
-from .levels import BAD_INFLATION, BAD_RATE, NOT_UNIQUE, OUTSIDE_DOMAIN, TOO_LONG, UNSTABLE
+from .levels import BAD_INFLATION, BAD_RATE, FAINT_RATE, NOT_UNIQUE, OUTSIDE_DOMAIN, TOO_LONG, UNSTABLE
 from .moments import Moments, checked_order, lacks_nan
+from .wide_arrays import without_overflow
 
 _TABLE_ENTRIES = 2**22
 _FEW_CHANCES = 1000  # for fewer, a guide table is not worth making
 _REFUSALS = {
     OUTSIDE_DOMAIN: "a measurement stage cannot have these values",
     UNSTABLE: "there is no stationary law, for the count grows without bound",
-    NOT_UNIQUE: "the stationary law is not unique",
+    NOT_UNIQUE: "the stationary law is not unique, or its parts are joined too rarely for floating point",
     BAD_RATE: "a rate is negative or not finite at a count that the model reaches, or no timed state is reached",
     TOO_LONG: "there is no stationary law, or this count or this law's tail needs more than {levels:,} levels",
+    FAINT_RATE: "the law may have a mode beyond a rate that is too small for floating point",
     BAD_INFLATION: "the zero inflation is so negative that P(0) would be",
 }
 
@@ -136,7 +138,7 @@ class TabledLaw(Law):
         arrays = self.domain.arrays(values)
         self.domain.check(arrays)
         with np.errstate(all="ignore"):
-            known = np.array(formula(*arrays) + sum(0.0 * array for array in arrays))
+            known = np.array(without_overflow(formula, arrays) + sum(0.0 * array for array in arrays))
             positive = math.prod(array > 0.0 for array in arrays[:-1])
             unsettled = np.isnan(known) | ((known < np.inf) & (positive == 0))
             if unsettled.any():

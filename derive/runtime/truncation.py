@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from .compiling import inlined, inner, run_routine
-from .horizon import horizon
+from .horizon import NEEDS_BARRIER, UNRESOLVED, horizon
 from .levels import (
     BAD_RATE,
     EDGE,
     EXPONENT,
+    FAINT_RATE,
     FAULT,
     FIRST_ROW,
     FLUX,
@@ -21,11 +22,14 @@ from .levels import (
     REFUSAL,
     ROOTS,
     ROW_WIDTH,
+    SEEN,
     SOLVED,
     TOO_LONG,
     TOTAL,
+    TWO_TOPS,
+    UNSEEN,
 )
-from .primitives import exponent_of
+from .primitives import exponent_of, two_to
 from .threads import check_interrupt
 
 MOST_FLOATS = 2**25  # in a workspace: 256 MB
@@ -39,7 +43,11 @@ def room_above(count: int) -> int:
 
 @inner
 def least_top(program: Any, rates: Any) -> int:
-    return max(program[LEAST_TOP], horizon(program, rates) if program[ON_RATES] else 0)
+    """For `settle`."""
+    if not program[ON_RATES]:
+        return program[LEAST_TOP]
+    found = horizon(program, rates, MOST_FLOATS // program[ROW_WIDTH])
+    return max(found, program[LEAST_TOP] + (NEEDS_BARRIER if found >= NEEDS_BARRIER else 0))
 
 
 @inlined
@@ -79,6 +87,50 @@ def _next_top(program: Any, work: Any, size: int, lane: int, top: int, shortfall
 
 
 @inner
+def _has_vanished(program: Any, work: Any, size: int, lane: int, top: int) -> bool:
+    """Judged against the greatest flux, so that the unit of time drops out."""
+    least = _height(program, work, size, lane, top) - _VANISHED
+    for level in range(top):
+        if _height(program, work, size, lane, level) > least:
+            return True
+    return least == -math.inf
+
+
+@inlined
+def _probability(program: Any, work: Any, size: int, lane: int, level: int) -> tuple[float, float]:
+    """A mantissa and a power of two."""
+    row = (program[FIRST_ROW] + level * program[ROW_WIDTH]) * size + lane
+    mantissa = work[row + SEEN * size] / work[TOTAL * size + lane]
+    return mantissa, work[row + EXPONENT * size] - work[PEAK * size + lane]
+
+
+@inner
+def _agree(program: Any, work: Any, other: Any, shape: Any, need: int, top: int, bits: float) -> bool:
+    """Whether two sweeps give one law: at each level up to `need`, and in all up to `top`, the lower of their tops."""
+    (size, lanes), tolerance = shape, 2.0 ** (10.0 - bits) + 2.0**-50 * top
+    for lane in range(lanes):
+        unseen = work[UNSEEN * size + lane] / work[TOTAL * size + lane]
+        if abs(other[UNSEEN * size + lane] / other[TOTAL * size + lane] - unseen) > tolerance * abs(unseen):
+            return False
+        for level in range(top + 1):
+            mine, exponent = _probability(program, work, size, lane, level)
+            theirs, their_exponent = _probability(program, other, size, lane, level)
+            gap = abs(mine - theirs * two_to(min(their_exponent - exponent, 1023.0)))
+            if gap > tolerance * mine and (level <= need or gap * two_to(exponent) > tolerance):
+                return False
+    return True
+
+
+@inner
+def _second_top(top: int) -> int:
+    """Higher by a prime, so that the two differ in their remainder by any period of the counts."""
+    gap, divisor = (top // 4 + 8) | 1, 3
+    while divisor * divisor <= gap:
+        gap, divisor = (gap + 2, 3) if gap % divisor == 0 else (gap, divisor + 2)
+    return top + gap
+
+
+@inner
 def _verdict(work: Any, size: int, lane: int) -> int:
     if work[REFUSAL * size + lane] != SOLVED:
         return int(work[REFUSAL * size + lane])
@@ -97,10 +149,15 @@ def settle(
 
     `shape` is (floats in a number, lanes). `goal` is (bits of accuracy, most floats of workspace, whether the levels
     whose probability is 0 as a float may be left out). The top is below `need` only if the rest is 0 in that sense.
+    `least` is from `least_top`.
     """
     (size, lanes), (bits, most_floats, may_vanish) = shape, goal
     ceiling = (most_floats // size - program[FIRST_ROW]) // program[ROW_WIDTH] - 1
-    top = room_above(max(least, min(need, 2**14)))
+    hopeless, barred = FAINT_RATE if least == UNRESOLVED else TOO_LONG, NEEDS_BARRIER <= least < UNRESOLVED
+    least -= NEEDS_BARRIER if barred else 0
+    need = max(need, least)
+    top = room_above(least if barred else max(least, min(need, 2**14)))
+    earlier, earlier_top = work, -1  # a sweep that a second top has yet to confirm
     while True:
         top = min(top, ceiling)
         floats = (program[FIRST_ROW] + (top + 1) * program[ROW_WIDTH]) * size
@@ -109,22 +166,31 @@ def settle(
         check_interrupt(floats > 2**17)
         run_routine(address, rates, top if least < ceiling else 0, work)
         if least >= ceiling:
-            return TOO_LONG if work[REFUSAL] == SOLVED else int(work[REFUSAL]), top, work
+            return hopeless if work[REFUSAL] == SOLVED else int(work[REFUSAL]), top, work
         wanted = top
         for lane in range(lanes):
             status = _verdict(work, size, lane)
             if status != SOLVED:
                 return status, top, work
-            if need < top:
+            if barred:
+                if _height(program, work, size, lane, top) > -math.inf:
+                    return TOO_LONG, top, work
+            elif need < top:
                 shortfall = _shortfall(program, work, size, lane, need, top, bits)
                 if shortfall > 0.0:
                     wanted = max(wanted, _next_top(program, work, size, lane, top, shortfall))
-            elif _height(program, work, size, lane, top) > (_VANISHED if may_vanish else -math.inf):
+            elif _height(program, work, size, lane, top) > -math.inf:
+                if may_vanish and _has_vanished(program, work, size, lane, top):
+                    continue
                 if not may_vanish and need >= ceiling:
                     return TOO_LONG, top, work
-                wanted = room_above(min(need, 4 * top) if may_vanish else need)
+                wanted = max(wanted, room_above(min(need, 4 * top) if may_vanish else need))
         if wanted == top:
-            return SOLVED, top, work
+            if barred or need >= top or not program[TWO_TOPS]:
+                return SOLVED, top, work
+            if earlier_top >= 0 and _agree(program, work, earlier, shape, need, earlier_top, bits):
+                return SOLVED, top, work
+            earlier, earlier_top, work, wanted = work, top, np.empty(0), _second_top(top)
         if top == ceiling:
             return TOO_LONG, top, work
         top = wanted

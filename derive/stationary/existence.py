@@ -57,6 +57,14 @@ def _plainly_falls(jumps: list[Jump], degrees: list[int], instant: tuple[str, ..
     )
 
 
+def _may_vanish(rate: sp.Expr, count: sp.Symbol, start: int) -> bool:
+    """Whether some values of the parameters may give a rate, not a linear one, a zero at a count from `start` on."""
+    varying = sp.factor_terms(rate).as_independent(count, as_Add=False)[1]
+    if varying.free_symbols <= {count} or len(coefficients(varying, count) or ()) == 2:
+        return False
+    return sign(varying.xreplace({count: start + sp.Dummy(positive=True)})) != 1
+
+
 def existence(model: Model) -> sp.Basic | None:
     """For one species: that the mean drift is negative at large counts. None where that does not settle it."""
     chain, support, (count,) = without_bursts(model), closed_class(model), model.species
@@ -79,6 +87,8 @@ def existence(model: Model) -> sp.Basic | None:
         return None
     assert drift and noise
     falling = positive(-written_out(drift[1]))
+    if falling is not sp.true and any(_may_vanish(jump.propensity, count, support.threshold) for jump in jumps):
+        return None  # a barrier may keep the count from ever growing large
     # Where births and deaths balance to leading order, a drift that is not downwards still lets the count wander off.
     balanced = drift[0] < noise[0]
     if falling is sp.false and (not balanced or (len(states) == 1 and noise[0] <= 1)):
