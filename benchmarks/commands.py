@@ -54,7 +54,7 @@ def rows(folder):
         comments="",
     )
     cycle = [(a, (a + 1) % 10) for a in range(10)]
-    fit = [*DERIVE, "fit", "counts.csv", "--genes", "columns", "-o", "fits.csv", "--model"]
+    fit = [*DERIVE, "fit", "counts.csv", "--genes", "columns", "--capture", "none", "-o", "fits.csv", "--model"]
     call = [sys.executable, "-c"]
     jobs = [
         ("`derive --help`", [*DERIVE, "--help"], "0.3 s"),

@@ -58,13 +58,15 @@ def txburst():
     counts, theirs = counts.iloc[kept], theirs.iloc[kept]
     rates = {name: theirs[[name.replace("_", "")]].to_numpy() for name in TELEGRAPH}
     reference = np.nansum(derive.load_module("telegraph").logpmf(counts.to_numpy(), **rates, v=1), axis=1)
-    gain = derive.fit(counts, "telegraph", genes="rows", capture="none", intervals=False)["loglik"] - reference
+    fits = derive.fit(counts, "telegraph", genes="rows", capture="none")
+    gain = fits["loglik"] - reference
     yield (
         f"txburst, {len(kept):,} kept genes: at least the authors' likelihood, less 1e-6",
         f"{np.mean(gain > -1e-6):.2%}",
         "99.9%",
     )
     yield "txburst: more than 1e-3 above it", f"{np.mean(gain > 1e-3):.1%}", ""
+    yield "txburst: usable", f"{fits['usable'].sum():,} ({fits['usable'].mean():.1%})", ""
 
 
 def classic():
@@ -83,6 +85,21 @@ def classic():
     )
 
 
+def fitted_law(row):
+    """The model and rates that a row of `zinb` or `telegraph` stands for, at a limit too; None if they are empty."""
+    if "w" in row and row["h"] > 0:
+        return "zinb", {name: row[name] for name in ("w", "lam", "h")}
+    if "w" in row or row["status"] == "boundary: Poisson":
+        return "zipoisson", {"w": row.get("w", 0), "mu": row["mean"] / (1 - row.get("w", 0))}
+    if row[list(TELEGRAPH)].isna().any():
+        return None
+    if row["k_off"] == np.inf:
+        return "bursty", {"a": row["k_on"], "b": row["burst_size"], "v": 1}
+    if row["k_off"] == 0:
+        return "zipoisson", {"w": 1 - row["mean"] / row["k_syn"], "mu": row["k_syn"]}
+    return "telegraph", {name: row[name] for name in (*TELEGRAPH, "v")}
+
+
 def pbmc():
     counts = derive.read_counts(public("pbmc1k_v2"))
     matrix, capture = counts.matrix(), counts.totals() / counts.totals().mean()
@@ -90,22 +107,17 @@ def pbmc():
     checked = np.concatenate([deepest[:10], deepest[10 :: 1000 if QUICK else 50]])
     checked = [gene for gene in checked if counts.gene_ids.count(counts.gene_ids[gene]) == 1]
     few = [word for gene in checked for word in ("--gene", counts.gene_ids[gene])]
-    for model, names, scaled, target in (
-        ("zinb", ("w", "lam", "h"), "h", 20),
-        ("telegraph", (*TELEGRAPH, "v"), "k_syn", 120),
-    ):
+    for model, target in (("zinb", 20), ("telegraph", 120)):
         command(public("pbmc1k_v2"), "--model", model, *few[:60])
         table, time_taken, _ = command(public("pbmc1k_v2"), "--model", model, *(few if QUICK else ()))
         yield f"pbmc1k_v2, {model}, {len(table):,} genes with capture and intervals", time_taken, f"{target} s"
         yield f"pbmc1k_v2, {model}: not converged", table["status"].str.contains("not converged|not fitted").sum(), ""
-        table, module, errors = table.set_index("gene_id"), derive.load_module(model), []
+        table, errors = table.set_index("gene_id"), []
         for gene in checked:
             row = table.loc[counts.gene_ids[gene]]
-            rates = {name: row[name] for name in names}
-            if model == "zinb" and row["h"] == 0:
-                rates |= {"lam": 1e18, "h": row["mean"] / (1 - row["w"]) / 1e18}
-            rates[scaled] *= capture.max()
-            exact = module.logpmf(matrix[[gene]].toarray()[0], **rates, capture=capture / capture.max()).sum()
+            if (law := fitted_law(row)) is None:
+                continue
+            exact = derive.load_module(law[0]).logpmf(matrix[[gene]].toarray()[0], **law[1], capture=capture).sum()
             errors.append(abs(row["loglik"] / exact - 1))
         yield (
             f"pbmc1k_v2, {model}: loglik against every cell's own logpmf, {len(errors)} genes",

@@ -33,7 +33,10 @@ def test_a_bursty_gene_keeps_its_frequency_and_size():
 def test_telegraph_reaches_its_limits():
     rng = np.random.default_rng(1)
     counts = draw_telegraph(rng, *rng.lognormal([[[-0.5]], [[1]], [[2.5]]], 1.2, (3, 150, 1)), (150, 40))
-    fits = {name: fit(counts, name, genes="rows", intervals=False) for name in ("telegraph", "bursty", "zipoisson")}
+    fits = {
+        name: fit(counts, name, genes="rows", capture="none", intervals=False)
+        for name in ("telegraph", "bursty", "zipoisson")
+    }
     assert (
         fits["telegraph"]["loglik"] > np.maximum(fits["bursty"]["loglik"], fits["zipoisson"]["loglik"]) - 1e-4
     ).all()
@@ -122,7 +125,8 @@ def test_a_sum_of_rates_is_named_and_left_free(tmp_path):
     mine, plain = fit(counts, model), fit(counts, "bursty")
     assert mine["status"][0] == "not resolved: a, b"
     assert mine["aic"] == pytest.approx(plain["aic"], abs=1e-6)
-    assert (mine["a"] + mine["b"], mine["h_low"]) == (
+    assert np.isnan([mine["a"], mine["b"]]).all() and not mine["usable"][0]
+    assert (mine["mean"] / mine["h"], mine["h_low"]) == (
         pytest.approx(plain["a"], rel=1e-3),
         pytest.approx(plain["b_low"], rel=1e-3),
     )

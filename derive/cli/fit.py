@@ -1,11 +1,13 @@
 """derive fit"""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from derive.cli.options import model_options
+from derive.cli.options import count_options, model_options
+from derive.errors import DeriveError, InputError
 
 
 def _each_name(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
@@ -24,7 +26,7 @@ def _each_name(_context: click.Context, _option: click.Parameter, given: tuple[s
     help="A library name or a model file. Repeat it to compare models.",
 )
 @click.option("--output", "-o", required=True, type=click.Path(), metavar="FILE.csv", help="Where to write the table.")
-@click.option("--genes", type=click.Choice(["rows", "columns"]), help="Where a table has its genes.")
+@count_options
 @click.option(
     "--gene",
     "select",
@@ -33,11 +35,11 @@ def _each_name(_context: click.Context, _option: click.Parameter, given: tuple[s
     callback=_each_name,
     help="Fit only this gene, by name or id. May be repeated.",
 )
-@click.option("--layer", metavar="NAME", help="The layer of an h5ad file that holds the counts.")
 @click.option(
     "--capture",
     metavar="total|spike-ins|none|COLUMN|FILE",
-    help="Each cell's capture. By default total for a transcriptome, and none for a panel.",
+    help="Each cell's capture. By default the column total_counts, n_counts or nCount_RNA; or else total for more "
+    "than 5,000 genes, and none for one.",
 )
 @click.option(
     "--ladder",
@@ -70,18 +72,27 @@ def command(
 ) -> None:
     """Fit a model to every gene of a count matrix.
 
-    COUNTS is an h5ad file, a Cell Ranger folder or h5 file, or a CSV or TSV table.
+    COUNTS is an h5ad, loom or zarr file, a Cell Ranger folder or h5 file, or a table.
     """
-    from derive.counts.writing import check_outputs
+    from derive.counts.writing import check_outputs, is_h5ad
 
     outputs = [output, *(path for _, path in plots)]
     check_outputs([Path(path) for path in outputs], [counts, *models, options["capture"], options["ladder"]])
+    if is_h5ad(output):
+        raise InputError(f"{output}: the fits are a table; name it .csv or .tsv")
     if len({Path(path).resolve() for path in outputs}) < len(outputs):
         raise click.UsageError("each output needs a file of its own")
     fits = _fit_with_progress(counts, models, plots, options)
-    fits.to_csv(output)
-    for gene, path in plots:
-        fits.plot(gene, path)
+    # One output that fails must not cost the others.
+    failures = []
+    for write in (partial(fits.to_csv, output), *(partial(fits.plot, gene, path) for gene, path in plots)):
+        try:
+            write()
+        except DeriveError as error:
+            failures.append(str(error))
+    if failures:
+        click.echo(repr(fits), err=True)
+        raise InputError("\n".join(failures))
     click.echo(f"{fits!r}\nWrote {', '.join(outputs)}.", err=not Path(output).is_file())
 
 
@@ -98,8 +109,8 @@ def _fit_with_progress(
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Reading", total=None)
-        layout = [options.pop(name) for name in ("genes", "layer", "select")]
-        matrix = read_matrix(counts, *layout, capture=options["capture"], group=options["group"])
+        layout = {name: options.pop(name) for name in ("genes", "layer", "select", "besides")}
+        matrix = read_matrix(counts, options["capture"], options["group"], **layout)
         for gene, path in plots:
             from derive.fitting.plots import image_format
 

@@ -34,7 +34,7 @@ def _register(callback: Callable[..., None]) -> int:
 
 def law_callback(module: Any) -> int:
     def fill(counts: np.ndarray, rates: np.ndarray, captures: np.ndarray, logp: np.ndarray, score: np.ndarray) -> None:
-        arguments = {**dict(zip(module.PARAMETERS, rates, strict=True)), "capture": captures[:, None]}
+        arguments = {**dict(zip(module._LAW.domain.names, rates, strict=True)), "capture": captures[:, None]}
         logp[:] = module.logpmf(counts, **arguments)
         if score.size:
             score[:] = np.stack(list(module.score(counts, **arguments).values()), axis=-1)
@@ -50,7 +50,7 @@ def quantity(module: Any, name: str) -> Callable[[np.ndarray], np.ndarray]:
         if function is None:
             return np.full(len(rates), np.nan)
         try:
-            return function(**dict(zip(module.PARAMETERS, rates.T, strict=True)))
+            return function(**dict(zip(module._LAW.domain.names, rates.T, strict=True)))
         except ValueError:
             return np.concatenate([compute(row[None]) for row in rates]) if len(rates) > 1 else np.full(1, np.nan)
 

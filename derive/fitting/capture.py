@@ -1,7 +1,7 @@
 """Each cell's capture, and the groups of cells that are fitted apart."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,16 @@ import numpy as np
 from derive.counts import Counts, read_cell_values
 from derive.errors import InputError, nearest
 
-TRANSCRIPTOME = 200  # genes; in a smaller panel a cell's total says more about the genes than about the cell
-SPIKE_PREFIX = "ERCC-"
+TRANSCRIPTOME = 5000  # genes; in a panel, or a chosen subset, a cell's total says more about the genes than the cell
+DEPTHS = ("total_counts", "n_counts", "nCount_RNA")  # as scanpy and Seurat name a cell's total
 KEYWORDS = ("total", "spike-ins", "none")
 
-_RELATIVE = "Burst sizes and synthesis rates are relative: they count the molecules captured in"
+_SPIKE_IN_TOTALS = ("total_counts_ercc", "total_counts_ERCC")  # scanpy's, which outlive the spike-ins' rows
+_CHOICES = """Choose with --capture (in Python, capture=):
+  COLUMN or FILE  each cell's total count over all genes, or its efficiency: right for genes taken from a larger matrix
+  total           the totals of these genes: right only if they hold most of each cell's RNA
+  spike-ins       the totals of the spike-ins: right if every cell was given the same amount
+  none            every cell alike: right for smFISH, and for counts simulated at one depth"""
 
 
 @dataclass(frozen=True)
@@ -22,52 +27,117 @@ class Capture:
     values: np.ndarray  # 0 or NaN for a cell that is left out
     label: str  # for the table
     note: str
-    absolute: bool  # whether the values are chances, so that thinning by them means something for any model
+    depth: float = np.nan  # what a relative capture of 1 stands for
+
+    @property
+    def absolute(self) -> bool:
+        """Whether the values are chances, so that thinning by them means something for any model."""
+        return bool(np.isnan(self.depth))
 
 
 def find_capture(counts: Counts, given: Any, ladder: Any) -> Capture:
     keyword = given if isinstance(given, str) and given in KEYWORDS else None
     if ladder is not None and keyword != "spike-ins":
         raise InputError("a ladder is used only with the capture 'spike-ins'")
-    why = ""
     if given is None:
-        keyword = "total" if len(counts.all_genes) >= TRANSCRIPTOME else "none"
-        why = f" (the default for {'' if keyword == 'total' else 'fewer than '}{TRANSCRIPTOME} genes"
-        why += " or more)" if keyword == "total" else ")"
+        return _default(counts)
     if keyword == "none":
-        note = f"Capture: none{why}. Every cell counts alike, and burst sizes are in counted molecules."
-        return Capture(np.ones(len(counts.cells)), "none", note, True)
-    spikes = np.array([gene.upper().startswith(SPIKE_PREFIX) for gene in counts.all_genes])
+        return _none(counts, "")
     if keyword == "total":
-        totals = counts.totals() - (counts.totals(spikes) if spikes.any() else 0)
-        return _relative(totals, "total", f"each cell's total count over the mean total{why}")
+        return _relative(counts.totals(), "total", "each cell's total count")
     if keyword == "spike-ins" and ladder is not None:
         from derive.sequencing import estimate_capture
 
-        note = "Capture: each cell's spike-in counts over the ladder's molecules. Losses in lysis are not seen."
-        values = estimate_capture(counts, ladder).cell_ratio
-        return _checked(counts, values, "spike-ins", note)
+        how = "each cell's spike-in counts over the ladder's molecules, which miss the losses in lysis"
+        return _checked(counts, estimate_capture(counts, ladder).cell_ratio, "spike-ins", how)
     if keyword == "spike-ins":
-        if not spikes.any():
-            raise InputError(f"no gene's name starts with {SPIKE_PREFIX}; name the spike-ins in a ladder (--ladder)")
-        return _relative(counts.totals(spikes), "spike-ins", "each cell's spike-in total over the mean of those")
+        if not counts.spike_ins.any():
+            raise InputError("no gene is named as a spike-in, such as ERCC-00002; name them in a ladder (--ladder)")
+        return _relative(counts.totals(counts.spike_ins), "spike-ins", "each cell's spike-in total")
     if isinstance(given, str) and given in counts.annotations:
-        return _checked(counts, counts.annotation(given), f"column {given}", f"Capture: the column {given}.")
+        return _checked(counts, counts.annotation(given), f"column {given}", f"the column {given}")
     if isinstance(given, str | os.PathLike):
         if not Path(given).exists():
             close = nearest(str(given), [*KEYWORDS, *counts.annotations])
             raise InputError(f"the capture '{given}' is no file, no column and none of {', '.join(KEYWORDS)}{close}")
-        values = read_cell_values(given, counts.cells)
-        return _checked(counts, values, f"file {Path(given).name}", f"Capture: the file {given}.")
-    return _checked(counts, _by_cell(counts, given, "capture"), "given", "Capture: as given.")
+        return _checked(counts, read_cell_values(given, counts.cells), f"file {Path(given).name}", f"the file {given}")
+    return _checked(counts, _by_cell(counts, given, "capture"), "given", "the values given")
 
 
-def _relative(totals: np.ndarray, label: str, how: str) -> Capture:
-    mean = totals[totals > 0].mean() if totals.any() else 1.0
-    return Capture(totals / mean, f"{label} (relative)", f"Capture: {how}. {_RELATIVE} an average cell.", False)
+def _default(counts: Counts) -> Capture:
+    """One that does not change when genes are dropped from the source, or a refusal."""
+    passed_over = ""
+    for name in DEPTHS:
+        if name in counts.annotations:
+            depths = _numbers(counts.annotation(name))
+            if (fault := _why_no_depth(counts, depths)) is None:
+                spike_ins = _spike_ins_within(counts, name, depths)
+                how = f"the column {name}{', less the spike-ins' if spike_ins.any() else ''} (the default)"
+                return _relative(depths - spike_ins, f"column {name}", how)
+            passed_over += f" The column {name} is no depth: {fault}."
+    genes = int(counts.endogenous.sum())
+    if genes > TRANSCRIPTOME:
+        how = f"each cell's total count (the default for more than {TRANSCRIPTOME:,} genes)"
+        capture = _relative(counts.totals(), "total", how)
+    elif len(counts.all_genes) == 1:
+        capture = _none(counts, " (the default for a single gene)")
+    else:
+        raise InputError(
+            f"there is no default capture for {counts.source.place}: the totals of {genes:,} "
+            f"{'gene' if genes == 1 else 'genes'} need not follow the cells' depth, and no column "
+            f"{', '.join(DEPTHS[:-1])} or {DEPTHS[-1]} gives it.{passed_over} {_CHOICES}"
+        )
+    return replace(capture, note=capture.note + passed_over)
 
 
-def _checked(counts: Counts, given: Any, label: str, note: str) -> Capture:
+def _numbers(column: np.ndarray) -> np.ndarray:
+    try:
+        return np.asarray(column, float)
+    except (TypeError, ValueError):
+        return np.full(len(column), np.nan)
+
+
+def _why_no_depth(counts: Counts, depths: np.ndarray) -> str | None:
+    """None if the values can be each cell's total over these genes and others."""
+    totals = counts.totals()
+    if not np.isfinite(depths).all():
+        return f"it has no number for cell '{counts.cells[np.isfinite(depths).argmin()]}'"
+    if (depths != np.round(depths)).any():
+        return "it holds fractions, as after normalising or taking logarithms"
+    if (short := depths < totals * (1 - 1e-6)).any():  # a sum in single precision may be a little off
+        return f"it is less than the counts of cell '{counts.cells[short.argmax()]}'"
+    if len(depths) > 1 and np.ptp(depths) == 0 and np.ptp(totals) > 0:
+        return "it is the same in every cell, as after normalising"
+    return None if depths.any() else "it is 0 in every cell"
+
+
+def _spike_ins_within(counts: Counts, name: str, depths: np.ndarray) -> np.ndarray:
+    """Each cell's spike-in total; 0 if the depths leave no room for it, having been summed without."""
+    recorded = [column for column in _SPIKE_IN_TOTALS if name == "total_counts" and column in counts.annotations]
+    spike_ins = np.zeros(len(depths))
+    if recorded:
+        spike_ins = _numbers(counts.annotation(recorded[0]))
+    elif counts.spike_ins.any():
+        spike_ins = counts.totals(counts.spike_ins)
+    included = (depths >= (counts.totals() + spike_ins) * (1 - 1e-6)).all()
+    return np.minimum(spike_ins, depths) if included else np.zeros(len(depths))
+
+
+def _none(counts: Counts, why: str) -> Capture:
+    note = f"Capture: none{why}. Every cell counts alike, and burst sizes are in counted molecules."
+    return Capture(np.ones(len(counts.cells)), "none", note)
+
+
+def _relative(depths: np.ndarray, label: str, how: str) -> Capture:
+    mean = float(depths[depths > 0].mean()) if (depths > 0).any() else 1.0
+    note = (
+        f"Capture: {how}, over the mean of {mean:,.6g}. "
+        "Burst sizes and synthesis rates are relative: they count the molecules captured in an average cell."
+    )
+    return Capture(depths / mean, f"{label} (relative)", note, mean)
+
+
+def _checked(counts: Counts, given: Any, label: str, how: str) -> Capture:
     try:
         values = np.asarray(given, float)
     except (TypeError, ValueError) as error:
@@ -77,9 +147,7 @@ def _checked(counts: Counts, given: Any, label: str, note: str) -> Capture:
         raise InputError(f"the capture of cell '{counts.cells[wrong[0]]}' is {values[wrong[0]]}; it must be from 0 up")
     if not (values > 0).any():
         raise InputError(f"the capture ({label}) is 0 or missing in every cell")
-    if (values > 1).any():
-        return Capture(values, f"{label} (relative)", f"{note} Some exceed 1. {_RELATIVE} a cell at 1.", False)
-    return Capture(values, label, note, True)
+    return _relative(values, label, how) if (values > 1).any() else Capture(values, label, f"Capture: {how}.")
 
 
 def _by_cell(counts: Counts, given: Any, what: str) -> np.ndarray:
@@ -103,7 +171,7 @@ def find_groups(counts: Counts, given: Any) -> dict[Any, np.ndarray]:
     """The cells of each group, in order of first appearance. A cell with no label is in none."""
     if given is None:
         return {None: np.arange(len(counts.cells))}
-    labels = counts.annotation(given) if isinstance(given, str) else _by_cell(counts, given, "group")
+    labels = counts.labels(given) if isinstance(given, str) else _by_cell(counts, given, "group")
     groups: dict[Any, list[int]] = {}
     for cell, label in enumerate(labels.tolist()):
         if str(label) not in ("None", "nan", "<NA>", "") or (isinstance(label, str) and label):

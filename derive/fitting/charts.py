@@ -25,6 +25,7 @@ class Axis:
     centre: float = 0.0
     label: str = ""  # of a rate, for the status
     ceiling: float = np.inf
+    is_ratio: bool = False  # of two rates; it must reach as far below 1 as the second can reach above
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,13 @@ class Chart:
     freedom: int
     rescales: bool  # whether thinning is a rescaling of rates
     is_family: bool
+    is_poisson: bool  # whether the law is Poisson at all rates
     notes: tuple[str, ...]
+
+    @property
+    def has_several_rates(self) -> bool:
+        """If so there are many ways to the Poisson law, and the counts choose none."""
+        return sum(axis.role == "rate" for axis in self.axes) > 1
 
     def axis(self, role: Role) -> int | None:
         return next((index for index, axis in enumerate(self.axes) if axis.role == role), None)
@@ -77,7 +84,7 @@ def build_space(
         instructions,
         numbers,
         np.array([registers[rate] for rate in rates], np.int64),
-        np.array([axis.centre + _BOUNDS[axis.role][0] for axis in axes]),
+        np.array([axis.centre + _BOUNDS[axis.role][0] - axis.is_ratio * _BOUNDS[axis.role][1] for axis in axes]),
         np.array([min(axis.centre + _BOUNDS[axis.role][1], axis.ceiling) for axis in axes]),
         np.array([axis.role in ("inflation", "spread") for axis in axes], np.bool_),
     )

@@ -35,6 +35,9 @@ class Histograms(NamedTuple):
     cells: np.ndarray  # how many cells have that count
     weights: np.ndarray  # counts x captures
     captures: np.ndarray
+    # Genes x nodes. Where a gene's weights here are not all 0, they take the place of those of its count 0.
+    zero_weights: np.ndarray
+    zero_captures: np.ndarray
 
 
 def address_of(kernel: Any) -> int:

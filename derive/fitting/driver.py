@@ -1,9 +1,8 @@
 """Fitting every gene of a matrix: runs of genes go to a pool of threads, and their rows are joined in order."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from derive.fitting.charts import Chart
 from derive.fitting.planning import plan
 from derive.fitting.results import Fits, Part, join
 from derive.fitting.rows import Settings, check_names, fit_rows
+from derive.runtime.threads import thread_count, worker_pool
 
 METHODS = ("ml", "moments", "tail")
 
@@ -26,7 +26,8 @@ def fit(
     *,
     genes: str | None = None,
     layer: str | None = None,
-    select: str | Iterable[str] | None = None,
+    select: str | Iterable[str] | Iterable[bool] | None = None,
+    besides: str | Iterable[str] | None = None,
     capture: Any = None,
     ladder: Any = None,
     group: Any = None,
@@ -42,10 +43,12 @@ def fit(
 ) -> Fits:
     """Fit a model of one species, or a list of models, to every gene.
 
-    `counts`, `genes`, `layer` and `select` are as for `read_counts`; `reduced`, `fast` and `values` as for `solve`.
-    `capture` is "total", "spike-ins" (absolute with a `ladder`), "none", a column's name, a file, or a number for each
-    cell. `group` is a column's name or a label for each cell. `method` is "ml", "moments" or "tail". `progress` is
-    called with the genes done and their total.
+    `counts`, `genes`, `layer`, `select` and `besides` are as for `read_counts`; `reduced`, `fast` and `values` as for
+    `solve`. `capture` is "total", "spike-ins" (absolute with a `ladder`), "none", a column's name, a file, or a number
+    for each cell. By default it is the cells' annotation total_counts, n_counts or nCount_RNA; or else the totals of
+    more than 5,000 genes, or "none" for a single gene; any other source must be given one. `group` is a column's name
+    or a label for each cell. `method` is "ml", "moments" or "tail". `progress` is called with the genes done and their
+    total.
     """
     if method not in METHODS:
         raise InputError(f"there is no method '{method}'{nearest(method, METHODS)}")
@@ -54,20 +57,20 @@ def fit(
     if threads is not None and threads < 1:
         raise InputError(f"threads must be 1 or more, not {threads}")
     charts = plan(model, reduced, fast, values or {})
-    matrix = read_matrix(counts, genes, layer, select, capture=capture, group=group)
+    matrix = read_matrix(counts, capture, group, genes=genes, layer=layer, select=select, besides=besides)
     thinning = find_capture(matrix, capture, ladder)
     for chart in charts:
         _check(chart, thinning, method)
     groups = {label: Cells(cells, thinning.values) for label, cells in find_groups(matrix, group).items()}
     parts = [Part(label, cells, chart) for label, cells in groups.items() for chart in charts]
-    settings = Settings(method, level if intervals and method == "ml" else None, goodness)
+    settings = Settings(method, level, intervals and method == "ml", goodness)
 
     def fit_run(run: Any) -> list[Any]:
         return [fit_rows(part.chart, part.cells.take(run), part.cells, settings) for part in parts]
 
     quick = all(chart.is_family for chart in charts)
     runs, done = [], 0
-    for fitted in _in_order(fit_run, _runs(matrix, 1024 if quick else 256), threads or _cores()):
+    for fitted in _in_order(fit_run, _runs(matrix, 1024 if quick else 256), threads or thread_count()):
         runs.append(fitted)
         done += len(fitted[0][1])
         if progress:
@@ -75,10 +78,10 @@ def fit(
     return join(matrix, parts, runs, thinning, _notes(matrix, thinning, groups, charts))
 
 
-def read_matrix(counts: Any, genes: str | None, layer: str | None, select: Any, *, capture: Any, group: Any) -> Counts:
+def read_matrix(counts: Any, capture: object, group: object, **layout: Any) -> Counts:
     """The counts, in which a table's capture and group columns are no genes."""
     columns = [name for name in (capture, group) if isinstance(name, str)]
-    return read_counts(counts, genes=genes, layer=layer, select=select, besides=columns)
+    return read_counts(counts, describing=columns, **layout)
 
 
 def _check(chart: Chart, capture: Capture, method: str) -> None:
@@ -96,10 +99,6 @@ def _check(chart: Chart, capture: Capture, method: str) -> None:
         raise Unsupported("the tail slope needs one capture for all cells; use --capture none or another method")
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _runs(matrix: Counts, size: int) -> Iterator[Any]:
     """Genes x cells, few enough genes at a time to share out the work and to show progress."""
     dense = matrix.dense()
@@ -113,17 +112,14 @@ def _runs(matrix: Counts, size: int) -> Iterator[Any]:
 
 def _in_order(work: Callable[[Any], Any], items: Iterable[Any], threads: int) -> Iterator[Any]:
     """Like `Executor.map`, but reading only a few items ahead, so that memory stays bounded."""
-    pool = ThreadPoolExecutor(threads)
     waiting: deque[Future[Any]] = deque()
-    try:
+    with worker_pool(threads) as pool:
         for item in items:
             waiting.append(pool.submit(work, item))
             if len(waiting) > 2 * threads:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def _notes(matrix: Counts, capture: Capture, groups: Mapping[Any, Cells], charts: Sequence[Chart]) -> tuple[str, ...]:
@@ -133,4 +129,4 @@ def _notes(matrix: Counts, capture: Capture, groups: Mapping[Any, Cells], charts
     for count, why in ((len(matrix.cells) - captured, "a capture that is 0 or missing"), (captured - used, "no group")):
         if count:
             notes.append(f"Left out, with {why}: {count} of {len(matrix.cells)} cells.")
-    return (*notes, *(f"{chart.name}: {note}." for chart in charts for note in chart.notes))
+    return (*notes, *(f"{chart.name}: {note}." for chart in charts for note in chart.notes), *matrix.notes)

@@ -118,5 +118,6 @@ def _chart(
         freedom=len(axes),
         rescales=True,
         is_family=True,
+        is_poisson=len(axes) == 1,
         notes=tuple(notes),
     )

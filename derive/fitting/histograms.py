@@ -3,18 +3,24 @@
 The log-probability of a count is smooth in log capture. It is interpolated on Chebyshev nodes, and the cells'
 interpolation weights are summed once for each count and node. Zeros get what the other cells leave, so the work follows
 the non-zeros.
+
+That fails for the zeros of an abundant gene, if the model can inflate them. Their score in that share is 1/P(0), which
+is astronomical at the high captures where no zero lies. So they get nodes over their own range of captures.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
+from scipy import sparse, special
 
 from derive.fitting.compiled import Histograms
 from derive.runtime.compiling import kernel
 
 NODES = (8, 12, 18, 28, 44, 72, 128, 256)
 _DIRECT = 1 << 16  # counts below this are their own place in a table
+_ABUNDANT = 4.0  # the mean count in the deepest cell; below it 1/P(0) is at most exp(4), and interpolates well
 
 
 class Rule(NamedTuple):
@@ -59,9 +65,17 @@ def tabulate(values: Any, rule: Rule) -> Histograms:
     else:
         weights, indices = np.zeros((len(counts), len(rule.captures))), values.indices.astype(np.int32, copy=False)
         _weigh(indptr, indices, data, rule.basis, rule.totals, offsets, counts, table, weights)
-    return Histograms(
-        offsets, counts if names is None else names[counts].astype(np.int64), cells, weights, rule.captures
-    )
+    counts = counts if names is None else names[counts].astype(np.int64)
+    return Histograms(offsets, counts, cells, weights, rule.captures, np.zeros((genes, 0)), np.zeros((genes, 0)))
+
+
+def with_zeros_apart(histograms: Histograms, values: sparse.csr_array, captures: np.ndarray) -> Histograms:
+    """Give the zeros of abundant genes nodes of their own. `captures` holds each cell's."""
+    weights, nodes = np.zeros((2, values.shape[0], len(histograms.captures)))
+    abundant = factorial_moment(histograms, 1) * captures.max() > _ABUNDANT
+    indptr, indices = values.indptr.astype(np.int64), values.indices.astype(np.int32, copy=False)
+    _weigh_zeros(indptr, indices, values.data, np.flatnonzero(abundant), np.log(captures), weights, nodes)
+    return histograms._replace(zero_weights=weights, zero_captures=nodes)
 
 
 def subset(histograms: Histograms, genes: np.ndarray) -> Histograms:
@@ -69,8 +83,10 @@ def subset(histograms: Histograms, genes: np.ndarray) -> Histograms:
     sizes = np.diff(histograms.offsets)
     kept = np.repeat(genes, sizes)
     offsets = np.concatenate([[0], np.cumsum(sizes[genes])])
-    _, counts, cells, weights, captures = histograms
-    return Histograms(offsets, counts[kept], cells[kept], weights[kept], captures)
+    _, counts, cells, weights, captures, zero_weights, zero_captures = histograms
+    return Histograms(
+        offsets, counts[kept], cells[kept], weights[kept], captures, zero_weights[genes], zero_captures[genes]
+    )
 
 
 def sum_by_gene(histograms: Histograms, terms: np.ndarray) -> np.ndarray:
@@ -81,8 +97,17 @@ def sum_by_gene(histograms: Histograms, terms: np.ndarray) -> np.ndarray:
 def factorial_moment(histograms: Histograms, order: int) -> np.ndarray:
     """Each gene's sample factorial moment at capture 1: thinning by c multiplies it by c^order."""
     falling = np.prod([histograms.counts - float(step) for step in range(order)], axis=0)
-    exposure = sum_by_gene(histograms, histograms.weights @ histograms.captures**order)
+    exposure = sum_by_gene(histograms, (histograms.weights * histograms.captures**order).sum(axis=1))
     return sum_by_gene(histograms, falling * histograms.cells) / exposure
+
+
+def poisson_loglik(histograms: Histograms) -> np.ndarray:
+    """Each gene's log-likelihood under the Poisson law that fits it best."""
+    counts, mean = histograms.counts, factorial_moment(histograms, 1)
+    total = sum_by_gene(histograms, counts * histograms.cells.astype(float))
+    log_captures = (histograms.weights * np.log(histograms.captures)).sum(axis=1)
+    terms = counts * log_captures - histograms.cells * special.gammaln(counts + 1.0)
+    return sum_by_gene(histograms, terms) + total * (np.log(mean) - 1)
 
 
 @kernel
@@ -146,3 +171,46 @@ def _weigh(
                 for place in range(first + 1, stop):
                     stored[node] += weights[place, node]
                 weights[first, node] = totals[node] - stored[node]
+
+
+@kernel
+def _weigh_zeros(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    genes: np.ndarray,
+    log_captures: np.ndarray,
+    weights: np.ndarray,
+    nodes: np.ndarray,
+) -> None:
+    """As `interpolation_rule`, for the cells in which each of these genes is 0."""
+    size = nodes.shape[1]
+    is_zero, own, moments = np.empty(len(log_captures), np.bool_), np.empty(len(log_captures)), np.empty(size)
+    for gene in genes:
+        for cell in range(len(is_zero)):
+            is_zero[cell] = True
+        for at in range(indptr[gene], indptr[gene + 1]):
+            is_zero[indices[at]] = data[at] == 0.0
+        zeros, least, most = 0, np.inf, -np.inf
+        for cell in range(len(is_zero)):
+            if is_zero[cell]:
+                own[zeros], zeros = log_captures[cell], zeros + 1
+                least, most = min(least, log_captures[cell]), max(most, log_captures[cell])
+        if zeros <= size:
+            for node in range(zeros):
+                weights[gene, node], nodes[gene, node] = 1.0, math.exp(own[node])
+            continue
+        middle, half = (most + least) / 2, max((most - least) / 2, 1e-12)
+        for degree in range(size):
+            moments[degree] = 0.0
+        for cell in range(zeros):
+            x = (own[cell] - middle) / half
+            previous, current = x, 1.0
+            for degree in range(size):
+                moments[degree] += current
+                previous, current = current, 2.0 * x * current - previous
+        for node in range(size):
+            angle = math.pi * (node + 0.5) / size
+            nodes[gene, node] = math.exp(min(middle + half * math.cos(angle), most))
+            for degree in range(size):
+                weights[gene, node] += (2.0 if degree else 1.0) / size * moments[degree] * math.cos(degree * angle)

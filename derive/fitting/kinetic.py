@@ -24,7 +24,7 @@ _PROBED = np.concatenate([np.arange(32), 32 * 2 ** np.arange(4)])  # the counts 
 
 
 def kinetic_chart(problem: Problem, module: Any) -> Chart:
-    model, free = problem.derivation.model, problem.free
+    model, family, free = problem.derivation.model, problem.derivation.family, problem.free
     centres = _centres(problem, module)
     points, scores = _probes(problem, module, centres)
     positions = [model.parameters.index(parameter) for parameter in free]
@@ -52,7 +52,7 @@ def kinetic_chart(problem: Problem, module: Any) -> Chart:
     if hidden:
         notes.append(
             f"counts fix only {redundancy.rank} combinations of the {len(axes)} free parameters; "
-            f"the values of {listed(hidden)} are one choice among many that give the same law"
+            f"left empty, since many values give the same law: {listed(hidden)}"
         )
     scales = {name: scale for name, scale in scales.items() if name not in hidden}
     kernel, law = _kernel(module)
@@ -73,8 +73,9 @@ def kinetic_chart(problem: Problem, module: Any) -> Chart:
         caller=address_of(through_python) if scales.keys() & afterwards.keys() else 0,
         hidden=tuple(hidden),
         freedom=redundancy.rank,
-        rescales=module.LAW.rescales,
+        rescales=module._LAW.rescales,
         is_family=False,
+        is_poisson=family is not None and family.w == 0 and family.h == 0,
         notes=tuple(notes),
     )
 
@@ -82,8 +83,8 @@ def kinetic_chart(problem: Problem, module: Any) -> Chart:
 @functools.cache
 def _kernel(module: Any) -> tuple[Any, np.ndarray]:
     """A kernel of the module's law, and the program that it takes."""
-    if hasattr(module.LAW, "program"):
-        return likelihood, module.LAW.program()
+    if hasattr(module._LAW, "program"):
+        return likelihood, module._LAW.program()
     return through_python, np.array([law_callback(module)])
 
 
@@ -157,7 +158,8 @@ def _coordinates(
         elif parameter in scaled:
             mirrored = _mirrored(problem, module, free, point, scaled[0], parameter)
             centre = centres[parameter] - centres[scaled[0]] - 3.0 * mirrored
-            axis = Axis("rate", centre=centre, label=f"{parameter}/{scaled[0]}", ceiling=0.0 if mirrored else np.inf)
+            label, ceiling = f"{parameter}/{scaled[0]}", 0.0 if mirrored else np.inf
+            axis = Axis("rate", centre=centre, label=label, ceiling=ceiling, is_ratio=True)
             rates[parameter] = sp.exp(axis.symbol)
         else:
             axis = Axis("rate", centre=centres[parameter], label=parameter.name)

@@ -22,12 +22,19 @@ from derive.fitting.compiled import (
 from derive.runtime.compiling import inner
 
 
-class Gene(NamedTuple):
+class Block(NamedTuple):
+    """Counts that share their capture nodes."""
+
     counts: np.ndarray
     weights: np.ndarray
     captures: np.ndarray
     logp: np.ndarray  # room for the kernel's answers
     score: np.ndarray
+
+
+class Gene(NamedTuple):
+    main: Block
+    zeros: Block  # with no nodes, unless the count 0 has its own
 
 
 class Point(NamedTuple):
@@ -98,22 +105,44 @@ def run_program(space: Space, x: np.ndarray) -> np.ndarray:
 
 
 @inner
+def block_of(counts: np.ndarray, weights: np.ndarray, captures: np.ndarray, scored: int) -> Block:
+    """With room for the score of `scored` rates."""
+    logp, score = np.empty((len(captures), len(counts))), np.empty((len(captures), len(counts), scored))
+    return Block(counts, weights, captures, logp, score)
+
+
+@inner
 def gene_of(histograms: Histograms, index: int, scored: int) -> Gene:
-    """A gene, with room for the score of `scored` rates."""
     start, stop = histograms.offsets[index], histograms.offsets[index + 1]
-    nodes = len(histograms.captures)
-    logp, score = np.empty((nodes, stop - start)), np.empty((nodes, stop - start, scored))
-    return Gene(histograms.counts[start:stop], histograms.weights[start:stop], histograms.captures, logp, score)
+    nodes = 0
+    while nodes < histograms.zero_captures.shape[1] and histograms.zero_captures[index, nodes] > 0.0:
+        nodes += 1
+    first = start + 1 if nodes else start
+    weights, captures = histograms.zero_weights[index : index + 1], histograms.zero_captures[index][:nodes]
+    return Gene(
+        block_of(histograms.counts[first:stop], histograms.weights[first:stop], histograms.captures, scored),
+        block_of(histograms.counts[start:first], weights, captures, scored),
+    )
 
 
 @inner
 def evaluate(space: Space, gene: Gene, x: np.ndarray) -> Point:
-    size = len(x)
     registers = run_program(space, x)
-    information = np.zeros((size + 1, size))
-    counts, weights, captures, logp, score = gene
-    if not call_kernel(space.kernel, (space.law, counts, rates_of(space, registers), captures, logp, score)):
-        return Point(-np.inf, registers, information)
+    rates, information = rates_of(space, registers), np.zeros((len(x) + 1, len(x)))
+    loglik = 0.0
+    for part in range(2 if len(gene.zeros.captures) else 1):
+        block = gene.zeros if part else gene.main
+        if not call_kernel(space.kernel, (space.law, block.counts, rates, block.captures, block.logp, block.score)):
+            return Point(-np.inf, registers, information)
+        loglik += accumulate(space, block, registers, information)
+    return Point(loglik if abs(loglik) < np.inf else -np.inf, registers, information)
+
+
+@inner
+def accumulate(space: Space, block: Block, registers: np.ndarray, information: np.ndarray) -> float:
+    """Add the kernel's answers to the information and the gradient, and return their log-likelihood."""
+    size = information.shape[1]
+    counts, weights, captures, logp, score = block
     loglik = 0.0
     for node in range(len(captures)):
         for entry in range(len(counts)):
@@ -138,7 +167,8 @@ def evaluate(space: Space, gene: Gene, x: np.ndarray) -> Point:
                 weighted = flat_weights[at] * chained[row, at]
                 gradient += weighted
                 product += weighted * chained[column, at]
-            information[row, column] = information[column, row] = product
-            information[size, row] = gradient
+            information[row, column] = information[column, row] = information[row, column] + product
+            if column == row:
+                information[size, row] += gradient
         loglik += 0.0 * information[row, row]  # a score that is not finite spoils the point
-    return Point(loglik if abs(loglik) < np.inf else -np.inf, registers, information)
+    return loglik

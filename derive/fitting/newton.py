@@ -160,6 +160,8 @@ def climb(space: Space, gene: Gene, here: Point, spring: Spring, tolerance: floa
             x[row] = min(max(here.registers[row, 0] + step[row], space.lower[row]), space.upper[row])
             length = max(length, abs(step[row]))
         there = evaluate(space, gene, x)
+        if there.loglik == -np.inf and length < 10.0 * math.sqrt(tolerance):
+            break  # the likelihood rises towards laws that cannot be computed
         rise = _height(there, spring) - _height(here, spring)
         if length > _LONGEST_SECANT:
             taken = 0 if rise > 0.0 else taken

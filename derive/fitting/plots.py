@@ -15,6 +15,7 @@ from derive.counts import Counts
 from derive.errors import InputError, Unsupported
 from derive.files import replacing
 from derive.fitting.goodness import LARGEST_COUNT
+from derive.printable import clean_labels
 
 _BARS = 60
 _PANELS = 48
@@ -56,6 +57,7 @@ def plot_gene(counts: Counts, index: int, fits: Sequence[tuple[Any, np.ndarray]]
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         for text in axes.legend(frameon=False).get_texts():
             text.set_parse_math(False)
+    clean_labels(figure)
     return figure
 
 

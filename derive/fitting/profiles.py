@@ -13,6 +13,7 @@ from derive.fitting.compiled import Histograms, Space
 from derive.fitting.likelihood import Gene, Point, evaluate, gene_of
 from derive.fitting.newton import Spring, climb, force, pulled_gradient, solve_free
 from derive.runtime.compiling import inner, kernel
+from derive.runtime.threads import check_interrupt
 
 _ROUNDS, _PASSES = 40, 4
 _TOLERANCE = 1e-5
@@ -103,12 +104,12 @@ def _interval_end(
         if _is_cornered(space, inside, register, side):
             return np.inf
         spring = Spring(register, side * (aim + slope / stiffness), stiffness)
-        point, _ = climb(space, gene, point, spring, _TOLERANCE)
+        point, settled = climb(space, gene, point, spring, _TOLERANCE)
         at, slope = side * point.registers[register, 0], side * force(point, spring)
         root = math.sqrt(max(2.0 * (summit.loglik - point.loglik), 0.0))
         if root < quantile + _CLOSE:
             _record(witnesses, point)
-            if _held_by_the_box(space, point, spring):
+            if not settled or _held_by_the_box(space, point, spring):
                 return np.inf
         if root < quantile - _CLOSE and at - near < 1e-6 * (aim - near):  # on a boundary, below a steep slope
             if slope * (aim - near) > 1e12:
@@ -153,6 +154,7 @@ def profile(
     rises, rows = np.empty(len(summits)), ends.shape[1]
     witnesses = Witnesses(registers, np.empty(rows + 1), np.empty((rows + 1, len(space.lower))))
     for index in range(len(summits)):
+        check_interrupt(len(space.lower) > 3 or index % 256 == 63)  # with many rates, one gene can take a second
         gene = gene_of(histograms, index, len(space.rates))
         summit = evaluate(space, gene, summits[index])
         for row in range(rows + 1):

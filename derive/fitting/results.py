@@ -13,7 +13,7 @@ from derive.errors import InputError, nearest
 from derive.fitting.capture import Capture
 from derive.fitting.cells import Cells
 from derive.fitting.charts import Chart
-from derive.fitting.rows import Columns
+from derive.fitting.estimates import Columns
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,8 @@ class Fits:
             [status.replace(";", ":").partition(":")[0] for status in self["status"]], return_counts=True
         )
         tally = ", ".join(f"{sizes[at]} {kinds[at]}" for at in np.argsort(-sizes, kind="stable"))
-        return f"{len(self)} {'fit' if len(self) == 1 else 'fits'}: {tally}."
+        usable = f" Usable: {self['usable'].sum()}." if "usable" in self else ""
+        return f"{len(self)} {'fit' if len(self) == 1 else 'fits'}: {tally}.{usable}"
 
     def to_frame(self) -> Any:
         """As a pandas DataFrame."""
@@ -114,7 +115,7 @@ def join(
     if models > 1:
         columns["model"] = np.tile(np.array([part.chart.name for part in parts], object), genes)
     estimates = {name for part in parts for name in part.chart.columns} - {"mean"}
-    leading = ("status", "cells", "missing", "loglik")
+    leading = ("status", "usable", "cells", "missing", "loglik")
     names = dict.fromkeys(name for table in tables for name in table)
     for name in sorted(
         names,
@@ -131,5 +132,6 @@ def join(
         columns[f"delta_{criterion}"] = (rivals - np.fmin.reduce(rivals, axis=1, keepdims=True)).ravel()
     columns["held"] = np.tile(np.array([", ".join(part.chart.held) for part in parts], object), genes)
     columns["capture"] = np.full(genes * len(parts), capture.label, object)
+    columns["capture_depth"] = np.full(genes * len(parts), capture.depth)
     rates = tuple(np.concatenate([rates for _, rates in part]) for part in by_part)
     return Fits(columns, notes, capture.values, counts, tuple(parts), rates)

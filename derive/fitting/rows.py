@@ -10,23 +10,25 @@ from derive.errors import InputError
 from derive.fitting.cells import Cells
 from derive.fitting.charts import Chart
 from derive.fitting.compiled import Histograms
+from derive.fitting.estimates import Columns, Estimates, find_estimates
 from derive.fitting.estimators import estimate
 from derive.fitting.goodness import pearson_test
 from derive.fitting.histograms import subset, sum_by_gene, tabulate
 from derive.fitting.maxima import Maxima, find_maxima
+from derive.fitting.problems import BURSTS
 from derive.fitting.search import log_likelihoods, register_values
-from derive.fitting.statuses import at_boundary, statuses
-
-Columns = dict[str, np.ndarray]
+from derive.fitting.statuses import statuses
 
 _OWN = {"gene", "gene_id", "group", "model", "status", "cells", "missing", "capture", "held", "loglik", "aic", "bic"}
 _OWN |= {"delta_aic", "delta_bic", "gof_chi2", "gof_df", "gof_p", "zero_inflation_lr", "zero_inflation_p"}
+_OWN |= {"usable", "capture_depth"}
 
 
 @dataclass(frozen=True)
 class Settings:
     method: str
-    level: float | None  # of the intervals; None for none
+    level: float
+    intervals: bool
     goodness: bool
 
 
@@ -44,45 +46,50 @@ def fit_rows(chart: Chart, values: Any, cells: Cells, settings: Settings) -> tup
     everything = tabulate(values, cells.rule(0))
     used = sum_by_gene(everything, everything.cells).astype(np.int64)
     counted = sum_by_gene(everything, everything.counts) > 0
-    maxima = Maxima.blank(chart, len(used))
+    histograms, maxima = subset(everything, counted), Maxima.blank(chart, 0)
     if counted.any():
-        chosen = values if counted.all() else values[counted]
-        maxima.put(counted, _estimate(chart, chosen, cells, subset(everything, counted), settings))
-    fitted = np.isfinite(maxima.loglik)
-    maxima.x[~fitted] = np.nan
-    empty = ~counted & (used > 0)
-    # Zeros are certain at mean 0, if the model can go there.
-    loglik = np.where(fitted, maxima.loglik, np.where(empty & (chart.axis("mean") is not None), 0.0, np.nan))
+        maxima = _maxima(chart, values if counted.all() else values[counted], cells, histograms, settings)
+    estimates = find_estimates(chart, histograms, maxima, settings.level)
+    status = np.where(used > 0, "no counts", "no cells").astype(object)
+    status[counted] = statuses(chart, maxima, estimates, settings.method)
 
-    rates = register_values(chart.space, maxima.x, chart.space.rates)
-    estimates = _estimates(chart, maxima.x, rates, fitted)
-    estimates["mean"][empty] = 0.0
-    intervals = _intervals(chart, maxima.ends, estimates) if settings.level is not None else {}
+    # A search that did not converge has no estimates to show.
+    found = np.isfinite(maxima.loglik) & (maxima.converged | estimates.is_poisson)
+    fitted, empty = counted.copy(), ~counted & (used > 0)
+    fitted[counted] = found
+    loglik = _spread(np.where(estimates.is_poisson, maxima.poisson_loglik, maxima.loglik)[found], fitted)
+    if chart.axis("mean") is not None:  # zeros are certain at mean 0, if the model can go there
+        loglik[empty] = 0.0
+    numbers = estimates.values | (_intervals(chart, maxima.ends, estimates) if settings.intervals else {})
+    numbers = {name: _spread(column[found], fitted) for name, column in numbers.items()}
+    numbers["mean"][empty] = 0.0
     columns = {
-        "status": statuses(chart, maxima, intervals, used, counted, settings.method),
+        "status": status,
+        **({"usable": _usable(chart, numbers, fitted)} if settings.intervals else {}),
         "cells": used,
         "missing": len(cells.positions) - used,
         "loglik": loglik,
-        **estimates,
-        **intervals,
+        **numbers,
         "aic": 2 * chart.freedom - 2 * loglik,
         "bic": np.log(np.maximum(used, 1)) * chart.freedom - 2 * loglik,
     }
     if chart.axis("inflation") is not None and settings.method == "ml":
         # With no inflation, the estimate is on its boundary half of the time, and the ratio is chi-squared otherwise.
-        ratio = np.maximum(2 * (loglik - maxima.null_loglik), 0.0)
+        gain = np.where(estimates.is_poisson[found], 0.0, maxima.loglik[found] - maxima.null_loglik[found])
+        ratio = _spread(np.maximum(2 * gain, 0.0), fitted)
         columns["zero_inflation_lr"] = ratio
         columns["zero_inflation_p"] = np.where(ratio == 0, 1.0, special.chdtrc(1, ratio) / 2)
+    x = maxima.x[found]
     if settings.goodness:
-        x, sizes = maxima.x[fitted], cells.strata.sizes(values)[fitted]
-        test = pearson_test(chart.space, subset(everything, fitted), x, ~at_boundary(chart, x), cells.strata, sizes)
+        inside, sizes = estimates.axes[found] == 0, cells.strata.sizes(values)[fitted]
+        test = pearson_test(chart.space, subset(histograms, found), x, inside, cells.strata, sizes)
         columns |= {name: _spread(column, fitted) for name, column in test.items()}
-    return columns, rates
+    return columns, _spread(register_values(chart.space, x, chart.space.rates), fitted)
 
 
-def _estimate(chart: Chart, values: Any, cells: Cells, histograms: Histograms, settings: Settings) -> Maxima:
+def _maxima(chart: Chart, values: Any, cells: Cells, histograms: Histograms, settings: Settings) -> Maxima:
     if settings.method == "ml":
-        return find_maxima(chart, values, cells, histograms, settings.level)
+        return find_maxima(chart, values, cells, histograms, settings.level, settings.intervals)
     found = Maxima.blank(chart, values.shape[0])
     finest = histograms if cells.rule(0).exact else tabulate(values, cells.rule(5))
     found.x, found.converged[:] = estimate(finest, settings.method), True
@@ -91,25 +98,30 @@ def _estimate(chart: Chart, values: Any, cells: Cells, histograms: Histograms, s
 
 
 def _spread(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    column = np.full(len(rows), np.nan)
+    column = np.full((len(rows), *values.shape[1:]), np.nan)
     column[rows] = values
     return column
 
 
-def _estimates(chart: Chart, x: np.ndarray, rates: np.ndarray, fitted: np.ndarray) -> Columns:
-    table = register_values(chart.space, x[fitted], np.array(list(chart.values.values()), np.int64))
-    found = dict(zip(chart.values, table.T + 0.0, strict=True))  # adding 0 turns -0 into 0
-    found |= {name: compute(rates[fitted]) for name, compute in chart.afterwards.items()}
-    return {name: _spread(found.get(name, np.nan), fitted) for name in chart.columns}
-
-
-def _intervals(chart: Chart, ends: np.ndarray, estimates: Columns) -> Columns:
+def _intervals(chart: Chart, ends: np.ndarray, estimates: Estimates) -> Columns:
     columns = {}
     for place, (name, (_, back)) in enumerate(chart.profiled.items()):
         with np.errstate(divide="ignore", over="ignore"):
             low, high = np.sort(back(ends[:, place]), axis=1).T
-        columns[f"{name}_low"], columns[f"{name}_high"] = (
-            np.minimum(low, estimates[name]),
-            np.maximum(high, estimates[name]),
-        )
+        value = estimates.values[name]
+        low, high = np.where(value < low, value, low), np.where(value > high, value, high)
+        columns[f"{name}_low"] = np.where(estimates.open_below.get(name, False), np.minimum(low, 0.0), low)
+        columns[f"{name}_high"] = np.where(estimates.open_above.get(name, False), np.inf, high)
     return columns
+
+
+def _usable(chart: Chart, numbers: Columns, fitted: np.ndarray) -> np.ndarray:
+    """Whether burst frequency and size, or without them all free parameters, have estimates and closed intervals."""
+    varied = [*chart.profiled, *chart.hidden]
+    names = [name for name in BURSTS if name in varied] if set(BURSTS) <= set(chart.columns) else []
+    usable = fitted.copy()
+    for name in names or [name for name in varied if chart.is_family or name in chart.parameters]:
+        if name in chart.hidden:
+            return np.zeros(len(fitted), bool)
+        usable &= np.isfinite(numbers[name]) & (numbers[f"{name}_low"] > 0) & (numbers[f"{name}_high"] < np.inf)
+    return usable

@@ -1,65 +1,59 @@
 """What became of each gene, in words."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from derive.fitting.charts import Chart
+from derive.fitting.estimates import Estimates
 from derive.fitting.maxima import Maxima
 
 _LIMITS = {"inflation": "no zero inflation", "spread": "Poisson"}
-_NEAR = np.log(100)  # the likelihood is so flat this close to a rate's bound that the search may stop short of it
+
+Flag = tuple[str, str, np.ndarray]  # a kind of status, its detail, and the genes that have it
 
 
-def _sides(chart: Chart, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    margins = np.array([_NEAR if axis.role == "rate" else 0.0 for axis in chart.axes])
-    open_above = np.array([axis.ceiling == np.inf for axis in chart.axes], bool)
-    return x <= chart.space.lower + margins, (x >= chart.space.upper - margins) & open_above
-
-
-def at_boundary(chart: Chart, x: np.ndarray) -> np.ndarray:
-    """Genes x axes."""
-    return np.logical_or(*_sides(chart, x))
-
-
-def statuses(
-    chart: Chart,
-    maxima: Maxima,
-    intervals: Mapping[str, np.ndarray],
-    cells: np.ndarray,
-    counted: np.ndarray,
-    method: str,
-) -> np.ndarray:
-    below, above = _sides(chart, maxima.x)
-    flags = [("not converged", "", ~maxima.converged)]
-    flags += [("not resolved", name, rows) for name, rows in _unresolved(chart, intervals, len(cells)).items()]
-    for index, axis in reversed(list(enumerate(chart.axes))):
-        if axis.label in chart.hidden:
-            continue
-        flags.append(("boundary", _LIMITS.get(axis.role, f"{axis.label or axis.role} -> 0"), below[:, index]))
-        flags.append(("boundary", f"{axis.label or axis.role} -> inf", above[:, index]))
+def statuses(chart: Chart, maxima: Maxima, estimates: Estimates, method: str) -> np.ndarray:
+    """For genes that have counts."""
+    poisson = estimates.is_poisson
+    flags = [("no better than Poisson", "", np.isfinite(maxima.poisson_mean) & ~poisson)]
+    flags += [("not resolved", name, rows) for name, rows in _unresolved(chart, estimates).items()]
+    flags += _boundaries(chart, estimates)
     packed = np.packbits([rows for _, _, rows in flags], axis=0).T.copy()
     _, examples, places = np.unique(packed.view(f"S{packed.shape[1]}").ravel(), return_index=True, return_inverse=True)
     texts = [_sentence([(kind, detail) for kind, detail, rows in flags if rows[gene]]) for gene in examples]
     column = np.array([text or ("converged" if method == "ml" else "solved") for text in texts], object)[places]
-    failure = (
+    column[~maxima.converged & ~poisson] = "not converged"
+    column[~np.isfinite(maxima.loglik)] = (
         "not resolved: too short a tail"
         if method == "tail"
         else "not fitted: no rates were found that give these counts"
     )
-    column[~np.isfinite(maxima.loglik)] = failure
-    column[~counted] = "no counts"
-    column[cells == 0] = "no cells"
     return column
 
 
-def _unresolved(chart: Chart, intervals: Mapping[str, np.ndarray], genes: int) -> dict[str, np.ndarray]:
-    """Parameters that no data fix, that have no bound on either side, or that can grow without bound together."""
-    profiled = [name for name in chart.parameters if f"{name}_high" in intervals]
-    unbounded = {name: np.isinf(intervals[f"{name}_high"]) for name in profiled}
+def _boundaries(chart: Chart, estimates: Estimates) -> list[Flag]:
+    poisson = estimates.is_poisson
+    flags = [("boundary", "Poisson", poisson)] if chart.axis("spread") is None else []
+    for index, axis in reversed(list(enumerate(chart.axes))):
+        if axis.label in chart.hidden:
+            continue
+        side, name = estimates.axes[:, index], axis.label or axis.role
+        if axis.role == "rate":
+            side = np.where(poisson, 0.0, side)
+        flags.append(("boundary", _LIMITS.get(axis.role, f"{name} -> 0"), side < 0))
+        flags.append(("boundary", f"{name} -> inf", side > 0))
+    return flags
+
+
+def _unresolved(chart: Chart, estimates: Estimates) -> dict[str, np.ndarray]:
+    """Parameters that a plausible limit leaves free, that are open at both ends, or that can grow together."""
+    unbounded = {name: estimates.open_above[name] for name in chart.parameters if name in estimates.open_above}
     together = sum(unbounded.values()) > 1
-    found = {name: unbounded[name] & (together | (intervals[f"{name}_low"] == 0)) for name in profiled}
-    return {name: np.ones(genes, bool) for name in chart.hidden} | found
+    found = {name: np.ones(len(estimates.axes), bool) for name in chart.hidden}
+    for name, rows in unbounded.items():
+        loose = np.isnan(estimates.values[name]) | estimates.loose[name]
+        loose |= rows & (together | estimates.open_below[name])
+        found[name] = loose & ~estimates.is_poisson
+    return found
 
 
 def _sentence(flags: list[tuple[str, str]]) -> str:
