@@ -118,6 +118,8 @@ def test_the_user_names_more(read):
     data = anndata.AnnData(sparse.csr_matrix(table.to_numpy()), table[["A"]], table.T[[]])
     assert_clean(read_counts(data, besides=["bulk", "GFP"]), "bulk", "GFP")
     assert read_counts(data, besides="bulk").annotation("A").tolist() == [3, 0]
+    with pytest.raises(InputError, match="did you mean 'GFP'"):
+        read_counts(data, besides="gfp")
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ def long_columns(sheet: Sheet, select: Sequence[str]) -> tuple[int, int, int] | 
     headings = list(map(str, frame.columns))
     genes = [at for at in np.flatnonzero(matching(GENE_NAMES, headings)) if headings[at].lower() not in ("id", "name")]
     cells = sorted(np.flatnonzero(matching(CELL_NAMES, headings)), key=lambda at: "sample" in headings[at].lower())
-    if not genes or not cells or set(select) & set(headings):
+    if not genes or not cells or frame.isna().all(axis=None) or set(select) & set(headings):
         return None
     rest = [at for at in np.flatnonzero(~matching(ROW_NUMBERS, headings)) if at not in (*genes, *cells)]
     values = [at for at in rest if LONG_VALUES.fullmatch(headings[at])]

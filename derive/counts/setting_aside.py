@@ -9,6 +9,7 @@ import numpy as np
 from derive.counts.conventions import SUMMARY_ROW, matching
 from derive.counts.records import Request, Source, set_aside_note
 from derive.counts.storage import Piece
+from derive.errors import InputError, nearest
 
 
 class Lines:
@@ -45,6 +46,8 @@ def set_aside_named(
         return np.array([name in wanted or other in wanted for name, other in pairs], dtype=bool)
 
     not_genes = set(request.besides).difference(genes.names, gene_ids or ())
+    for name in sorted(not_genes.difference(cells.names)):
+        raise InputError(f"{place} has no row or column '{name}'{nearest(name, {*genes.names, *cells.names})}")
     chosen = among_genes(request.select)
     genes.set_aside(among_genes(request.besides) & ~chosen, "asked")
     cells.set_aside(np.array([name in not_genes for name in cells.names], dtype=bool), "asked")
