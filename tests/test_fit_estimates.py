@@ -131,15 +131,34 @@ def test_a_few_zeros_among_high_counts_at_unequal_capture(seed):
     assert 2 * (row["loglik"] - best_at(counts, capture, row["w_high"])) == pytest.approx(3.841, abs=0.02)
 
 
-def test_the_abundant_genes_of_t_and_b_cells(public):
+@pytest.fixture
+def lymphocytes(public):
+    """The genes' names, and genes x cells for T and for B cells. The types are model-labelled, by marker scores."""
     source = read_counts(public / "pbmc1k_v2")
     matrix, genes = source.matrix(), np.array(source.genes)
-    # The cell types are model-labelled, by their markers' scores.
     markers = ("CD3D CD3E TRAC IL7R", "MS4A1 CD79A CD79B", "LYZ CST3 S100A9", "GNLY NKG7 KLRD1")
     shares = [matrix[np.isin(genes, names.split())].toarray() / source.totals() for names in markers]
     types = np.argmax([np.log1p(1e4 * share).mean(axis=0) for share in shares], axis=0)
-    for kind in (0, 1):
-        own = matrix[:, types == kind]
+    return genes, matrix[:, types == 0], matrix[:, types == 1]
+
+
+def test_rpl13_in_t_cells_bursts_alike_among_any_genes(lymphocytes):
+    anndata = pytest.importorskip("anndata")
+    genes, own, _ = lymphocytes
+    totals, order = own.sum(axis=0), np.argsort(-own.sum(axis=1), kind="stable")
+    (place,) = np.flatnonzero(genes == "RPL13")
+    counts, capture = own[[place]].toarray()[0], totals / totals.mean()
+    found = optimize.minimize(lambda x: -zinb_loglik(counts, capture, 0, *np.exp(x)), [3, 4], method="Nelder-Mead")
+    frequency, mean = np.exp(found.x)
+    for size, given in ((len(genes), None), (200, None), (199, None), (199, "total_counts")):
+        data = anndata.AnnData(own[order[:size]].T.tocsr(), obs={"total_counts": totals})
+        (row,) = fit(data, "bursty", capture=given, select=order[:size] == place).rows()
+        assert (row["burst_frequency"], row["burst_size"]) == pytest.approx((frequency, mean / frequency), rel=1e-3)
+
+
+def test_the_abundant_genes_of_t_and_b_cells(lymphocytes):
+    genes, *types = lymphocytes
+    for own in types:
         capture = own.sum(axis=0) / own.sum(axis=0).mean()
         counts = own[np.isin(genes, ["RPS15", "EIF3H", "SLC25A6", "RPL13", "RPL41", "RPS11", "UXT"])].toarray()
         check_telegraph(counts, capture)

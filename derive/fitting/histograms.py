@@ -80,6 +80,8 @@ def with_zeros_apart(histograms: Histograms, values: sparse.csr_array, captures:
 
 def subset(histograms: Histograms, genes: np.ndarray) -> Histograms:
     """The genes where the mask is true."""
+    if genes.all():
+        return histograms
     sizes = np.diff(histograms.offsets)
     kept = np.repeat(genes, sizes)
     offsets = np.concatenate([[0], np.cumsum(sizes[genes])])
