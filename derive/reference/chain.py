@@ -60,8 +60,16 @@ class Chain:
             rates.append(rate if rate >= 0 else None)
         return rates if step.rate.free_symbols else rates * len(counts)
 
+    def _can_fall(self, state: int, count: int) -> bool:
+        removals = (index for index, step in enumerate(self.steps) if step.source == state and step.change < 0)
+        return any(self.rates(index, range(count, count + 1))[0] for index in removals)
+
     def stationary(self, top: int) -> list[list[Decimal]]:
-        """The weight of [state][count] up to `top`, 1 in all on the timed states. No jump raises the count past it."""
+        """The weight of [state][count] up to `top`, 1 in all on the timed states.
+
+        A jump past the top is left out, for in any other form it might join classes that hardly mix. Only where that
+        could leave a state with no way out does it still change the state.
+        """
         size, faults = len(self.states), {}
 
         def edges() -> Iterator[tuple[int, int, Decimal]]:
@@ -71,8 +79,10 @@ class Chain:
                     if rate is None:
                         faults[source] = step
                         yield source, step.source, ONE
-                    elif rate:
-                        yield source, (after if after <= top else count) * size + step.target, rate
+                    elif rate and after <= top:
+                        yield source, after * size + step.target, rate
+                    elif rate and not self._can_fall(step.source, count):
+                        yield source, count * size + step.target, rate
 
         weights = stationary_weights((top + 1) * size, edges(), self._deadline)
         for node in sorted(faults):

@@ -99,6 +99,12 @@ def _is_ordinary(x: Any) -> Any:
 
 
 @inner
+def _power_by_logarithm(x: Wide, y: Any) -> Wide:
+    mantissa, exponent = wide_exp(y * wide_log((absolute(x[0]), x[1])))
+    return mantissa * flat_power(where(x[0] < 0.0, -1.0, 1.0), plain(y)), exponent
+
+
+@inlined
 def wide_power(x: Wide, y: Any) -> Wide:
     """To an ordinary exponent. Where floats suffice it is their power, so that 2^3 is exactly 8."""
     base = narrow(x)
@@ -106,6 +112,5 @@ def wide_power(x: Wide, y: Any) -> Wide:
     exact = (_is_ordinary(base) & _is_ordinary(value)) | (x[0] == 0.0) | (absolute(x[0]) == math.inf)
     result = widen(value)
     if some(where(exact, 0.0, 1.0) > 0.0):
-        mantissa, exponent = wide_exp(y * wide_log((absolute(x[0]), x[1])))
-        result = wide_where(exact, result, (mantissa * flat_power(where(x[0] < 0.0, -1.0, 1.0), plain(y)), exponent))
+        result = wide_where(exact, result, _power_by_logarithm(x, y))
     return result
