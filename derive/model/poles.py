@@ -1,6 +1,6 @@
 """Rates that have a value at a count where one of their parts has none, as s/(1 + (K/m)^n) has at m = 0."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import sympy as sp
 
@@ -10,12 +10,21 @@ def _is_pole(part: sp.Basic, counts: Sequence[sp.Symbol]) -> bool:
 
 
 def _cleared(part: sp.Expr, counts: Sequence[sp.Symbol]) -> sp.Expr:
-    """A power whose base has a pole, as a quotient of two that have none."""
-    terms = sp.Add.make_args(part.base)
-    if not any(_is_pole(factor, counts) for term in terms for factor in sp.Mul.make_args(term)):
+    """A power whose base has a pole, or is a product that gives it one, as a quotient of two plain powers."""
+    factors = [factor for term in sp.Add.make_args(part.base) for factor in sp.Mul.make_args(term)]
+    if not any(_is_pole(factor, counts) for factor in factors + ([part] if part.base.is_Mul else [])):
         return part
     numerator, denominator = sp.together(part.base).as_numer_denom()
     return numerator**part.exp * denominator**-part.exp
+
+
+def _by_reciprocals(least: sp.Min, counts: Sequence[sp.Symbol]) -> sp.Expr:
+    """min(1, K/m) as 1/max(1, m/K)."""
+    inside = {count: sp.Dummy(positive=True) for count in counts}
+    has_pole = any(_is_pole(factor, counts) for argument in least.args for factor in sp.Mul.make_args(argument))
+    if has_pole and all(argument.xreplace(inside).is_positive for argument in least.args):
+        return 1 / sp.Max(*(1 / argument for argument in least.args))
+    return least
 
 
 def _limit_at_zero(part: sp.Basic, count: sp.Symbol) -> sp.Basic:
@@ -27,17 +36,23 @@ def _limit_at_zero(part: sp.Basic, count: sp.Symbol) -> sp.Basic:
     return part.func(*arguments)
 
 
+def _finite(evaluate: Callable[..., sp.Basic], *arguments: sp.Basic | int) -> sp.Basic | None:
+    try:
+        value = evaluate(*arguments)
+    except (ValueError, TypeError):  # SymPy refuses to compare what has no value
+        return None
+    return None if value.has(sp.nan, sp.zoo, sp.oo, -sp.oo) else value
+
+
 def without_inner_poles(rate: sp.Expr, counts: Sequence[sp.Symbol]) -> sp.Expr:
     """The same rate, written so that putting in a count gives its value wherever it has one."""
     rate = rate.replace(lambda part: part.is_Pow, lambda part: _cleared(part, counts))
+    rate = rate.replace(lambda part: isinstance(part, sp.Min), lambda part: _by_reciprocals(part, counts))
     for count in counts:
         singular = [part.args[0] for part in rate.atoms(sp.Pow, sp.log) if not part.is_Pow or _is_pole(part, [count])]
-        if rate.has(sp.Piecewise) or not any(argument.xreplace({count: 0}) == 0 for argument in singular):
+        if not any(argument.xreplace({count: 0}) == 0 for argument in singular):
             continue
-        try:
-            value = _limit_at_zero(rate, count)
-        except ValueError:  # SymPy's Min and Max refuse NaN
-            continue
-        if not value.has(sp.nan, sp.zoo, sp.oo, -sp.oo):
+        guarded = rate.has(sp.Piecewise) and _finite(sp.Basic.subs, rate, count, 0) is not None
+        if not guarded and (value := _finite(_limit_at_zero, rate, count)) is not None:
             rate = sp.Piecewise((value, sp.Eq(count, 0)), (rate, True))
     return rate
