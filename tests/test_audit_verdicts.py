@@ -170,13 +170,13 @@ def test_a_limit_stays_where_the_law_exists(tmp_path):
 
 
 def test_the_reference_fills_a_gap_in_a_derived_formula(tmp_path, monkeypatch):
-    right = Derivation.formula
+    right = Derivation.generic_formula
 
     def with_gap(self, expression):
         found, (a, b, *_) = right(self, expression), self.model.parameters
         return Formula(found.expression * (a**2 - b**2) / ((a - b) * (a + b)), found.condition)
 
-    monkeypatch.setattr(Derivation, "formula", with_gap)
+    monkeypatch.setattr(Derivation, "generic_formula", with_gap)
     true, false = findings(
         tmp_path, claim("mean == k_syn/(2*v)", assume=["k_on == k_off"]), f"mean == if(k_on == k_off, 7, {MEAN})"
     )
@@ -202,13 +202,13 @@ def test_a_lone_fast_parameter_is_refused(tmp_path, statement):
 
 
 def test_a_wrong_derivation_shows_as_ours(tmp_path, monkeypatch):
-    right = Derivation.formula
+    right = Derivation.generic_formula
 
     def wrong(self, expression):
         found = right(self, expression)
         return Formula(found.expression * (2 if expression.has(Mean) else 1), found.condition)
 
-    monkeypatch.setattr(Derivation, "formula", wrong)
+    monkeypatch.setattr(Derivation, "generic_formula", wrong)
     for found in findings(tmp_path, f"mean == {MEAN}", f"mean == 2*{MEAN}"):
         assert found.verdict == "undecided"
         assert found.method.startswith("a fault in derive, not in the claim: its formula for mean")
@@ -221,9 +221,9 @@ def test_a_wrong_reduction_shows_as_ours(tmp_path, monkeypatch):
 
 
 def test_the_time_limit_stops_a_claim_and_spares_the_next(tmp_path, monkeypatch):
-    right = Derivation.formula
+    right = Derivation.generic_formula
     monkeypatch.setattr(
-        Derivation, "formula", lambda self, asked: time.sleep(600) if asked.has(Mean) else right(self, asked)
+        Derivation, "generic_formula", lambda self, asked: time.sleep(600) if asked.has(Mean) else right(self, asked)
     )
     stopped, following = findings(tmp_path, claim("mean > 0", time_limit=0.3), "P(on) < 1")
     assert (stopped.verdict, stopped.method) == ("undecided", "the time limit of 0.3 s was reached")

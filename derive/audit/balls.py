@@ -13,6 +13,7 @@ ZERO, ONE = fmpq(0), fmpq(1)
 MAX_EXACT_BITS = 6000
 MAX_EXACT_FACTORS = 300
 MAX_TERMS = 4096
+DIGITS = 50  # two values that share this many agree
 
 
 class Undefined(Exception):
@@ -25,6 +26,14 @@ class Imprecise(Exception):
 
 class OutOfReach(Imprecise):
     """The value was not pinned down, and more precision will not do it."""
+
+
+class TooCostly(OutOfReach):
+    """There is a method, but the numbers at this point are too large for it."""
+
+
+class NoValue(OutOfReach):
+    """A limit or a derivative was shown not to exist."""
 
 
 def is_exact(x: Value) -> bool:
@@ -63,13 +72,18 @@ def fraction(x: Value) -> fmpq:
         return x
     mantissa, exponent = real(x).mid().man_exp()
     if abs(exponent) > 10 * MAX_EXACT_BITS:
-        raise OutOfReach("a value is too far from 1")
+        raise TooCostly("a value is too far from 1")
     return fmpq(mantissa) * fmpq(2) ** int(exponent)
 
 
 def widened(x: Value, error: arb) -> acb:
     ball, margin = acb(x), arb(0, error)
     return ball + (acb(margin) if ball.imag.is_zero() else acb(margin, margin))
+
+
+def disc(radius: arb) -> acb:
+    """A ball that holds every complex number up to this size."""
+    return acb(arb(0, radius), arb(0, radius))
 
 
 def power(base: Value, exponent: Value) -> Value:
@@ -105,7 +119,12 @@ def log(x: Value) -> Value:
 
 
 def absolute(x: Value) -> Value:
-    return acb(abs(x)) if type(x) is acb else abs(x)
+    """Around a real number other than 0, the ball also holds the analytic continuation, which is x or -x."""
+    if type(x) is not acb:
+        return abs(x)
+    if x.imag.contains(0) and not x.real.contains(0):
+        return acb(abs(x)).union(x if x.real > 0 else -x)
+    return acb(abs(x))
 
 
 def floor(x: Value) -> fmpq:

@@ -45,8 +45,11 @@ def edges(statement: sp.Basic, conditions: Iterable[sp.Basic]) -> list[sp.Expr]:
     return _ordered(-gap if gap.could_extract_minus_sign() else gap for gap in gaps)
 
 
-def crossings(gap: sp.Expr, variable: sp.Symbol, point: Point, oracle: Oracle) -> list[fmpq]:
-    """The values of the variable at which the gap is 0 or changes sign: exact where they are fractions, or close."""
+def crossings(gap: sp.Expr, variable: sp.Symbol, point: Point, oracle: Oracle, exactly: bool = False) -> list[fmpq]:
+    """The values of the variable at which the gap is 0 or changes sign: exact where they are fractions, or close.
+
+    A long fraction is rounded too, unless it is wanted `exactly`.
+    """
     with ctx.workprec(_PRECISION):
         at = Evaluator(point, oracle)
         try:
@@ -61,7 +64,7 @@ def crossings(gap: sp.Expr, variable: sp.Symbol, point: Point, oracle: Oracle) -
                 found.append(-factor[0] / factor[1])
             else:
                 found += [balls.fraction(root) for root, _ in factor.complex_roots() if root.imag.is_zero()]
-    return sorted(root if root.height_bits() < 100 else _rounded(root) for root in found if _in_range(root))
+    return sorted(x if exactly or x.height_bits() < 100 else simplest_near(x, 25) for x in found if _in_range(x))
 
 
 def _in_range(x: fmpq) -> bool:
@@ -127,13 +130,13 @@ def _closest_approach(distance: Callable[[fmpq], arb], grid: list[fmpq]) -> list
     return []
 
 
-def _rounded(x: fmpq) -> fmpq:
-    return _simplest_between(x - x / 10**25, x + x / 10**25)
+def simplest_near(x: fmpq, digits: int) -> fmpq:
+    return _simplest_between(x - x / 10**digits, x + x / 10**digits)
 
 
 def _simplest_between(low: fmpq, high: fmpq) -> fmpq:
     """The fraction of least denominator in a closed interval."""
     if low.ceil() <= high:
-        return fmpq(low.ceil())
+        return fmpq(low.ceil() if high - low < 1 else ((low + high + 1) / 2).floor())
     whole = fmpq(low.floor())
     return whole + 1 / _simplest_between(1 / (high - whole), 1 / (low - whole))

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from contextlib import suppress
 
 import sympy as sp
@@ -9,6 +10,7 @@ from flint import ctx, fmpq
 
 from derive.audit import balls
 from derive.audit.balls import Imprecise, Undefined, Value
+from derive.audit.distributions import without_distribution
 from derive.audit.evaluation import FIRST_PRECISION, Evaluator, Point, Truth, compare, exact, precisions, truth_at
 from derive.audit.notation import in_names
 from derive.audit.problem import Problem
@@ -28,12 +30,22 @@ _MOST_NAMES = 8
 
 def simplest(trial: Trial) -> Point:
     """The failure, with each value in turn made as simple as it can be."""
-    problem, point = trial.problem, trial.failure
-    assert point is not None
+    problem, failure = trial.problem, trial.failure
+    assert failure is not None
 
-    def fails(other: Point) -> bool:
-        return trial.sampler.inside(other) and truth_at(problem.statement, other, problem.oracle) is Truth.FALSE
+    def failing(values: Point) -> Point | None:
+        """With the simplest distribution, if the claim speaks of them."""
+        variants = sorted(trial.variants(values), key=complexity) if trial.sampler.inside(values) else []
+        return next(
+            (each for each in variants if truth_at(problem.statement, each, problem.oracle) is Truth.FALSE), None
+        )
 
+    values = _simplest_values(trial, without_distribution(failure), lambda other: failing(other) is not None)
+    return values if problem.stationary else failing(values) or failure
+
+
+def _simplest_values(trial: Trial, point: Point, fails: Callable[[Point], bool]) -> Point:
+    problem = trial.problem
     plain = {variable: fmpq(not variable.is_integer) for variable in point}
     if fails(plain):
         return plain
@@ -50,7 +62,7 @@ def simplest(trial: Trial) -> Point:
         point = next(filter(fails, others), point)
     for variable in (variable for variable in problem.variables if variable.is_integer):
         low = fmpq(-1)
-        while point[variable] - low > 1:
+        while point[variable] - low > 1 + point[variable] / 10**12:
             middle = fmpq(((point[variable] + low) / 2).floor())
             point, low = ({**point, variable: middle}, low) if fails({**point, variable: middle}) else (point, middle)
     return point
@@ -132,7 +144,8 @@ def counterexample(problem: Problem, point: Point) -> Counterexample:
                     named.append((sp.Symbol(name), number_text(at.value(meant))))
         if not problem.stationary:
             chances = {part for part in sp.Tuple(*sides).atoms(Probability) if part.free_symbols <= point.keys()}
-            values += [(part, exact(at.value(part))) for part in sorted(set(map(at.concrete, chances)), key=str)]
+            shown = {*map(at.concrete, chances), *(key for key in point if isinstance(key, Probability))}
+            values += [(part, exact(at.value(part))) for part in sorted(shown, key=str)]
     left, right = _side_texts(sides, problem, point, problem.claim.printed)
     if left == "?":  # a derived formula is 0/0 here
         sides = [value(side, problem.scope) for side in culprit.children]

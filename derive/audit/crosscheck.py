@@ -9,6 +9,7 @@ from flint import acb, arb, ctx, fmpq
 
 from derive.audit import balls
 from derive.audit.balls import Imprecise, Undefined, Value
+from derive.audit.distributions import AnyDistribution
 from derive.audit.evaluation import FIRST_PRECISION, Evaluator, Point, exact, symbols_of
 from derive.audit.oracles import FromReference
 from derive.audit.problem import Problem
@@ -40,7 +41,8 @@ def _instances(problem: Problem, point: Point) -> list[tuple[q.Quantity, Evaluat
     """Each derived quantity at the point; where it has the index of a sum or a limit's variable, at a few values."""
     found = []
     for quantity in problem.quantities:
-        if problem.oracle.form(quantity) not in (None, sp.oo):
+        is_derived = problem.stationary or not isinstance(quantity, q.Probability)
+        if is_derived and problem.oracle.form(quantity) not in (None, sp.oo):
             bound = quantity.free_symbols - point.keys()
             for k in range(3 if bound else 1):
                 extra = {symbol: fmpq(k) if symbol.is_integer else fmpq(k + 1, 4) for symbol in bound}
@@ -54,7 +56,7 @@ def _shown(x: Value) -> str:
 
 def crosscheck(problem: Problem, points: Sequence[Point]) -> str | None:
     """A remark on the check, made at the first of the points that the reference can solve. Raises OurFault."""
-    if problem.derived is None or not problem.stationary or not points or not _instances(problem, points[0]):
+    if problem.derived is None or not points or not _instances(problem, points[0]):
         return None
     reason = ""
     with ctx.workprec(FIRST_PRECISION):
@@ -63,9 +65,11 @@ def crosscheck(problem: Problem, points: Sequence[Point]) -> str | None:
             for quantity, at in _instances(problem, point):
                 try:
                     concrete = at.concrete(quantity)
+                    if isinstance(problem.derived, AnyDistribution) and isinstance(quantity, q.Ddt):
+                        at = Evaluator(problem.derived.around(concrete, at.point), problem.oracle)
                     derived = acb(at.value(problem.oracle.form(quantity)))
                     with ctx.workprec(_PRECISION):
-                        numeric = acb(problem.derived.number(concrete, point))
+                        numeric = acb(problem.derived.by_reference(concrete, at.point))
                 except (Undefined, Imprecise) as error:
                     reason = str(error) or "no value was found"
                     unchecked.add(quantity.spelling)

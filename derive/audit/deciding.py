@@ -1,6 +1,5 @@
 """From a claim to its finding."""
 
-import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -20,13 +19,14 @@ from derive.audit.repairs import repair
 from derive.audit.sampling import complexity, is_moderate, spelled
 from derive.audit.special_cases import special_cases
 from derive.audit.trial import Trial
+from derive.audit.worker import clock
 from derive.errors import Unsupported
 from derive.language.meaning import Definition
 
 
 def findings(claim: Claim, definitions: Mapping[str, Definition], seconds: float) -> Iterator[Finding]:
     """The verdict, then the same with more and more help for the author. Each can stand if time runs out."""
-    deadline = time.monotonic() + 0.7 * seconds  # the rest is for a step that is under way
+    deadline = clock() + 0.7 * seconds  # the rest is for a step that is under way
     problem = Problem(claim, definitions)
     trial = Trial(problem, deadline)
     verdict, method = trial.verdict()
@@ -70,10 +70,7 @@ def _checks(trial: Trial, verdict: Verdict, failure: Point | None) -> tuple[str,
     if failure is not None:
         if problem.claim.reduced and problem.stationary and is_moderate(trial.tried[0]):
             check_reduction(problem, trial.tried[0])
-    else:
-        if trial.poles:
-            where = spelled(min(trial.poles, key=complexity))
-            remarks.append(f"{LACKS_VALUES}, which they lack at {where}.")
-        if verdict == "confirmed" and (left_out := len(trial.missed) + len(trial.ties)):
-            remarks.append(f"At {left_out} more point(s) it could not be evaluated.")
+    elif trial.poles:
+        where = spelled(min(trial.poles, key=complexity))
+        remarks.append(f"{LACKS_VALUES}, which they lack at {where}.")
     return tuple(remark for remark in remarks if remark)

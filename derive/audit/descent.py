@@ -1,59 +1,289 @@
-"""A search for the points at which an inequality comes closest to failing."""
+"""The search for an inequality's least margin, in the logarithms of the variables.
 
+From each of several starts, the simplex method of Nelder and Mead descends within ever wider boxes. Each variable is
+then followed outwards for as long as the margin falls. The search only proposes points; exact evaluation judges them.
+"""
+
+import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
+import numpy as np
 import sympy as sp
 from flint import ctx, fmpq
+from numpy.typing import NDArray
 
-from derive.audit import balls
+from derive.audit import boundaries
 from derive.audit.balls import Imprecise, Undefined
-from derive.audit.evaluation import SCREENING_PRECISION, Evaluator, Oracle, Point
-from derive.audit.sampling import allowed
+from derive.audit.evaluation import FIRST_PRECISION, Evaluator, Oracle, Point, Record, Truth, symbols_of
+from derive.audit.kernels import Steering
+from derive.audit.margins import Goal, Margin, Outcome
+from derive.audit.problem import Problem
+from derive.audit.sampling import allowed, is_moderate, spelled
+from derive.audit.worker import clock
+from derive.language.quantities import Probability
 
-_STARTS = 12
-_ROUNDS, _COSTLY_ROUNDS = 6, 3
-_FACTORS = [fmpq(10), fmpq(2), fmpq(11, 10)]
-_COSTLY_FACTOR = fmpq(3)
-_FARTHEST, _HIGHEST_COUNT = 10**4, 200
-
-
-def lowest_points(
-    statement: sp.Basic, starts: Sequence[Point], inside: Callable[[Point], bool], oracle: Oracle, costly: bool
-) -> Iterator[Point]:
-    """From each start, one variable at a time moves while the relative margin falls. A `costly` search is short."""
-    for part in statement.args if isinstance(statement, sp.And) else (statement,):
-        if isinstance(part, sp.Lt | sp.Le | sp.Gt | sp.Ge):
-            for start in starts[: 1 if costly else _STARTS]:
-                yield _descended(part, start, inside, oracle, costly)
-
-
-def _margin(inequality: sp.Rel, point: Point, oracle: Oracle) -> float:
-    try:
-        with ctx.workprec(SCREENING_PRECISION):
-            low, high = (balls.real(x) for x in map(Evaluator(point, oracle).value, (inequality.lts, inequality.gts)))
-            margin = (high - low) / (abs(high) + abs(low))
-    except (Undefined, Imprecise):
-        return math.inf
-    return float(margin) if margin > 0 or margin < 0 else math.inf
+Vector = NDArray[np.float64]
+_LOWEST_STARTS, _OTHER_STARTS = 4, 3
+_FARTHEST = math.log(10) * 1000
+_BOXES = (math.log(100), math.log(1e6), _FARTHEST)
+_STEPS_PER_VARIABLE = 80
+# Counts of work and not seconds end a descent, so that its result is the same on every machine.
+_WORK_PER_START = 60_000
+_PRECISIONS, _KERNEL_PRECISIONS = (128, 400, 1500), (128,)
+_NOWHERE = 1e301
+_SPACING = math.log(2)
+_MOST_SUSPECTS = 4
 
 
-def _descended(
-    inequality: sp.Rel, point: Point, inside: Callable[[Point], bool], oracle: Oracle, costly: bool
-) -> Point:
-    least, factors = _margin(inequality, point, oracle), [_COSTLY_FACTOR] if costly else _FACTORS
-    for _ in range(_COSTLY_ROUNDS if costly else _ROUNDS):
-        for variable in list(point):
-            x = point[variable]
-            if variable.is_integer:
-                values = [y for y in (2 * x + 1, x + 1, x - 1, fmpq((x / 2).floor())) if y <= _HIGHEST_COUNT]
+class _Suspect(Exception):
+    def __init__(self, place: Vector) -> None:
+        self.place = place
+
+
+class _Spent(Exception):
+    """The work for this start is used up."""
+
+
+def _number(logarithm: float, digits: int = 17) -> fmpq:
+    """About exp(logarithm), with that many significant digits."""
+    decade = math.floor(logarithm / math.log(10)) - digits + 1
+    leading = math.exp(logarithm - (decade + digits - 1) * math.log(10))
+    return round(leading * 10 ** (digits - 1)) * fmpq(10) ** decade
+
+
+def _logarithm(x: fmpq) -> float:
+    return math.log(int(x.p)) - math.log(int(x.q))
+
+
+class Descent:
+    """For one goal. If `suspects` ends with none that fails, `doubt` says why the goal is still open, or is None."""
+
+    def __init__(self, problem: Problem, goal: Goal, held: Sequence[Point], deadline: float) -> None:
+        self.problem, self.goal, self.held, self.deadline = problem, goal, held, deadline
+        self.doubt: str | None = None
+        self._steering = Steering(problem, held[0]) if problem.needs_reference else None
+        self._oracle: Oracle = self._steering or problem.oracle
+        self._precisions = _KERNEL_PRECISIONS if self._steering else _PRECISIONS
+        self._conditions = sp.And(problem.domain, *problem.premises)
+        self._record, self._allowance = Record(), math.inf
+        # An equality among the assumptions ties one variable to the others.
+        self._tied: dict[sp.Symbol, sp.Expr] = {}
+        for test in (part for part in sp.And.make_args(problem.domain) if isinstance(part, sp.Eq)):
+            free = [x for x in problem.variables if x in symbols_of(test) and x not in self._tied and not x.is_integer]
+            if free and not test.has(sp.Limit, sp.floor):
+                self._tied[free[-1]] = test.lhs - test.rhs
+
+    def suspects(self) -> Iterator[Point]:
+        """Raises TimeoutError at the deadline."""
+        found = 0
+        for start in self._starts():
+            self._start, self._best = start, (math.inf, np.zeros(0))
+            self._axes = [key for key in start if key not in self._tied and (start[key] > 0 or key.is_integer)]
+            if not self._axes:
+                continue
+            place = np.array([_logarithm(start[key] + int(bool(key.is_integer))) for key in self._axes])
+            try:
+                yield from self._descend(place)
+            except _Suspect as suspect:
+                yield from self._rounded(suspect.place)
+                # It was not refuted, so the two sides only met, or the quick evaluation was wrong.
+                if (found := found + 1) == _MOST_SUSPECTS:
+                    return
+
+    def _starts(self) -> list[Point]:
+        points = [point for point in self.held if not self._steering or is_moderate(point)] or list(self.held)
+        points += self._landmarks(points[0])
+        margins = [self._margin_at(point) for point in points]
+        ranks = [-math.inf if each.outcome is Outcome.SUSPECT else each.relative for each in margins]
+        usable = [number for number, rank in enumerate(ranks) if rank < math.inf]
+        moderate = [number for number in usable if is_moderate(points[number])]
+        chosen = [*sorted(usable, key=ranks.__getitem__)[: _LOWEST_STARTS // 2], *moderate[:_OTHER_STARTS]]
+        chosen += sorted(moderate, key=ranks.__getitem__)[:_LOWEST_STARTS]
+        return [points[number] for number in dict.fromkeys(chosen)]
+
+    def _landmarks(self, typical: Point) -> list[Point]:
+        """Where an inner sum of the goal vanishes, as x - 1234 does in the exponent of a narrow peak."""
+        found, together = [], typical
+        for inner in sorted(sp.Tuple(*self.goal.parts).atoms(sp.Add), key=lambda part: (sp.count_ops(part), str(part))):
+            symbols = symbols_of(inner)
+            if len(found) < 20 and symbols <= typical.keys() and not inner.is_positive and inner.is_polynomial():
+                variable = next((x for x in reversed(self.problem.variables) if x in symbols), None)
+                for root in boundaries.crossings(inner, variable, together, self._oracle)[:3] if variable else ():
+                    if allowed(variable, value := fmpq(root.floor()) if variable.is_integer else root):
+                        together = together | {variable: value}
+                        found += [typical | {variable: value}, together]
+        return found
+
+    def _point(self, place: Vector, digits: int = 17) -> Point | None:
+        point = dict(self._start)
+        for key, logarithm in zip(self._axes, place, strict=True):
+            x = _number(logarithm, digits)
+            point[key] = fmpq(max((x - fmpq(1, 2)).floor(), 0)) if key.is_integer else x
+        return self._completed(point)
+
+    def _completed(self, point: Point) -> Point | None:
+        """With probabilities that add up to 1, and the tied variables solved for."""
+        chances = [key for key in point if isinstance(key, Probability)]
+        total = sum(point[key] for key in chances)
+        point = point | {key: point[key] / total for key in chances}
+        for variable, gap in self._tied.items():
+            roots = [x for x in boundaries.crossings(gap, variable, point, self._oracle, exactly=True) if x > 0]
+            if not roots:
+                return None
+            point[variable] = roots[0]
+        return point
+
+    def _work(self) -> int:
+        return self._record.work + (self._steering.work if self._steering else 0)
+
+    def _margin_at(self, point: Point | None) -> Margin:
+        if clock() > self.deadline:
+            raise TimeoutError
+        self._record.work += 20
+        with ctx.workprec(self._precisions[0]), suppress(Undefined, Imprecise):
+            if point is not None and Evaluator(point, self._oracle, self._record).truth(self._conditions) is Truth.TRUE:
+                return self.goal.margin(point, self._oracle, self._record, self._precisions)
+        return Margin(Outcome.OUTSIDE)
+
+    def _margin(self, place: Vector) -> Margin:
+        if np.abs(place).max() > _FARTHEST:
+            return Margin(Outcome.TOO_COSTLY)
+        margin = self._margin_at(self._point(place))
+        if margin.outcome is Outcome.SUSPECT:
+            raise _Suspect(place)
+        if margin.relative < self._best[0]:
+            self._best = margin.relative, place.copy()
+        return margin
+
+    def _objective(self, place: Vector) -> float:
+        if self._work() > self._allowance:
+            raise _Spent
+        return min(self._margin(place).relative, _NOWHERE)
+
+    def _simplex(self, width: float, step: float = 1.0, steps: int = _STEPS_PER_VARIABLE) -> bool:
+        """One descent from the best place so far; whether it ended on a face of its box."""
+        from scipy.optimize import minimize  # slow to import, and a proof needs no search
+
+        centre = self._best[1]
+        floors = np.array([0.0 if key.is_integer else -_FARTHEST for key in self._axes])
+        low, high = np.maximum(centre - width, floors), np.minimum(centre + width, _FARTHEST)
+        corners = centre + np.diag(np.where(centre + step <= high, step, -step))
+        options = {"initial_simplex": np.vstack([centre, corners]), "xatol": math.inf, "fatol": 1e-8}
+        options |= {"maxfev": steps * len(centre), "adaptive": len(centre) > 2}
+        minimize(
+            self._objective, centre, method="Nelder-Mead", bounds=list(zip(low, high, strict=True)), options=options
+        )
+        return bool(np.abs(self._best[1] - centre).max() > 0.9 * width)
+
+    def _descend(self, start: Vector) -> Iterator[Point]:
+        if self._margin_at(self._start).outcome is Outcome.SUSPECT:
+            yield self._start
+        if self._margin(start).outcome is not Outcome.HOLDS:
+            return
+        self._allowance = self._work() + _WORK_PER_START
+        with suppress(_Spent):
+            for width in _BOXES:
+                if not self._simplex(width):
+                    break
+        travelled = self._best[1] - start
+        directions = [sign * axis for axis in np.eye(len(start)) for sign in (1, -1)]
+        if len(start) > 1 and np.abs(travelled).max() > 1:
+            directions.append(travelled / np.abs(travelled).max())
+        for direction in directions:
+            self._outwards(direction)
+        if self._dips(1e-3):
+            self._allowance = self._work() + 3 * _WORK_PER_START
+            with suppress(_Spent):
+                for step in (1e-2, 1e-6):
+                    self._simplex(1.0, step, 4 * _STEPS_PER_VARIABLE)
+        for point in self._simple_neighbours():
+            outcome = self._margin_at(point).outcome
+            if outcome is Outcome.SUSPECT or (outcome is Outcome.TIE and self.goal.is_strict and not self._steering):
+                yield point
+        if self.goal.is_strict and self._dips(1e-9):
+            where = spelled(self._point(self._best[1], 6) or {}, roughly=True)
+            self.doubt = f"the two sides come closer than can be told from meeting, near {where}"
+
+    def _dips(self, distance: float) -> bool:
+        """Whether the margin is a hundred times as large on both sides, so that no floor has been seen."""
+        least, place = self._best
+        for key, axis in zip(self._axes, np.eye(len(place)), strict=True):
+            sides = [] if key.is_integer else [self._margin(place + sign * distance * axis) for sign in (1, -1)]
+            if sides and all(side.outcome is Outcome.HOLDS and side.relative > least + math.log(100) for side in sides):
+                return True
+        return False
+
+    def _outwards(self, direction: Vector) -> None:
+        step, halvings = 0.5, 0
+        while halvings < 12 and step >= 0.25:
+            before, place = self._best
+            outcome = self._margin(place + step * direction).outcome
+            if outcome is Outcome.TOO_COSTLY:
+                step, halvings = step / 2, halvings + 1
+            elif self._best[0] < before - 1e-12:
+                step *= 1 if halvings else 2
             else:
-                values = [
-                    y for factor in factors for y in (x * factor, x / factor) if 1 <= y * _FARTHEST <= _FARTHEST**2
-                ]
-            for other in filter(inside, (point | {variable: y} for y in values if allowed(variable, y))):
-                if (margin := _margin(inequality, other, oracle)) < least:
-                    point, least = other, margin
-            if least < 0:
-                return point
-    return point
+                return
+        self._judge_trend(self._best[1], direction)
+
+    def _judge_trend(self, place: Vector, direction: Vector) -> None:
+        """At the end of what can be evaluated, it remains open unless the margin is seen to stay positive."""
+        holds = self._holds_in_the_end(place, direction)
+        if holds is None:
+            margins = [self._margin(place - k * _SPACING * direction) for k in (3, 2, 1, 0)]
+            if any(margin.outcome is not Outcome.HOLDS for margin in margins):
+                return
+            _, relative, absolute = zip(*margins, strict=True)
+            holds = not (_heads_below_zero(relative) or _heads_below_zero(absolute))
+        if not holds:
+            where = spelled(self._point(place, 2) or {}, roughly=True)
+            self.doubt = f"its margin is still falling at {where}, beyond which it could not be evaluated"
+
+    def _holds_in_the_end(self, place: Vector, direction: Vector) -> bool | None:
+        """By the goal's asymptotic series in one variable; None if that has no answer."""
+        (moving, *others), point = np.flatnonzero(direction), self._point(place)
+        variable = self._axes[moving]
+        if others or self._tied or not variable.is_Symbol or point is None or self._steering:
+            return None
+        holds = sp.Piecewise((1, sp.Or(*self.goal.parts)), (0, True))
+        with ctx.workprec(FIRST_PRECISION), suppress(Undefined, Imprecise):
+            at = Evaluator(point, self._oracle)
+            found = at.value(sp.Limit(holds, variable, sp.oo if direction[moving] > 0 else 0))
+            return found == 1 if at.record.is_rigorous else None
+        return None
+
+    def _simple_neighbours(self) -> Iterator[Point]:
+        """The simplest fractions near the best place, where sides that only touch may meet; and the next counts."""
+        if (best := self._point(self._best[1])) is None:
+            return
+        reals = [key for key in self._axes if not key.is_integer]
+        points = [
+            best | {key: boundaries.simplest_near(best[key], digits) for key in reals} for digits in (1, 2, 4, 6, 9, 12)
+        ]
+        for key, step in itertools.product([key for key in self._axes if key.is_integer], (1, -1, 2, -2)):
+            points += [best | {key: best[key] + step}] if best[key] + step >= 0 else []
+        yield from filter(None, map(self._completed, points))
+
+    def _rounded(self, place: Vector) -> Iterator[Point]:
+        """The suspect with the fewest digits that keep it one."""
+        for digits in (1, 2, 3, 5, 8, 12, 17):
+            point = self._point(place, digits)
+            if point is not None and self._margin_at(point).outcome is Outcome.SUSPECT:
+                yield point
+                return
+
+
+def _heads_below_zero(logarithms: Sequence[float]) -> bool:
+    """Whether four margins at equal spacing fall towards a negative limit, by Aitken's extrapolation."""
+    if max(logarithms) - min(logarithms) > 100:
+        return False  # it falls exponentially, and so towards 0
+    margins = [math.exp(each - logarithms[-1]) for each in logarithms]
+    falls = [before - after for before, after in itertools.pairwise(margins)]
+    if min(falls) < 1e-9:
+        return False
+    if falls[2] > 0.85 * falls[1]:
+        return True
+    early, late = (margins[k + 1] - falls[k] ** 2 / max(falls[k - 1] - falls[k], 1e-300) for k in (1, 2))
+    return late < -1e-6 and (late < 0.8 * early or falls[1] >= falls[0])

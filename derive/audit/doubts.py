@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING
 import sympy as sp
 
 from derive.audit.evaluation import Point, Truth, truth_at
-from derive.audit.sampling import is_moderate, spelled
+from derive.audit.sampling import complexity, is_moderate, spelled
 from derive.language.quantities import Generating
-from derive.model.writing import formula_as_text
 
 if TYPE_CHECKING:
     from derive.audit.trial import Trial
@@ -19,7 +18,7 @@ def doubt_about(trial: "Trial") -> str | None:
     def meets(test: sp.Basic, point: Point) -> bool:
         return truth_at(test, point, problem.oracle) is Truth.TRUE
 
-    if not trial.tried:
+    if not trial.tried and not missed:
         zero = any(isinstance(test, sp.Eq) and test.lhs.is_positive and test.rhs == 0 for test in problem.assumptions)
         hint = "; parameters are positive, so give one the value 0 under `at`" * zero
         hint += "; G is read on [0, 1]" * problem.open.has(Generating)
@@ -30,12 +29,11 @@ def doubt_about(trial: "Trial") -> str | None:
         return f"a moment may be infinite at {spelled(trial.poles[0])}, and the claim has no value there"
     if ties := [point for point in trial.ties if is_moderate(point) or not held]:
         return "two values that must differ could not be told apart" + f" at {spelled(ties[0])}" * bool(ties[0])
-    if len(missed) > len(held):
-        return f"no proof was found, and most points could not be evaluated: {missed[0][1]}"
-    for test in trial.sampler.branches:
-        unknown = [error for point, error in missed if meets(test, point)]
-        if unknown and not any(meets(test, point) for point in held):
-            return f"no proof was found, and no point with {formula_as_text(test)} could be evaluated: {unknown[0]}"
+    if missed:
+        point, error = min(missed, key=lambda miss: complexity(miss[0]))
+        return (
+            "no proof was found, and it could not be evaluated" + f" at {spelled(point)}" * bool(point) + f": {error}"
+        )
     # No sample can hit the irrational point at which two sides cross.
     for unequal in _inequations(problem.statement.to_nnf(simplify=False)):
         if not all(variable.is_integer for variable in problem.variables):

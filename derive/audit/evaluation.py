@@ -3,6 +3,8 @@
 import math
 import operator
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import lru_cache, reduce
 from typing import Any, Protocol
@@ -11,14 +13,14 @@ import sympy as sp
 from flint import acb, arb, ctx, fmpq
 from sympy.core.relational import Relational
 
-from derive.audit import balls, calculus
-from derive.audit.balls import Imprecise, OutOfReach, Undefined, Value
+from derive.audit import balls
+from derive.audit.balls import DIGITS, Imprecise, OutOfReach, TooCostly, Undefined, Value
+from derive.audit.calculus import derivatives, limits, sums
 from derive.audit.hypergeometric import hypergeometric
-from derive.language.quantities import Label, Quantity
+from derive.language.quantities import Generating, Label, Quantity
 from derive.language.roots import Root
 
 Point = dict[sp.Symbol, Value]
-DIGITS = 50
 FIRST_PRECISION = 320
 SCREENING_PRECISION = 80  # enough to reject a wrong guess
 # Two balls around 0 have no relative error, so they agree only once this precision has failed to part them.
@@ -44,7 +46,27 @@ class Oracle(Protocol):
 
     def number(self, quantity: Quantity, point: Point) -> Value: ...
 
-    def reach(self, point: Point) -> float: ...
+    def last_count(self, point: Point) -> int | None:
+        """The count past which P is 0, if one is known."""
+
+    def depends_on(self, variable: sp.Symbol) -> bool:
+        """Whether the variable is a parameter of the model."""
+
+    def is_analytic_in(self, variable: sp.Symbol) -> bool: ...
+
+
+@dataclass
+class Record:
+    """What the evaluators of one point, and of the points that came from it, have done."""
+
+    strict: bool = False  # whether to refuse to take a ball around 0 for 0
+    work: int = 0  # about the number of parts evaluated
+    guessed: bool = False  # whether a ball around 0 was taken for 0
+    maybe_infinite: set[sp.Limit] = field(default_factory=set)  # the limits that a wrong guess would only make infinite
+
+    @property
+    def is_rigorous(self) -> bool:
+        return not (self.guessed or self.maybe_infinite)
 
 
 _FUNCTIONS: dict[type, Any] = {
@@ -63,6 +85,13 @@ _FUNCTIONS: dict[type, Any] = {
     sp.conjugate: lambda x: acb(x).conjugate(),
     sp.re: lambda x: acb(acb(x).real),
     sp.im: lambda x: acb(acb(x).imag),
+}
+_OPERATIONS: dict[type, Callable[..., Value]] = {
+    sp.Sum: sums.repeated,
+    sp.Product: sums.repeated,
+    sp.Derivative: derivatives.derivative,
+    sp.Subs: derivatives.substitution,
+    sp.Limit: limits.limit,
 }
 _CONSTANTS: dict[sp.Basic, Callable[[], Value]] = {
     sp.pi: acb.pi,
@@ -92,16 +121,17 @@ def exact(value: fmpq) -> sp.Rational:
 class Evaluator:
     """One point at one precision. It remembers each part, so formulas that share parts are cheap."""
 
-    def __init__(self, point: Point, oracle: Oracle) -> None:
-        self.point, self.oracle = point, oracle
+    def __init__(self, point: Point, oracle: Oracle, record: Record | None = None) -> None:
+        self.point, self.oracle, self.record = point, oracle, record or Record()
+        self.on_disc: frozenset[sp.Symbol] = frozenset()  # variables whose values are complex balls, for a derivative
+        self._is_moved = False
         self._known: dict[sp.Basic, Value] = dict(point)
         self._outer: Evaluator | None = None
         self._index: sp.Symbol | None = None
-        self.work = [0]  # the parts evaluated, here and at the points that came from this one
 
     def moved(self, variable: sp.Symbol, value: Value) -> "Evaluator":
-        other = Evaluator({**self.point, variable: value}, self.oracle)
-        other.work = self.work
+        other = Evaluator({**self.point, variable: value}, self.oracle, self.record)
+        other.on_disc, other._is_moved = self.on_disc, True
         return other
 
     def indexed(self, index: sp.Symbol, value: Value) -> "Evaluator":
@@ -109,6 +139,20 @@ class Evaluator:
         other = self.moved(index, value)
         other._outer, other._index = self, index
         return other
+
+    def depends_on(self, expression: sp.Basic, variable: sp.Symbol) -> bool:
+        symbols = symbols_of(expression)
+        has_quantity = any(isinstance(symbol, Quantity) for symbol in symbols)
+        return variable in symbols or (has_quantity and self.oracle.depends_on(variable))
+
+    def guess(self, finite: sp.Limit | None = None) -> None:
+        """Note that terms are taken to cancel; `finite` is a limit that is infinite unless they do."""
+        if self.record.strict:
+            raise OutOfReach("it seems to fail, but that rests on a cancellation of terms that was not proved")
+        if finite is None or self._is_moved:
+            self.record.guessed = True
+        else:
+            self.record.maybe_infinite.add(finite)
 
     def value(self, expression: sp.Expr) -> Value:
         """The finite value."""
@@ -123,7 +167,9 @@ class Evaluator:
         if found is None:
             if self._outer is not None and self._index not in symbols_of(expression):
                 return self._outer.extended(expression)
-            self.work[0] += 1
+            self.record.work += 1
+            if self.on_disc:
+                derivatives.require_analytic(expression, self)
             found = balls.bounded(self._compute(expression))
             if type(found) is acb and not found.is_finite():
                 raise Imprecise
@@ -150,13 +196,14 @@ class Evaluator:
             return fmpq(int(self._surely(sp.Eq(*parts[:2], evaluate=False))))
         if kind is sp.hyper:
             upper, lower = ([self.value(parameter) for parameter in side.args] for side in parts[:2])
+            self.record.work += 30
             return hypergeometric(upper, lower, self.value(parts[2]))
         if kind is Root:
             return balls.negated_roots([self.value(part) for part in parts[1:]])[int(parts[0])]
         if isinstance(expression, Quantity):
             return self._quantity(expression)
-        if kind in calculus.OPERATIONS:
-            return calculus.OPERATIONS[kind](expression, self)
+        if kind in _OPERATIONS:
+            return _OPERATIONS[kind](expression, self)
         if expression in _CONSTANTS:
             return _CONSTANTS[expression]()
         if expression in (sp.nan, sp.zoo):
@@ -186,20 +233,41 @@ class Evaluator:
         given = (part if isinstance(part, Label) else self.value(part) for part in quantity.args)
         return quantity.func(*(part if isinstance(part, Label) else exact(balls.fraction(part)) for part in given))
 
-    def _quantity(self, quantity: Quantity) -> Value:
-        form = self.oracle.form(quantity)
-        if form is not None:
-            try:
-                return self.extended(form)
-            except Undefined:  # our formula has a removable 0/0 here, or else the reference has no value either
-                return self.oracle.number(self.concrete(quantity), self.point)
+    def form_at(self, quantity: Quantity) -> sp.Expr | None:
+        """The formula for the numbers that its arguments have here."""
         if not all(isinstance(part, Label) or balls.is_exact(self.value(part)) for part in quantity.args):
-            raise OutOfReach(f"{quantity} has no formula, and its argument is no fraction")
+            return None
         concrete = self.concrete(quantity)
         # A formula for one order or count grows quickly with it.
         small = all(part <= _SMALL for part in concrete.args if part.is_Integer)
-        form = self.oracle.form(concrete) if small else None
-        return self.oracle.number(concrete, self.point) if form is None else self.extended(form)
+        return self.oracle.form(concrete) if small else None
+
+    def _quantity(self, quantity: Quantity) -> Value:
+        form = self.oracle.form(quantity)
+        if form is None and (form := self.form_at(quantity)) is None:
+            return self.numeric(quantity)
+        try:
+            return self.extended(form)
+        except Undefined:  # our formula has a removable 0/0 here, or else the reference has no value either
+            return self.numeric(quantity)
+
+    def numeric(self, quantity: Quantity) -> Value:
+        """Its value without a formula."""
+        moving = [variable for variable in self.on_disc if self.depends_on(quantity, variable)]
+        counts = [part for part in quantity.args if not isinstance(part, Label)]
+        if moving and isinstance(quantity, Generating):
+            counts = [part for part in counts if not any(self.depends_on(part, variable) for variable in moving)]
+        if not all(balls.is_exact(self.value(part)) for part in counts):
+            raise OutOfReach(f"no formula was found for {quantity}, and its argument is no fraction")
+        self.record.work += 10
+        if not moving:
+            return self.oracle.number(self.concrete(quantity), self.point)
+        if not all(map(self.oracle.is_analytic_in, moving)):
+            raise OutOfReach(f"no formula was found for {quantity}, and its derivative was not shown to exist")
+        # A law with a geometric tail is analytic in analytic rates. Its change on so small a disc is an estimate.
+        middle = self.point | {variable: balls.fraction(self.point[variable]) for variable in moving}
+        found = self.oracle.number(self.concrete(quantity), middle)
+        return found + balls.disc(balls.size(found) / 100)
 
     def truth(self, statement: sp.Basic) -> Truth:
         if isinstance(statement, Relational):
@@ -280,7 +348,7 @@ def settle(statement: sp.Basic, point: Point, oracle: Oracle) -> Truth:
     for precision in precisions(statement):
         with ctx.workprec(precision):
             try:
-                truth = Evaluator(point, oracle).truth(statement)
+                truth = rigorous_truth(statement, point, oracle)
             except OutOfReach:
                 if truth is Truth.UNKNOWN:
                     raise
@@ -290,8 +358,23 @@ def settle(statement: sp.Basic, point: Point, oracle: Oracle) -> Truth:
         if truth not in (Truth.UNKNOWN, Truth.LIKELY_FALSE):
             break
     if truth is Truth.UNKNOWN:
-        raise Imprecise(f"{precisions(statement)[-1]} bits were too few")
+        raise TooCostly(f"{precisions(statement)[-1]} bits were too few")
     return truth
+
+
+def rigorous_truth(statement: sp.Basic, point: Point, oracle: Oracle) -> Truth:
+    """At one precision. It is FALSE only if that rests on no guess."""
+    at = Evaluator(point, oracle)
+    truth, record = at.truth(statement), at.record
+    if record.is_rigorous or truth is not Truth.FALSE:
+        return truth
+    if not record.guessed and len(record.maybe_infinite) == 1:
+        (limit,) = record.maybe_infinite
+        others = [Evaluator(point | {limit: end}, oracle) for end in (math.inf, -math.inf)]
+        with suppress(Undefined):
+            if all(other.truth(statement) is Truth.FALSE and other.record.is_rigorous for other in others):
+                return truth
+    return Evaluator(point, oracle, Record(strict=True)).truth(statement)
 
 
 def truth_at(statement: sp.Basic, point: Point, oracle: Oracle) -> Truth:

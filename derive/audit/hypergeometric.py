@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from flint import acb, arb, ctx
 
 from derive.audit import balls
-from derive.audit.balls import MAX_EXACT_FACTORS, MAX_TERMS, ONE, OutOfReach, Undefined, Value, is_gamma_pole
+from derive.audit.balls import MAX_EXACT_FACTORS, MAX_TERMS, ONE, TooCostly, Undefined, Value, is_gamma_pole
 
 _LARGE = 3000
 _HUGE = 2**36
@@ -40,7 +40,7 @@ def _step(upper: Sequence[Value], lower: Sequence[Value], x: Value, k: int) -> V
 
 def _terminating(upper: Sequence[Value], lower: Sequence[Value], x: Value, last: int) -> Value:
     if last > MAX_TERMS:
-        raise OutOfReach(f"a sum has more than {MAX_TERMS} terms")
+        raise TooCostly(f"a sum has more than {MAX_TERMS} terms")
     total = term = ONE
     for k in range(last):
         term = balls.bounded(term * _step(upper, lower, x, k))
@@ -81,7 +81,7 @@ def _series(upper: list[acb], lower: list[acb], x: acb) -> acb:
             if k % 20 == 0 and (k == _MOST_TERMS or term.abs_upper() < tiny) and ratio_from(k) < 0.9:
                 return balls.widened(total, 10 * term.abs_upper())
             total, term = total + term, term * _step(upper, lower, x, k)
-    raise OutOfReach("a hypergeometric function has parameters that are too large")
+    raise TooCostly("a hypergeometric function has parameters that are too large")
 
 
 def _watson(a: acb, b: acb, x: acb) -> acb | None:

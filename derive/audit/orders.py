@@ -4,19 +4,22 @@ from collections.abc import Sequence
 from contextlib import suppress
 from fractions import Fraction
 
+import sympy as sp
 from flint import ctx
 
 from derive.audit import balls
 from derive.audit.balls import Imprecise, Undefined
-from derive.audit.calculus import approach
+from derive.audit.calculus.asymptotic import Scale, may_be_zero
+from derive.audit.calculus.expansion import Expansion, rings
+from derive.audit.calculus.limits import paths
 from derive.audit.evaluation import FIRST_PRECISION, Evaluator, Point
 from derive.audit.problem import Problem
 from derive.audit.rewriting import equalities
 from derive.language.meaning import read_value, value
 
-_BITS = (40, 80, 160)
 _POINTS = 4
 _BEYOND = 20
+_MOST_DENOMINATOR = 12
 
 
 def order_found(problem: Problem, points: Sequence[Point]) -> str:
@@ -24,25 +27,35 @@ def order_found(problem: Problem, points: Sequence[Point]) -> str:
     assert problem.claim.limit
     name, target = problem.claim.limit
     variable, end = read_value(name, problem.scope), read_value(target.text, problem.scope)
-    variable = variable if variable.is_Symbol else None
     orders: list[Fraction] = []
-    for pair in equalities(problem.conclusion) if variable is not None else ():
+    for pair in equalities(problem.conclusion) if variable.is_Symbol else ():
         left, right = (problem.closed_value(value(side, problem.scope)) for side in pair.children)
         for point in points[:_POINTS]:
-            with ctx.workprec(3 * FIRST_PRECISION), suppress(Undefined, Imprecise):
-                at = Evaluator(point, problem.oracle)
-                gaps = [approach(left - right, variable, at.extended(end), at, bits) for bits in _BITS]
-                if any(gap.contains(0) for gap in gaps):
+            with ctx.workprec(FIRST_PRECISION), suppress(Undefined, Imprecise):
+                scale = _leading_scale(left - right, variable, end, Evaluator(point, problem.oracle))
+                if scale is None:
                     continue
-                first, second, third = (balls.log2(gap.abs_upper()) for gap in gaps)
-                early, late = (first - second) / _BITS[0], (second - third) / _BITS[1]
-                if min(early, late) > _BEYOND:
-                    orders.append(Fraction(_BEYOND + 1))
-                    continue
-                order = Fraction(late).limit_denominator(12)
-                if max(abs(early - order), abs(late - order)) > 1e-4:
+                if (order := _order(scale)) is None:
                     return ""
                 orders.append(order)
     if not orders:
         return ""
     return str(min(orders)) if min(orders) <= _BEYOND else f"above {_BEYOND}"
+
+
+def _leading_scale(error: sp.Expr, variable: sp.Symbol, end: sp.Expr, at: Evaluator) -> Scale | None:
+    """None if no term is seen."""
+    for ring in rings(at):
+        series = Expansion(ring, variable, paths(ring, at.extended(end))[0], at).series(error)
+        if scales := [scale for coefficient, scale in series.terms if not may_be_zero(coefficient)]:
+            return scales[0]
+    return None
+
+
+def _order(scale: Scale) -> Fraction | None:
+    if scale.growth:
+        return Fraction(_BEYOND + 1) if balls.real(scale.growth[0].coefficient) < 0 else None
+    power, *logarithms = scale.powers or (balls.ZERO,)
+    if logarithms or not balls.is_exact(power) or power.q > _MOST_DENOMINATOR:
+        return None
+    return Fraction(-int(power.p), int(power.q))

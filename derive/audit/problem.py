@@ -1,24 +1,44 @@
 """A claim as pure mathematics: formulas in place of quantities, and the domain on which it is read."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import sympy as sp
 from sympy.core.relational import Relational
 from sympy.logic.boolalg import BooleanFunction
 
+from derive.audit.distributions import AnyDistribution
 from derive.audit.evaluation import Oracle
 from derive.audit.naming import Setting, as_written
-from derive.audit.oracles import MOMENTS, Derived, NoModel, oracle_for
+from derive.audit.oracles import MOMENTS, Derived, NoModel
 from derive.audit.records import Claim
 from derive.audit.rewriting import in_plain_language, words
 from derive.language import quantities as q
 from derive.language.meaning import Definition, Scope, condition
 from derive.language.roots import Root
 from derive.language.syntax import Node, parse_formula
+from derive.model.records import Model
+from derive.pipeline import derivation_of
 from derive.stationary.existence import validity
 
 _UNEVALUABLE = (sp.Derivative, sp.Subs, sp.Heaviside, sp.sign, sp.nan, sp.zoo)
+_PROCESSES = (sp.Sum, sp.Product, sp.Limit, sp.Derivative, sp.Subs)
+_TRANSITIONS = (q.Ddt, q.Rate, q.LeavingRate)
+_Values = tuple[tuple[sp.Symbol, sp.Expr], ...]
+
+
+@lru_cache(maxsize=64)
+def _oracle(model: Model, reduced: bool, fast: tuple[str, ...], values: _Values, stationary: bool) -> Derived:
+    derivation = derivation_of(model, reduced=reduced, fast=fast or None, values=dict(values))
+    return (Derived if stationary else AnyDistribution)(derivation)
+
+
+def infinite_processes(formula: sp.Basic) -> set[sp.Expr]:
+    """Its limits, derivatives and infinite sums: the parts that may fail to exist."""
+    sums = {
+        part for part in formula.atoms(sp.Sum, sp.Product) if any(bounds.has(sp.oo, -sp.oo) for bounds in part.limits)
+    }
+    return sums | formula.atoms(sp.Limit, sp.Derivative)
 
 
 def on_sides(statement: sp.Basic, change: Callable[[sp.Expr], sp.Expr]) -> sp.Basic:
@@ -38,6 +58,10 @@ def _carried_out(operation: sp.Expr) -> sp.Expr:
     if isinstance(operation, sp.Subs):
         result = body.xreplace(dict(zip(operation.variables, operation.point, strict=True)))
     else:
+        # Neither branch by branch nor term by term is a derivative sure to be right.
+        tests = sp.Tuple(*(test for choice in body.atoms(sp.Piecewise) for _, test in choice.args))
+        if tests.has(*operation.variables) or infinite_processes(body):
+            return operation
         result = body
         for variable, count in operation.variable_count:
             for _ in range(count):
@@ -65,7 +89,9 @@ class Problem:
         self.conclusion = conclusion
         self.open = self.read(conclusion)
         assumed += [premise, *self.setting.assumptions]
-        self.quantities = sorted(sp.Tuple(self.open, *assumed).atoms(q.Quantity), key=str)
+        # A quantity that has cancelled still counts, for a sum over it may not converge.
+        self._processes = [part for part in self.scope.expanded.values() if isinstance(part, _PROCESSES)]
+        self.quantities = sorted(sp.Tuple(self.open, *assumed, *self._processes).atoms(q.Quantity), key=str)
         # A moment is read where it is finite, unless the claim asks whether it is.
         relations = sp.Tuple(self.open, *assumed).atoms(Relational)
         asking = [test for test in relations if {sp.oo, -sp.oo} & set(test.args) and not test.has(sp.Limit)]
@@ -74,17 +100,21 @@ class Problem:
         self.derived: Derived | None = None
         if self.quantities:
             values = tuple(self.setting.values.items())
-            self.derived = oracle_for(claim.model, claim.reduced, claim.fast, values, self.stationary)
+            self.derived = _oracle(claim.model, claim.reduced, claim.fast, values, self.stationary)
         self.oracle: Oracle = self.derived or NoModel()
         self.statement = self.closed(self.open)
         self.parameters = self.derived.derivation.model.parameters if self.derived else ()
-        symbols = sp.Tuple(self.open, self.statement, *assumed, *self.parameters).free_symbols
+        self.cancelled = self._cancelled(assumed)
+        free = sp.Tuple(*self.cancelled).free_symbols - sp.Tuple(*self.cancelled).atoms(sp.Dummy)
+        symbols = sp.Tuple(self.open, self.statement, *assumed, *self.parameters).free_symbols | free
         order = {name: place for place, name in enumerate((*map(str, claim.model.parameters), *self.scope.names))}
         self.variables = sorted(symbols, key=lambda symbol: (order.get(symbol.name, -1), symbol.name))
         met = [test for test in self._conditions() if test is not sp.true and test.free_symbols <= symbols]
         self.conditions = tuple(sorted(set(met), key=str))
         self.assumptions = [*(self.closed(test) for test in assumed if test is not sp.true), *self.conditions]
-        self.domain = sp.And(*self.assumptions)
+        # Beside ddt, those that speak of P choose among the distributions, and not among the values.
+        self.premises = [test for test in self.assumptions if not self.stationary and test.has(q.Probability)]
+        self.domain = sp.And(*(test for test in self.assumptions if test not in self.premises))
 
     @cached_property
     def shown(self) -> Scope:
@@ -123,6 +153,15 @@ class Problem:
             expression = expression.replace(lambda part: isinstance(part, sp.Derivative | sp.Subs), _carried_out)
         return expression
 
+    def _cancelled(self, assumed: list[sp.Basic]) -> list[sp.Expr]:
+        """The infinite processes that SymPy has simplified away, as in s - s. They must exist all the same."""
+        whole = sp.Tuple(self.statement, *map(self.closed, assumed))
+        kept, indices = infinite_processes(whole), whole.atoms(sp.Dummy)
+        lost = {closed for closed in map(self.closed_value, self._processes) if infinite_processes(closed) - kept}
+        # SymPy merges a sum of sums into one, in which the inner index remains.
+        lost = {part for part in lost if not (isinstance(part, sp.Sum) and indices >= set(part.variables))}
+        return sorted((part for part in lost if not any(other != part and other.has(part) for other in lost)), key=str)
+
     def _finite(self, quantity: q.Quantity) -> sp.Basic:
         return self.derived.formula(quantity)[1] if self.derived else sp.true
 
@@ -142,7 +181,7 @@ class Problem:
             if moving := [test for test in needed if test.has(variable)]:
                 exists = sp.Piecewise((1, sp.And(*moving)), (0, True))
                 yield sp.Eq(sp.Limit(exists, variable, target), 1, evaluate=False)
-        if self.derived and self.stationary:
+        if self.derived and self.stationary and not all(isinstance(each, _TRANSITIONS) for each in self.quantities):
             yield from sp.And.make_args(self.derived.derivation.condition)
         else:
             yield from sp.And.make_args(validity(self.claim.model).subs(self.setting.values))

@@ -1,7 +1,6 @@
 """The smallest edit that makes a refuted claim true."""
 
 import itertools
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -17,6 +16,7 @@ from derive.audit.problem import Problem
 from derive.audit.records import Repair, Written
 from derive.audit.rewriting import equalities, last_place, printed_side
 from derive.audit.trial import Trial
+from derive.audit.worker import clock
 from derive.language.meaning import BARE_QUANTITIES, Definition, Scope, meaning, value
 from derive.language.quantities import Quantity
 from derive.language.syntax import Node, shortened, unparse
@@ -117,7 +117,7 @@ def repair(trial: Trial, failure: Point) -> Repair | None:
         screens = [Evaluator(point, problem.oracle) for point in (trial.failure or failure, *trial.held[:1], failure)]
     trials = 0
     for edit in itertools.islice(_edits(problem, failure), MAX_EDITS):
-        if trials == MAX_TRIALS or sum(at.work[0] for at in screens) > MAX_WORK or time.monotonic() > trial.deadline:
+        if trials == MAX_TRIALS or sum(at.record.work for at in screens) > MAX_WORK or clock() > trial.deadline:
             break
         tree, definitions, scope = (
             edit.whole,

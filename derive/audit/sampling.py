@@ -11,7 +11,8 @@ from flint import fmpq
 from sympy.core.relational import Relational
 
 from derive.audit import boundaries
-from derive.audit.evaluation import Oracle, Point, Truth, symbols_of, truth_at
+from derive.audit.balls import Imprecise, Undefined
+from derive.audit.evaluation import Oracle, Point, Truth, exact, settle, symbols_of, truth_at
 
 SEED = 1
 Spread = Literal["simple", "moderate", "wide", "extreme"]
@@ -36,11 +37,16 @@ def complexity(point: Point) -> int:
 
 
 def is_moderate(point: Point) -> bool:
-    return all(x <= _MODERATE and (variable.is_integer or x * _MODERATE >= 1) for variable, x in point.items())
+    values = ((variable, x) for variable, x in point.items() if variable.is_Symbol)
+    return all(x <= _MODERATE and (variable.is_integer or x * _MODERATE >= 1) for variable, x in values)
 
 
-def spelled(point: Point) -> str:
-    return ", ".join(f"{variable} = {value}" for variable, value in point.items())
+def rough(x: fmpq, digits: int = 2) -> str:
+    return str(x) if x.q == 1 and x < 10**4 else sp.sstr(sp.Float(exact(x), digits), full_prec=False)
+
+
+def spelled(point: Point, roughly: bool = False) -> str:
+    return ", ".join(f"{variable} = {rough(x, 6) if roughly else x}" for variable, x in point.items())
 
 
 def allowed(variable: sp.Symbol, value: fmpq) -> bool:
@@ -70,6 +76,8 @@ class Sampler:
         self.is_slow = costly or statement.has(sp.Sum)
         self._random = random.Random(SEED)
         self._seen: set[tuple[fmpq, ...]] = set()
+        self.marked: list[Point] = []  # the points that a number in the claim calls for
+        self.unknown: list[Point] = []  # the assumptions could not be evaluated there
 
     def first_points(self) -> Iterator[Point]:
         """A few points that expose nearly every mistake. The first is typical."""
@@ -107,7 +115,30 @@ class Sampler:
         return list(itertools.islice((point for point in moved if point is not None), count))
 
     def inside(self, point: Point) -> bool:
-        return truth_at(self.domain, point, self.oracle) is Truth.TRUE
+        return self._meets(self.domain, point)
+
+    def _meets(self, goal: sp.Basic, point: Point) -> bool:
+        try:
+            return settle(goal, point, self.oracle) is Truth.TRUE
+        except Undefined:
+            return False
+        except Imprecise:
+            if goal is self.domain and point not in self.unknown:
+                self.unknown.append(point)
+            return False
+
+    def nearer(self, point: Point) -> Point | None:
+        """The point halfway to the typical one, in logarithms, if every condition of the claim is as it was there."""
+        tests = sorted(sp.Tuple(self.domain, *self.branches).atoms(Relational), key=str)
+        other = dict(point)
+        for variable in self.variables:
+            x, typical = point[variable], typical_value(variable)
+            middle = boundaries.simplest_near(fmpq((x * typical * 10**40).floor().isqrt(), 10**20), 2) if x else x
+            for value in (fmpq(middle.floor()) if variable.is_integer else middle, x):
+                other[variable] = value
+                if all(truth_at(test, other, self.oracle) == truth_at(test, point, self.oracle) for test in tests):
+                    break
+        return None if other == point else other
 
     def _spreads(self, rounds: int) -> list[Spread]:
         return ["simple", "moderate", "wide"] * rounds
@@ -174,12 +205,14 @@ class Sampler:
             [x for x in literals if _MODERATE < x <= _HIGHEST_LITERAL][-3:], counts
         ):
             points = (point | {count: fmpq(literal + 1)} for point in self.ordinary_points(1))
-            yield from filter(self.inside, points)
+            for point in filter(self.inside, points):
+                self.marked.append(point)
+                yield point
 
     def _moved_into(self, goal: sp.Basic, point: Point) -> Point | None:
         """The point, with one variable after another moved across an edge until the goal is met."""
         for _ in range(_MOVES):
-            if truth_at(goal, point, self.oracle) is Truth.TRUE:
+            if self._meets(goal, point):
                 return point
             unmet = self._unmet(goal.to_nnf(simplify=False), point)
             movable = [variable for variable in self.variables if variable in symbols_of(unmet)] or self.variables

@@ -1,7 +1,6 @@
 """The special cases in which a refuted claim does hold."""
 
 import itertools
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -14,6 +13,7 @@ from derive.audit.evaluation import SCREENING_PRECISION, Evaluator, Point, Truth
 from derive.audit.problem import Problem
 from derive.audit.records import SpecialCase, Written
 from derive.audit.trial import Trial
+from derive.audit.worker import clock
 from derive.errors import DeriveError
 from derive.model.writing import formula_as_text
 
@@ -71,7 +71,7 @@ def special_cases(trial: Trial, failure: Point) -> tuple[SpecialCase, ...]:
             verdict, _ = Trial(case, trial.deadline).verdict()
             if verdict in ("proved", "confirmed"):
                 found.append(SpecialCase(written, verdict))
-            if len(found) >= most or time.monotonic() > trial.deadline:
+            if len(found) >= most or clock() > trial.deadline:
                 break
         # Where it holds in a whole region, single values inside that region add nothing.
         if found or trial.held:

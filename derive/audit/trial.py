@@ -5,26 +5,34 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 import sympy as sp
-from flint import ctx, fmpq
+from flint import ctx
 from sympy.core.relational import Relational
 
 from derive.algebra.field import shorter
 from derive.audit import balls
-from derive.audit.balls import Imprecise, OutOfReach, Undefined
-from derive.audit.descent import lowest_points
+from derive.audit.balls import DIGITS, Imprecise, NoValue, OutOfReach, TooCostly, Undefined
+from derive.audit.descent import Descent
+from derive.audit.distributions import AnyDistribution, without_distribution
 from derive.audit.doubts import doubt_about
-from derive.audit.evaluation import DIGITS, Evaluator, Point, Truth, exact, precisions, settle, truth_at
-from derive.audit.problem import Problem
+from derive.audit.evaluation import Evaluator, Point, Truth, exact, precisions, rigorous_truth, settle, truth_at
+from derive.audit.margins import goals
+from derive.audit.oracles import MARGIN_DIGITS
+from derive.audit.problem import Problem, infinite_processes, on_sides
 from derive.audit.records import Verdict
-from derive.audit.sampling import SEED, Sampler, is_moderate, spelled
+from derive.audit.sampling import SEED, Sampler, is_moderate, rough, spelled
+from derive.audit.worker import clock
 from derive.language.quantities import Probability, Quantity
 from derive.proving import prove
 
 _MOST_TIES = 3
 _MOST_POLES = 10
+_MOST_MISSED = 25
+_MOST_HALVINGS = 4
 
 
 class Trial:
+    """`deadline` is a time by the worker's clock."""
+
     def __init__(self, problem: Problem, deadline: float) -> None:
         self.problem, self.deadline = problem, deadline
         self.sampler = Sampler(
@@ -37,58 +45,104 @@ class Trial:
         self.missed: list[tuple[Point, Imprecise]] = []
         self.tried: list[Point] = []
         self._tiny_gap = ""
-        self._rescued = 0  # points that held where a derived formula has no value
+        self._rescued: list[Point] = []  # the reference stood in there for a derived formula that has no value
 
     def verdict(self) -> tuple[Verdict, str]:
         """With its method or reason."""
+        problem = self.problem
         self._try(self.sampler.first_points())
         if self.failure is None and self._is_meaningful() and (proof := self._proof()):
             return "proved", proof
-        finished = self._try(self.sampler.further_points())
-        starts, slow = [point for point in self.held if is_moderate(point)], self.sampler.is_slow
-        self._try(lowest_points(self.problem.statement, starts, self._may_visit, self.problem.oracle, slow))
+        finished = self._try(self.sampler.further_points()) and self._try_doubtful_assumptions()
         self.failure = self.failure if self.failure is not None else self._on_a_closer_look()
+        doubt = self._search() if self.failure is None and self.held else None
         if self.failure is not None:
-            # Only an infinite process is evaluated without a rigorous bound.
-            if self.problem.statement.has(sp.oo, sp.Limit, sp.Derivative) and self._proof():
-                return (
-                    "undecided",
-                    f"exact algebra shows it, but its numeric value denies it at {spelled(self.failure)}",
-                )
-            return (
-                "refuted",
-                "it fails at an exact point" + ", by the reference" * self.problem.needs_reference + self._tiny_gap,
-            )
-        enough = finished or len(self.held) >= (10 if self.problem.needs_reference else 100)
-        if doubt := doubt_about(self) if enough else "the time limit was reached":
+            if infinite_processes(problem.statement) and self._proof():
+                where = spelled(self.failure)
+                return "undecided", f"a fault in derive: exact algebra shows it, but its value denies it at {where}"
+            return "refuted", f"it fails at an exact point{self._grounds()}{self._tiny_gap}"
+        enough = finished or len(self.held) >= (10 if problem.needs_reference else 100)
+        if doubt := (doubt_about(self) or doubt) if enough else "the time limit was reached":
             return "undecided", doubt
         return "confirmed", self._sample() + ("" if finished else ", where the time limit ended the sample")
+
+    def variants(self, point: Point) -> list[Point]:
+        """The point itself; or beside `ddt`, the point with each distribution that meets the assumptions."""
+        problem = self.problem
+        if not isinstance(problem.oracle, AnyDistribution):
+            return [point]
+        premise, formulas = sp.And(*problem.premises), sp.Tuple(problem.statement, *problem.cancelled)
+        found = problem.oracle.variants(formulas, problem.premises, point)
+        return [each for each in found if truth_at(premise, each, problem.oracle) is Truth.TRUE]
 
     def _try(self, points: Iterable[Point]) -> bool:
         """Whether there was time."""
         for point in points if self.failure is None else ():
-            if time.monotonic() > self.deadline:
+            if clock() > self.deadline:
                 return False
-            self.tried.append(point)
-            try:
-                truth = self._truth(point)
-            except Undefined:
-                self.poles.append(point)
-            except Imprecise as error:
-                self.missed.append((point, error))
-            else:
-                if truth is Truth.FALSE or (truth is Truth.LIKELY_FALSE and self._fails_by_a_tie(point)):
-                    self.failure = point
-                    break
-                (self.held if truth > 0 else self.ties).append(point)
+            for variant in self.variants(point):
+                if self._fails(variant):
+                    return True
+            if len(self.missed) > _MOST_MISSED + 2 * len(self.held):
+                break
         return True
 
-    def _may_visit(self, point: Point) -> bool:
-        affordable = not self.sampler.is_slow or is_moderate(point)
-        return affordable and time.monotonic() < self.deadline and self.sampler.inside(point)
+    def _fails(self, point: Point, halvings: int = 0) -> bool:
+        """Evaluate the claim at the point, and note the outcome."""
+        self.tried.append(point)
+        try:
+            truth = self._truth(point)
+        except Undefined:
+            self.poles.append(point)
+        except Imprecise as error:
+            # The sample reaches as far as numbers can be computed. A point beyond that makes way for a nearer one.
+            most = 0 if point in self.sampler.marked else 1 if is_moderate(point) else _MOST_HALVINGS
+            nearer = self.sampler.nearer(point) if isinstance(error, TooCostly) and halvings < most else None
+            if nearer is not None and clock() < self.deadline:
+                return self._fails(nearer, halvings + 1 if not is_moderate(nearer) or is_moderate(point) else 0)
+            self.missed.append((point, error))
+        else:
+            if truth is Truth.FALSE or (truth is Truth.LIKELY_FALSE and self._fails_by_a_tie(point)):
+                self.failure = point
+            else:
+                (self.held if truth > 0 else self.ties).append(point)
+        return self.failure is not None
+
+    def _try_doubtful_assumptions(self) -> bool:
+        """A point that may lie inside the assumptions is missed, unless the statement holds there anyway."""
+        problem = self.problem
+        for point in filter(is_moderate, list(self.sampler.unknown)):
+            if clock() > self.deadline:
+                return False
+            if self.failure is None and truth_at(problem.statement, point, problem.oracle) <= 0:
+                self.missed.append((point, OutOfReach("the assumptions have no value that could be found")))
+                break
+        return True
+
+    def _search(self) -> str | None:
+        """Seek the least margin of each inequality. The result is why that leaves the claim open, if it does."""
+        doubt = None
+        for goal in goals(self.problem.statement):
+            descent = Descent(self.problem, goal, list(self.held), self.deadline)
+            try:
+                for point in descent.suspects():
+                    if self.sampler.inside(point) and self._judged_false(point):
+                        return None
+            except TimeoutError:
+                return "the time limit ended the search for its least margin"
+            doubt = doubt or descent.doubt
+        return doubt
+
+    def _judged_false(self, point: Point) -> bool:
+        self.sampler.marked.append(point)
+        return self._fails(point)
 
     def _truth(self, point: Point) -> Truth:
         problem = self.problem
+        for process in problem.cancelled:
+            if not process.free_symbols <= point.keys():
+                raise OutOfReach("a limit, sum or derivative that cancels was not shown to exist")
+            settle(sp.Lt(sp.Abs(process + 1, evaluate=False), sp.oo, evaluate=False), point, problem.oracle)
         try:
             return settle(problem.statement, point, problem.oracle)
         except Undefined:
@@ -96,45 +150,62 @@ class Trial:
                 raise
         # The pole may be ours, and not the claim's.
         truth = settle(problem.open, point, problem.oracle)
-        self._rescued += truth > 0
+        self._rescued.append(point)
         return truth
+
+    def _grounds(self) -> str:
+        if not (self.problem.needs_reference or self.failure in self._rescued):
+            return ""
+        return f", by the reference, with a gap of over 10^{MARGIN_DIGITS} times that value's stated error"
 
     def _on_a_closer_look(self) -> Point | None:
         """A failure that shows only at three times the digits, or once the common terms of two sides cancel."""
         statement = self.problem.statement
         for point in self.held[: 0 if self.problem.needs_reference else 4]:
             with ctx.workprec(precisions(statement)[1]), suppress(Undefined, Imprecise):
-                at = Evaluator(point, self.problem.oracle)
-                if at.truth(statement) is Truth.FALSE:
+                if rigorous_truth(statement, point, self.problem.oracle) is Truth.FALSE:
                     return point
                 if isinstance(statement, sp.Eq) and not statement.has(sp.oo):
+                    at = Evaluator(point, self.problem.oracle)
                     gap = balls.real(at.value(shorter(statement.lhs - statement.rhs)))
-                    if not gap.contains(0):
+                    if not gap.contains(0) and at.record.is_rigorous:
                         self._tiny_gap = f", where left - right is {gap.str(3, radius=False)}"
                         return point
         return None
 
     def _is_meaningful(self) -> bool:
         """Whether some point meets the assumptions, and the claim is not a pole everywhere."""
-        if self.problem.maybe_infinite and self.poles:
+        if (self.problem.maybe_infinite and self.poles) or any(isinstance(error, NoValue) for _, error in self.missed):
             return False
-        return len(self.held) > self._rescued or any(isinstance(error, OutOfReach) for _, error in self.missed)
+        return bool(self.missed) or any(point not in self._rescued for point in self.held)
 
     def _proof(self) -> str | None:
         problem = self.problem
-        whole = sp.Tuple(problem.statement, *problem.assumptions)
+        # To read a sum or a limit at all, the prover must show that it is finite.
+        existing = (sp.Eq(process + 1, process + 1, evaluate=False) for process in problem.cancelled)
+        whole = sp.Tuple(sp.And(problem.statement, *existing), *problem.assumptions)
         # To the prover, a quantity without a formula would be a constant.
         if problem.needs_reference or not all(isinstance(left, Probability) for left in whole.atoms(Quantity)):
             return None
-        return prove(problem.statement, problem.assumptions, self._halfway())
+        statement, *assumptions = whole
+        if proof := prove(statement, assumptions, self._halfway()):
+            return proof
+        chances = problem.oracle.all_microstates() if isinstance(problem.oracle, AnyDistribution) else None
+        if not chances or not whole.atoms(Probability) <= set(chances):
+            return None
+        # The prover knows only that no probability is negative. Here they also add up to 1.
+        rest = {chances[0]: 1 - sp.Add(*chances[1:])}
+        statement, *assumptions = (on_sides(part, lambda side: side.xreplace(rest)) for part in whole)
+        return prove(statement, assumptions, self._halfway())
 
     def _halfway(self) -> float:
-        return (time.monotonic() + self.deadline) / 2
+        """As a value of time.monotonic()."""
+        return time.monotonic() + (self.deadline - clock()) / 2
 
     def _fails_by_a_tie(self, point: Point) -> bool:
         """Whether the statement is false once the sides that seem equal are proved to be."""
         statement, oracle = self.problem.statement, self.problem.oracle
-        if len(self.ties) >= _MOST_TIES or statement.has(Quantity):
+        if (len(self.ties) >= _MOST_TIES and point not in self.sampler.marked) or statement.has(Quantity):
             return False
         numbers = {variable: exact(value) for variable, value in point.items()}
         settled = {}
@@ -148,15 +219,12 @@ class Trial:
 
     def _sample(self) -> str:
         agreed = f"it held to {DIGITS} digits" + " against the reference" * self.problem.needs_reference
-        if not self.problem.variables:
+        if not self.problem.variables and self.problem.stationary:
             return f"{agreed} at its only point"
-        spans = []
+        spans, points = [], list(map(without_distribution, self.held))
         for name, integer in (("reals", False), ("integers", True)):
-            values = [x for point in self.held for variable, x in point.items() if bool(variable.is_integer) == integer]
+            values = [x for point in points for variable, x in point.items() if bool(variable.is_integer) == integer]
             if values:
-                spans.append(f"{name} from {_rough(min(values))} to {_rough(max(values))}")
-        return f"{agreed} at {len(self.held)} point{'s' * (len(self.held) > 1)} (seed {SEED}; {', '.join(spans)})"
-
-
-def _rough(x: fmpq) -> str:
-    return str(x) if x.q == 1 and x < 10**4 else sp.sstr(sp.Float(exact(x), 2), full_prec=False)
+                spans.append(f"{name} from {rough(min(values))} to {rough(max(values))}")
+        sample = f"seed {SEED}; {', '.join(spans)}" if spans else "each a distribution"
+        return f"{agreed} at {len(self.held)} point{'s' * (len(self.held) > 1)} ({sample})"

@@ -1,24 +1,34 @@
-"""A process that does the work, so that a time limit holds even inside one long call of a C library."""
+"""A process that does the work, so that a time limit holds even inside one long call of a C library.
+
+It is started without `multiprocessing`, whose own workers may have no children, and which runs a script's top level
+again wherever it cannot fork.
+"""
 
 import functools
 import io
 import math
-import multiprocessing
+import os
 import pickle
+import queue
 import signal
+import subprocess
+import sys
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from multiprocessing.connection import Connection
-from typing import Any
+from contextlib import contextmanager, suppress
+from typing import IO, Any
 
 import sympy as sp
 from sympy.core.relational import Relational
 
 from derive.errors import DeriveError
 
-# A fork starts at once, with SymPy loaded.
-_START = "fork" if "fork" in multiprocessing.get_all_start_methods() else "spawn"
+# A fork starts at once, with SymPy loaded. Only on Linux is it safe beside the system's libraries.
+FORKS = sys.platform == "linux"
+_MOST_SECONDS_OFF_THE_CLOCK = 300
+_GRACE_SECONDS = 5
 _UNEVALUATED = (Relational, sp.factorial, sp.gamma, sp.binomial, sp.rf)
 Task = Callable[..., Iterator[Any]]
 
@@ -34,31 +44,42 @@ class _Pickler(pickle.Pickler):
         return NotImplemented
 
 
-def _send(connection: Connection, kind: str, content: Any = None) -> None:
+def _send(stream: IO[bytes], *message: object) -> None:
     buffer = io.BytesIO()
-    _Pickler(buffer).dump((kind, content))
-    connection.send_bytes(buffer.getvalue())
+    _Pickler(buffer).dump(message)
+    pickle.dump(buffer.getvalue(), stream)
+    stream.flush()
 
 
-def _serve(connection: Connection, other_end: Connection, subject: Any) -> None:
-    other_end.close()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    _send(connection, "ready")
-    while True:
-        try:
-            task, arguments, seconds = connection.recv()
-        except EOFError:
-            return
-        _end_after(seconds + 5)
-        try:
-            for result in task(subject, *arguments):
-                _send(connection, "result", result)
-            _send(connection, "done")
-        except DeriveError as error:
-            _send(connection, "refused", error)
-        except Exception as error:
-            _send(connection, "failed", f"a fault in derive, not in the claim: {type(error).__name__}: {error}")
-        _end_after(0)
+class _Child:
+    """What the working process knows of its parent and of its time."""
+
+    results: IO[bytes] | None = None
+    paused = 0.0  # the seconds spent off the clock
+    end = 0.0  # of the present task, by the clock
+
+
+def clock() -> float:
+    """The seconds that count towards a time limit."""
+    return time.monotonic() - _Child.paused
+
+
+@contextmanager
+def off_the_clock() -> Iterator[None]:
+    """For compilation, which happens once on a machine, and on which no verdict should depend."""
+    start = time.monotonic()
+    _allow(_MOST_SECONDS_OFF_THE_CLOCK)
+    try:
+        yield
+    finally:
+        _Child.paused += time.monotonic() - start
+        _allow(_Child.end - clock())
+
+
+def _allow(seconds: float) -> None:
+    if _Child.results is not None:
+        _send(_Child.results, "time left", seconds)
+        _end_after(max(seconds, 0) + _GRACE_SECONDS)
 
 
 def _end_after(seconds: float) -> None:
@@ -68,50 +89,126 @@ def _end_after(seconds: float) -> None:
         signal.alarm(math.ceil(seconds))
 
 
+def _serve(tasks: IO[bytes], results: IO[bytes], subject: object) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    _Child.results = results
+    _send(results, "ready", None)
+    while tasks.peek(1):  # type: ignore[attr-defined]
+        task, arguments, seconds = pickle.loads(pickle.load(tasks))
+        _Child.end = clock() + seconds
+        _end_after(seconds + _GRACE_SECONDS)
+        try:
+            for result in task(subject, *arguments):
+                _send(results, "result", result)
+            _send(results, "done", None)
+        except DeriveError as error:
+            _send(results, "refused", error)
+        except Exception as error:
+            _send(results, "failed", f"a fault in derive, not in the claim: {type(error).__name__}: {error}")
+        _end_after(0)
+
+
+def serve_on_standard_streams() -> None:
+    results, sys.stdout = sys.stdout.buffer, sys.stderr
+    (subject,) = pickle.loads(pickle.load(sys.stdin.buffer))
+    _serve(sys.stdin.buffer, results, subject)
+
+
+def _forked(subject: object) -> tuple[IO[bytes], IO[bytes], Callable[[], None]]:
+    """The streams to and from a new worker, and the function that ends it."""
+    (task_reader, task_writer), (result_reader, result_writer) = os.pipe(), os.pipe()
+    with warnings.catch_warnings():
+        # Python warns of any other thread, such as NumPy's. The worker takes none of their locks.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        process = os.fork()
+    if not process:
+        try:
+            os.close(task_writer)
+            os.close(result_reader)
+            _serve(os.fdopen(task_reader, "rb"), os.fdopen(result_writer, "wb"), subject)
+        finally:
+            os._exit(0)
+    os.close(task_reader)
+    os.close(result_writer)
+
+    def end() -> None:
+        with suppress(ProcessLookupError, ChildProcessError):
+            os.kill(process, signal.SIGKILL)
+            os.waitpid(process, 0)
+
+    return os.fdopen(task_writer, "wb"), os.fdopen(result_reader, "rb"), end
+
+
+def _spawned(subject: object) -> tuple[IO[bytes], IO[bytes], Callable[[], None]]:
+    """As `_forked`, in a new interpreter."""
+    command = [sys.executable, "-P", "-c", f"import {__name__} as worker; worker.serve_on_standard_streams()"]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+    assert process.stdin and process.stdout
+    _send(process.stdin, subject)
+
+    def end() -> None:
+        process.kill()
+        process.wait()
+
+    return process.stdin, process.stdout, end
+
+
+def _listen(results: IO[bytes], messages: "queue.Queue[bytes | None]") -> None:
+    """A pipe cannot be read with a time limit on every system, and a queue can."""
+    with results, suppress(EOFError, pickle.UnpicklingError, OSError):
+        while True:
+            messages.put(pickle.load(results))
+    messages.put(None)
+
+
 class Worker:
     """It keeps what it has derived from task to task, and is started anew after it had to be stopped."""
 
-    def __init__(self, subject: Any) -> None:
+    def __init__(self, subject: object) -> None:
         self._subject = subject
-        self._running: tuple[Any, Connection] | None = None
+        self._running: tuple[IO[bytes], queue.Queue[bytes | None], Callable[[], None]] | None = None
 
-    def run(self, task: Task, *arguments: Any, seconds: float) -> Iterator[Any]:
+    def run(self, task: Task, *arguments: object, seconds: float) -> Iterator[Any]:
         """What task(subject, *arguments) yields. Raises its DeriveError, or Stopped."""
-        connection = self._connection()
-        connection.send((task, arguments, seconds))
-        deadline, kind = time.monotonic() + seconds, "result"
+        kind = "result"
         try:
-            while kind == "result":
-                if not connection.poll(max(deadline - time.monotonic(), 0)):
-                    raise Stopped(f"the time limit of {seconds:g} s was reached")
-                kind, content = connection.recv()
+            _send(self._started(), task, arguments, seconds)
+            deadline = time.monotonic() + seconds
+            while kind in ("result", "time left"):
+                kind, content = self._message(max(deadline - time.monotonic(), 0))
                 if kind == "result":
                     yield content
+                elif kind == "time left":
+                    deadline = time.monotonic() + content
+        except queue.Empty:
+            raise Stopped(f"the time limit of {seconds:g} s was reached") from None
         except (EOFError, ConnectionError):
             raise Stopped("the computation ended early, perhaps for lack of memory") from None
         finally:
-            if kind == "result":
+            if kind in ("result", "time left"):
                 self.close()
         if kind != "done":
             raise content if kind == "refused" else Stopped(content)
 
-    def _connection(self) -> Connection:
+    def _message(self, seconds: float | None) -> tuple[str, Any]:
+        assert self._running
+        message = self._running[1].get(timeout=seconds)
+        if message is None:
+            raise EOFError
+        return pickle.loads(message)
+
+    def _started(self) -> IO[bytes]:
         if self._running is None:
-            context: Any = multiprocessing.get_context(_START)
-            mine, theirs = context.Pipe()
-            process = context.Process(target=_serve, args=(theirs, mine, self._subject), daemon=True)
-            with warnings.catch_warnings():
-                # Python warns of any other thread, such as NumPy's. The worker takes none of their locks.
-                warnings.simplefilter("ignore", DeprecationWarning)
-                process.start()
-            theirs.close()
-            self._running = process, mine
-            mine.recv()
-        return self._running[1]
+            tasks, results, end = (_forked if FORKS else _spawned)(self._subject)
+            self._running = tasks, queue.Queue(), end
+            threading.Thread(target=_listen, args=(results, self._running[1]), daemon=True).start()
+            self._message(None)
+        return self._running[0]
 
     def close(self) -> None:
         if self._running is not None:
-            (process, connection), self._running = self._running, None
-            process.kill()
-            process.join()
-            connection.close()
+            (tasks, _, end), self._running = self._running, None
+            end()
+            with suppress(OSError):
+                tasks.close()

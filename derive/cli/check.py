@@ -26,6 +26,6 @@ def command(claims: tuple[str, ...], as_json: bool, only: tuple[str, ...], time_
         if not as_json:
             click.echo("\n" * (len(audits) > 1) + output.as_text(audits[-1], verbose))
     if as_json:
-        click.echo(json.dumps(output.as_json(audits), indent=2, ensure_ascii=False))
+        click.echo(json.dumps(output.as_json(audits), indent=2))
     if not all(audit.passed for audit in audits):
         raise SystemExit(1)

@@ -251,15 +251,21 @@ def _calculus(name: str, arguments: tuple[Node, ...], scope: Scope) -> sp.Expr:
     last = value(arguments[2], scope) if len(arguments) == 3 else sp.S.One
     if letter in scope.definitions and letter not in scope.bound:
         raise InputError(f"{name} needs a parameter or a declared variable, and '{letter}' is a definition")
-    if not (given.is_Symbol and given.name == letter):
-        if letter not in scope.bound and letter not in scope.settable:
-            raise InputError(f"{name} needs a free parameter or a declared variable, and '{letter}' is neither")
+    is_free = given.is_Symbol and given.name == letter
+    if not is_free and letter not in scope.bound and letter not in scope.settable:
+        raise InputError(f"{name} needs a free parameter or a declared variable, and '{letter}' is neither")
+    # SymPy simplifies with what it knows of a symbol, which is wrong where the symbol leaves its own range.
+    runs_through_integers = name == "limit" and last == sp.oo
+    may_be_negative = name == "limit" and given.is_nonnegative and not last.is_extended_nonnegative
+    if not is_free or may_be_negative or (given.is_integer and not runs_through_integers):
         variable = sp.Dummy(letter, real=True)
         if letter in scope.bound:
             scope = replace(scope, bound={**scope.bound, letter: variable})
         else:
             scope = replace(scope, names={**scope.names, letter: variable}, expanded={})
     body = value(arguments[0], scope)
+    if variable != given and body.has(q.Quantity) and letter not in (*scope.bound, *scope.settable):
+        raise InputError(f"the model's quantities have no value at a negative or fractional '{letter}'")
     if name == "limit":
         if last.has(variable):
             raise InputError(f"'{letter}' cannot tend to a value that depends on it")

@@ -16,6 +16,7 @@ POSITIVE, NEGATIVE, ZERO = frozenset({1}), frozenset({-1}), frozenset({0})
 NONNEGATIVE, NONPOSITIVE, NONZERO = POSITIVE | ZERO, NEGATIVE | ZERO, POSITIVE | NEGATIVE
 ANY = NONZERO | ZERO
 MAX_FACTORED_TERMS = 3000
+RING_SIZES = (32, 96, 320)
 
 
 class RingFull(Exception):
@@ -70,6 +71,7 @@ class Case:
         self.known_signs: dict[str, Signs] = {}
         self.known_functions: dict[str, Value] = {}
         self.jets: list[tuple[Any, list[Value]]] = []  # of the pFq that contiguous relations have reached
+        self.sign_of: Callable[[Case, Value], int | None] | None = None  # of a constant, from a rigorous bound
         self.methods: set[str] = set()  # this and the next are shared by all cases
         self._factored: dict[str, tuple[fmpq, list[tuple[Polynomial, int]]]] = {}
 

@@ -8,7 +8,7 @@ import sympy as sp
 
 from derive.algebra.field import Abbreviation, written_out
 from derive.proving.branching import by_floor, by_sign
-from derive.proving.case import Case, OpenFloor, RingFull, Split
+from derive.proving.case import RING_SIZES, Case, OpenFloor, RingFull, Split
 from derive.proving.generating import by_generating_functions
 from derive.proving.hypergeometric import FAMILIES
 from derive.proving.normal import Pole, Reader
@@ -19,7 +19,6 @@ from derive.proving.values import Unprovable, Value
 DEFAULT_SECONDS = 20
 MAX_CASES = 1500
 MAX_DEPTH = 24
-_RING_SIZES = (32, 96, 320)
 
 
 def prove(
@@ -47,7 +46,7 @@ def prove(
 
 def _attempt(whole: sp.Tuple, deadline: float, past_poles: bool) -> str | None:
     # Contiguous relations are slow and hide signs, so they come second, and only if there was a use for them.
-    sizes, contiguous = list(_RING_SIZES), False
+    sizes, contiguous = list(RING_SIZES), False
     while sizes:
         case = Case(sizes[0], deadline, contiguous)
         try:

@@ -104,6 +104,8 @@ def _irreducible(case: Case, polynomial: Value, depth: int) -> Signs:
     possible = _by_coefficients(case, polynomial)
     if len(possible) == 1:
         return possible
+    if case.sign_of and not case.variables(polynomial) and (known := case.sign_of(case, polynomial)):
+        return frozenset({known})
     if small := case.variables(polynomial) & case.small.keys():
         if any(case.last.get(index, case.zero) is None for index in case.variables(polynomial)):
             raise Unprovable  # no infinitesimal is small enough for all terms of an infinite sum

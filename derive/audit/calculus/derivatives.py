@@ -1,0 +1,135 @@
+"""The derivative of a formula at a point.
+
+Where the formula is analytic, Cauchy's estimate bounds the error of a finite difference. Where branches meet, the
+expansions from both sides must agree with each other and with the value.
+"""
+
+import itertools
+import math
+from typing import TYPE_CHECKING
+
+import sympy as sp
+from flint import acb, arb, ctx, fmpq
+
+from derive.audit import balls
+from derive.audit.balls import ONE, ZERO, Imprecise, NoValue, OutOfReach, TooCostly, Value
+from derive.audit.calculus.asymptotic import Asymptotics, Series, TooShort, is_zero, may_be_zero, monomial, power_of_t
+from derive.audit.calculus.expansion import Expansion, rings
+
+if TYPE_CHECKING:
+    from derive.audit.evaluation import Evaluator
+
+
+class NotAnalytic(Imprecise):
+    """A kink, a step or a branch cut may lie within the disc."""
+
+
+def require_analytic(expression: sp.Expr, at: "Evaluator") -> None:
+    """For an evaluator on a disc. Conditions and floors need no check: they have a value only if it is constant."""
+    kind, parts = type(expression), expression.args
+    if not any(at.depends_on(expression, variable) for variable in at.on_disc):
+        return
+    must_be_positive = []
+    if kind is sp.log or (kind is sp.Pow and balls.whole(at.value(parts[1])) is None):
+        must_be_positive = [at.value(parts[0])]
+    elif kind is sp.hyper and len(parts[0]) > len(parts[1]):
+        ends = any(balls.is_gamma_pole(at.value(a)) for a in parts[0])
+        must_be_positive = [] if ends else [1 - at.value(parts[2])]
+    elif kind is sp.Abs:
+        must_be_positive = [abs(balls.real(at.value(parts[0])))]
+    elif kind in (sp.Min, sp.Max):
+        must_be_positive = [abs(balls.real(at.value(a) - at.value(b))) for a, b in itertools.combinations(parts, 2)]
+    elif kind in (sp.conjugate, sp.re, sp.im, sp.Limit):
+        raise NotAnalytic
+    if not all(acb(x).real > 0 for x in must_be_positive):
+        raise NotAnalytic
+
+
+def derivative(expression: sp.Derivative, at: "Evaluator") -> Value:
+    *inner, (variable, count) = expression.variable_count
+    body, order = sp.Derivative(expression.expr, *inner) if inner else expression.expr, int(count)
+    if at.on_disc:
+        radius, spread = _spread(body, variable, at)
+        return balls.disc(spread * math.factorial(order) / radius**order)
+    value = at.value(body)
+    try:
+        return _by_differences(body, variable, order, at)
+    except Imprecise as trouble:
+        try:
+            return _from_both_sides(body, variable, order, value, at)
+        except NoValue:
+            raise
+        except OutOfReach:
+            raise trouble from None
+
+
+def substitution(expression: sp.Subs, at: "Evaluator") -> Value:
+    there = at
+    for variable, place in zip(expression.variables, expression.point, strict=True):
+        there = there.moved(variable, at.value(place))
+        if at.on_disc:
+            there.on_disc = at.on_disc | {variable}
+    return there.extended(expression.expr)
+
+
+def _spread(body: sp.Expr, variable: sp.Symbol, at: "Evaluator") -> tuple[fmpq, arb]:
+    """The radius of a disc on which the formula is analytic, and how far its values there lie from a constant."""
+    centre = at.value(variable)
+    radius = (abs(balls.fraction(centre)) or ONE) / 2 ** (ctx.prec // 10)
+    around = at.moved(variable, balls.disc(arb(radius)) + centre)
+    around.on_disc = at.on_disc | {variable}
+    values = around.value(body)
+    return radius, arb(0) if balls.is_exact(values) else balls.size(values - values.mid())
+
+
+def _by_differences(body: sp.Expr, variable: sp.Symbol, order: int, at: "Evaluator") -> Value:
+    """They look backward, for a generating function ends at 1."""
+    centre, (radius, spread) = at.value(variable), _spread(body, variable, at)
+    if spread.is_zero():
+        return ZERO
+    bits = 2 * ctx.prec // 3 + order * (ctx.prec // 10)
+    if order * bits > 60 * ctx.prec:
+        raise TooCostly("the order of a derivative is too high")
+    step = radius / 2**bits
+    with ctx.workprec(ctx.prec + order * (bits + ctx.prec // 10)):
+        values = (at.moved(variable, centre - k * step).value(body) for k in range(order + 1))
+        difference = sum((-1) ** k * math.comb(order, k) * value for k, value in enumerate(values)) / step**order
+        next_derivative = math.factorial(order + 1) * spread * (2 / radius) ** (order + 1)
+        return balls.widened(difference, order * step * next_derivative)
+
+
+def _from_both_sides(body: sp.Expr, variable: sp.Symbol, order: int, value: Value, at: "Evaluator") -> Value:
+    centre = at.value(variable)
+    for ring in rings(at, order):
+        paths = (ring.shifted(monomial(fmpq(side), power_of_t(-1)), centre) for side in (1, -1))
+        try:
+            right, left = (_taylor(ring, Expansion(ring, variable, path, at).series(body), order, at) for path in paths)
+        except TooShort:
+            continue
+        pairs = [(right[0], value), *((right[k], (-1) ** k * left[k]) for k in range(order + 1))]
+        for one, other in pairs:
+            _require_zero(one - other, at)
+        return right[order] * math.factorial(order)
+    raise OutOfReach("a derivative was not shown to exist")
+
+
+def _taylor(ring: Asymptotics, series: Series, order: int, at: "Evaluator") -> list[Value]:
+    """The coefficients of the powers of 1/t up to the order. No other term may be as large as those."""
+    powers = [power_of_t(-k) for k in range(order + 1)]
+    if series.error is not None and ring.compare(series.error, powers[-1]) >= 0:
+        raise TooShort
+    coefficients = [ZERO] * (order + 1)
+    for coefficient, scale in series.terms:
+        degree = next((k for k, power in enumerate(powers) if not ring.compare(scale, power)), None)
+        if degree is not None:
+            coefficients[degree] = coefficient
+        elif ring.compare(scale, powers[-1]) > 0:
+            _require_zero(coefficient, at)
+    return coefficients
+
+
+def _require_zero(x: Value, at: "Evaluator") -> None:
+    if not may_be_zero(x):
+        raise NoValue("a derivative does not exist, for its formula has a step or a kink")
+    if not is_zero(x):
+        at.guess()
