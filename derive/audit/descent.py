@@ -25,12 +25,12 @@ from derive.audit.worker import clock
 from derive.language.quantities import Probability
 
 Vector = NDArray[np.float64]
-_LOWEST_STARTS, _OTHER_STARTS = 4, 3
+_LOWEST_STARTS, _OTHER_STARTS, _FEWEST_STARTS = 4, 3, 2
 _FARTHEST = math.log(10) * 1000
 _BOXES = (math.log(100), math.log(1e6), _FARTHEST)
 _STEPS_PER_VARIABLE = 80
 # Counts of work and not seconds end a descent, so that its result is the same on every machine.
-_WORK_PER_START = 60_000
+_WORK_PER_START, _MOST_WORK = 60_000, 500_000
 _PRECISIONS, _KERNEL_PRECISIONS = (128, 400, 1500), (128,)
 _NOWHERE = 1e301
 _SPACING = math.log(2)
@@ -78,7 +78,9 @@ class Descent:
     def suspects(self) -> Iterator[Point]:
         """Raises TimeoutError at the deadline."""
         found = 0
-        for start in self._starts():
+        for number, start in enumerate(self._starts()):
+            if number >= _FEWEST_STARTS and self._work() > _MOST_WORK:
+                return
             self._start, self._best = start, (math.inf, np.zeros(0))
             self._axes = [key for key in start if key not in self._tied and (start[key] > 0 or key.is_integer)]
             if not self._axes:
@@ -136,7 +138,7 @@ class Descent:
         return point
 
     def _work(self) -> int:
-        return self._record.work + (self._steering.work if self._steering else 0)
+        return self._record.work + (self._steering.numbers.work if self._steering else 0)
 
     def _margin_at(self, point: Point | None) -> Margin:
         if clock() > self.deadline:

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from types import ModuleType
 
 import numpy as np
 import sympy as sp
-from flint import acb, arb
+from flint import acb, arb, ctx
+from sympy.core.relational import Relational
 
 from derive.audit import balls
-from derive.audit.balls import TooCostly, Value
-from derive.audit.evaluation import Evaluator, Point
+from derive.audit.balls import Imprecise, TooCostly, Undefined, Value
+from derive.audit.evaluation import SCREENING_PRECISION, Evaluator, Point
 from derive.audit.oracles import Derived, NoModel, OfModel
 from derive.audit.problem import Problem
 from derive.audit.worker import off_the_clock
@@ -23,6 +25,7 @@ from derive.model.records import Model, parameter_symbol
 
 _ERROR = 1e-11
 _LARGEST_MEAN = 30_000  # about as far as the reference can follow
+_LARGEST_MEAN_BY_REFERENCE = 300
 _WIDEST_RATIO = 1e9
 
 
@@ -43,43 +46,56 @@ def _module(model: Model) -> ModuleType | None:
     return module if hasattr(module, "logpmf") else None
 
 
-class FromKernel(OfModel):
-    """The observed count's law from the kernel. What a kernel does not give comes from the reference."""
+def _true_count(model: Model) -> Model:
+    return replace(model, observed=model.species * len(model.states), measurement=())
 
-    def __init__(self, derived: Derived, module: ModuleType, rates: list[sp.Expr]) -> None:
+
+class FromKernel(OfModel):
+    """The laws of the observed and of the true count from kernels, and all else from the reference.
+
+    `compiled` is the model before `at` where that can be, so that one kernel serves all the claims of a file.
+    """
+
+    def __init__(self, derived: Derived, compiled: Model | None, rates: list[sp.Expr]) -> None:
         super().__init__(derived.model)
-        self._reference, self._module, self._rates = derived.reference, module, rates
-        self.work = 0
+        self._reference, self._compiled, self._rates = derived.reference, compiled, rates
+        self.work = 0  # what the numbers have cost so far, in the units of an evaluator's record
 
     def number(self, quantity: q.Quantity, point: Point) -> Value:
+        mean = 0.0
+        if self._compiled and (true := _module(_true_count(self._compiled))):
+            rates = self._floats(point)
+            try:
+                mean = float(true.mean(**rates))
+                self.work += 30 + int(min(mean, 1e6) / 10)
+                if not mean <= _LARGEST_MEAN:
+                    raise TooCostly("the counts are too large for the reference")
+                of_species = isinstance(quantity, q.Mean | q.Variance | q.Fano) and quantity.args[0] != q.WHOLE
+                module = true if of_species else _module(self._compiled)
+                found = None if module is None else self._from_kernel(module, quantity, rates)
+            except (ValueError, OverflowError) as error:
+                self.work += 10_000
+                raise TooCostly(str(error)) from None
+            if found is not None:
+                return balls.widened(acb(found), abs(found) * _ERROR)
+        if mean > _LARGEST_MEAN_BY_REFERENCE:
+            raise TooCostly("the counts are too large to search with the reference")
+        self.work += 4000
+        return self._reference.number(quantity, point)
+
+    def _floats(self, point: Point) -> dict[str, float]:
         at = Evaluator(point, NoModel())
         values = [float(balls.real(at.value(rate))) for rate in self._rates]
         sizes = [abs(value) for value in values if value] + [1.0]
         if not max(sizes) <= _WIDEST_RATIO * min(sizes):
             raise TooCostly("the rates are too far apart for the reference")
-        rates = {f"p{place}": value for place, value in enumerate(values)}
-        try:
-            self.work += 30
-            mean = float(self._module.mean(**rates))
-            self.work += int(min(mean, 1e6) / 10)
-            if not mean <= _LARGEST_MEAN:
-                raise TooCostly("the counts are too large for the reference")
-            found = self._from_kernel(quantity, rates)
-        except (ValueError, OverflowError) as error:
-            self.work += 10_000
-            raise TooCostly(str(error)) from None
-        if found is None:
-            self.work += 1000 + int(100 * mean)
-            return self._reference.number(quantity, point)
-        return balls.widened(acb(found), abs(found) * _ERROR)
+        return {f"p{place}": value for place, value in enumerate(values)}
 
-    def _from_kernel(self, quantity: q.Quantity, rates: Mapping[str, float]) -> arb | None:
-        module, first, last = self._module, quantity.args[0], quantity.args[-1]
-        is_true_count = not self.model.measurement and all(count != 0 for count in self.model.observed or ())
-        if isinstance(quantity, q.Mean | q.Variance | q.Fano) and (first == q.WHOLE or is_true_count):
-            return arb(
-                float({q.Mean: module.mean, q.Variance: module.var, q.Fano: module.fano}[type(quantity)](**rates))
-            )
+    def _from_kernel(self, module: ModuleType, quantity: q.Quantity, rates: Mapping[str, float]) -> arb | None:
+        first, last = quantity.args[0], quantity.args[-1]
+        if isinstance(quantity, q.Mean | q.Variance | q.Fano):
+            function = {q.Mean: module.mean, q.Variance: module.var, q.Fano: module.fano}[type(quantity)]
+            return arb(float(function(**rates)))
         if isinstance(quantity, q.Moment) and first.is_Integer:
             return arb(float(module.moment(int(first), **rates)))
         if isinstance(quantity, q.Probability) and first == q.WHOLE:
@@ -104,38 +120,22 @@ class Steering(OfModel):
     def __init__(self, problem: Problem, start: Point) -> None:
         assert problem.derived
         super().__init__(problem.derived.model)
-        self._derived, self._kernel, self._work = problem.derived, _kernel(problem, start), 0
-
-    @property
-    def work(self) -> int:
-        """What the numbers have cost so far, in the units of an evaluator's record."""
-        return self._work + (self._kernel.work if self._kernel else 0)
+        self._derived, given = problem.derived, problem.setting.values
+        models: list[Model | None] = [self.model] if problem.claim.reduced else [problem.claim.model, self.model]
+        # A kernel's digits are too few for a finite difference.
+        models = [] if len(self.model.species) != 1 or problem.statement.has(sp.Derivative) else models
+        for model in (*models, None):
+            rates = [given.get(name, name) for name in model.parameters] if model else []
+            self.numbers = FromKernel(self._derived, model, rates)
+            # The first evaluation compiles what the claim needs.
+            with off_the_clock(), ctx.workprec(SCREENING_PRECISION), suppress(Undefined, Imprecise):
+                if model and _module(_true_count(model)):
+                    for side in (side for test in problem.statement.atoms(Relational) for side in test.args):
+                        Evaluator(start, self).extended(side)
+                    break
 
     def form(self, quantity: q.Quantity) -> sp.Expr | None:
         return self._derived.form(quantity)
 
     def number(self, quantity: q.Quantity, point: Point) -> Value:
-        if self._kernel is None:
-            self._work += 1500
-            return self._derived.number(quantity, point)
-        return Evaluator(point, self._kernel).value(self._derived.derivation.translate(quantity))
-
-
-def _kernel(problem: Problem, start: Point) -> FromKernel | None:
-    """The model before `at` comes first, so that one compiled kernel serves all the claims of a file."""
-    assert problem.derived
-    solved, given = problem.derived.model, problem.setting.values
-    if len(solved.species) != 1 or problem.statement.has(sp.Derivative):
-        return None
-    for model in [solved] if problem.claim.reduced else dict.fromkeys([problem.claim.model, solved]):
-        with off_the_clock():
-            if (module := _module(model)) is None:
-                continue
-            kernel = FromKernel(problem.derived, module, [given.get(name, name) for name in model.parameters])
-            try:
-                for quantity in (q.Probability(q.WHOLE, 0), q.Variance(q.WHOLE)):  # these calls compile it
-                    kernel.number(quantity, start)
-            except TooCostly:
-                continue
-        return kernel
-    return None
+        return Evaluator(point, self.numbers).value(self._derived.derivation.translate(quantity))

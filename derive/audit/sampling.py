@@ -97,9 +97,8 @@ class Sampler:
         )
         spreads = self._spreads(6 if self.costly else 50) + ([] if self.costly else ["extreme"] * 50)
         anywhere = (self._moved_into(self.domain, self._draw(spread)) for spread in spreads)
-        return self._fresh(
-            itertools.chain(in_branches, self._on_edges(rounds), self._in_corners(), self._at_literals(), anywhere)
-        )
+        by_edges = itertools.chain(self._on_edges(rounds), self._between_edges(), self._in_corners())
+        return self._fresh(itertools.chain(in_branches, by_edges, self._at_literals(), anywhere))
 
     def ordinary_points(self, count: int) -> list[Point]:
         """Points of moderate values without coincidences; fewer than `count` if they are hard to find."""
@@ -180,6 +179,17 @@ class Sampler:
                         near, far = _beside(variable, edge)
                         values = near[:3] if self.costly else near + far
                         yield from filter(self.inside, ({**start, variable: value} for value in values))
+
+    def _between_edges(self) -> Iterator[Point]:
+        """Along each variable, a point in every stretch that two edges enclose, however short it is."""
+        gaps = [gap for gap in boundaries.edges(self.statement, [self.domain, *self.branches]) if self._steerable(gap)]
+        for start, variable in itertools.product(self.ordinary_points(1 if self.costly else 2), self.variables):
+            crossed = (gap for gap in gaps if variable in symbols_of(gap))
+            edges = {x for gap in crossed for x in boundaries.crossings(gap, variable, start, self.oracle, exactly=True)}
+            for low, high in itertools.pairwise(sorted(edges)):
+                middle = fmpq(low.floor() + 1) if variable.is_integer else (low + high) / 2
+                if allowed(variable, middle) and self.inside(start | {variable: middle}):
+                    yield start | {variable: middle}
 
     def _in_corners(self) -> Iterator[Point]:
         """On an edge of the assumptions with the other values extreme, which is where an inequality gives way."""

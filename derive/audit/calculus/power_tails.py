@@ -36,7 +36,8 @@ def power_tail(term: sp.Expr, index: sp.Symbol, start: int, at: "Evaluator") -> 
     signs = [part for part in sp.Mul.make_args(term) if part.is_Pow and part.base == -1 and part.has(index)]
     if len(signs) > 1 or (signs and not (signs[0].exp - index).is_Integer) or ctx.prec > _MOST_BITS:
         return None
-    size, length = term / sp.Mul(*signs), int(0.7 * ctx.prec / math.log2(_GAIN))
+    size = sp.Mul(*(part for part in sp.Mul.make_args(term) if part not in signs))
+    length = int(0.7 * ctx.prec / math.log2(_GAIN))
     for form in dict.fromkeys([size, sp.together(size)]):
         for radius in _RADII:
             with series_length(length), suppress(NoBound):

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from derive.audit.evaluation import Evaluator
 
 _QUICK_TERMS = 1024
+_MOST_TERMS_OF_A_CONSTANT = 2**17  # it is summed once, and not at every point of a sample
 _FEWEST_BITS = 80  # that a sum which converges slowly must gain from its second half
 _MOST_SLOW_PRECISION = 900  # more digits do nothing for such a sum
 _FAR = 10**40
@@ -73,8 +74,9 @@ def _infinite(expression: sp.Sum, start: int, at: "Evaluator") -> Value:
         return _finite(term, index, range(start, found[0]), at) + found[1]
     if (closed := by_algebra(expression, at)) is not None:
         return closed
-    if is_quick(MAX_TERMS):
-        return _term_by_term(term, index, start, MAX_TERMS, at)
+    for most in (MAX_TERMS,) if at.point else (MAX_TERMS, _MOST_TERMS_OF_A_CONSTANT):
+        if is_quick(most):
+            return _term_by_term(term, index, start, most, at)
     if tail(_QUICK_TERMS) is not None and ctx.prec < _MOST_SLOW_PRECISION:
         return _term_by_term(term, index, start, _QUICK_TERMS, at)
     if tail(_FAR) is None:
