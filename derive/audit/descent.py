@@ -195,6 +195,14 @@ class Descent:
             directions.append(travelled / np.abs(travelled).max())
         for direction in directions:
             self._outwards(direction)
+        if not self._steering:
+            yield from self._polish()
+        # A kernel has too few digits to look closer.
+        if self.goal.is_strict and self._dips(1e-2 if self._steering else 1e-9):
+            where = spelled(self._point(self._best[1], 6) or {}, roughly=True)
+            self.doubt = f"the two sides come closer than can be told from meeting, near {where}"
+
+    def _polish(self) -> Iterator[Point]:
         if self._dips(1e-3):
             self._allowance = self._work() + 3 * _WORK_PER_START
             with suppress(_Spent):
@@ -202,11 +210,8 @@ class Descent:
                     self._simplex(1.0, step, 4 * _STEPS_PER_VARIABLE)
         for point in self._simple_neighbours():
             outcome = self._margin_at(point).outcome
-            if outcome is Outcome.SUSPECT or (outcome is Outcome.TIE and self.goal.is_strict and not self._steering):
+            if outcome is Outcome.SUSPECT or (outcome is Outcome.TIE and self.goal.is_strict):
                 yield point
-        if self.goal.is_strict and self._dips(1e-9):
-            where = spelled(self._point(self._best[1], 6) or {}, roughly=True)
-            self.doubt = f"the two sides come closer than can be told from meeting, near {where}"
 
     def _dips(self, distance: float) -> bool:
         """Whether the margin is a hundred times as large on both sides, so that no floor has been seen."""

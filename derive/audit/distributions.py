@@ -121,7 +121,10 @@ class AnyDistribution(Derived):
         return total
 
     def last_count(self, point: Point) -> int:
-        return max(int(key.args[1]) for key in self._distribution(point) if isinstance(key, q.Probability))
+        # While reading, a sum must reach the counts that its limits name.
+        named = [int(x) + _USUAL_COUNTS for key, x in point.items() if key.is_integer and not key.is_Dummy]
+        held = [int(key.args[1]) for key in self._distribution(point) if isinstance(key, q.Probability)]
+        return max(held if self._read is None else held + named)
 
     def _read_by(self, formula: sp.Basic, point: Point) -> list[q.Probability]:
         self._read = set()

@@ -50,8 +50,18 @@ def _true_count(model: Model) -> Model:
     return replace(model, observed=model.species * len(model.states), measurement=())
 
 
+def _seen_only_in(model: Model, state: str) -> Model:
+    (count,) = model.species
+    return replace(_true_count(model), observed=tuple(count if each == state else sp.S.Zero for each in model.states))
+
+
+def _given(model: Model, state: str) -> Model:
+    """Its law is the model's conditional on the state, for no other state takes time."""
+    return replace(model, instant=tuple(each for each in model.states if each != state))
+
+
 class FromKernel(OfModel):
-    """The laws of the observed and of the true count from kernels, and all else from the reference.
+    """The laws of the observed and of the true count from kernels, also by state; all else from the reference.
 
     `compiled` is the model before `at` where that can be, so that one kernel serves all the claims of a file.
     """
@@ -70,17 +80,16 @@ class FromKernel(OfModel):
                 self.work += 30 + int(min(mean, 1e6) / 10)
                 if not mean <= _LARGEST_MEAN:
                     raise TooCostly("the counts are too large for the reference")
-                of_species = isinstance(quantity, q.Mean | q.Variance | q.Fano) and quantity.args[0] != q.WHOLE
-                module = true if of_species else _module(self._compiled)
-                found = None if module is None else self._from_kernel(module, quantity, rates)
+                found = _from_kernels(self._compiled, quantity, rates)
             except (ValueError, OverflowError) as error:
                 self.work += 10_000
                 raise TooCostly(str(error)) from None
             if found is not None:
+                self.work += int(max(quantity.args[-1], 0) / 10) if isinstance(quantity, q.Probability) else 0
                 return balls.widened(acb(found), abs(found) * _ERROR)
         if mean > _LARGEST_MEAN_BY_REFERENCE:
             raise TooCostly("the counts are too large to search with the reference")
-        self.work += 4000
+        self.work += 6000
         return self._reference.number(quantity, point)
 
     def _floats(self, point: Point) -> dict[str, float]:
@@ -91,27 +100,49 @@ class FromKernel(OfModel):
             raise TooCostly("the rates are too far apart for the reference")
         return {f"p{place}": value for place, value in enumerate(values)}
 
-    def _from_kernel(self, module: ModuleType, quantity: q.Quantity, rates: Mapping[str, float]) -> arb | None:
-        first, last = quantity.args[0], quantity.args[-1]
-        if isinstance(quantity, q.Mean | q.Variance | q.Fano):
-            function = {q.Mean: module.mean, q.Variance: module.var, q.Fano: module.fano}[type(quantity)]
-            return arb(float(function(**rates)))
-        if isinstance(quantity, q.Moment) and first.is_Integer:
-            return arb(float(module.moment(int(first), **rates)))
-        if isinstance(quantity, q.Probability) and first == q.WHOLE:
-            if last > 10 * _LARGEST_MEAN:
-                raise TooCostly("the count is too large for the reference")
-            self.work += int(max(last, 0) / 10)
-            logarithm = float(module.logpmf(float(last), **rates))
-            return arb(0) if logarithm == -math.inf else arb(logarithm).exp()
-        if isinstance(quantity, q.FactorialMoment) or (isinstance(quantity, q.Generating) and first == q.WHOLE):
-            counts = np.arange(2 * module.ppf(1 - 1e-15, **rates) + 50)
-            if isinstance(quantity, q.Generating):
-                weights = float(last) ** counts
-            else:
-                weights = np.prod([counts - k for k in range(int(first))], axis=0)
-            return arb(float(np.sum(module.pmf(counts, **rates) * weights)))
+
+def _from_kernels(model: Model, quantity: q.Quantity, rates: Mapping[str, float]) -> arb | None:
+    label = quantity.args[0]
+    if not isinstance(label, q.Label) or label == q.WHOLE:
+        return _of_count(model, quantity, rates)
+    if isinstance(quantity, q.Mean | q.Variance | q.Fano):
+        return _of_count(_true_count(model), quantity, rates)
+    if not isinstance(quantity, q.Occupancy | q.Probability | q.Generating) or label.name not in model.timed:
         return None
+    given, mean = _given(model, label.name), q.Mean(q.WHOLE)
+    joint, conditional = (
+        _of_count(each, mean, rates) for each in (_seen_only_in(model, label.name), _true_count(given))
+    )
+    if joint is None or conditional is None or not conditional > 0:
+        return None
+    is_whole = isinstance(quantity, q.Occupancy)
+    within = arb(1) if is_whole else _of_count(given, quantity.func(q.WHOLE, quantity.args[1]), rates)
+    return None if within is None else within * joint / conditional
+
+
+def _of_count(model: Model, quantity: q.Quantity, rates: Mapping[str, float]) -> arb | None:
+    """Of the model's observed count."""
+    module, last = _module(model), quantity.args[-1]
+    if module is None:
+        return None
+    if isinstance(quantity, q.Mean | q.Variance | q.Fano):
+        function = {q.Mean: module.mean, q.Variance: module.var, q.Fano: module.fano}[type(quantity)]
+        return arb(float(function(**rates)))
+    if isinstance(quantity, q.Moment) and last.is_Integer:
+        return arb(float(module.moment(int(last), **rates)))
+    if isinstance(quantity, q.Probability):
+        if last > 10 * _LARGEST_MEAN:
+            raise TooCostly("the count is too large for the reference")
+        logarithm = float(module.logpmf(float(last), **rates))
+        return arb(0) if logarithm == -math.inf else arb(logarithm).exp()
+    if not isinstance(quantity, q.FactorialMoment | q.Generating):
+        return None
+    counts = np.arange(2 * module.ppf(1 - 1e-15, **rates) + 50)
+    if isinstance(quantity, q.Generating):
+        weights = float(last) ** counts
+    else:
+        weights = np.prod([counts - k for k in range(int(last))], axis=0)
+    return arb(float(np.sum(module.pmf(counts, **rates) * weights)))
 
 
 class Steering(OfModel):

@@ -13,6 +13,7 @@ from sympy.core.relational import Relational
 from derive.audit import boundaries
 from derive.audit.balls import Imprecise, Undefined
 from derive.audit.evaluation import Oracle, Point, Truth, exact, settle, symbols_of, truth_at
+from derive.language.quantities import Probability
 
 SEED = 1
 Spread = Literal["simple", "moderate", "wide", "extreme"]
@@ -95,7 +96,9 @@ class Sampler:
         in_branches = (
             self._moved_into(goal, self._draw(spread)) for goal in goals for spread in self._spreads(rounds // 2)
         )
-        spreads = self._spreads(6 if self.costly else 50) + ([] if self.costly else ["extreme"] * 50)
+        # Beside ddt each point is tried with many distributions.
+        many = 12 if self.statement.has(Probability) else 50
+        spreads = self._spreads(6 if self.costly else many) + ([] if self.costly else ["extreme"] * many)
         anywhere = (self._moved_into(self.domain, self._draw(spread)) for spread in spreads)
         by_edges = itertools.chain(self._on_edges(rounds), self._between_edges(), self._in_corners())
         return self._fresh(itertools.chain(in_branches, by_edges, self._at_literals(), anywhere))
@@ -185,7 +188,9 @@ class Sampler:
         gaps = [gap for gap in boundaries.edges(self.statement, [self.domain, *self.branches]) if self._steerable(gap)]
         for start, variable in itertools.product(self.ordinary_points(1 if self.costly else 2), self.variables):
             crossed = (gap for gap in gaps if variable in symbols_of(gap))
-            edges = {x for gap in crossed for x in boundaries.crossings(gap, variable, start, self.oracle, exactly=True)}
+            edges = {
+                x for gap in crossed for x in boundaries.crossings(gap, variable, start, self.oracle, exactly=True)
+            }
             for low, high in itertools.pairwise(sorted(edges)):
                 middle = fmpq(low.floor() + 1) if variable.is_integer else (low + high) / 2
                 if allowed(variable, middle) and self.inside(start | {variable: middle}):

@@ -4,6 +4,7 @@ The symbolic route replaces them by formulas, and the reference by numbers.
 """
 
 import sympy as sp
+from sympy.printing.printer import Printer
 
 
 class Label(sp.AtomicExpr):
@@ -26,6 +27,12 @@ class Label(sp.AtomicExpr):
     def _sympystr(self, _printer: object) -> str:
         return self.name
 
+    def _latex(self, _printer: object) -> str:
+        return r"\mathrm{" + self.name.replace("_", r"\_").replace(" ", r"\ ") + "}"
+
+    def _pretty(self, printer: Printer) -> object:
+        return printer.emptyPrinter(self)
+
 
 # In place of a state: all states together. In place of a species: the observed count.
 WHOLE = Label("*")
@@ -45,9 +52,20 @@ class Quantity(sp.Function):
     def _eval_evalf(self, _precision: int) -> None:
         return None
 
-    def _sympystr(self, printer: sp.StrPrinter) -> str:
-        shown = [printer.doprint(argument) for argument in self.args if argument != WHOLE]
-        return f"{self.spelling}({', '.join(shown)})" if shown else self.spelling
+    def _as_written(self) -> sp.Expr:
+        """As users write it: a model's only state, or all its states together, go unnamed."""
+        shown = [argument for argument in self.args if argument not in (WHOLE, Label(""))]
+        return sp.Function(self.spelling)(*shown) if shown else sp.Symbol(self.spelling)
+
+    def _sympystr(self, printer: Printer) -> str:
+        return printer._print(self._as_written())
+
+    _pretty = _sympystr
+
+    def _latex(self, printer: Printer, exp: str | None = None) -> str:
+        word = self.spelling if len(self.spelling) == 1 else Label(self.spelling)._latex(printer)
+        shown = ", ".join(map(printer._print, self._as_written().args))
+        return word + (rf"{{\left({shown}\right)}}" if shown else "") + (f"^{{{exp}}}" if exp else "")
 
 
 class Mean(Quantity):

@@ -113,8 +113,7 @@ class Reference:
 
     def _law(self, reaching: int = 0) -> TruncatedLaw:
         """The solution at the present refinement. It raises _TooCoarse if that does not hold the count `reaching`."""
-        # Two tops of one parity could agree on a wrong law, where the count's parity seldom changes.
-        top = self._first_top * 2**self._refinement + self._refinement
+        top = self._first_top * 2**self._refinement
         if self._refinement not in self._laws:
             if max(top, reaching) > self._chain.highest or self._falls_too_slowly(top):
                 raise Undecided(f"the law reaches past count {self._chain.highest}, the limit of the reference")

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import TYPE_CHECKING, NamedTuple
 
 import sympy as sp
@@ -264,15 +264,12 @@ class Bounds:
     def _sum(self, expression: sp.Sum) -> Envelope:
         """One of a fixed length, or one over a distribution that has ended."""
         *inner, (index, low, high) = expression.limits
-        term, last = expression.function, self.at.oracle.last_count(self.at.point)
+        term = expression.function
         if inner or low.has(self.index):
             raise NoBound
         if high.has(self.index):
-            chances = term.atoms(Probability)
-            is_linear = chances and term.xreplace(dict.fromkeys(chances, sp.S.Zero)) == 0
-            if last is None or not is_linear or any(chance.args[1] != index for chance in chances):
-                raise NoBound
-            if not self._holds(sp.Gt(high, last, evaluate=False)):
+            last = last_term(term, index, self.at)
+            if last is None or not self._holds(sp.Gt(high, last, evaluate=False)):
                 raise NoBound
             high = sp.Integer(last)
         first, end = (balls.whole(self.at.extended(bound)) for bound in (low, high))
@@ -295,6 +292,17 @@ class Bounds:
         size = self.envelope(count)
         _positive(size.factor)
         return _times(Envelope(moment), self._power(size, sp.Integer(-_MOMENT)))
+
+
+def last_term(term: sp.Expr, index: sp.Symbol, at: "Evaluator") -> int | None:
+    """The index past which the terms are 0, if they are multiples of a probability there that has ended."""
+    return at.oracle.last_count(at.point) if _vanishes_with_probability(term, index) else None
+
+
+@lru_cache(maxsize=256)
+def _vanishes_with_probability(term: sp.Expr, index: sp.Symbol) -> bool:
+    chances = [chance for chance in term.atoms(Probability) if chance.args[1] == index]
+    return bool(chances) and term.xreplace(dict.fromkeys(chances, sp.S.Zero)) == 0
 
 
 def _up_to(degree: arb) -> Rates:

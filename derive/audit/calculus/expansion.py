@@ -77,7 +77,7 @@ class Expansion:
         if form is None and not quantity.has(self.variable):
             form = self.at.form_at(quantity)
         if form is None:
-            raise OutOfReach(f"{quantity} has no formula, so its limit cannot be shown to exist")
+            raise OutOfReach(f"no formula was found for {quantity}, so its limit cannot be shown to exist")
         return self.series(form)
 
     def _parity(self, exponent: Series) -> int:

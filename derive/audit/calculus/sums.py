@@ -8,7 +8,7 @@ from flint import acb, arb, ctx, fmpq
 from derive.audit import balls
 from derive.audit.balls import MAX_TERMS, ONE, ZERO, Imprecise, OutOfReach, TooCostly, Undefined, Value
 from derive.audit.calculus.algebraic import by_algebra
-from derive.audit.calculus.envelopes import Bounds
+from derive.audit.calculus.envelopes import Bounds, last_term
 from derive.audit.calculus.power_tails import power_tail
 
 if TYPE_CHECKING:
@@ -42,9 +42,12 @@ def repeated(expression: sp.Sum | sp.Product, at: "Evaluator") -> Value:
     start = whole_bound(first)
     if type(last) is float:
         return _infinite(expression, start, at) if last > 0 else ZERO
-    if whole_bound(last) - start >= MAX_TERMS:
+    end, adding = whole_bound(last), isinstance(expression, sp.Sum)
+    if adding and (ended := last_term(term, index, at)) is not None:
+        end = min(end, ended)
+    if end - start >= MAX_TERMS:
         raise TooCostly(f"a sum has more than {MAX_TERMS} terms")
-    return _finite(term, index, range(start, whole_bound(last) + 1), at, isinstance(expression, sp.Sum))
+    return _finite(term, index, range(start, end + 1), at, adding)
 
 
 def _finite(term: sp.Expr, index: sp.Symbol, counts: range, at: "Evaluator", adding: bool = True) -> Value:
