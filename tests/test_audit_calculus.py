@@ -160,6 +160,7 @@ def test_a_bound_on_a_tail_is_no_less_than_the_terms():
                 claim("diff(sum(x^k/k - x^(k + 1)/(k + 1), k, 1, inf), x) == 0", at={"x": 1}),
                 claim("y < 1", assume=["limit((-1)^n, n, inf) < 2 or y < 1"]),
                 "sum(if(k^2 == 5000*k, k, 0), k, 0, n) == 0",
+                "sum(if(k > 10^6, 1, 0), k, 0, n) == 0",
             ],
         ),
     ],

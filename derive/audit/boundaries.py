@@ -33,6 +33,10 @@ def branches(statement: sp.Basic) -> list[sp.Basic]:
     kinks += [a - b for extreme in statement.atoms(sp.Min, sp.Max) for a, b in itertools.combinations(extreme.args, 2)]
     kinks += [step.args[0] - k for step in statement.atoms(sp.floor, sp.ceiling) for k in (1, 2)]
     found += [side(kink, 0, evaluate=False) for kink in kinks for side in (sp.Lt, sp.Gt)]
+    # A condition on the index of a sum starts to matter once the sum reaches that far.
+    for each in statement.atoms(sp.Sum, sp.Product):
+        ends = {index: last for index, _, last in each.limits if last.free_symbols}
+        found += [test.xreplace(ends) for test in found if test.has(*ends)]
     return _ordered(test for test in found if test.free_symbols)
 
 

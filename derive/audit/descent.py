@@ -35,6 +35,7 @@ _PRECISIONS, _KERNEL_PRECISIONS = (128, 400, 1500), (128,)
 _NOWHERE = 1e301
 _SPACING = math.log(2)
 _MOST_SUSPECTS = 4
+_MOST_LANDMARKS = 20
 
 
 class _Suspect(Exception):
@@ -107,12 +108,14 @@ class Descent:
 
     def _landmarks(self, typical: Point) -> list[Point]:
         """Where an inner sum of the goal vanishes, as x - 1234 does in the exponent of a narrow peak."""
-        found, together = [], typical
+        found: list[Point] = []
+        together = typical
         for inner in sorted(sp.Tuple(*self.goal.parts).atoms(sp.Add), key=lambda part: (sp.count_ops(part), str(part))):
             symbols = symbols_of(inner)
-            if len(found) < 20 and symbols <= typical.keys() and not inner.is_positive and inner.is_polynomial():
-                variable = next((x for x in reversed(self.problem.variables) if x in symbols), None)
-                for root in boundaries.crossings(inner, variable, together, self._oracle)[:3] if variable else ():
+            is_plain = symbols and symbols <= set(self.problem.variables) and inner.is_polynomial()
+            if is_plain and len(found) < _MOST_LANDMARKS and not inner.is_positive:
+                variable = max(symbols, key=self.problem.variables.index)
+                for root in boundaries.crossings(inner, variable, together, self._oracle)[:3]:
                     if allowed(variable, value := fmpq(root.floor()) if variable.is_integer else root):
                         together = together | {variable: value}
                         found += [typical | {variable: value}, together]

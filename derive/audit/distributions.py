@@ -153,7 +153,7 @@ class AnyDistribution(Derived):
         for test in sorted(sp.Tuple(*premises).atoms(Relational), key=str):
             vertices += self._crossings(test.lhs - test.rhs, vertices, point)
         pairs = itertools.combinations(vertices[-_MOST_PAIRED:] if premises else vertices[:_MOST_PAIRED], 2)
-        mixtures = [_mixed(*pair, share) for pair in pairs for share in (fmpq(1, 2), fmpq(2, 7))]
+        mixtures = [_mixed(*pair, share) for pair in pairs for share in (fmpq(1, 2), fmpq(2, 7), fmpq(7, 9))]
         return [point | distribution for distribution in (irregular(read), *vertices, *mixtures)]
 
     def _crossings(self, gap: sp.Expr, vertices: Sequence[Distribution], point: Point) -> list[Distribution]:

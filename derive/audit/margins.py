@@ -15,6 +15,8 @@ from derive.audit.balls import Imprecise, OutOfReach, TooCostly, Undefined
 from derive.audit.evaluation import Evaluator, Oracle, Point, Record, Truth
 
 _LEAST_BITS = 20
+# Where no term opposes the gap, the search follows the gap itself, and prefers any point where one does.
+_UNOPPOSED = 10_000
 
 
 class Outcome(Enum):
@@ -86,8 +88,8 @@ def _margin(part: sp.Basic, at: Evaluator) -> Margin:
         return Margin(Outcome.TIE)
     # The logarithm of the ratio of the sides, which unlike their difference over their sum never levels off.
     against = sum((abs(term) for term in terms if term * gap < 0), arb(0))
-    relative = (abs(gap) / against).log1p() if against > 0 else abs(gap)
-    return Margin(Outcome.HOLDS, _log(relative), _log(abs(gap)))
+    relative = _log((abs(gap) / against).log1p()) if against > 0 else _UNOPPOSED + _log(abs(gap))
+    return Margin(Outcome.HOLDS, relative, _log(abs(gap)))
 
 
 def _log(x: arb) -> float:

@@ -214,7 +214,13 @@ class Sampler:
 
     def _at_literals(self) -> Iterator[Point]:
         """Counts at the large whole numbers of the statement, as in binomial(n, 5000)."""
-        literals = sorted({abs(int(number)) for number in self.statement.atoms(sp.Integer)})
+        literals = sorted(
+            {
+                max(abs(number.p), number.q)
+                for number in self.statement.atoms(sp.Rational)
+                if 1 in (abs(number.p), number.q)
+            }
+        )
         counts = [variable for variable in self.variables if variable.is_integer]
         for literal, count in itertools.product(
             [x for x in literals if _MODERATE < x <= _HIGHEST_LITERAL][-3:], counts

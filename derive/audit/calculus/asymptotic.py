@@ -131,7 +131,7 @@ class Asymptotics:
 
     def _merged(self, terms: Iterable[Term]) -> list[Term]:
         merged: list[Term] = []
-        for term in sorted(terms, key=cmp_to_key(lambda a, b: self.compare(b.scale, a.scale))):
+        for term in sorted(terms, key=lambda term: cmp_to_key(self.compare)(term.scale), reverse=True):
             if merged and not self.compare(merged[-1].scale, term.scale):
                 term = Term(_sum(merged.pop().coefficient, term.coefficient), term.scale)
             merged.append(term)

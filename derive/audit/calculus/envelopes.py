@@ -75,7 +75,8 @@ class Bounds:
 
     def _at_first(self, rates: Rates) -> arb:
         k, log = self.first, self.first.log()
-        return sum(rate.upper() * basis for rate, basis in zip(rates, (k * k, k * log, k, log), strict=True)).exp()
+        terms = (rate.upper() * basis for rate, basis in zip(rates, (k * k, k * log, k, log), strict=True))
+        return sum(terms, arb(0)).exp()
 
     def _greatest_slope(self, rates: Rates) -> arb | None:
         """An upper bound on the derivative of the exponent."""

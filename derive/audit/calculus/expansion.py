@@ -1,5 +1,6 @@
 """A formula as an asymptotic series, as one of its variables tends to a limit."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import sympy as sp
@@ -165,7 +166,7 @@ class Expansion:
         return ring.add(monomial(total), Series((), ring.bound(ring.power(ring.log(end), -ONE))))
 
 
-_FUNCTIONS = {
+_FUNCTIONS: dict[type, Callable[..., Series]] = {
     sp.Add: lambda self, *parts: self.ring.add(*parts),
     sp.Mul: lambda self, *parts: self.ring.multiply(*parts),
     sp.exp: lambda self, x: self.ring.exp(x),

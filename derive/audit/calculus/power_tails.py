@@ -37,7 +37,7 @@ def power_tail(term: sp.Expr, index: sp.Symbol, start: int, at: "Evaluator") -> 
     if len(signs) > 1 or (signs and not (signs[0].exp - index).is_Integer) or ctx.prec > _MOST_BITS:
         return None
     size = sp.Mul(*(part for part in sp.Mul.make_args(term) if part not in signs))
-    length = int(0.7 * ctx.prec / math.log2(_GAIN))
+    length = int(max(0.7 * ctx.prec, ctx.prec - 100) / math.log2(_GAIN))
     for form in dict.fromkeys([size, sp.together(size)]):
         for radius in _RADII:
             with series_length(length), suppress(NoBound):
