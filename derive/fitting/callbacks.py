@@ -7,6 +7,8 @@ from typing import Any
 import numba
 import numpy as np
 
+from derive.runtime.compiling import inner, kernel
+
 _STEP = 1e-5
 _CALLBACKS: list[Callable[..., None]] = []
 
@@ -19,12 +21,17 @@ def _run(program: np.ndarray, *arguments: np.ndarray) -> bool:
     return True
 
 
-@numba.njit
-def through_python(program: Any, counts: Any, rates: Any, captures: Any, logp: Any, score: Any) -> bool:
-    """`program` holds the number of a callback."""
+@inner
+def _with_interpreter(program: Any, counts: Any, rates: Any, captures: Any, logp: Any, score: Any) -> bool:
     with numba.objmode(done="boolean"):
         done = _run(program, counts, rates, captures, logp, score)
     return bool(done)
+
+
+@kernel
+def through_python(program: Any, counts: Any, rates: Any, captures: Any, logp: Any, score: Any) -> bool:
+    """`program` holds the number of a callback."""
+    return _with_interpreter(program, counts, rates, captures, logp, score)
 
 
 def _register(callback: Callable[..., None]) -> int:

@@ -97,7 +97,7 @@ def pose(derivation: Any, fixed: Mapping[sp.Symbol, sp.Expr], removed: Mapping[s
 
 def _elementary(derivation: Any, meant: sp.Expr) -> sp.Expr | None:
     with contextlib.suppress(Unsupported):
-        formula = derivation.formula(meant).expression if meant.has(Quantity) else meant
+        formula = derivation.generic_formula(meant).expression if meant.has(Quantity) else meant
         if is_elementary(formula):
             return formula
     return None

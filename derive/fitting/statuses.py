@@ -22,6 +22,7 @@ def statuses(chart: Chart, maxima: Maxima, estimates: Estimates, method: str) ->
     texts = [_sentence([(kind, detail) for kind, detail, rows in flags if rows[gene]]) for gene in examples]
     column = np.array([text or ("converged" if method == "ml" else "solved") for text in texts], object)[places]
     column[~maxima.converged & ~poisson] = "not converged"
+    column[~maxima.converged & ~poisson & np.isfinite(maxima.poisson_mean)] += "; no better than Poisson"
     column[~np.isfinite(maxima.loglik)] = (
         "not resolved: too short a tail"
         if method == "tail"
