@@ -1,7 +1,6 @@
 """A formula as an asymptotic series, as one of its variables tends to a limit."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import sympy as sp
 from flint import fmpq
@@ -166,7 +165,7 @@ class Expansion:
         return ring.add(monomial(total), Series((), ring.bound(ring.power(ring.log(end), -ONE))))
 
 
-_FUNCTIONS: dict[type, Callable[..., Series]] = {
+_FUNCTIONS: dict[type, Any] = {
     sp.Add: lambda self, *parts: self.ring.add(*parts),
     sp.Mul: lambda self, *parts: self.ring.multiply(*parts),
     sp.exp: lambda self, x: self.ring.exp(x),
