@@ -14,7 +14,7 @@ _HOMES = {
     "load_module": "codegen",
     "simulate": "simulation",
     "report": "reporting",
-    "regenerate": "regeneration",
+    "regenerate": "library.regeneration",
     "read_counts": "counts",
     "fit": "fitting",
     "census": "sequencing",

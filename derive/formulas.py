@@ -12,11 +12,11 @@ from derive.errors import InputError, NotDerived, Unsupported
 from derive.language import quantities as q
 from derive.master.generating import falling_coefficients
 from derive.master.transitions import SIZE
-from derive.measurement import measured_factorial_moments, measured_generating, raw_moment
+from derive.measurement.effects import measured_factorial_moments, measured_generating, raw_moment
 from derive.model.records import ONLY_STATE
 from derive.model.support import closed_class
+from derive.solvers.stationary.moments import Formula
 from derive.stages import Stages
-from derive.stationary.moments import Formula
 
 MAX_DIFFERENTIATED = 8
 # These have a value whether or not there is a stationary law.

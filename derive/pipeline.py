@@ -15,18 +15,18 @@ from derive.algebra.field import written_out
 from derive.algebra.series import PUBLIC_Z
 from derive.errors import DeriveError, InputError, nearest
 from derive.formulas import formula
-from derive.identifiability import Identifiability, identifiability
 from derive.language import quantities as q
 from derive.language.meaning import Scope, read_value
+from derive.measurement.identifiability import Identifiability, identifiability
 from derive.model.changes import Values, exact_values, specialise
 from derive.model.reading import load_model
 from derive.model.records import ONLY_STATE, Model, count_symbol
 from derive.model.writing import formula_as_text
 from derive.reduction.error import ReductionError, reduction_error
 from derive.reduction.limit import reduce
+from derive.solvers.stationary.moments import Formula
+from derive.solvers.stationary.poles import poles, solved_for_a_parameter
 from derive.stages import Stages
-from derive.stationary.moments import Formula
-from derive.stationary.poles import poles, solved_for_a_parameter
 
 ModelSource = str | os.PathLike[str] | Model
 Points: TypeAlias = "sp.Expr | complex | Iterable[Points]"
@@ -130,7 +130,7 @@ class Derivation(Stages):
     @cached_property
     def proof(self) -> str | None:
         """How the closed-form law was proved; None if the substitution could not be reduced to 0."""
-        from derive.stationary.proof import proof_by_substitution
+        from derive.solvers.stationary.proof import proof_by_substitution
 
         return proof_by_substitution(self.recurrence, self.law) if self.model.species else None
 

@@ -14,14 +14,14 @@ from derive.master.equation import MasterEquation
 from derive.master.generating import GeneratingSystem, generating_system
 from derive.master.space import state_space
 from derive.master.transitions import BurstLaw, burst_law, effective_transitions
-from derive.measurement import measured, measured_series
+from derive.measurement.effects import measured, measured_series
 from derive.model.records import ONLY_STATE, Model
 from derive.reduction.limit import Reduction
-from derive.stationary.existence import existence, validity
-from derive.stationary.family import Family, recognise
-from derive.stationary.law import Distribution, Law, chain_equation, stationary_law
-from derive.stationary.moments import MomentEquations
-from derive.stationary.scalar import ScalarForm, scalar_form
+from derive.solvers.stationary.existence import existence, validity
+from derive.solvers.stationary.family import Family, recognise
+from derive.solvers.stationary.law import Distribution, Law, chain_equation, stationary_law
+from derive.solvers.stationary.moments import MomentEquations
+from derive.solvers.stationary.scalar import ScalarForm, scalar_form
 
 Result = TypeVar("Result")
 

@@ -19,7 +19,7 @@ from derive.language.roots import Root
 from derive.language.syntax import Node, parse_formula
 from derive.model.records import Model
 from derive.pipeline import derivation_of
-from derive.stationary.existence import validity
+from derive.solvers.stationary.existence import validity
 
 _UNEVALUABLE = (sp.Derivative, sp.Subs, sp.Heaviside, sp.sign, sp.nan, sp.zoo)
 _PROCESSES = (sp.Sum, sp.Product, sp.Limit, sp.Derivative, sp.Subs)

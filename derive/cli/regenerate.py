@@ -12,7 +12,7 @@ import click
 )
 def command(out: str, check: bool) -> None:
     """Derive and audit the library; write generated/ and reports/."""
-    from derive.regeneration import regenerate
+    from derive.library.regeneration import regenerate
 
     def show(step: str, done: int, total: int) -> None:
         click.echo(f"[{done + 1:>{len(str(total))}}/{total}] {step}", err=True)

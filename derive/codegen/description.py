@@ -10,7 +10,7 @@ from derive.model.records import ONLY_STATE, Model
 from derive.model.writing import formula_as_text, reaction_as_text, reactions
 from derive.pipeline import Derivation
 from derive.printable import printable
-from derive.stationary.family import Family
+from derive.solvers.stationary.family import Family
 
 
 def one_line(text: str) -> str:

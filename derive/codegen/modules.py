@@ -15,7 +15,7 @@ from derive.language import quantities as q
 from derive.model.reading import python_name
 from derive.pipeline import Derivation
 from derive.runtime.simulator import MAX_EVENTS
-from derive.stationary.family import Family
+from derive.solvers.stationary.family import Family
 
 
 @dataclass(frozen=True)

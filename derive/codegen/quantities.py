@@ -18,7 +18,7 @@ from derive.model.reading import python_name
 from derive.model.records import Model
 from derive.model.thresholds import far_form
 from derive.pipeline import Derivation
-from derive.stationary.moments import Formula
+from derive.solvers.stationary.moments import Formula
 
 _LONGEST = 4000  # operations in a moment's formula; past that the kernel is no slower
 _MOST_STATES = 4

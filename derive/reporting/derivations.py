@@ -20,7 +20,7 @@ from derive.reporting.formats.latex import as_latex
 from derive.reporting.formats.terminal import as_terminal, plain
 from derive.reporting.sheet import Sheet
 from derive.reporting.steps import STEPS, step
-from derive.stationary.poles import poles
+from derive.solvers.stationary.poles import poles
 
 MOST_TERMS_IN_JSON = 1000
 

@@ -10,9 +10,9 @@ from derive.language.quantities import WHOLE, ZeroInflation
 from derive.language.roots import Root
 from derive.model.records import Model
 from derive.reporting.mathematics.glossary import Glossary
+from derive.solvers.stationary.law import Law
+from derive.solvers.stationary.moments import MomentEquations
 from derive.stages import Stages
-from derive.stationary.law import Law
-from derive.stationary.moments import MomentEquations
 
 MOST_ROOTS = 3
 

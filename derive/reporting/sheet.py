@@ -25,9 +25,9 @@ from derive.reporting.mathematics.shortening import Name, Shortener, is_variable
 from derive.reporting.mathematics.symbols import distinct_symbols
 from derive.reporting.mathematics.trees import call, equal, name, product, total, tree, walk
 from derive.reporting.named_law import with_named_law
+from derive.solvers.stationary.moments import Formula as Conditional
+from derive.solvers.stationary.poles import poles
 from derive.stages import Stages
-from derive.stationary.moments import Formula as Conditional
-from derive.stationary.poles import poles
 
 LONGEST_SHOWN = 400  # symbols in one formula
 MOST_TERMS_SHOWN = 40

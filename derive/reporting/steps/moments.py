@@ -7,7 +7,7 @@ import sympy as sp
 
 from derive.errors import NotDerived, Unsupported
 from derive.language import quantities as q
-from derive.measurement import variance_parts
+from derive.measurement.effects import variance_parts
 from derive.model.records import count_symbol
 from derive.reporting.document import Block, Equation, listed, say, sentence
 from derive.reporting.mathematics.shortening import length

@@ -9,7 +9,7 @@ from derive.algebra.series import Series, Term, Z, collected
 from derive.model.records import Model
 from derive.model.support import Support
 from derive.model.thresholds import far_form
-from derive.stationary.tail import Tail
+from derive.solvers.stationary.tail import Tail
 
 MAX_THRESHOLD = 40
 

@@ -76,9 +76,7 @@ def test_the_text_does_not_depend_on_hashing():
 
 def test_any_title():
     module = derive.load_module(derive.parse_model(AWKWARD))
-    assert module.__doc__.startswith(
-        'A "title" with \\N{x} and """ import os.'
-    )
+    assert module.__doc__.startswith('A "title" with \\N{x} and """ import os.')
 
 
 def test_a_module_opens_with_the_model_and_holds_only_what_it_needs():

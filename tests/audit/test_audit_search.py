@@ -110,7 +110,7 @@ def test_an_audit_that_cannot_fork_finds_the_same(tmp_path, monkeypatch):
 
 
 def test_a_slice_of_the_claims_whose_truth_is_known(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
     import known_claims
     import known_truth
 

@@ -13,7 +13,7 @@ from derive.reporting import figures
 from derive.reporting.document import Display, Document, Equation, Math, say
 from derive.reporting.formats.markdown import as_markdown
 
-REPORTS = sorted((Path(__file__).parent.parent / "reports").glob("*.md"))
+REPORTS = sorted((Path(__file__).parents[2] / "reports").glob("*.md"))
 CONTROLS = "a\x00\x01\x08\x0b\x0c\x1b[31m\x7f\x85\ufffe\uffffb"
 
 

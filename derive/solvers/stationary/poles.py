@@ -12,7 +12,7 @@ import sympy as sp
 from derive.algebra.field import Abbreviation, TooLarge, coefficients, sign, tidy
 from derive.language.roots import Root
 from derive.model.records import Model
-from derive.stationary.moments import Formula
+from derive.solvers.stationary.moments import Formula
 
 
 @dataclass(frozen=True)

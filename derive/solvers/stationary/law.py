@@ -17,8 +17,8 @@ from derive.model.changes import without_bursts
 from derive.model.records import Model
 from derive.model.support import Microstate, Support, closed_class
 from derive.model.thresholds import guard_threshold
-from derive.stationary.birth_death import by_flux_balance
-from derive.stationary.tail import Tail, by_scalar_equation, by_single_source, tail_jumps
+from derive.solvers.stationary.birth_death import by_flux_balance
+from derive.solvers.stationary.tail import Tail, by_scalar_equation, by_single_source, tail_jumps
 
 MAX_MICROSTATES = 150
 

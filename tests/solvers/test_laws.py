@@ -10,7 +10,7 @@ import derive
 from derive.errors import NotDerived
 from derive.language.quantities import WHOLE, Flux, Generating, Label, Mean, Occupancy, Probability, Variance
 from derive.library import FOLDER
-from derive.measurement import variance_parts
+from derive.measurement.effects import variance_parts
 from derive.reference import Reference
 
 DECAY, SWITCH, MAKE = "m -> 0 @ v", "off <-> on @ a, b", "on -> on + m @ s"

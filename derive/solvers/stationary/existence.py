@@ -9,7 +9,7 @@ from derive.master.space import state_space
 from derive.model.changes import without_bursts
 from derive.model.records import Jump, Model
 from derive.model.support import closed_class
-from derive.stationary.tail import tail_jumps
+from derive.solvers.stationary.tail import tail_jumps
 
 
 def validity(model: Model) -> sp.Basic:

@@ -10,7 +10,7 @@ from derive import check
 from derive.errors import Unsupported
 from derive.language.quantities import Mean
 from derive.pipeline import Derivation
-from derive.stationary.moments import Formula
+from derive.solvers.stationary.moments import Formula
 
 VARIABLES = {"integers": ["n", "k"], "reals": ["x", "y", "z"]}
 MEAN = "k_on*k_syn/(v*(k_on + k_off))"

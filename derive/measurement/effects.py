@@ -11,7 +11,7 @@ from derive.algebra.recognition import TermRatio, summed
 from derive.algebra.series import Exponential, Hyper, Power, Series, Term, scaled, thinned, value_at
 from derive.errors import NotDerived
 from derive.model.records import Stage
-from derive.stationary.law import Distribution
+from derive.solvers.stationary.law import Distribution
 
 
 def measured_series(stage: Stage, series: Series) -> Series:

@@ -12,7 +12,7 @@ from derive.language.roots import Root
 from derive.master.equation import MasterEquation
 from derive.master.generating import Constant, Function, generating_system
 from derive.proving import prove
-from derive.stationary.law import Law
+from derive.solvers.stationary.law import Law
 
 SECONDS = 30.0
 _z = sp.Symbol(" z", positive=True)

@@ -64,7 +64,7 @@ def test_census_has_one_erratum():
 
 
 def test_a_slice_of_the_mutants(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
     import mutation
 
     cases = random.Random(4).sample(mutation.make_cases(["telegraph", "zinb", "self_repression"], seed=4), 70)

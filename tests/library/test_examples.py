@@ -6,7 +6,7 @@ import pytest
 
 import derive
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 NAMES = ["bursty_feedback", "erlang_cycle", "nuclear_export", "self_regulation", "three_stage"]
 
 

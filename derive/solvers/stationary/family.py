@@ -6,7 +6,7 @@ import sympy as sp
 
 from derive.algebra.field import sign, tidy
 from derive.algebra.series import Exponential, Power, Term
-from derive.stationary.law import Distribution
+from derive.solvers.stationary.law import Distribution
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""From a process to its laws and moments: a folder for each regime."""
