@@ -5,8 +5,8 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from derive import regeneration
 from derive.cli import main
+from derive.library import regeneration
 
 
 @pytest.fixture
