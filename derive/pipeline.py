@@ -1,26 +1,26 @@
 """The driver: from a model to its derivation."""
 
 import numbers
-import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeAlias, cast
+from typing import TypeAlias, Unpack, cast
 
 import sympy as sp
 
 from derive.algebra.accurate import LARGEST_EXPANDED, Accurate, at_count
 from derive.algebra.field import written_out
 from derive.algebra.series import PUBLIC_Z
-from derive.errors import DeriveError, InputError, nearest
+from derive.errors import DeriveError, InputError
 from derive.formulas import formula
 from derive.language import quantities as q
 from derive.language.meaning import Scope, read_value
 from derive.measurement.identifiability import Identifiability, identifiability
-from derive.model.changes import Values, exact_values, specialise
-from derive.model.reading import load_model
-from derive.model.records import ONLY_STATE, Model, count_symbol
+from derive.model.changes import exact_values, specialise
+from derive.model.reading import ModelSource
+from derive.model.records import ONLY_STATE, count_symbol
+from derive.model.request import ModelOptions, ModelRequest
 from derive.model.writing import formula_as_text
 from derive.reduction.error import ReductionError, reduction_error
 from derive.reduction.limit import reduce
@@ -28,7 +28,6 @@ from derive.solvers.stationary.moments import Formula
 from derive.solvers.stationary.poles import poles, solved_for_a_parameter
 from derive.stages import Stages
 
-ModelSource = str | os.PathLike[str] | Model
 Points: TypeAlias = "sp.Expr | complex | Iterable[Points]"
 Results: TypeAlias = "sp.Expr | Sequence[Results]"
 # Each branch solves the model again. The poles past these limits are named all the same.
@@ -40,6 +39,12 @@ class Derivation(Stages):
     """The stages of a model, and its quantities as SymPy expressions."""
 
     values: dict[sp.Symbol, sp.Expr] = field(default_factory=dict)  # the parameters that were given values
+
+    @property
+    def request(self) -> ModelRequest:
+        """What gives this derivation again, from the model's library name or path."""
+        fast = tuple(map(str, self.full.fast)) if self.reduction else None
+        return ModelRequest(self.full.source, self.reduction is not None, fast, self.values)
 
     def translate(self, expression: sp.Basic) -> sp.Basic:
         """A formula in the full model's quantities, in those of the model that is solved."""
@@ -196,9 +201,7 @@ def _evaluable(found: Formula, counts: dict[sp.Symbol, sp.Integer]) -> sp.Expr:
     return Accurate(value) if isinstance(value, sp.Expr) else value
 
 
-def solve(
-    model: ModelSource, *, reduced: bool = False, fast: Sequence[str] | None = None, values: Values | None = None
-) -> Derivation:
+def solve(model: ModelSource | ModelRequest | Derivation, **options: Unpack[ModelOptions]) -> Derivation:
     """Derive a model, given by its library name or its path.
 
     `reduced` takes the limit in which the fast parameters grow without bound; `fast` names them in place of the model's
@@ -207,28 +210,23 @@ def solve(
     >>> solve("telegraph").mean
     k_on*k_syn/(v*(k_off + k_on))
     """
-    derivation = derivation_of(model, reduced=reduced, fast=fast, values=values)
+    if isinstance(model, ModelRequest | Derivation) and any(options.values()):
+        raise InputError("a derivation is already solved; give `reduced`, `fast` and `values` to `solve`")
+    if isinstance(model, Derivation):
+        return model
+    derivation = derivation_of(model if isinstance(model, ModelRequest) else ModelRequest.of(model, **options))
     derivation.require_stationary_law()
     return derivation
 
 
-def derivation_of(
-    model: ModelSource, *, reduced: bool = False, fast: Sequence[str] | None = None, values: Values | None = None
-) -> Derivation:
+def derivation_of(request: ModelRequest) -> Derivation:
     """As `solve`, but a model with no stationary law is refused only when a stationary quantity is asked for.
 
     Its master equation, `ddt`, `rate` and `burst` are there all the same.
     """
-    full = load_model(model)
-    if fast is not None:
-        parameters = {parameter.name: parameter for parameter in full.parameters}
-        names = dict.fromkeys(map(str, fast.replace(",", " ").split() if isinstance(fast, str) else fast))
-        for name in names:
-            if name not in parameters:
-                raise InputError(f"'{name}' is not a parameter of {full.name}{nearest(name, parameters)}")
-        full, reduced = replace(full, fast=tuple(parameters[name] for name in names)), reduced or bool(names)
-    exact = exact_values(full, values or {})
-    if reduced:
+    full = request.load()
+    exact = exact_values(full, request.values)
+    if request.reduced:
         late = {parameter: value for parameter, value in exact.items() if parameter in full.fast}
         full = specialise(full, {parameter: value for parameter, value in exact.items() if parameter not in late})
         reduction = reduce(full)

@@ -18,6 +18,7 @@ from derive.language.meaning import Definition, Scope, condition
 from derive.language.roots import Root
 from derive.language.syntax import Node, parse_formula
 from derive.model.records import Model
+from derive.model.request import ModelRequest
 from derive.pipeline import derivation_of
 from derive.solvers.stationary.existence import validity
 
@@ -29,7 +30,7 @@ _Values = tuple[tuple[sp.Symbol, sp.Expr], ...]
 
 @lru_cache(maxsize=64)
 def _oracle(model: Model, reduced: bool, fast: tuple[str, ...], values: _Values, stationary: bool) -> Derived:
-    derivation = derivation_of(model, reduced=reduced, fast=fast or None, values=dict(values))
+    derivation = derivation_of(ModelRequest.of(model, reduced=reduced, fast=fast or None, values=dict(values)))
     return (Derived if stationary else AnyDistribution)(derivation)
 
 

@@ -18,6 +18,7 @@ from derive.library import FOLDER, library_names
 from derive.model.reactions import in_state, is_finite_real, read_jumps
 from derive.model.records import ONLY_STATE, Jump, Model, Stage, StageKind, count_symbol, parameter_symbol
 
+ModelSource = str | os.PathLike[str] | Model
 LIMITS = {"states": 64, "species": 12, "parameters": 200, "reactions": 1000}
 _KEYS = ("title", *LIMITS, "fast", "instant", "observe", "define", "measurement", "fit")
 _STAGE_FORMS = {
@@ -33,7 +34,7 @@ _MODULE_KEYWORDS = frozenset({"size", "rng", "capture"})
 _MODULE_FUNCTIONS = frozenset({"pmf", "logpmf", "cdf", "sf", "ppf", "rvs", "var", "moment", "score", "simulate"})
 
 
-def load_model(source: str | os.PathLike[str] | Model, folder: Path | None = None) -> Model:
+def load_model(source: ModelSource, folder: Path | None = None) -> Model:
     """A library model by its name, or a model file by its path (from `folder`, if it is relative)."""
     if isinstance(source, Model):
         return source

@@ -7,6 +7,7 @@ from schemes import scheme
 import derive
 from derive.errors import NoStationaryLaw
 from derive.language.quantities import WHOLE, Ddt, Label, Probability
+from derive.model.request import ModelRequest
 from derive.pipeline import derivation_of
 
 a, b, r = sp.symbols("a b r", positive=True)
@@ -27,7 +28,7 @@ def P(n, state=None):
 )
 def test_a_model_with_no_stationary_law_has_a_master_equation(reactions, expected):
     model = scheme(*reactions)
-    derivation = derivation_of(model)
+    derivation = derivation_of(ModelRequest(model))
     assert sp.expand(derivation["ddt(3)"] - expected) == 0
     assert derivation.master.lines
     for stationary in (lambda: derive.solve(model), lambda: derivation.mean, derivation.pmf, lambda: derivation.law):
@@ -37,7 +38,12 @@ def test_a_model_with_no_stationary_law_has_a_master_equation(reactions, expecte
 
 def test_a_reduced_model_with_no_decay_has_effective_rates():
     model = scheme("off <-> on @ a, b", "on -> on + m @ r", states="off on", fast=["b", "r"])
-    assert sp.simplify(derivation_of(model, reduced=True)["rate(off, 1, off, 3)"] - a * b * r**2 / (b + r) ** 3) == 0
+    assert (
+        sp.simplify(
+            derivation_of(ModelRequest(model, reduced=True))["rate(off, 1, off, 3)"] - a * b * r**2 / (b + r) ** 3
+        )
+        == 0
+    )
 
 
 def test_the_master_equation_does_not_carry_the_condition_for_a_law():
@@ -49,4 +55,4 @@ def test_the_master_equation_does_not_carry_the_condition_for_a_law():
 def test_an_instant_state_that_is_never_left_has_no_master_equation():
     model = scheme("x -> y + m @ a", "y -> x @ 1 if m < 3", states="x y", instant=["y"])
     with pytest.raises(NoStationaryLaw, match="never left"):
-        derivation_of(model).master  # noqa: B018
+        derivation_of(ModelRequest(model)).master  # noqa: B018

@@ -1,0 +1,74 @@
+"""What a user asks for wherever a MODEL stands: its source, and the options that change it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self, TypedDict
+
+from derive.errors import InputError, nearest
+from derive.model.changes import Values
+from derive.model.reading import ModelSource, load_model
+from derive.model.records import Model
+from derive.model.writing import formula_as_text
+
+
+class ModelOptions(TypedDict, total=False):
+    """The keywords of every call that takes a model. `derive.solve` says what they mean."""
+
+    reduced: bool
+    fast: Sequence[str] | None
+    values: Values | None
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    """A model and its options. It can be the key of a cache.
+
+    >>> request = ModelRequest.of("telegraph", fast="k_off, k_syn")
+    >>> request.reduced, request.load().fast
+    (True, (k_off, k_syn))
+    """
+
+    source: ModelSource
+    reduced: bool = False
+    fast: tuple[str, ...] | None = None  # None: the model's own
+    values: Values = field(default_factory=dict, hash=False)
+
+    @classmethod
+    def of(
+        cls,
+        source: ModelSource,
+        *,
+        reduced: bool = False,
+        fast: Sequence[str] | None = None,
+        values: Values | None = None,
+    ) -> Self:
+        """From the keywords as a user gives them."""
+        if isinstance(fast, str):
+            fast = fast.replace(",", " ").split()
+        names = None if fast is None else tuple(dict.fromkeys(map(str, fast)))
+        return cls(source, bool(reduced or names), names, dict(values or {}))
+
+    @property
+    def has_options(self) -> bool:
+        """Whether it asks for anything but the model as it is written."""
+        return bool(self.reduced or self.values)
+
+    def arguments(self) -> list[str]:
+        """The options as words of a command line, not yet quoted."""
+        words = []
+        if self.reduced:
+            words += ["--fast", ",".join(self.fast)] if self.fast else ["--reduced"]
+        for name, value in self.values.items():
+            words += ["--set", f"{name}={value if isinstance(value, str) else formula_as_text(value)}"]
+        return words
+
+    def load(self) -> Model:
+        """The model with the requested fast parameters, before it is given values or reduced."""
+        model = load_model(self.source)
+        if self.fast is None:
+            return model
+        parameters = {parameter.name: parameter for parameter in model.parameters}
+        for name in self.fast:
+            if name not in parameters:
+                raise InputError(f"'{name}' is not a parameter of {model.name}{nearest(name, parameters)}")
+        return replace(model, fast=tuple(parameters[name] for name in self.fast))
