@@ -4,12 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from derive.audit.records import LACKS_VALUES, Audit, Counterexample, Result
+from derive.files import one_line
 from derive.model.writing import formula_as_text as formula
-
-
-def _one_line(text: str) -> str:
-    """Users' text, without line breaks or what a terminal would act on."""
-    return "".join(letter if letter.isprintable() else "?" for letter in " ".join(text.split()))
 
 
 def _counterexample_json(found: Counterexample) -> dict[str, Any]:
@@ -85,7 +81,7 @@ def details(result: Result, corrections: Sequence[Result] = ()) -> list[tuple[st
     lines += [("right form", f"{other.claim.statement.text} ({other.verdict})") for other in corrections]
     lines += [("remark", remark) for remark in finding.remarks]
     lines.append(("note", claim.note))
-    return [(label, _one_line(text)) for label, text in lines if text]
+    return [(label, one_line(text).strip()) for label, text in lines if text]
 
 
 def result_text(result: Result, corrections: Sequence[Result] = (), verbose: bool = False) -> str:
@@ -102,7 +98,7 @@ def result_text(result: Result, corrections: Sequence[Result] = (), verbose: boo
         tags.append(finding.method * (result.verdict == "confirmed"))
         tags += [remark for remark in finding.remarks if remark.startswith(LACKS_VALUES)]
     said = "; ".join(tag for tag in tags if tag)
-    head = f"{result.verdict:<10} {_one_line(claim.id)}" + f"  [{_one_line(said)}]" * bool(said)
+    head = f"{result.verdict:<10} {one_line(claim.id)}" + f"  [{one_line(said)}]" * bool(said)
     return "\n".join([head, *(f"    {label:<11}{text}" for label, text in details(result, corrections) if not plain)])
 
 
@@ -112,7 +108,7 @@ def as_text(audit: Audit, verbose: bool = False) -> str:
     outcome = f"{unexpected} not as expected" if unexpected else "all as expected"
     return "\n".join(
         [
-            _one_line(f"{audit.title} ({audit.name})"),
+            one_line(f"{audit.title} ({audit.name})"),
             *(result_text(result, audit.corrections(result.id), verbose) for result in audit.results),
             f"{total} claim{'s' * (total != 1)}: {counts}; {outcome}",
         ]

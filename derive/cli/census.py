@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from derive.cli.options import count_options
+from derive.files import check_outputs
 
 _WITH_SPIKES = ("column", "volume", "dilution", "least_concentration")
 _WITHOUT_SPIKES = ("threshold", "capture")
@@ -43,7 +44,7 @@ _WITHOUT_SPIKES = ("threshold", "capture")
 @click.option("--least-concentration", type=float, help="Fit the spike-ins from this attomol/uL up.  [default: 800]")
 def command(table: Path, output: Path, ladder: Path | None, **options: Any) -> None:
     """Convert relative abundances (TPM, FPKM) to transcript counts."""
-    from derive.counts.writing import beside, check_outputs
+    from derive.counts.writing import beside
     from derive.sequencing import census, read_ladder
 
     given = {name: value for name, value in options.items() if value is not None}

@@ -8,6 +8,7 @@ import click
 
 from derive.cli.options import count_options, model_options
 from derive.errors import DeriveError, InputError
+from derive.files import check_outputs
 
 
 def _each_name(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
@@ -74,7 +75,7 @@ def command(
 
     COUNTS is an h5ad, loom or zarr file, a Cell Ranger folder or h5 file, or a table.
     """
-    from derive.counts.writing import check_outputs, is_h5ad
+    from derive.counts.writing import is_h5ad
 
     outputs = [output, *(path for _, path in plots)]
     check_outputs([Path(path) for path in outputs], [counts, *models, options["capture"], options["ladder"]])

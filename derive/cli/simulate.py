@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from derive.cli.options import assignments, model_options
+from derive.files import check_outputs
 
 _PATH_OPTIONS = ("time", "points", "paths", "start", "max_events", "plot")
 _CELL_RATES = ("alpha", "beta", "theta", "gamma")
@@ -83,7 +84,6 @@ def command(context: click.Context, model: str, output: Path | None, cells: int 
 def _paths(model: Any, output: Path, options: dict[str, Any]) -> None:
     import numpy as np
 
-    from derive.counts.writing import check_outputs
     from derive.simulation import output as writing
     from derive.simulation import simulate
 
@@ -120,7 +120,7 @@ def _first_count(text: str) -> tuple[str, int]:
 def _experiment(model: Any, output: Path, cells: int, options: dict[str, Any]) -> None:
     import numpy as np
 
-    from derive.counts.writing import beside, check_outputs
+    from derive.counts.writing import beside
     from derive.sequencing.experiment import COMPANIONS, check_size, log_uniform, simulate_experiment
 
     check_size(options["genes"], cells)

@@ -1,37 +1,20 @@
 """The text at the top of a generated module: what it computes, and how to build it again."""
 
-import shlex
 from pathlib import PurePath
 
 import sympy as sp
 
 from derive.algebra.field import written_out
+from derive.files import one_line
 from derive.model.records import ONLY_STATE, Model
 from derive.model.writing import formula_as_text, reaction_as_text, reactions
 from derive.pipeline import Derivation
-from derive.printable import printable
 from derive.solvers.stationary.family import Family
-
-
-def one_line(text: str) -> str:
-    return " ".join(printable(text).split())
 
 
 def source_name(derivation: Derivation) -> str:
     name = PurePath(derivation.full.source or derivation.full.name).name
     return f"{name}, reduced" if derivation.reduction else name
-
-
-def rebuild_command(derivation: Derivation) -> str:
-    """A module is passed on to others, so it names no folder of this machine."""
-    model = derivation.full
-    source = PurePath(model.source or model.name)
-    words = ["derive", "generate", source.name if source.anchor else source.as_posix()]
-    if derivation.reduction:
-        words += ["--fast", ",".join(parameter.name for parameter in model.fast)]
-    for parameter, value in derivation.values.items():
-        words += ["--set", f"{parameter}={value}"]
-    return shlex.join([*words, "-o", "FILE.py"])
 
 
 def _counting(model: Model) -> list[str]:
@@ -78,7 +61,7 @@ def docstring(derivation: Derivation, family: Family | None, command: str) -> st
         "Stationary law": _law(model, family),
         "Rebuild with": [command],
     }
-    paragraphs = [one_line(model.title).rstrip(".") + "."]
+    paragraphs = [one_line(model.title).strip().rstrip(".") + "."]
     for heading, lines in sections.items():
         if lines:
             paragraphs.append("\n    ".join([f"{heading}:", *map(one_line, lines)]))

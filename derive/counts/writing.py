@@ -14,7 +14,7 @@ from scipy import sparse
 from derive.counts.extras import require
 from derive.counts.records import Labels
 from derive.errors import InputError
-from derive.files import check_replaceable, replacing
+from derive.files import replacing
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -47,18 +47,6 @@ def beside(path: str | os.PathLike[str], word: str) -> Path:
     path = Path(path)
     ending = "".join(path.suffixes[-2:]) if path.suffix.lower() == ".gz" else path.suffix
     return path.parent / f"{path.name.removesuffix(ending)}_{word}{ending}"
-
-
-def check_outputs(outputs: Sequence[Path], inputs: Iterable[str | os.PathLike[str] | None]) -> None:
-    """Before the work starts: no output may replace an input, or lie where it cannot be written."""
-    read = [path for path in inputs if path and os.path.exists(path)]
-    first, *others = outputs
-    if first.exists() and not (first.is_file() or first.is_dir()) and any(x.parent == first.parent for x in others):
-        raise InputError(f"{first} is no ordinary file, and other files must be written beside it; name a file")
-    for output in outputs:
-        check_replaceable(output)
-        if output.exists() and any(map(output.samefile, read)):
-            raise InputError(f"{output} is also an input; choose another name for the output")
 
 
 def is_h5ad(path: str | os.PathLike[str]) -> bool:

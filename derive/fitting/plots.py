@@ -13,9 +13,8 @@ from matplotlib.ticker import MaxNLocator
 
 from derive.counts import Counts
 from derive.errors import InputError, Unsupported
-from derive.files import replacing
+from derive.files import clean_labels, replacing
 from derive.fitting.goodness import LARGEST_COUNT
-from derive.printable import clean_labels
 
 _BARS = 60
 _PANELS = 48

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any
 
-from derive.printable import clean_labels
-from derive.reporting.document import BANNER, Figure, Text
+from derive.files import BANNER, clean_labels
+from derive.reporting.document import Figure, Text
 
 BLUE, ORANGE, GREY = "#2b6ca3", "#c8501e", "#555555"
 _STYLE = {

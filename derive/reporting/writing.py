@@ -1,7 +1,6 @@
 """Reports as files. The audit and the figures are imported late, so that printing a derivation stays quick."""
 
 import os
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,15 +8,15 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from derive.errors import InputError
-from derive.files import write_text
+from derive.files import check_outputs, is_generated, write_texts
 from derive.library import library_names
 from derive.model.changes import Values
+from derive.model.command import rebuild_command
 from derive.model.reading import load_model
-from derive.model.writing import formula_as_text
 from derive.pipeline import Derivation, ModelSource, solve
 from derive.reporting.derivations import derivation_document
 from derive.reporting.description import describe
-from derive.reporting.document import BANNER, Code, Document, Figure, Link, say, table
+from derive.reporting.document import Code, Document, Figure, Link, say, table
 from derive.reporting.formats.markdown import as_markdown, as_notebook, figure_file
 
 if TYPE_CHECKING:
@@ -48,10 +47,9 @@ class Report:
         target = _checked(path)
         files = {target.name: self.html} if target.suffix.lower() in _HTML else self.markdown_files(target.name)
         for figure in (target.with_name(name) for name in files if name != target.name):
-            if figure.exists() and not (figure.is_file() and BANNER.encode() in figure.read_bytes()[:300]):
+            if figure.exists() and not is_generated(figure):
                 raise InputError(f"{figure} is in the way of a figure of the report; move it, or name another file")
-        for name, text in files.items():
-            write_text(target.with_name(name), text)
+        write_texts({target.with_name(name): text for name, text in files.items()})
 
     def _repr_html_(self) -> str:
         from html import escape
@@ -67,8 +65,7 @@ def _checked(path: str | os.PathLike[str]) -> Path:
     target = Path(path)
     if target.suffix.lower() not in _MARKDOWN + _HTML:
         raise InputError(f"a report is Markdown or HTML; give '{target}' the ending .md or .html")
-    if not target.parent.is_dir():
-        raise InputError(f"cannot write {target}: the folder {target.parent} does not exist")
+    check_outputs([target])
     return target
 
 
@@ -88,7 +85,7 @@ def report(
     from derive.audit.reading import is_claims_file
     from derive.reporting.reports import audit_blocks, derivation_blocks, library_document, reproduction
 
-    output = shlex.quote(_checked(path).name if path is not None else "report.html")
+    output = _checked(path).name if path is not None else "report.html"
     changed, in_library = bool(reduced or fast or values), isinstance(source, str) and source in library_names()
     of_claims = isinstance(source, str | os.PathLike) and not in_library and is_claims_file(source)
     if changed and (of_claims or isinstance(source, Audit | Derivation)):
@@ -97,11 +94,12 @@ def report(
         document = library_document(load_model(source), check(source), None)
     elif isinstance(source, Audit) or (of_claims and isinstance(source, str | os.PathLike)):
         audit = source if isinstance(source, Audit) else check(source)
-        command = f"derive report {_argument(audit.name)} -o {output}"
+        command = rebuild_command("report", audit.name, output)
         document = Document(audit.title, (*audit_blocks(audit), *reproduction(command)))
     else:
         found = source if isinstance(source, Derivation) else solve(source, reduced=reduced, fast=fast, values=values)
-        command = f"derive report {_argument(found.full.source)}{_options(found)} -o {output}"
+        fast_rates = found.full.fast if found.reduction else ()
+        command = rebuild_command("report", found.full.source, output, fast_rates, found.values)
         sheet = describe(found.full).sheet(found, own_notation=False)
         document = Document(found.model.title, (*derivation_blocks(sheet), *reproduction(command)))
     written = Report(document)
@@ -122,20 +120,6 @@ def notebook(shown: "Derivation | Audit | Result") -> str:
         return as_notebook(Document(shown.title, tuple(audit_blocks(shown))))
     _, *blocks = Verdicts([shown]).detail(shown, as_typed=False)
     return as_notebook(Document(shown.id, tuple(blocks)))
-
-
-def _argument(source: str) -> str:
-    """A report is passed on to others, so it does not tell where its author keeps files."""
-    return shlex.quote(Path(source).name if os.path.isabs(source) else source)
-
-
-def _options(derivation: Derivation) -> str:
-    options = []
-    if derivation.reduction:
-        options += ["--fast", ",".join(map(str, derivation.full.fast))]
-    for parameter, value in derivation.values.items():
-        options += ["--set", f"{parameter}={formula_as_text(value)}"]
-    return "".join(f" {shlex.quote(option)}" for option in options)
 
 
 def report_files(name: str, modules: Mapping[str, ModuleType], audit: "Audit | None" = None) -> dict[str, str]:

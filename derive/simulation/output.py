@@ -9,8 +9,7 @@ from matplotlib.figure import Figure
 from derive.codegen.rendering import unused_name
 from derive.counts import write_csv
 from derive.errors import InputError
-from derive.files import replacing
-from derive.printable import clean_labels
+from derive.files import clean_labels, replacing
 from derive.runtime.simulator import Paths
 
 PLOT_FORMATS = (".svg", ".png", ".pdf")

@@ -125,7 +125,7 @@ def test_refusals_write_nothing(tmp_path):
     assert not target.exists()
     source = tmp_path / "model.toml"
     source.write_text(AWKWARD, encoding="utf-8")
-    with pytest.raises(InputError, match="the model itself"):
+    with pytest.raises(InputError, match="also an input"):
         derive.generate(source, source)
 
 

@@ -7,9 +7,8 @@ from xml.etree import ElementTree
 
 from latex2mathml.converter import convert
 
-from derive.printable import printable
+from derive.files import BANNER, one_line, printable
 from derive.reporting.document import (
-    BANNER,
     Block,
     Code,
     Display,
@@ -26,7 +25,6 @@ from derive.reporting.document import (
     Table,
     Text,
 )
-from derive.reporting.formats.terminal import one_line
 
 
 def as_html(document: Document) -> str:

@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from derive.files import BANNER, one_line
 from derive.reporting.document import (
-    BANNER,
     Block,
     Code,
     Display,
@@ -17,7 +17,6 @@ from derive.reporting.document import (
     Table,
     Text,
 )
-from derive.reporting.formats.terminal import one_line
 from derive.reporting.mathematics.symbols import GREEK_LETTERS
 
 _PREAMBLE = r"""\documentclass{article}

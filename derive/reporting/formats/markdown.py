@@ -4,9 +4,8 @@ import re
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from derive.printable import printable
+from derive.files import BANNER, one_line, printable
 from derive.reporting.document import (
-    BANNER,
     Block,
     Code,
     Display,
@@ -25,7 +24,6 @@ from derive.reporting.document import (
 )
 from derive.reporting.formats.github import GitHubMathematics
 from derive.reporting.formats.latex import aligned
-from derive.reporting.formats.terminal import one_line
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|~$&#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@(?=\w)")
 _PAGE_IS_FULL = (

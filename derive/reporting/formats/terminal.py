@@ -1,10 +1,9 @@
 """Plain text, with formulas in the language of model and claims files."""
 
-import re
 import textwrap
 from collections.abc import Iterable
 
-from derive.printable import printable
+from derive.files import one_line
 from derive.reporting.document import (
     Block,
     Code,
@@ -20,11 +19,6 @@ from derive.reporting.document import (
 
 WIDTH = 100
 _GLUE = "\N{NO-BREAK SPACE}"
-
-
-def one_line(text: str) -> str:
-    """Also without line breaks, which mean something in markup."""
-    return re.sub(r"[ \t\n]+", " ", printable(text))
 
 
 def plain(text: Text, gap: str = " ") -> str:
