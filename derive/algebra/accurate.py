@@ -8,8 +8,8 @@ error as an imaginary part where conjugate roots meet; and it multiplies out a r
 import sympy as sp
 
 from derive.algebra.enclosures import enclosed_value
+from derive.algebra.roots import Root
 from derive.language.quantities import Quantity
-from derive.language.roots import Root
 
 LARGEST_EXPANDED = 100  # the count up to which a rising factorial is multiplied out in symbols
 _LARGEST_EXACT = 1000  # the same, where that gives a fraction

@@ -1,80 +1,21 @@
-"""Rational functions on FLINT's polynomials, which are far faster than SymPy's."""
+"""SymPy expressions as rational functions, and back."""
 
 import hashlib
+import operator
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import cache, cached_property, reduce
-from typing import Any
 
 import flint
 import sympy as sp
 
-from derive.errors import NotDerived
+from derive.algebra import rational
+from derive.algebra.rational import Polynomial, Ratio, TooLarge
 from derive.language.functions import tree_size
 
-Polynomial = Any  # flint.fmpz_mpoly
-MAX_TERMS = 60_000
-MAX_PRODUCT = 20_000_000
+Factorisation = tuple[int, list[tuple[Polynomial, int]]]  # the content, and each factor with its multiplicity
 LONGEST_UNNAMED = 30
 MAX_TIDIED_TERMS = 400
-
-
-class TooLarge(NotDerived):
-    def __init__(self) -> None:
-        super().__init__(f"its polynomials grow past {MAX_TERMS:,} terms; give some rates values")
-
-
-def times(a: Polynomial, b: Polynomial) -> Polynomial:
-    if len(a) * len(b) > MAX_PRODUCT or len(product := a * b) > 20 * MAX_TERMS:
-        raise TooLarge
-    return product
-
-
-@dataclass(frozen=True)
-class Ratio:
-    """In lowest terms, with a positive leading coefficient below."""
-
-    above: Polynomial
-    below: Polynomial
-
-    @staticmethod
-    def reduced(above: Polynomial, below: Polynomial) -> "Ratio":
-        if below.is_zero():
-            raise ZeroDivisionError
-        common = above.gcd(below) * (1 if below.leading_coefficient() > 0 else -1)
-        ratio = Ratio(above / common, below / common)
-        if len(ratio.above) + len(ratio.below) > MAX_TERMS:
-            raise TooLarge
-        return ratio
-
-    def __bool__(self) -> bool:
-        return not self.above.is_zero()
-
-    def __neg__(self) -> "Ratio":
-        return Ratio(-self.above, self.below)
-
-    def __add__(self, other: "Ratio") -> "Ratio":
-        if not self or not other:
-            return self or other
-        common = self.below.gcd(other.below)
-        mine, theirs = self.below / common, other.below / common
-        return Ratio.reduced(times(self.above, theirs) + times(other.above, mine), times(self.below, theirs))
-
-    def __sub__(self, other: "Ratio") -> "Ratio":
-        return self + -other
-
-    def __mul__(self, other: "Ratio") -> "Ratio":
-        left, right = Ratio.reduced(self.above, other.below), Ratio.reduced(other.above, self.below)
-        return Ratio(times(left.above, right.above), times(left.below, right.below))
-
-    def __truediv__(self, other: "Ratio") -> "Ratio":
-        return self * Ratio.reduced(other.below, other.above)
-
-
-def common_denominator(ratios: Iterable[Ratio]) -> Polynomial | None:
-    denominators = [ratio.below for ratio in ratios]
-    return reduce(lambda a, b: times(a, b / a.gcd(b)), denominators) if denominators else None
 
 
 class Abbreviation(sp.Symbol):
@@ -109,11 +50,9 @@ class Field:
             _generators(sp.S(expression), found)
         self.generators = sorted(found, key=sp.default_sort_key)
         self.ring = flint.fmpz_mpoly_ctx.get(("x", max(len(found), 1)), "lex")
-        self.one, self.zero = (Ratio(self.ring.constant(value), self.ring.constant(1)) for value in (1, 0))
-        self._long_factorisations: list[tuple[Polynomial, Any]] = []
-        self._known = {
-            symbol: Ratio(x, self.one.above) for symbol, x in zip(self.generators, self.ring.gens(), strict=False)
-        }
+        self.one, self.zero = Ratio(self.ring.constant(1)), Ratio(self.ring.constant(0))
+        self._long_factorisations: list[tuple[Polynomial, Factorisation]] = []
+        self._known = dict(zip(self.generators, map(Ratio, self.ring.gens()), strict=False))
 
     def of(self, expression: sp.Expr | int) -> Ratio:
         expression = sp.S(expression)
@@ -125,44 +64,24 @@ class Field:
         if expression.is_Rational:
             return Ratio(self.ring.constant(expression.p), self.ring.constant(expression.q))
         if expression.is_Pow:
-            base = self.of(expression.base) if expression.exp > 0 else self.one / self.of(expression.base)
-            factors = [base] * abs(int(expression.exp))
-        else:
-            factors = [self.of(argument) for argument in expression.args]
-        result = factors[0]
-        for factor in factors[1:]:
-            result = result + factor if expression.is_Add else result * factor
-        return result
-
-    def whole(self, polynomial: Polynomial) -> Ratio:
-        return Ratio(polynomial, self.one.above)
+            return self.of(expression.base) ** int(expression.exp)
+        return reduce(operator.add if expression.is_Add else operator.mul, map(self.of, expression.args))
 
     def powers(self, polynomial: Polynomial, variable: sp.Symbol) -> list[Ratio]:
         """The coefficients of variable^0, variable^1, ..."""
-        index, coefficients = self.generators.index(variable), []
-        while not polynomial.is_zero():
-            constant = polynomial.subs({index: 0})
-            coefficients.append(self.whole(constant))
-            polynomial = (polynomial - constant) / self.ring.gen(index)
-        return coefficients
+        return [Ratio(part) for part in rational.coefficients(polynomial, self.generators.index(variable))]
 
     def leading(self, ratio: Ratio, variable: sp.Symbol) -> tuple[int, Ratio]:
         """The degree and the coefficient of a non-zero ratio's leading term, as the variable grows."""
-        above, below = self.powers(ratio.above, variable), self.powers(ratio.below, variable)
-        return len(above) - len(below), above[-1] / below[-1]
+        numerator, denominator = self.powers(ratio.numerator, variable), self.powers(ratio.denominator, variable)
+        return len(numerator) - len(denominator), numerator[-1] / denominator[-1]
 
     def substituted(self, ratio: Ratio, variable: sp.Symbol, value: Ratio) -> Ratio:
-        def horner(polynomial: Polynomial) -> Ratio:
-            total = self.zero
-            for coefficient in reversed(self.powers(polynomial, variable)):
-                total = total * value + coefficient
-            return total
-
-        return horner(ratio.above) / horner(ratio.below)
+        image = {self.generators.index(variable): value}
+        return rational.evaluate(ratio.numerator, image) / rational.evaluate(ratio.denominator, image)
 
     def derivative(self, ratio: Ratio, variable: sp.Symbol) -> Ratio:
-        index, above, below = self.generators.index(variable), ratio.above, ratio.below
-        return Ratio.reduced(above.derivative(index) * below - above * below.derivative(index), below * below)
+        return ratio.partial(self.generators.index(variable))
 
     def linear_roots(self, polynomial: Polynomial, variable: sp.Symbol) -> list[Ratio]:
         return [-powers[0] / powers[1] for powers, _ in self.factors(polynomial, variable) if len(powers) == 2]
@@ -177,7 +96,7 @@ class Field:
         if not ratio:
             return 0
         sign = 1
-        for polynomial in (ratio.above, ratio.below):
+        for polynomial in (ratio.numerator, ratio.denominator):
             signs = {coefficient > 0 for coefficient in polynomial.coeffs()}
             used = (symbol for symbol, degree in zip(self.generators, polynomial.degrees(), strict=False) if degree)
             if len(signs) > 1 or not all(symbol.is_positive for symbol in used):
@@ -189,13 +108,13 @@ class Field:
         """Factored. With `named`, each long factor is an Abbreviation, so no variable may be left in it."""
         for function in self.generators:
             # A sum of hypergeometric functions reads best with a factored weight before each.
-            if isinstance(function, sp.hyper) and len(self.powers(ratio.below, function)) == 1:
-                parts = self.powers(ratio.above, function)
+            if isinstance(function, sp.hyper) and len(self.powers(ratio.denominator, function)) == 1:
+                parts = self.powers(ratio.numerator, function)
                 if len(parts) == 2 and parts[0]:
-                    rest, weight = (self.expression(part / self.whole(ratio.below), named) for part in parts)
+                    rest, weight = (self.expression(part / Ratio(ratio.denominator), named) for part in parts)
                     return rest + weight * function
-        (top, above), (bottom, below) = self._factorised(ratio.above), self._factorised(ratio.below)
-        factors = [*above, *((factor, -power) for factor, power in below)]
+        (top, numerator), (bottom, denominator) = self._factorised(ratio.numerator), self._factorised(ratio.denominator)
+        factors = [*numerator, *((factor, -power) for factor, power in denominator)]
         powers = [self._factor(factor, named) ** int(power) for factor, power in factors]
         return sp.Mul(sp.Rational(int(top), int(bottom)), *powers)
 
@@ -203,7 +122,7 @@ class Field:
     def _spellings(self) -> dict[str, str]:
         return {f"x{index}": f"({generator})" for index, generator in enumerate(self.generators)}
 
-    def _factorised(self, polynomial: Polynomial) -> tuple[int, list[tuple[Polynomial, int]]]:
+    def _factorised(self, polynomial: Polynomial) -> Factorisation:
         if polynomial.is_constant():
             return int(polynomial.leading_coefficient()) if not polynomial.is_zero() else 0, []
         for earlier, result in self._long_factorisations:
@@ -237,7 +156,7 @@ class Field:
         if not named or len(polynomial) <= LONGEST_UNNAMED:
             return meaning()
         content = re.sub(r"x\d+", lambda variable: self._spellings[variable[0]], str(polynomial))
-        positive = {"positive": True} if self.sign(self.whole(polynomial)) == 1 else {"real": True}
+        positive = {"positive": True} if self.sign(Ratio(polynomial)) == 1 else {"real": True}
         name = Abbreviation("D" + hashlib.sha256(content.encode()).hexdigest()[:24], **positive)
         name.terms, name.meaning = len(polynomial), cache(meaning)
         return name
@@ -256,7 +175,7 @@ def shorter(expression: sp.Expr) -> sp.Expr:
         ratio = field.of(expression)
     except TooLarge:
         return expression
-    if len(ratio.above) + len(ratio.below) > MAX_TIDIED_TERMS:
+    if len(ratio.numerator) + len(ratio.denominator) > MAX_TIDIED_TERMS:
         return expression
     tidied = field.expression(ratio)
     return tidied if tree_size(tidied, {}) <= 1.5 * tree_size(expression, {}) else expression
@@ -285,9 +204,12 @@ def coefficients(expression: sp.Expr, variable: sp.Symbol) -> list[sp.Expr] | No
     """Those of variable^0, variable^1, ..., or None if the expression is no polynomial in it."""
     field = Field([expression, variable])
     ratio = field.of(expression)
-    if any(x != variable and x.has(variable) for x in field.generators) or len(field.powers(ratio.below, variable)) > 1:
+    if (
+        any(x != variable and x.has(variable) for x in field.generators)
+        or len(field.powers(ratio.denominator, variable)) > 1
+    ):
         return None
-    return [field.expression(power / field.whole(ratio.below)) for power in field.powers(ratio.above, variable)]
+    return [field.expression(power / Ratio(ratio.denominator)) for power in field.powers(ratio.numerator, variable)]
 
 
 def generic_point(symbols: Iterable[sp.Symbol]) -> dict[sp.Symbol, sp.Rational]:

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 import sympy as sp
 
-from derive.algebra.field import MAX_TERMS, Field, Polynomial, Ratio, TooLarge, common_denominator, times
+from derive.algebra.field import Field
+from derive.algebra.rational import MAX_TERMS, Polynomial, Ratio, TooLarge, common_denominator, times
 
 Key = TypeVar("Key", bound=Hashable)
 Row = dict[Any, Ratio]
@@ -26,12 +27,13 @@ Solved = tuple[dict[Any, Polynomial], list[Polynomial]]  # numerators, with the 
 
 def eliminate(field: Field, rows: Sequence[Row], unknowns: Sequence[Any]) -> Elimination | None:
     """Solve `sum(row[key] * key) + row[CONSTANT] = 0`; None unless there is exactly one solution."""
-    one = field.one.above
-    shared = field.whole(common_denominator(row[CONSTANT] for row in rows if CONSTANT in row) or one)
+    one = field.one.numerator
+    shared = Ratio(common_denominator(row[CONSTANT] for row in rows if CONSTANT in row) or one)
     scaled = [{key: x * shared if key is CONSTANT else x for key, x in row.items() if x} for row in rows]
     scales = [common_denominator(row.values()) or one for row in scaled]
     whole = [
-        {key: x.above * (scale / x.below) for key, x in row.items()} for row, scale in zip(scaled, scales, strict=True)
+        {key: x.numerator * (scale / x.denominator) for key, x in row.items()}
+        for row, scale in zip(scaled, scales, strict=True)
     ]
     method = _by_minors if len(rows) == len(unknowns) <= MAX_EXPANDED else _by_bareiss
     if (solved := method(whole, unknowns, one)) is None:

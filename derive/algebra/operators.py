@@ -6,7 +6,8 @@ from functools import reduce
 
 import sympy as sp
 
-from derive.algebra.field import Field, Polynomial, Ratio, TooLarge, common_denominator, times
+from derive.algebra.field import Field
+from derive.algebra.rational import Polynomial, Ratio, TooLarge, common_denominator, times
 from derive.algebra.series import Z
 
 MAX_ROW_TERMS = 12_000
@@ -49,9 +50,7 @@ def scalar_equation(equations: Sequence[Mapping[Key, sp.Expr]], target: Mapping[
     equation, _ = euclid.isolate(rows, _TARGET)
 
     def in_target(row: Row) -> list[Ratio]:
-        return [
-            field.whole(row[_TARGET, k]) if (_TARGET, k) in row else field.zero for k in range(_order(row, _TARGET) + 1)
-        ]
+        return [Ratio(row[_TARGET, k]) if (_TARGET, k) in row else field.zero for k in range(_order(row, _TARGET) + 1)]
 
     components: dict[Hashable, list[Ratio]] | None = None
     if equation and all(_order(row, name) == 0 for name, row in pivots.items()):
@@ -61,8 +60,8 @@ def scalar_equation(equations: Sequence[Mapping[Key, sp.Expr]], target: Mapping[
             for other, pivot in (*solved.items(), (_TARGET, equation)):
                 row = euclid.remainder(row, pivot, other)
             solved[name] = row
-            components[name] = [-entry / field.whole(row[name, 0]) for entry in in_target(row)]
-    constants = {name: field.whole(entry) for (name, order), entry in equation.items() if order is None}
+            components[name] = [-entry / Ratio(row[name, 0]) for entry in in_target(row)]
+    constants = {name: Ratio(entry) for (name, order), entry in equation.items() if order is None}
     return ScalarEquation(field, in_target(equation), constants, components)
 
 
@@ -80,7 +79,7 @@ class _Euclid:
 
     def cleared(self, form: dict[Key, Ratio]) -> Row:
         common = common_denominator(form.values())
-        return self._primitive([(key, entry.above * (common / entry.below)) for key, entry in form.items()])
+        return self._primitive([(key, entry.numerator * (common / entry.denominator)) for key, entry in form.items()])
 
     def isolate(self, rows: list[Row], name: Hashable) -> tuple[Row, list[Row]]:
         """The one row left with the function, and the others."""

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from derive.algebra.field import Field, Ratio, coefficients, positive, tidy
+from derive.algebra.field import Field, coefficients, positive, tidy
 from derive.algebra.operators import INDEX
+from derive.algebra.rational import Ratio
+from derive.algebra.roots import Root
 from derive.algebra.series import Exponential, Factor, Hyper, PolyaAeppli, Power, Term, Z, merged
-from derive.language.roots import Root
 
 MAX_GAUGES = 24
 
@@ -36,7 +37,7 @@ class TermRatio:
 def factored(field: Field, ratio: Ratio) -> TermRatio:
     """A rational function of INDEX, by its roots."""
     sides, leads = [], []
-    for polynomial in (ratio.above, ratio.below):
+    for polynomial in (ratio.numerator, ratio.denominator):
         leads.append(field.powers(polynomial, INDEX)[-1])
         roots: list[sp.Expr] = []
         for powers, multiplicity in field.factors(polynomial, INDEX):
@@ -110,9 +111,9 @@ def _gauged_series(field: Field, equation: list[Ratio], root: Root | None) -> It
     def exponents(polynomial: Ratio) -> list[Ratio]:
         if root is not None and _quadratic_root(field, polynomial) == root:
             return [-field.of(root)]
-        return [field.zero, *filter(None, field.linear_roots(polynomial.above, INDEX))]
+        return [field.zero, *filter(None, field.linear_roots(polynomial.numerator, INDEX))]
 
-    z, points = field.of(Z), field.linear_roots(equation[-1].above, Z)
+    z, points = field.of(Z), field.linear_roots(equation[-1].numerator, Z)
     for centre in points:
         choices = [
             [exponent / (z - point) for exponent in exponents(_indicial(field, equation, point))]
@@ -130,14 +131,14 @@ def _gauged_series(field: Field, equation: list[Ratio], root: Root | None) -> It
 
 
 def _irrational_exponents(field: Field, equation: list[Ratio]) -> list[Root]:
-    polynomials = [_indicial(field, equation, point) for point in field.linear_roots(equation[-1].above, Z)]
+    polynomials = [_indicial(field, equation, point) for point in field.linear_roots(equation[-1].numerator, Z)]
     roots = (_quadratic_root(field, polynomial) for polynomial in (_characteristic(field, equation), *polynomials))
     return [root for root in dict.fromkeys(roots) if root is not None]
 
 
 def _quadratic_root(field: Field, polynomial: Ratio) -> Root | None:
     """One x for which INDEX + x divides the polynomial, if that is an irreducible quadratic."""
-    for powers, _ in field.factors(polynomial.above, INDEX):
+    for powers, _ in field.factors(polynomial.numerator, INDEX):
         if len(powers) == 3:
             return Root(0, *(field.expression(power / powers[2]) for power in powers[:2]))
     return None
@@ -147,15 +148,15 @@ def _in_lowest_degree(field: Field, ratio: Ratio, root: Root) -> Ratio:
     """With the root's square replaced, by its equation. The denominator does not hold the root."""
     constant, linear = map(field.of, root.coefficients)
     free, weight = field.zero, field.zero
-    for coefficient in reversed(field.powers(ratio.above, root)):
+    for coefficient in reversed(field.powers(ratio.numerator, root)):
         free, weight = coefficient - weight * constant, free + weight * linear
-    return (free + weight * field.of(root)) / field.whole(ratio.below)
+    return (free + weight * field.of(root)) / Ratio(ratio.denominator)
 
 
 def _integrated(field: Field, logarithmic_derivative: Ratio) -> Term | None:
     z, rest, polynomial = field.of(Z), logarithmic_derivative, sp.S.One
     factors: list[Factor] = []
-    for powers, multiplicity in field.factors(rest.below, Z):
+    for powers, multiplicity in field.factors(rest.denominator, Z):
         if len(powers) > 2 or multiplicity > 2:
             return None
         point = -powers[0] / powers[1]
@@ -189,7 +190,7 @@ def _indicial(field: Field, equation: list[Ratio], point: Ratio) -> Ratio:
 
 def _characteristic(field: Field, equation: list[Ratio]) -> Ratio:
     """Its roots in INDEX are the rates at which the solutions grow exponentially."""
-    powers = [field.powers(entry.above, Z) for entry in equation]
+    powers = [field.powers(entry.numerator, Z) for entry in equation]
     degree, characteristic = max(map(len, powers)), field.zero
     for entry in reversed(powers):
         characteristic = characteristic * field.of(INDEX) + (entry[-1] if len(entry) == degree else field.zero)
@@ -208,8 +209,8 @@ def _gauged(field: Field, equation: list[Ratio], logarithmic_derivative: Ratio, 
         result = [_in_lowest_degree(field, entry, root) for entry in result]
     result = [entry / result[-1] for entry in result]
     for order in range(len(result)):
-        below = field.whole(result[order].below)
-        result = [entry * below for entry in result]
+        denominator = Ratio(result[order].denominator)
+        result = [entry * denominator for entry in result]
     return result
 
 
@@ -219,8 +220,8 @@ def recurrence(field: Field, equation: list[Ratio], centre: Ratio) -> dict[int, 
     falling = field.one
     for order, entry in enumerate(equation):
         moved = field.substituted(entry, Z, field.of(Z) + centre)
-        for power, coefficient in enumerate(field.powers(moved.above, Z)):
-            term = coefficient / field.whole(moved.below) * falling
+        for power, coefficient in enumerate(field.powers(moved.numerator, Z)):
+            term = coefficient / Ratio(moved.denominator) * falling
             shifts[power - order] = shifts.get(power - order, field.zero) + term
         falling *= field.of(INDEX - order)
     return {shift: polynomial for shift, polynomial in shifts.items() if polynomial}
@@ -231,7 +232,7 @@ def _two_term_series(field: Field, equation: list[Ratio], centre: Ratio) -> Term
     if len(shifts) != 2 or max(shifts) - min(shifts) != 1:
         return None
     indicial, other = shifts[min(shifts)], shifts[max(shifts)]
-    exponents = map(field.expression, field.linear_roots(indicial.above, INDEX))
+    exponents = map(field.expression, field.linear_roots(indicial.numerator, INDEX))
     start = max((exponent for exponent in exponents if exponent.is_Integer and exponent >= 0), default=None)
     if start is None:
         return None

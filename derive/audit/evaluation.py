@@ -13,12 +13,12 @@ import sympy as sp
 from flint import acb, arb, ctx, fmpq
 from sympy.core.relational import Relational
 
+from derive.algebra.roots import Root
 from derive.audit import balls
 from derive.audit.balls import DIGITS, Imprecise, OutOfReach, TooCostly, Undefined, Value
 from derive.audit.calculus import derivatives, limits, sums
 from derive.audit.hypergeometric import hypergeometric
 from derive.language.quantities import Generating, Label, Quantity
-from derive.language.roots import Root
 
 Point = dict[sp.Symbol, Value]
 FIRST_PRECISION = 320

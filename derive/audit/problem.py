@@ -7,6 +7,7 @@ import sympy as sp
 from sympy.core.relational import Relational
 from sympy.logic.boolalg import BooleanFunction
 
+from derive.algebra.roots import Root
 from derive.audit.distributions import AnyDistribution
 from derive.audit.evaluation import Oracle
 from derive.audit.naming import Setting, as_written
@@ -15,7 +16,6 @@ from derive.audit.records import Claim
 from derive.audit.rewriting import in_plain_language, words
 from derive.language import quantities as q
 from derive.language.meaning import Definition, Scope, condition
-from derive.language.roots import Root
 from derive.language.syntax import Node, parse_formula
 from derive.model.records import Model
 from derive.model.request import ModelRequest

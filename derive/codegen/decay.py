@@ -64,4 +64,4 @@ def decaying(expression: sp.Expr) -> Decaying | None:
 
 def stabilised(expression: sp.Expr) -> sp.Expr:
     found = decaying(expression)
-    return found.form(found.above) / found.form(found.below) if found else expression
+    return found.form(found.numerator) / found.form(found.denominator) if found else expression

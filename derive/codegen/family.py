@@ -50,9 +50,9 @@ def _plain_inflation(block: Block, w: sp.Expr) -> list[str]:
 def _inflation(block: Block, w: sp.Expr, mean: sp.Expr, h: sp.Expr) -> list[str] | None:
     """For w = (a0 C + a1 Q)/(d0 C + d1 Q). The coefficients are subtracted here, as polynomials."""
     found = decaying(w)
-    if found is None or len(found.above) != 2:
+    if found is None or len(found.numerator) != 2:
         return None
-    (a0, a1), (d0, d1) = found.above, found.below
+    (a0, a1), (d0, d1) = found.numerator, found.denominator
     own = -mean * log1p(sp.cancel(h)) / h if h != 0 else -mean
     if sp.cancel(found.exponent / own) == 1:  # to the last bit, so that the two cancel exactly
         exponent = block.name(f"log_empty({block.name(block.code(mean))}, {block.name(block.code(h))})", "exponent")

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import sympy as sp
 
-from derive.algebra.field import TooLarge, shorter, written_out
+from derive.algebra.field import shorter, written_out
+from derive.algebra.rational import TooLarge
 from derive.codegen.decay import exponentials, stabilised
 from derive.codegen.domain import is_signed
 from derive.codegen.printing import Block, Unprintable, rate_names

@@ -99,16 +99,16 @@ def _expanded(source: str, target: str, generating: sp.Expr) -> list[Transition]
     """One transition for each term above the line of a rational generating function."""
     field = Field([generating, Z])
     ratio = field.of(generating)
-    first, *others = field.powers(ratio.below, Z)
+    first, *others = field.powers(ratio.denominator, Z)
     loops = {stride: field.expression(-entry / first) for stride, entry in enumerate(others, 1) if entry}
     ways = []
-    for step, entry in enumerate(field.powers(ratio.above, Z)):
+    for step, entry in enumerate(field.powers(ratio.numerator, Z)):
         way = Transition(source, target, field.expression(entry / first), (step,))
         if entry and loops:
             looping = 1 / (1 - sp.Add(*(chance * Z**stride for stride, chance in loops.items())))
             way = replace(
                 way,
-                batch=_reciprocal_coefficient(field, ratio.below, loops),
+                batch=_reciprocal_coefficient(field, ratio.denominator, loops),
                 generating=looping,
                 weight=tidy(looping.xreplace({Z: 1})),
             )

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from flint import fmpq_poly
 
-from derive.proving.case import NONNEGATIVE, POSITIVE, Case, Split
+from derive.algebra.rational import Ratio, coefficients
+from derive.proving.case import NONNEGATIVE, POSITIVE, Case, Split, Unprovable
 from derive.proving.signs import decide, signs
-from derive.proving.values import Unprovable, Value, coefficients
 
 MAX_LISTED = 64
 _MAX_SPLIT_TERMS = 150
@@ -14,21 +14,21 @@ _MAX_NESTED_TERMS = 40
 _MAX_PEELED = 6
 
 
-def _replacing(case: Case, variable: int, image: Value) -> Case:
+def _replacing(case: Case, variable: int, image: Ratio) -> Case:
     case.replaced[variable] = image
     # They remain as constraints, and are found again in the new variables.
     case.facts = [fact for fact in case.facts if variable not in case.variables(fact[0])]
     return case
 
 
-def _knowing(case: Case, polynomial: Value, sign: int) -> Case:
+def _knowing(case: Case, polynomial: Ratio, sign: int) -> Case:
     child = case.branch()
     child.facts.append((polynomial, sign))
     child.constraints.append((polynomial, frozenset({sign})))
     return child
 
 
-def _from(case: Case, variable: int, lowest: Value) -> Case:
+def _from(case: Case, variable: int, lowest: Ratio) -> Case:
     """The case in which an integer variable is at least `lowest`."""
     child = case.branch()
     return _replacing(child, variable, lowest + child.generator(child.variable(integer=True)))
@@ -39,28 +39,28 @@ def _listed(case: Case, variable: int, count: int) -> Iterator[Case]:
     yield from (_replacing(case.branch(), variable, case.number(k)) for k in range(count))
 
 
-def _linear(case: Case, polynomial: Value, kind: str) -> list[tuple[int, Value, Value]]:
+def _linear(case: Case, polynomial: Ratio, kind: str) -> list[tuple[int, Ratio, Ratio]]:
     """Each variable x of that kind, with a and b, for which the polynomial is a x + b."""
-    degrees = polynomial.above.degrees()
+    degrees = polynomial.numerator.degrees()
     return [
-        (index, *(Value(part) for part in reversed(coefficients(polynomial.above, index))))  # type: ignore[misc]
+        (index, *(Ratio(part) for part in reversed(coefficients(polynomial.numerator, index))))  # type: ignore[misc]
         for index in sorted(polynomial.generators, reverse=True)
         if degrees[index] == 1 and case.atoms[index].kind == kind and not case.functions_of(index, polynomial)
     ]
 
 
-def by_sign(case: Case, polynomial: Value) -> Iterator[Case]:
-    if case.is_local(polynomial) or len(polynomial.above) > _MAX_SPLIT_TERMS:
+def by_sign(case: Case, polynomial: Ratio) -> Iterator[Case]:
+    if case.is_local(polynomial) or len(polynomial.numerator) > _MAX_SPLIT_TERMS:
         raise Unprovable
     if case.is_discrete(polynomial):
         return _by_integers(case, polynomial)
     in_functions = case.variables(*(argument for atom in case.atoms.values() for argument in atom.arguments))
 
-    def cost(entry: tuple[int, Value, Value]) -> tuple[int, bool, int]:
-        return sum(len(signs(case, part)) > 1 for part in entry[1:]), entry[0] in in_functions, len(entry[1].above)
+    def cost(entry: tuple[int, Ratio, Ratio]) -> tuple[int, bool, int]:
+        return sum(len(signs(case, part)) > 1 for part in entry[1:]), entry[0] in in_functions, len(entry[1].numerator)
 
     best = min(_linear(case, polynomial, "real"), key=cost, default=None)
-    if best is None or (cost(best)[0] and len(polynomial.above) > _MAX_NESTED_TERMS):
+    if best is None or (cost(best)[0] and len(polynomial.numerator) > _MAX_NESTED_TERMS):
         # Where the sign is only weak, it is often strict but for an integer variable at 0.
         integers = [index for index in case.variables(polynomial) if case.atoms[index].kind == "integer"]
         if integers and len(signs(case, polynomial)) == 2 and len(case.replaced) < _MAX_PEELED:
@@ -76,7 +76,7 @@ def by_sign(case: Case, polynomial: Value) -> Iterator[Case]:
     return _around(case, variable, -offset / slope)
 
 
-def _around(case: Case, variable: int, root: Value) -> Iterator[Case]:
+def _around(case: Case, variable: int, root: Ratio) -> Iterator[Case]:
     for above in (True, False):
         child = case.branch()
         step = child.generator(child.variable())
@@ -84,10 +84,10 @@ def _around(case: Case, variable: int, root: Value) -> Iterator[Case]:
     yield _replacing(case.branch(), variable, root)
 
 
-def _by_integers(case: Case, polynomial: Value) -> Iterator[Case]:
+def _by_integers(case: Case, polynomial: Ratio) -> Iterator[Case]:
     if len(polynomial.generators) == 1:
         (variable,) = polynomial.generators
-        shifted = fmpq_poly([Value(part).constant for part in coefficients(polynomial.above, variable)])
+        shifted = fmpq_poly([Ratio(part).constant for part in coefficients(polynomial.numerator, variable)])
         for count in range(1, MAX_LISTED):
             shifted = shifted(fmpq_poly([1, 1]))
             if shifted[0] > 0 and min(shifted.coeffs()) >= 0:
@@ -110,7 +110,7 @@ def _by_integers(case: Case, polynomial: Value) -> Iterator[Case]:
             yield from _peeled(case, polynomial, sign, units)
 
 
-def _peeled(case: Case, polynomial: Value, sign: int, units: list[tuple[int, Value, Value]]) -> Iterator[Case]:
+def _peeled(case: Case, polynomial: Ratio, sign: int, units: list[tuple[int, Ratio, Ratio]]) -> Iterator[Case]:
     """In m + 3 > n the first few n are taken one by one, and then m can be written in n."""
     child = _knowing(case, polynomial, sign)
     opposed = [index for index, _, slope in units if slope == -sign]
@@ -119,11 +119,11 @@ def _peeled(case: Case, polynomial: Value, sign: int, units: list[tuple[int, Val
     return iter([child])
 
 
-def by_floor(case: Case, value: Value) -> Iterator[Case]:
+def by_floor(case: Case, value: Ratio) -> Iterator[Case]:
     if case.is_local(value):
         raise Unprovable
-    if case.is_discrete(value) and value.below.is_one():
-        for monomial, coefficient in value.above.terms():
+    if case.is_discrete(value) and value.denominator.is_one():
+        for monomial, coefficient in value.numerator.terms():
             if 1 < coefficient.q <= MAX_LISTED and any(monomial):
                 variable = next(index for index, degree in enumerate(monomial) if degree)
                 for residue in range(int(coefficient.q)):

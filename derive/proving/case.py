@@ -9,7 +9,7 @@ from typing import Any
 
 from flint import fmpq, fmpq_mpoly_ctx
 
-from derive.proving.values import Polynomial, Unprovable, Value
+from derive.algebra.rational import Polynomial, Ratio, TooLarge
 
 Signs = frozenset[int]
 POSITIVE, NEGATIVE, ZERO = frozenset({1}), frozenset({-1}), frozenset({0})
@@ -19,6 +19,14 @@ MAX_FACTORED_TERMS = 3000
 RING_SIZES = (32, 96, 320)
 
 
+class Unprovable(Exception):
+    """The statement leaves the class that the prover decides, or has a pole."""
+
+
+# Any of these ends an attempt at a proof.
+DEAD_ENDS = (Unprovable, TooLarge, ZeroDivisionError)
+
+
 class RingFull(Exception):
     """The proof must start again with more generators."""
 
@@ -26,14 +34,14 @@ class RingFull(Exception):
 class Split(Exception):
     """The sign of this irreducible polynomial is needed, and is open."""
 
-    def __init__(self, polynomial: Value) -> None:
+    def __init__(self, polynomial: Ratio) -> None:
         self.polynomial = polynomial
 
 
 class OpenFloor(Exception):
     """The integer part of this value, which is not negative, is needed."""
 
-    def __init__(self, value: Value) -> None:
+    def __init__(self, value: Ratio) -> None:
         self.value = value
 
 
@@ -45,12 +53,12 @@ class Atom:
     """
 
     kind: str
-    arguments: tuple[Value, ...] = ()
+    arguments: tuple[Ratio, ...] = ()
     label: Any = None  # what else tells it from others of its kind
     signs: Signs = ANY
     real: bool = True
-    make: Callable[..., Value] | None = None  # (case, *arguments): the same function at other arguments
-    slope: Callable[..., Value] | None = None  # (case, its index, the derivative of a Value): its derivative
+    make: Callable[..., Ratio] | None = None  # (case, *arguments): the same function at other arguments
+    slope: Callable[..., Ratio] | None = None  # (case, its index, the derivative of a Value): its derivative
     bound: int | None = None  # the index of a sum, which runs in the first argument
 
 
@@ -58,20 +66,20 @@ class Case:
     def __init__(self, size: int, deadline: float, contiguous: bool) -> None:
         self.contiguous = contiguous  # whether to use the contiguous relations of pFq
         self.ring, self.size, self.deadline = fmpq_mpoly_ctx.get(("x", size), "lex"), size, deadline
-        self.zero, self.one = Value(self.ring.constant(0)), Value(self.ring.constant(1))
+        self.zero, self.one = Ratio(self.ring.constant(0)), Ratio(self.ring.constant(1))
         self.atoms: dict[int, Atom] = {}
         self.dependence: dict[int, frozenset[int]] = {}  # the variables in each generator
         self.relations: dict[int, Polynomial] = {}  # of algebraic atoms; each is monic in its atom
-        self.replaced: dict[int, Value] = {}  # variables written in newer ones, to build a sign in
-        self.facts: list[tuple[Value, int]] = []  # signs of polynomials that no change of variable could build in
-        self.constraints: list[tuple[Value, Signs]] = []  # all that defines the case beyond `replaced`
-        self.floors: list[tuple[Value, Value]] = []
-        self.last: dict[int, Value | None] = {}  # of each index of a sum; None for infinity
-        self.small: dict[int, Callable[[Case, Value], Value]] = {}  # infinitesimals: the part that gives the sign
+        self.replaced: dict[int, Ratio] = {}  # variables written in newer ones, to build a sign in
+        self.facts: list[tuple[Ratio, int]] = []  # signs of polynomials that no change of variable could build in
+        self.constraints: list[tuple[Ratio, Signs]] = []  # all that defines the case beyond `replaced`
+        self.floors: list[tuple[Ratio, Ratio]] = []
+        self.last: dict[int, Ratio | None] = {}  # of each index of a sum; None for infinity
+        self.small: dict[int, Callable[[Case, Ratio], Ratio]] = {}  # infinitesimals: the part that gives the sign
         self.known_signs: dict[str, Signs] = {}
-        self.known_functions: dict[str, Value] = {}
-        self.jets: list[tuple[Any, list[Value]]] = []  # of the pFq that contiguous relations have reached
-        self.sign_of: Callable[[Case, Value], int | None] | None = None  # of a constant, from a rigorous bound
+        self.known_functions: dict[str, Ratio] = {}
+        self.jets: list[tuple[Any, list[Ratio]]] = []  # of the pFq that contiguous relations have reached
+        self.sign_of: Callable[[Case, Ratio], int | None] | None = None  # of a constant, from a rigorous bound
         self.methods: set[str] = set()  # this and the next are shared by all cases
         self._factored: dict[str, tuple[fmpq, list[tuple[Polynomial, int]]]] = {}
 
@@ -86,16 +94,16 @@ class Case:
         if time.monotonic() > self.deadline:
             raise TimeoutError
 
-    def number(self, rational: int | fmpq) -> Value:
+    def number(self, rational: int | fmpq) -> Ratio:
         return self.one.lift(rational)
 
-    def generator(self, index: int) -> Value:
-        return Value(self.ring.gen(index), self.one.above)
+    def generator(self, index: int) -> Ratio:
+        return Ratio(self.ring.gen(index), self.one.numerator)
 
-    def monomial(self, exponents: dict[int, int]) -> Value:
+    def monomial(self, exponents: dict[int, int]) -> Ratio:
         return self.product(self.generator(index) ** power for index, power in exponents.items())
 
-    def product(self, factors: Iterable[Value]) -> Value:
+    def product(self, factors: Iterable[Ratio]) -> Ratio:
         return self.reduced(math.prod(factors, start=self.one))
 
     def add(self, atom: Atom) -> int:
@@ -111,13 +119,13 @@ class Case:
     def variable(self, integer: bool = False) -> int:
         return self.add(Atom("integer", signs=NONNEGATIVE) if integer else Atom("real", signs=POSITIVE))
 
-    def index(self, last: Value | None) -> int:
+    def index(self, last: Ratio | None) -> int:
         """A new variable that runs from 0 to `last`."""
         index = self.variable(integer=True)
         self.last[index] = last
         return index
 
-    def function(self, atom: Atom) -> Value:
+    def function(self, atom: Atom) -> Ratio:
         """The generator for this atom, which is new unless an equal one is there."""
         for index, other in self.of_kind(atom.kind):
             alike = other.label == atom.label and len(other.arguments) == len(atom.arguments)
@@ -129,33 +137,35 @@ class Case:
     def of_kind(self, kind: str) -> Iterator[tuple[int, Atom]]:
         return iter([(index, atom) for index, atom in self.atoms.items() if atom.kind == kind])
 
-    def as_atom(self, value: Value) -> Atom | None:
+    def as_atom(self, value: Ratio) -> Atom | None:
         if len(value.generators) == 1 and value == self.generator(index := min(value.generators)):
             return self.atoms[index]
         return None
 
-    def variables(self, *values: Value) -> frozenset[int]:
+    def variables(self, *values: Ratio) -> frozenset[int]:
         return frozenset().union(*(self.dependence[index] for value in values for index in value.generators))
 
-    def functions_of(self, variable: int, value: Value) -> list[int]:
+    def functions_of(self, variable: int, value: Ratio) -> list[int]:
         """The generators of the value, other than the variable, that depend on it."""
         return sorted(index for index in value.generators if index != variable and variable in self.dependence[index])
 
-    def is_local(self, *values: Value) -> bool:
+    def is_local(self, *values: Ratio) -> bool:
         """Whether they hold the index of a sum or an infinitesimal."""
         return any(index in self.last or index in self.small for index in self.variables(*values))
 
-    def is_real(self, *values: Value) -> bool:
+    def is_real(self, *values: Ratio) -> bool:
         return all(self.atoms[index].real for value in values for index in value.generators)
 
-    def is_discrete(self, value: Value) -> bool:
+    def is_discrete(self, value: Ratio) -> bool:
         """Whether it is a rational function of integer variables alone."""
         return all(self.atoms[index].kind == "integer" for index in value.generators)
 
-    def is_integer(self, value: Value) -> bool:
-        return value.below.is_one() and self.is_discrete(value) and all(c.q == 1 for c in value.above.coeffs())
+    def is_integer(self, value: Ratio) -> bool:
+        return (
+            value.denominator.is_one() and self.is_discrete(value) and all(c.q == 1 for c in value.numerator.coeffs())
+        )
 
-    def is_generic(self, value: Value) -> bool:
+    def is_generic(self, value: Ratio) -> bool:
         """Whether it is a whole number only on a thin set, across which an identity extends by continuity."""
         if any(self.atoms[index].kind == "real" for index in self.variables(value)):
             return True
@@ -163,30 +173,30 @@ class Case:
             return True
         return value.constant_term.q != 1 and self.is_integer(value - value.constant_term)
 
-    def reduced(self, value: Value) -> Value:
+    def reduced(self, value: Ratio) -> Ratio:
         """With the degree in each algebraic atom below that of its relation."""
         if not self.relations or self.relations.keys().isdisjoint(value.generators):
             return value
-        above, below = value.above, value.below
+        numerator, denominator = value.numerator, value.denominator
         for index in sorted(self.relations):
-            above, below = above % self.relations[index], below % self.relations[index]
-        if above == value.above and below == value.below:
+            numerator, denominator = numerator % self.relations[index], denominator % self.relations[index]
+        if numerator == value.numerator and denominator == value.denominator:
             return value
-        return Value.ratio(above, below)
+        return Ratio.reduced(numerator, denominator)
 
-    def equal(self, left: Value, right: Value) -> bool:
+    def equal(self, left: Ratio, right: Ratio) -> bool:
         if left == right:
             return True
         algebraic = not self.relations.keys().isdisjoint(left.generators | right.generators)
         return algebraic and not self.reduced(left - right)
 
-    def factors(self, value: Value) -> tuple[fmpq, list[tuple[Value, int]]]:
+    def factors(self, value: Ratio) -> tuple[fmpq, list[tuple[Ratio, int]]]:
         """A rational, and irreducible polynomials with coprime integer coefficients, each with its exponent."""
-        (top, above), (bottom, below) = self._factors(value.above), self._factors(value.below)
-        signed = [*above, *((factor, -power) for factor, power in below)]
-        return top / bottom, [(Value(factor, self.one.above), int(power)) for factor, power in signed]
+        (top, numerator), (bottom, denominator) = self._factors(value.numerator), self._factors(value.denominator)
+        signed = [*numerator, *((factor, -power) for factor, power in denominator)]
+        return top / bottom, [(Ratio(factor, self.one.numerator), int(power)) for factor, power in signed]
 
-    def part_with(self, variable: int, value: Value) -> Value:
+    def part_with(self, variable: int, value: Ratio) -> Ratio:
         """The product of the factors that depend on the variable."""
         factors = self.factors(value)[1] if variable in self.variables(value) else []
         return math.prod((each**power for each, power in factors if variable in self.variables(each)), start=self.one)

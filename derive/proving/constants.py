@@ -7,9 +7,9 @@ import sympy as sp
 from flint import fmpq
 
 from derive.algebra.field import Abbreviation, written_out
-from derive.proving.case import RING_SIZES, Case, OpenFloor, RingFull, Split
+from derive.algebra.rational import Polynomial, Ratio
+from derive.proving.case import DEAD_ENDS, RING_SIZES, Case, OpenFloor, RingFull, Split, Unprovable
 from derive.proving.normal import Reader
-from derive.proving.values import Polynomial, Unprovable, Value
 
 _SECONDS = 3
 
@@ -25,17 +25,17 @@ def closed_form(
         case.sign_of = lambda case, value: sign(_formula(case, value)) if case.is_real(value) else None
         try:
             found = Reader(case, {symbol: case.number(x) for symbol, x in values.items()}).extended(expression)
-            return _formula(case, found) if isinstance(found, Value) else found * sp.oo
+            return _formula(case, found) if isinstance(found, Ratio) else found * sp.oo
         except RingFull:
             continue
-        except (Unprovable, Split, OpenFloor, TimeoutError, RecursionError):
+        except (*DEAD_ENDS, Split, OpenFloor, TimeoutError, RecursionError):
             break
     return None
 
 
-def _formula(case: Case, value: Value) -> sp.Expr:
+def _formula(case: Case, value: Ratio) -> sp.Expr:
     """Unevaluated, for SymPy would factor large numbers under each root."""
-    numerator, denominator = (_polynomial(case, side) for side in (value.above, value.below))
+    numerator, denominator = (_polynomial(case, side) for side in (value.numerator, value.denominator))
     if value.constant is not None:
         return numerator
     return sp.Mul(numerator, sp.Pow(denominator, -1, evaluate=False), evaluate=False)

@@ -5,44 +5,44 @@ With P(t) = t (t + b1 - 1) ... and Q(t) = (t + a1) ..., F solves P(t) F = x Q(t)
 
 from dataclasses import dataclass, replace
 
+from derive.algebra.rational import Ratio
 from derive.proving.case import Case
 from derive.proving.signs import divide
-from derive.proving.values import Value
 
-Operator = list[Value]  # the coefficients of t^0, t^1, ...
+Operator = list[Ratio]  # the coefficients of t^0, t^1, ...
 
 
-def _times_linear(operator: Operator, offset: Value) -> Operator:
+def _times_linear(operator: Operator, offset: Ratio) -> Operator:
     """The operator times (t + offset)."""
     zero = offset * 0
     return [offset * own + lower for own, lower in zip([*operator, zero], [zero, *operator], strict=True)]
 
 
-def operator_of(case: Case, offsets: list[Value]) -> Operator:
+def operator_of(case: Case, offsets: list[Ratio]) -> Operator:
     operator = [case.one]
     for offset in offsets:
         operator = _times_linear(operator, offset)
     return [case.reduced(part) for part in operator]
 
 
-def apply(case: Case, operator: Operator, jet: list[Value]) -> Value:
+def apply(case: Case, operator: Operator, jet: list[Ratio]) -> Ratio:
     return case.reduced(sum((part * entry for part, entry in zip(operator, jet, strict=False)), case.zero))
 
 
 @dataclass(frozen=True)
 class Hyper:
-    upper: tuple[Value, ...]
-    lower: tuple[Value, ...]
-    x: Value
+    upper: tuple[Ratio, ...]
+    lower: tuple[Ratio, ...]
+    x: Ratio
 
     @property
     def order(self) -> int:
         return len(self.lower) + 1
 
-    def shifted(self, by: Value | int) -> "Hyper":
+    def shifted(self, by: Ratio | int) -> "Hyper":
         return Hyper(tuple(a + by for a in self.upper), tuple(b + by for b in self.lower), self.x)
 
-    def difference(self, case: Case, left: list[Value], right: list[Value]) -> Operator:
+    def difference(self, case: Case, left: list[Ratio], right: list[Ratio]) -> Operator:
         """(t + left_1) ... - x (t + right_1) ..."""
         first, second = operator_of(case, left), operator_of(case, right)
         second += [case.zero] * (len(first) - len(second))
@@ -52,7 +52,7 @@ class Hyper:
         return self.difference(case, [case.zero, *(b - 1 for b in self.lower)], list(self.upper))
 
 
-def _step(case: Case, function: Hyper, jet: list[Value], moved: Hyper, offset: Value, direct: bool) -> list[Value]:
+def _step(case: Case, function: Hyper, jet: list[Ratio], moved: Hyper, offset: Ratio, direct: bool) -> list[Ratio]:
     """If direct, the moved function is (t + offset)/offset of the old one; otherwise the old is that of the moved."""
     case.check_time()
     if direct:
@@ -70,7 +70,7 @@ def _step(case: Case, function: Hyper, jet: list[Value], moved: Hyper, offset: V
     return result
 
 
-def walk(case: Case, function: Hyper, jet: list[Value], upper: list[int], lower: list[int]) -> Value:
+def walk(case: Case, function: Hyper, jet: list[Ratio], upper: list[int], lower: list[int]) -> Ratio:
     """The function with its parameters moved by these whole numbers."""
     # Lower parameters rise first and fall last, which keeps them apart from the upper ones.
     for is_upper, by in ((False, 1), (True, -1), (True, 1), (False, -1)):

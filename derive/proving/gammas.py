@@ -2,15 +2,15 @@
 
 from flint import fmpq, fmpz
 
-from derive.proving.case import ANY, NONNEGATIVE, NONPOSITIVE, POSITIVE, Atom, Case
+from derive.algebra.rational import Ratio, collect, support
+from derive.proving.case import ANY, NONNEGATIVE, NONPOSITIVE, POSITIVE, Atom, Case, Unprovable
 from derive.proving.powers import named_constant, power
 from derive.proving.signs import divide, holds, surely
-from derive.proving.values import Unprovable, Value, collect, support
 
 MAX_FACTORS = 2000
 
 
-def _rising(case: Case, base: Value, length: int) -> Value:
+def _rising(case: Case, base: Ratio, length: int) -> Ratio:
     if abs(length) > (MAX_FACTORS if len(base.generators) < 2 else MAX_FACTORS // 20):
         raise Unprovable
     if length < 0:
@@ -18,11 +18,11 @@ def _rising(case: Case, base: Value, length: int) -> Value:
     return case.product(base + k for k in range(length))
 
 
-def gamma(case: Case, argument: Value) -> Value:
+def gamma(case: Case, argument: Ratio) -> Ratio:
     argument = case.reduced(argument)
     if not case.is_generic(argument) and not holds(case, argument):
         raise Unprovable
-    if (whole := argument.whole) is not None:
+    if (whole := argument.integer) is not None:
         if whole > 50 * MAX_FACTORS:
             raise Unprovable
         return case.number(fmpz.fac_ui(whole - 1))
@@ -32,19 +32,19 @@ def gamma(case: Case, argument: Value) -> Value:
     if not varying and constant.q == 2:
         half = case.number(fmpq(1, 2))
         return power(case, named_constant(case, "pi"), half) * _rising(case, half, int(constant.floor()))
-    if varying and varying.below.is_one() and all(c.q == 1 and c.p % 2 == 0 for c in varying.above.coeffs()):
+    if varying and varying.denominator.is_one() and all(c.q == 1 and c.p % 2 == 0 for c in varying.numerator.coeffs()):
         halves = gamma(case, argument / 2) * gamma(case, (argument + 1) / 2)
         return power(case, case.number(2), argument - 1) * halves / gamma(case, case.number(fmpq(1, 2)))
     steps = _integer_part(case, varying)
     if steps and case.is_generic(start := argument - steps):
-        if not positive and steps.above.leading_coefficient() < 0:
+        if not positive and steps.numerator.leading_coefficient() < 0:
             reflected = gamma(case, start) * gamma(case, 1 - start) / gamma(case, 1 - argument)
             return case.reduced(power(case, -case.one, steps) * reflected)
         if case.is_integer(pairs := steps / 2):
             halves = rising(case, start / 2, pairs) * rising(case, (start + 1) / 2, pairs)
             return case.reduced(gamma(case, start) * power(case, case.number(2), steps) * halves)
     for index, atom in case.of_kind("gamma"):
-        if (shift := case.reduced(argument - atom.arguments[0]).whole) is not None:
+        if (shift := case.reduced(argument - atom.arguments[0]).integer) is not None:
             return case.generator(index) * _rising(case, atom.arguments[0], shift)
     lowest = argument - constant.floor()
     start = next((each for each in (lowest, lowest + 1) if surely(case, each)), argument)
@@ -53,32 +53,32 @@ def gamma(case: Case, argument: Value) -> Value:
     return case.function(atom) * rising(case, start, argument - start)
 
 
-def _integer_part(case: Case, value: Value) -> Value:
+def _integer_part(case: Case, value: Ratio) -> Ratio:
     """The terms that are whole multiples of integer variables."""
-    integers = [index for index in value.generators - support(value.below) if case.atoms[index].kind == "integer"]
+    integers = [index for index in value.generators - support(value.denominator) if case.atoms[index].kind == "integer"]
     terms = [
-        case.monomial(exponents) * Value.ratio(part, value.below)
-        for exponents, part in collect(value.above, integers)
+        case.monomial(exponents) * Ratio.reduced(part, value.denominator)
+        for exponents, part in collect(value.numerator, integers)
         if exponents
     ]
     return sum(filter(case.is_integer, terms), case.zero)
 
 
-def reciprocal_gamma(case: Case, argument: Value) -> Value:
+def reciprocal_gamma(case: Case, argument: Ratio) -> Ratio:
     if case.is_integer(argument) and holds(case, argument, NONPOSITIVE):
         return case.zero
     return divide(case, case.one, gamma(case, argument))
 
 
-def rising(case: Case, base: Value, length: Value) -> Value:
-    if (whole := length.whole) is not None:
+def rising(case: Case, base: Ratio, length: Ratio) -> Ratio:
+    if (whole := length.integer) is not None:
         return _rising(case, base, whole)
     if case.is_integer(base) and case.is_integer(length) and holds(case, base, NONPOSITIVE):
         return power(case, -case.one, length) * gamma(case, 1 - base) * reciprocal_gamma(case, 1 - base - length)
     return divide(case, gamma(case, base + length), gamma(case, base))
 
 
-def binomial(case: Case, top: Value, chosen: Value) -> Value:
+def binomial(case: Case, top: Ratio, chosen: Ratio) -> Ratio:
     if not case.is_integer(chosen):
         return gamma(case, top + 1) * reciprocal_gamma(case, chosen + 1) * reciprocal_gamma(case, top - chosen + 1)
     if holds(case, chosen, NONNEGATIVE):

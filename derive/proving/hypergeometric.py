@@ -7,12 +7,12 @@ from itertools import permutations
 
 from sympy.functions.combinatorial.numbers import stirling
 
-from derive.proving.case import ANY, NONNEGATIVE, NONPOSITIVE, POSITIVE, Atom, Case
+from derive.algebra.rational import Ratio
+from derive.proving.case import ANY, DEAD_ENDS, NONNEGATIVE, NONPOSITIVE, POSITIVE, Atom, Case, Unprovable
 from derive.proving.contiguity import Hyper, apply, walk
 from derive.proving.gammas import gamma, reciprocal_gamma, rising
 from derive.proving.powers import Slope, exponential, logarithm, power
 from derive.proving.signs import divide, holds, surely
-from derive.proving.values import Unprovable, Value
 
 MAX_SHIFT = 64
 MAX_POLYNOMIAL_DEGREE = 400
@@ -20,21 +20,21 @@ MAX_PARAMETERS = 6
 FAMILIES = "transformations within families of hypergeometric functions"
 
 
-def term(case: Case, function: Hyper, k: int | Value) -> Value:
+def term(case: Case, function: Hyper, k: int | Ratio) -> Ratio:
     """The term of that number in the series, times k!."""
     length = case.one * k
-    above = case.product([power(case, function.x, length), *(rising(case, a, length) for a in function.upper)])
-    return divide(case, above, case.product(rising(case, b, length) for b in function.lower))
+    numerator = case.product([power(case, function.x, length), *(rising(case, a, length) for a in function.upper)])
+    return divide(case, numerator, case.product(rising(case, b, length) for b in function.lower))
 
 
 def as_hyper(atom: Atom) -> Hyper:
     return Hyper(atom.arguments[: atom.label], atom.arguments[atom.label : -1], atom.arguments[-1])
 
 
-def written(case: Case, function: Hyper) -> Value:
+def written(case: Case, function: Hyper) -> Ratio:
     """By convention a series that ends before its pole has a value, and no identity carries over to that point."""
 
-    def safe(parameter: Value, test: Callable[[Case, Value], bool]) -> bool:
+    def safe(parameter: Ratio, test: Callable[[Case, Ratio], bool]) -> bool:
         never_whole = case.is_generic(parameter) and not case.variables(parameter)
         return never_whole or not case.is_real(parameter) or test(case, parameter)
 
@@ -44,7 +44,7 @@ def written(case: Case, function: Hyper) -> Value:
     return hypergeometric(case, function)
 
 
-def hypergeometric(case: Case, function: Hyper) -> Value:
+def hypergeometric(case: Case, function: Hyper) -> Ratio:
     key = repr(function)
     if key not in case.known_functions:
         case.check_time()
@@ -52,22 +52,22 @@ def hypergeometric(case: Case, function: Hyper) -> Value:
     return case.known_functions[key]
 
 
-def _without(values: tuple[Value, ...], place: int) -> tuple[Value, ...]:
+def _without(values: tuple[Ratio, ...], place: int) -> tuple[Ratio, ...]:
     return values[:place] + values[place + 1 :]
 
 
-def _normal(case: Case, function: Hyper) -> Value:
+def _normal(case: Case, function: Hyper) -> Ratio:
     upper, lower, x = function.upper, function.lower, function.x
     if not all(case.is_generic(b) or holds(case, b) for b in lower) or len(upper + lower) > 2 * MAX_PARAMETERS:
         raise Unprovable
     if not x:
         return case.one
-    degrees = [-a.whole for a in upper if a.whole is not None and -MAX_POLYNOMIAL_DEGREE <= a.whole <= 0]
+    degrees = [-a.integer for a in upper if a.integer is not None and -MAX_POLYNOMIAL_DEGREE <= a.integer <= 0]
     if degrees:
         return sum((term(case, function, k) / math.factorial(k) for k in range(min(degrees) + 1)), case.zero)
     for i, a in enumerate(upper):
         for j, b in enumerate(lower):
-            if (excess := case.reduced(a - b).whole) is not None and 0 <= excess <= MAX_SHIFT:
+            if (excess := case.reduced(a - b).integer) is not None and 0 <= excess <= MAX_SHIFT:
                 rest = Hyper(_without(upper, i), _without(lower, j), x)
                 weights = [
                     divide(case, math.comb(excess, k) * term(case, rest, k), rising(case, b, case.number(k)))
@@ -89,21 +89,21 @@ def _normal(case: Case, function: Hyper) -> Value:
     return _in_family(case, function)
 
 
-def _atom(case: Case, function: Hyper) -> Value:
+def _atom(case: Case, function: Hyper) -> Ratio:
     upper, lower, x = function.upper, function.lower, function.x
     arguments = (*upper, *lower, x)
     real = case.is_real(*arguments) and (len(upper) < function.order or surely(case, 1 - x))
     by_series = real and surely(case, x, NONNEGATIVE) and all(surely(case, each) for each in upper + lower)
     by_integral = real and len(lower) == 1 and any(surely(case, a) and surely(case, lower[0] - a) for a in upper)
 
-    def make(case: Case, *arguments: Value) -> Value:
+    def make(case: Case, *arguments: Ratio) -> Ratio:
         return hypergeometric(case, as_hyper(Atom("hyper", arguments, len(upper))))
 
     signs = POSITIVE if by_series or by_integral else ANY
     return case.function(Atom("hyper", arguments, len(upper), signs, real, make, _slope))
 
 
-def _slope(case: Case, index: int, slope: Slope) -> Value:
+def _slope(case: Case, index: int, slope: Slope) -> Ratio:
     function = as_hyper(case.atoms[index])
     if any(map(slope, function.upper + function.lower)):
         raise Unprovable
@@ -111,7 +111,7 @@ def _slope(case: Case, index: int, slope: Slope) -> Value:
     return slope(function.x) * first * hypergeometric(case, function.shifted(1))
 
 
-def _at_one(case: Case, function: Hyper) -> Value:
+def _at_one(case: Case, function: Hyper) -> Ratio:
     """The sums of Chu and Vandermonde, and of Gauss."""
     upper, lower = function.upper, function.lower
     for place, a in enumerate(upper):
@@ -129,17 +129,17 @@ def _at_one(case: Case, function: Hyper) -> Value:
     )
 
 
-def _as_tail(case: Case, function: Hyper) -> Value | None:
+def _as_tail(case: Case, function: Hyper) -> Ratio | None:
     """With whole numbers above and below, the series is made of the tails of one with fewer parameters."""
-    tops = sorted((a.whole, i) for i, a in enumerate(function.upper) if a.whole and a.whole > 0)
-    bottoms = sorted((b.whole, j) for j, b in enumerate(function.lower) if b.whole and b.whole <= MAX_SHIFT)
+    tops = sorted((a.integer, i) for i, a in enumerate(function.upper) if a.integer and a.integer > 0)
+    bottoms = sorted((b.integer, j) for j, b in enumerate(function.lower) if b.integer and b.integer <= MAX_SHIFT)
     if not tops or not bottoms:
         return None
     (top, i), (bottom, j) = tops[0], bottoms[0]
     rest = Hyper(_without(function.upper, i), _without(function.lower, j), function.x)
     if top > 1:
 
-        def lowered(by: int) -> Value:
+        def lowered(by: int) -> Ratio:
             upper, lower = (*rest.upper, case.number(top - 1)), (*rest.lower, case.number(bottom - by))
             return hypergeometric(case, Hyper(upper, lower, rest.x))
 
@@ -151,7 +151,7 @@ def _as_tail(case: Case, function: Hyper) -> Value | None:
     return divide(case, hypergeometric(case, whole) - sum(head, case.zero), first)
 
 
-Form = tuple[Callable[[], Value], Hyper]  # the function is a factor, computed only if needed, times another
+Form = tuple[Callable[[], Ratio], Hyper]  # the function is a factor, computed only if needed, times another
 
 
 def _reversals(case: Case, function: Hyper) -> Iterator[Form]:
@@ -173,7 +173,7 @@ def _forms(case: Case, function: Hyper) -> Iterator[Form]:
     if len(upper) == 2 and len(lower) == 1:
         (a, b), (c,) = upper, lower
 
-        def off_the_cut(exponent: Value) -> Value:
+        def off_the_cut(exponent: Ratio) -> Ratio:
             if not holds(case, 1 - x):
                 raise Unprovable
             return power(case, 1 - x, exponent)
@@ -184,24 +184,24 @@ def _forms(case: Case, function: Hyper) -> Iterator[Form]:
     yield from _reversals(case, function)
 
 
-def _shifts(case: Case, start: tuple[Value, ...], end: tuple[Value, ...]) -> list[int] | None:
+def _shifts(case: Case, start: tuple[Ratio, ...], end: tuple[Ratio, ...]) -> list[int] | None:
     """The least whole steps that take the parameters to the others, in any order."""
     if len(start) != len(end):
         return None
-    table = [[case.reduced(new - old).whole for new in end] for old in start]
+    table = [[case.reduced(new - old).integer for new in end] for old in start]
     found = [[row[place] for row, place in zip(table, order, strict=True)] for order in permutations(range(len(end)))]
     whole = [[step for step in steps if step is not None] for steps in found if None not in steps]
     best = min(whole, key=lambda steps: sum(map(abs, steps)), default=None)
     return best if best is not None and sum(map(abs, best)) <= MAX_SHIFT else None
 
 
-def _simpler_relative(case: Case, function: Hyper) -> tuple[Hyper, list[Value]] | None:
+def _simpler_relative(case: Case, function: Hyper) -> tuple[Hyper, list[Ratio]] | None:
     """A member of the family, with its jet, that is a logarithm or, by Kummer's second formula, a 0F1."""
     upper, lower, x = function.upper, function.lower, function.x
-    if len(upper) == 2 == function.order and all(each.whole for each in upper + lower) and surely(case, 1 - x):
+    if len(upper) == 2 == function.order and all(each.integer for each in upper + lower) and surely(case, 1 - x):
         value = divide(case, -logarithm(case, 1 - x), x)
         return Hyper((case.one, case.one), (case.number(2),), x), [value, (1 - x) ** -1 - value]
-    if len(upper) == len(lower) == 1 and (lower[0] - 2 * upper[0]).whole is not None:
+    if len(upper) == len(lower) == 1 and (lower[0] - 2 * upper[0]).integer is not None:
         (a,), bessel = upper, Hyper((), ((2 * upper[0] + 1) / 2,), x**2 / 16)
         if surely(case, a):
             value, rise = (term(case, bessel, k) * hypergeometric(case, bessel.shifted(k)) for k in range(2))
@@ -210,8 +210,8 @@ def _simpler_relative(case: Case, function: Hyper) -> tuple[Hyper, list[Value]] 
     return None
 
 
-def _in_family(case: Case, function: Hyper) -> Value:
-    known: list[tuple[Hyper, list[Value] | None]] = [(as_hyper(atom), None) for _, atom in case.of_kind("hyper")]
+def _in_family(case: Case, function: Hyper) -> Ratio:
+    known: list[tuple[Hyper, list[Ratio] | None]] = [(as_hyper(atom), None) for _, atom in case.of_kind("hyper")]
     if relative := _simpler_relative(case, function):
         known = [relative]
     elif case.contiguous:
@@ -228,7 +228,7 @@ def _in_family(case: Case, function: Hyper) -> Value:
                     routes.append((rank, factor, seed, jet, up, down))
     for _, factor, seed, jet, up, down in sorted(routes, key=lambda route: route[0]):
         case.methods.add(FAMILIES)
-        with suppress(Unprovable):
+        with suppress(*DEAD_ENDS):
             if not jet and not any(up + down):
                 return factor() * _atom(case, seed)
             if jet or case.contiguous:
@@ -236,7 +236,7 @@ def _in_family(case: Case, function: Hyper) -> Value:
     return _atom(case, function)
 
 
-def _jet(case: Case, function: Hyper) -> list[Value]:
+def _jet(case: Case, function: Hyper) -> list[Ratio]:
     inhomogeneous = case.one in function.upper
     length = function.order - inhomogeneous
     derivatives = [term(case, function, k) * _atom(case, function.shifted(k)) for k in range(length)]

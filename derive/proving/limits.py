@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from flint import fmpq, fmpq_poly
 
-from derive.proving.case import NONNEGATIVE, NONZERO, Case
+from derive.algebra.rational import Ratio, collect, powers_of
+from derive.proving.case import NONNEGATIVE, NONZERO, Case, Unprovable
 from derive.proving.contiguity import Hyper
 from derive.proving.hypergeometric import as_hyper, hypergeometric
 from derive.proving.powers import as_power, exponential, logarithm, named_constant, power
 from derive.proving.rewriting import derivative, substitute
 from derive.proving.series import weighted
 from derive.proving.signs import decide, divide, holds, surely
-from derive.proving.values import Unprovable, Value, collect, powers_of
 
 _LENGTHS = (1, 2, 3, 5)
 
@@ -21,12 +21,12 @@ _LENGTHS = (1, 2, 3, 5)
 class Expansion:
     """(series + o(e^(length - 1))) e^order exp(growth). The last two are rational functions of e."""
 
-    series: Value
-    order: Value
-    growth: Value
+    series: Ratio
+    order: Ratio
+    growth: Ratio
 
 
-def leading(case: Case, small: int, polynomial: Value) -> Expansion:
+def leading(case: Case, small: int, polynomial: Ratio) -> Expansion:
     """An expansion of length 1 whose series is not 0, though it may vanish at special values of the variables."""
     for length in _LENGTHS:
         approach = _Approach(case, small, length)
@@ -37,22 +37,26 @@ def leading(case: Case, small: int, polynomial: Value) -> Expansion:
     raise Unprovable
 
 
-def limit(case: Case, small: int, value: Value) -> Value | int:
+def limit(case: Case, small: int, value: Ratio) -> Ratio | int:
     """The limit, or the sign of an infinite one."""
     if small not in case.variables(value):
         return value
-    moving = case.part_with(small, Value(value.below))
-    fixed = Value(value.below) / moving
-    approach, below = _Approach(case, small, 1), leading(case, small, moving)
-    if not holds(case, below.series, NONZERO):
+    moving = case.part_with(small, Ratio(value.denominator))
+    fixed = Ratio(value.denominator) / moving
+    approach, denominator = _Approach(case, small, 1), leading(case, small, moving)
+    if not holds(case, denominator.series, NONZERO):
         raise Unprovable
-    above = approach.expansion(Value(value.above))
-    if not above.series and approach.compare(above, below) > 0:
-        above = leading(case, small, Value(value.above))
-    size = approach.compare(above, below)
+    numerator = approach.expansion(Ratio(value.numerator))
+    if not numerator.series and approach.compare(numerator, denominator) > 0:
+        numerator = leading(case, small, Ratio(value.numerator))
+    size = approach.compare(numerator, denominator)
     if size <= 0:
-        return divide(case, approach.rescaled(above, below), below.series * fixed) if size == 0 else case.zero
-    if sign := decide(case, above.series / (below.series * fixed)):
+        return (
+            divide(case, approach.rescaled(numerator, denominator), denominator.series * fixed)
+            if size == 0
+            else case.zero
+        )
+    if sign := decide(case, numerator.series / (denominator.series * fixed)):
         return sign
     raise Unprovable
 
@@ -61,12 +65,12 @@ class _Approach:
     def __init__(self, case: Case, small: int, length: int) -> None:
         self.case, self.small, self.length, self.e = case, small, length, case.generator(small)
 
-    def expansion(self, polynomial: Value) -> Expansion:
+    def expansion(self, polynomial: Ratio) -> Expansion:
         case, terms = self.case, []
-        for exponents, part in collect(polynomial.above, case.functions_of(self.small, polynomial)):
-            order = self.lowest(Value(part), strict=False)[1]
+        for exponents, part in collect(polynomial.numerator, case.functions_of(self.small, polynomial)):
+            order = self.lowest(Ratio(part), strict=False)[1]
             atoms = [(self._of_atom(index), times) for index, times in exponents.items()]
-            series = case.product([Value(part) / self.e**order, *(atom.series**times for atom, times in atoms)])
+            series = case.product([Ratio(part) / self.e**order, *(atom.series**times for atom, times in atoms)])
             orders = sum((atom.order * times for atom, times in atoms), case.number(order))
             terms.append(Expansion(series, orders, sum((atom.growth * times for atom, times in atoms), case.zero)))
         largest = terms[0]
@@ -75,22 +79,22 @@ class _Approach:
         total = sum((self.rescaled(term, largest) for term in terms), case.zero)
         return Expansion(case.reduced(total), largest.order, largest.growth)
 
-    def lowest(self, value: Value, strict: bool = True) -> tuple[Value, int]:
+    def lowest(self, value: Ratio, strict: bool = True) -> tuple[Ratio, int]:
         """c and k with value = (c + O(e)) e^k, for a rational function of e. If strict, c is shown not to be 0."""
         if self.case.functions_of(self.small, value):
             raise Unprovable
-        (high, above), (low, below) = (
-            next((k, part) for k, part in enumerate(powers_of(Value(side), self.small)) if part)
-            for side in (value.above, value.below)
+        (high, numerator), (low, denominator) = (
+            next((k, part) for k, part in enumerate(powers_of(Ratio(side), self.small)) if part)
+            for side in (value.numerator, value.denominator)
         )
-        if not holds(self.case, below, NONZERO) or (strict and not holds(self.case, above, NONZERO)):
+        if not holds(self.case, denominator, NONZERO) or (strict and not holds(self.case, numerator, NONZERO)):
             raise Unprovable
-        return self.case.reduced(above / below), high - low
+        return self.case.reduced(numerator / denominator), high - low
 
-    def _pole(self, value: Value) -> int:
+    def _pole(self, value: Ratio) -> int:
         return max(-self.lowest(value, strict=False)[1], 0) if value else 0
 
-    def _truncated(self, value: Value, length: int | None = None) -> Value:
+    def _truncated(self, value: Ratio, length: int | None = None) -> Ratio:
         """The first terms of a rational function of e that has no pole at 0."""
         total = self.case.zero
         while value and (found := self.lowest(value, strict=False))[1] < (length or self.length):
@@ -98,16 +102,16 @@ class _Approach:
             total, value = total + term, self.case.reduced(value - term)
         return total
 
-    def _exp(self, exponent: Value) -> Value:
+    def _exp(self, exponent: Ratio) -> Ratio:
         start = self._truncated(exponent, 1)
         rest = self._truncated(exponent) - start
         series = sum((rest**k / math.factorial(k) for k in range(1, self.length)), self.case.one)
         return exponential(self.case, start) * self._truncated(series)
 
-    def _log(self, excess: Value, terms: int) -> Value:
+    def _log(self, excess: Ratio, terms: int) -> Ratio:
         return sum((-((-excess) ** k) / k for k in range(1, terms + 1)), self.case.zero)
 
-    def _gaps(self, first: Expansion, second: Expansion) -> tuple[Value, Value]:
+    def _gaps(self, first: Expansion, second: Expansion) -> tuple[Ratio, Ratio]:
         return self.case.reduced(first.order - second.order), self.case.reduced(first.growth - second.growth)
 
     def compare(self, first: Expansion, second: Expansion) -> int:
@@ -117,27 +121,27 @@ class _Approach:
             return decide(self.case, self.lowest(growth)[0])
         return -decide(self.case, self.lowest(order)[0] if self._pole(order) else self._truncated(order, 1))
 
-    def rescaled(self, term: Expansion, scale: Expansion) -> Value:
+    def rescaled(self, term: Expansion, scale: Expansion) -> Ratio:
         """The series of a term, on a scale that is at least as large as its own."""
         order, growth = self._gaps(term, scale)
         if self._pole(order) or self._pole(growth):
             return self.case.zero
         if self.length == 1:
             return self.case.zero if self.compare(term, scale) else self._truncated(term.series * self._exp(growth))
-        if order.whole is not None:
-            return self._truncated(term.series * self._exp(growth) * self.e**order.whole)
+        if order.integer is not None:
+            return self._truncated(term.series * self._exp(growth) * self.e**order.integer)
         if holds(self.case, self._truncated(order, 1) - self.length, NONNEGATIVE):
             return self.case.zero
         raise Unprovable
 
-    def _finite(self, value: Value) -> Value | None:
+    def _finite(self, value: Ratio) -> Ratio | None:
         end = limit(self.case, self.small, value)
-        return end if isinstance(end, Value) else None
+        return end if isinstance(end, Ratio) else None
 
-    def _plain(self, series: Value) -> Expansion:
+    def _plain(self, series: Ratio) -> Expansion:
         return Expansion(series, self.case.zero, self.case.zero)
 
-    def _taylor(self, value: Value) -> Expansion:
+    def _taylor(self, value: Ratio) -> Expansion:
         series = self.case.zero
         for k in range(self.length):
             value = derivative(self.case, value, self.small) / k if k else value
@@ -168,13 +172,13 @@ class _Approach:
             return self._stirling(atom.arguments[0])
         raise Unprovable
 
-    def _stirling(self, y: Value) -> Expansion:
+    def _stirling(self, y: Ratio) -> Expansion:
         main = self._power(y, y - fmpq(1, 2))
         corrections = (y ** (1 - k) * fmpq.bernoulli(k) / (k * (k - 1)) for k in range(2, self.length + 1, 2))
         root = power(self.case, 2 * named_constant(self.case, "pi"), self.case.number(fmpq(1, 2)))
         return Expansion(root, main.order, sum(corrections, main.growth - y))
 
-    def _power(self, base: Value, exponent: Value) -> Expansion:
+    def _power(self, base: Ratio, exponent: Ratio) -> Expansion:
         case = self.case
         if case.functions_of(self.small, base):
             inner = leading(case, self.small, base)
@@ -188,7 +192,7 @@ class _Approach:
     def _confluent(self, index: int) -> Expansion:
         """Parameters that grow without bound leave the function, and scale its argument."""
         case, function = self.case, as_hyper(self.case.atoms[index])
-        kept: dict[int, list[Value]] = {1: [], -1: []}
+        kept: dict[int, list[Ratio]] = {1: [], -1: []}
         lost = []
         for side, parameters in ((1, function.upper), (-1, function.lower)):
             for parameter in parameters:

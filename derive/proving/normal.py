@@ -6,10 +6,12 @@ from contextlib import suppress
 import sympy as sp
 from flint import fmpq
 
+from derive.algebra.rational import Ratio
+from derive.algebra.roots import Root
 from derive.language.quantities import Label, Probability, Quantity
-from derive.language.roots import Root
 from derive.proving import gammas, powers
 from derive.proving.case import (
+    DEAD_ENDS,
     NEGATIVE,
     NONNEGATIVE,
     NONPOSITIVE,
@@ -20,6 +22,7 @@ from derive.proving.case import (
     Case,
     OpenFloor,
     Split,
+    Unprovable,
 )
 from derive.proving.contiguity import Hyper
 from derive.proving.hypergeometric import written
@@ -28,7 +31,6 @@ from derive.proving.ranges import cauchy_product, floor, over_range
 from derive.proving.rewriting import derivative, resolved, substitute
 from derive.proving.roots import offsets_of_monic
 from derive.proving.signs import decide, holds
-from derive.proving.values import Unprovable, Value
 
 _RELATIONS = {sp.Eq: ZERO, sp.Ne: NONZERO, sp.Gt: POSITIVE, sp.Ge: NONNEGATIVE, sp.Lt: NEGATIVE, sp.Le: NONPOSITIVE}
 
@@ -37,14 +39,14 @@ class Pole(Unprovable):
     """A formula, as it is written, divides by 0 throughout the case."""
 
 
-def _extreme(case: Case, values: tuple[Value, ...], side: int) -> Value:
+def _extreme(case: Case, values: tuple[Ratio, ...], side: int) -> Ratio:
     best = values[0]
     for value in values[1:]:
         best = best if holds(case, (best - value) * side, NONNEGATIVE) else value
     return best
 
 
-_FUNCTIONS: dict[type, Callable[..., Value]] = {
+_FUNCTIONS: dict[type, Callable[..., Ratio]] = {
     sp.exp: powers.exponential,
     sp.log: powers.logarithm,
     sp.gamma: gammas.gamma,
@@ -60,18 +62,18 @@ _FUNCTIONS: dict[type, Callable[..., Value]] = {
     sp.floor: floor,
     sp.ceiling: lambda case, x: -floor(case, -x),
     sp.KroneckerDelta: lambda case, i, j: case.number(int(holds(case, i - j, ZERO))),
-    Root: lambda case, k, *lower: offsets_of_monic(case, list(lower))[k.whole],
+    Root: lambda case, k, *lower: offsets_of_monic(case, list(lower))[k.integer],
 }
 
 
 class Reader:
     """`names` holds the value of each symbol, in the variables that the case had when the symbol was bound."""
 
-    def __init__(self, case: Case, names: Mapping[sp.Basic, Value]) -> None:
+    def __init__(self, case: Case, names: Mapping[sp.Basic, Ratio]) -> None:
         self.case, self._names = case, names
-        self._known: dict[sp.Basic, Value] = {}
+        self._known: dict[sp.Basic, Ratio] = {}
 
-    def _with(self, names: Mapping[sp.Basic, Value]) -> "Reader":
+    def _with(self, names: Mapping[sp.Basic, Ratio]) -> "Reader":
         inner = Reader(self.case, {**self._names, **names})
         inner._known = {symbol: value for symbol, value in self._known.items() if symbol in self._names} | dict(names)
         return inner
@@ -104,7 +106,7 @@ class Reader:
             try:
                 if self.truth(part) == decisive:
                     return decisive
-            except (Split, OpenFloor, Unprovable) as obstacle:
+            except (Split, OpenFloor, *DEAD_ENDS) as obstacle:
                 obstacles.append(obstacle)
         if obstacles:
             raise min(obstacles, key=_difficulty)
@@ -112,14 +114,14 @@ class Reader:
 
     def _compared(self, left: sp.Expr, right: sp.Expr, allowed: frozenset[int]) -> bool:
         ends = self.extended(left), self.extended(right)
-        if isinstance(ends[0], Value) and isinstance(ends[1], Value):
+        if isinstance(ends[0], Ratio) and isinstance(ends[1], Ratio):
             return holds(self.case, ends[0] - ends[1], allowed)
-        if not self.case.is_real(*(end for end in ends if isinstance(end, Value))):
+        if not self.case.is_real(*(end for end in ends if isinstance(end, Ratio))):
             raise Unprovable
-        first, second = (0 if isinstance(end, Value) else end for end in ends)
+        first, second = (0 if isinstance(end, Ratio) else end for end in ends)
         return (first > second) - (first < second) in allowed
 
-    def extended(self, expression: sp.Expr) -> Value | int:
+    def extended(self, expression: sp.Expr) -> Ratio | int:
         """The value, or the sign of an infinity."""
         if expression in (sp.oo, -sp.oo):
             return 1 if expression == sp.oo else -1
@@ -127,13 +129,13 @@ class Reader:
             return self._limit(*expression.args)
         return self.value(expression)
 
-    def value(self, expression: sp.Expr) -> Value:
+    def value(self, expression: sp.Expr) -> Ratio:
         if expression not in self._known:
             self.case.check_time()
             self._known[expression] = self.case.reduced(self._read(expression))
         return self._known[expression]
 
-    def _read(self, expression: sp.Expr) -> Value:
+    def _read(self, expression: sp.Expr) -> Ratio:
         case, parts = self.case, expression.args
         if expression.is_Rational:
             return case.number(fmpq(expression.p, expression.q))
@@ -166,7 +168,7 @@ class Reader:
             return powers.power(case, -case.one, case.number(fmpq(1, 2)))
         raise Unprovable
 
-    def _power(self, base: sp.Expr, exponent: sp.Expr) -> Value:
+    def _power(self, base: sp.Expr, exponent: sp.Expr) -> Ratio:
         if isinstance(base, sp.gamma | sp.factorial) and exponent.is_Integer and exponent < 0:
             argument = self.value(base.args[0]) + int(isinstance(base, sp.factorial))
             return gammas.reciprocal_gamma(self.case, argument) ** int(-exponent)
@@ -174,10 +176,10 @@ class Reader:
             raise Pole
         return powers.power(self.case, self.value(base), self.value(exponent))
 
-    def _unknown(self, quantity: Quantity) -> Value:
+    def _unknown(self, quantity: Quantity) -> Ratio:
         labels = (type(quantity), *(part for part in quantity.args if isinstance(part, Label)))
 
-        def make(case: Case, *arguments: Value) -> Value:
+        def make(case: Case, *arguments: Ratio) -> Ratio:
             if not isinstance(quantity, Probability):
                 return case.function(Atom("quantity", arguments, labels, make=make))
             if not case.is_integer(arguments[0]):
@@ -188,25 +190,25 @@ class Reader:
 
         return make(self.case, *(self.value(part) for part in quantity.args if not isinstance(part, Label)))
 
-    def _over_range(self, expression: sp.Sum | sp.Product) -> Value:
+    def _over_range(self, expression: sp.Sum | sp.Product) -> Ratio:
         *inner, (symbol, low, high) = expression.limits
         body = expression.func(expression.function, *inner) if inner else expression.function
         adding = isinstance(expression, sp.Sum)
 
-        def term(point: Value) -> Value:
+        def term(point: Ratio) -> Ratio:
             return self._with({symbol: point}).value(body)
 
         if adding and high == sp.oo and low.is_Integer and low >= 0 and (found := _convolution(body, symbol)):
             index, summand = found
-            with suppress(Unprovable):
+            with suppress(*DEAD_ENDS):
                 whole = cauchy_product(self.case, lambda i, j: self._with({symbol: i + j, index: j}).value(summand))
                 return whole - over_range(self.case, term, self.case.zero, self.value(low - 1))
         return over_range(self.case, term, self.value(low), None if high == sp.oo else self.value(high), adding)
 
-    def _calculus(self, expression: sp.Expr) -> Value:
+    def _calculus(self, expression: sp.Expr) -> Ratio:
         case = self.case
         if isinstance(expression, sp.Limit):
-            if isinstance(end := self._limit(*expression.args), Value):
+            if isinstance(end := self._limit(*expression.args), Ratio):
                 return end
             raise Unprovable
         if expression.has(Quantity):
@@ -227,14 +229,14 @@ class Reader:
         case.methods.add("differentiation")
         return substitute(case, value, {step: case.zero})
 
-    def _limit(self, body: sp.Expr, symbol: sp.Symbol, goal: sp.Expr, direction: sp.Symbol) -> Value | int:
+    def _limit(self, body: sp.Expr, symbol: sp.Symbol, goal: sp.Expr, direction: sp.Symbol) -> Ratio | int:
         case, end = self.case, self.extended(goal)
         if body.has(Quantity) or direction.name not in ("+", "-"):
             raise Unprovable
         small = case.variable()
         case.small[small] = lambda case, value: leading(case, small, value).series
         step = case.generator(small)
-        point = end + (step if direction.name == "+" else -step) if isinstance(end, Value) else end * step**-1
+        point = end + (step if direction.name == "+" else -step) if isinstance(end, Ratio) else end * step**-1
         value = self._with({symbol: point}).value(body)
         case.methods.add("leading terms of limits")
         return limit(case, small, value)
@@ -252,5 +254,5 @@ def _convolution(body: sp.Expr, symbol: sp.Symbol) -> tuple[sp.Symbol, sp.Expr] 
 
 def _difficulty(obstacle: Exception) -> float:
     if isinstance(obstacle, Split):
-        return len(obstacle.polynomial.above)
+        return len(obstacle.polynomial.numerator)
     return 0 if isinstance(obstacle, OpenFloor) else float("inf")

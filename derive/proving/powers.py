@@ -4,40 +4,40 @@ from collections.abc import Callable
 
 from flint import fmpq, fmpq_mat, fmpz
 
-from derive.proving.case import ANY, NONZERO, POSITIVE, Atom, Case
+from derive.algebra.rational import Ratio, collect, common_denominator, support
+from derive.proving.case import ANY, NONZERO, POSITIVE, Atom, Case, Unprovable
 from derive.proving.signs import decide, divide, holds, signs, surely
-from derive.proving.values import Unprovable, Value, collect, common_denominator, support
 
-Slope = Callable[[Value], Value]
+Slope = Callable[[Ratio], Ratio]
 _MAX_ROOT = 10**6
 
 
-def named_constant(case: Case, name: str) -> Value:
+def named_constant(case: Case, name: str) -> Ratio:
     """Either "e" or "pi"."""
     return case.function(Atom(name, signs=POSITIVE))
 
 
-def exponential(case: Case, exponent: Value) -> Value:
-    logs = [index for index in exponent.generators - support(exponent.below) if case.atoms[index].kind == "log"]
+def exponential(case: Case, exponent: Ratio) -> Ratio:
+    logs = [index for index in exponent.generators - support(exponent.denominator) if case.atoms[index].kind == "log"]
     result, rest = case.one, exponent
-    for exponents, part in collect(exponent.above, logs):
+    for exponents, part in collect(exponent.numerator, logs):
         if sum(exponents.values()) == 1:
-            times = Value.ratio(part, exponent.below)
+            times = Ratio.reduced(part, exponent.denominator)
             result *= power(case, case.atoms[min(exponents)].arguments[0], times)
             rest -= times * case.monomial(exponents)
     return case.reduced(result * _of_factor(case, named_constant(case, "e"), rest)) if rest else result
 
 
-def _primes(case: Case, rational: fmpq) -> list[tuple[Value, int]]:
+def _primes(case: Case, rational: fmpq) -> list[tuple[Ratio, int]]:
     sides = ((abs(rational.p), 1), (rational.q, -1))
     return [
         (case.number(prime), side * int(times)) for whole, side in sides for prime, times in whole.factor_smooth(16)
     ]
 
 
-def power(case: Case, base: Value, exponent: Value) -> Value:
+def power(case: Case, base: Ratio, exponent: Ratio) -> Ratio:
     base, exponent = case.reduced(base), case.reduced(exponent)
-    if (whole := exponent.whole) is not None:
+    if (whole := exponent.integer) is not None:
         return case.reduced(base**whole) if whole >= 0 else divide(case, case.one, base) ** -whole
     if not base:
         if (sign := decide(case, exponent)) < 0:
@@ -63,14 +63,14 @@ def power(case: Case, base: Value, exponent: Value) -> Value:
     return case.product(_of_factor(case, factor, exponent * times) for factor, times in parts)
 
 
-def as_power(case: Case, value: Value) -> tuple[Value, Value] | None:
+def as_power(case: Case, value: Ratio) -> tuple[Ratio, Ratio] | None:
     atom = case.as_atom(value)
     if atom and atom.kind in ("power", "radical"):
         return atom.arguments[0], atom.arguments[1] if atom.kind == "power" else case.number(fmpq(1, atom.label))
     return None
 
 
-def _of_factor(case: Case, base: Value, exponent: Value) -> Value:
+def _of_factor(case: Case, base: Ratio, exponent: Ratio) -> Ratio:
     inner = as_power(case, base)
     if inner and (case.is_integer(exponent) or (surely(case, inner[0]) and case.is_real(inner[1]))):
         return _of_factor(case, inner[0], case.reduced(inner[1] * exponent))
@@ -79,20 +79,20 @@ def _of_factor(case: Case, base: Value, exponent: Value) -> Value:
     # The parts that integer variables multiply stay apart, so that a sum can take its index out.
     apart = [
         index
-        for index in exponent.generators - support(exponent.below)
+        for index in exponent.generators - support(exponent.denominator)
         if case.atoms[index].kind == "integer" or index in case.small
     ]
-    if len(exponent.below) == 1 and len(exponent.above) <= 4:
+    if len(exponent.denominator) == 1 and len(exponent.numerator) <= 4:
         apart = list(exponent.generators)
     parts = [
-        case.monomial(exponents) * Value.ratio(part, exponent.below)
-        for exponents, part in collect(exponent.above, apart)
+        case.monomial(exponents) * Ratio.reduced(part, exponent.denominator)
+        for exponents, part in collect(exponent.numerator, apart)
     ]
     return case.product([_rational_power(case, base, constant), *(_over_basis(case, base, part) for part in parts)])
 
 
-def _over_basis(case: Case, base: Value, exponent: Value) -> Value:
-    scale = exponent.above.leading_coefficient()
+def _over_basis(case: Case, base: Ratio, exponent: Ratio) -> Ratio:
+    scale = exponent.numerator.leading_coefficient()
     divisible = surely(case, base) and case.is_real(exponent)
     if not divisible:
         return _power_atom(case, base, exponent / scale.p) ** int(scale.p)
@@ -104,12 +104,12 @@ def _over_basis(case: Case, base: Value, exponent: Value) -> Value:
     return _rational_power(case, _power_atom(case, base, exponent / scale), scale)
 
 
-def _coordinates(case: Case, basis: list[Value], target: Value) -> list[fmpq] | None:
+def _coordinates(case: Case, basis: list[Ratio], target: Ratio) -> list[fmpq] | None:
     """Rationals that combine the basis to the target."""
     if not target.generators <= frozenset().union(*(value.generators for value in basis)):
         return None
-    below = common_denominator([*basis, target])
-    columns = [case.reduced(value * below).above.to_dict() for value in (*basis, target)]
+    denominator = Ratio(common_denominator([*basis, target]))
+    columns = [case.reduced(value * denominator).numerator.to_dict() for value in (*basis, target)]
     rows = [[column.get(monomial, 0) for column in columns] for monomial in set().union(*columns)]
     echelon, rank = fmpq_mat(rows).rref()
     found = [fmpq(0)] * len(basis)
@@ -120,16 +120,16 @@ def _coordinates(case: Case, basis: list[Value], target: Value) -> list[fmpq] | 
     return found
 
 
-def _power_atom(case: Case, base: Value, exponent: Value) -> Value:
+def _power_atom(case: Case, base: Ratio, exponent: Ratio) -> Ratio:
     positive = surely(case, base) and case.is_real(exponent)
     real = positive or (case.is_integer(exponent) and case.is_real(base))
     value = case.function(Atom("power", (base, exponent), None, POSITIVE if positive else ANY, real, power, _slope))
     if base == -1 and real:
-        case.relations[min(value.generators)] = value.above**2 - 1
+        case.relations[min(value.generators)] = value.numerator**2 - 1
     return value
 
 
-def _slope(case: Case, index: int, slope: Slope) -> Value:
+def _slope(case: Case, index: int, slope: Slope) -> Ratio:
     base, exponent = as_power(case, case.generator(index)) or (case.one, case.one)
     rate = exponent * slope(base) / base
     if moving := slope(exponent):
@@ -137,7 +137,7 @@ def _slope(case: Case, index: int, slope: Slope) -> Value:
     return case.generator(index) * rate
 
 
-def _rational_power(case: Case, base: Value, exponent: fmpq) -> Value:
+def _rational_power(case: Case, base: Ratio, exponent: fmpq) -> Ratio:
     """By partial fractions of the exponent, so that all roots of one base lie in the same towers of prime roots."""
     if exponent.q > _MAX_ROOT:
         raise Unprovable
@@ -152,18 +152,18 @@ def _rational_power(case: Case, base: Value, exponent: fmpq) -> Value:
     return case.reduced(result * base ** int(rest.p))
 
 
-def _radical(case: Case, base: Value, order: int) -> Value:
+def _radical(case: Case, base: Ratio, order: int) -> Ratio:
     positive = surely(case, base)
 
-    def make(case: Case, base: Value) -> Value:
+    def make(case: Case, base: Ratio) -> Ratio:
         return power(case, base, case.number(fmpq(1, order)))
 
     root = case.function(Atom("radical", (base,), order, POSITIVE if positive else ANY, positive, make, _slope))
-    case.relations[min(root.generators)] = root.above**order - base.above
+    case.relations[min(root.generators)] = root.numerator**order - base.numerator
     return root
 
 
-def logarithm(case: Case, value: Value) -> Value:
+def logarithm(case: Case, value: Ratio) -> Ratio:
     if not holds(case, value):
         raise Unprovable
     unit, factors = case.factors(case.reduced(value))
@@ -180,6 +180,6 @@ def logarithm(case: Case, value: Value) -> Value:
     return case.reduced(total)
 
 
-def _log_slope(case: Case, index: int, slope: Slope) -> Value:
+def _log_slope(case: Case, index: int, slope: Slope) -> Ratio:
     (argument,) = case.atoms[index].arguments
     return slope(argument) / argument

@@ -7,14 +7,14 @@ from contextlib import suppress
 import sympy as sp
 
 from derive.algebra.field import Abbreviation, written_out
+from derive.algebra.rational import Ratio
 from derive.proving.branching import by_floor, by_sign
-from derive.proving.case import RING_SIZES, Case, OpenFloor, RingFull, Split
+from derive.proving.case import DEAD_ENDS, RING_SIZES, Case, OpenFloor, RingFull, Split, Unprovable
 from derive.proving.generating import by_generating_functions
 from derive.proving.hypergeometric import FAMILIES
 from derive.proving.normal import Pole, Reader
 from derive.proving.rewriting import resolved
 from derive.proving.signs import holds
-from derive.proving.values import Unprovable, Value
 
 DEFAULT_SECONDS = 20
 MAX_CASES = 1500
@@ -53,7 +53,7 @@ def _attempt(whole: sp.Tuple, deadline: float, past_poles: bool) -> str | None:
             return _Search(whole, case).method(past_poles)
         except RingFull:
             sizes.pop(0)
-        except Unprovable:
+        except DEAD_ENDS:
             if contiguous or FAMILIES not in case.methods:
                 break
             contiguous = True
@@ -72,7 +72,7 @@ class _Search:
         self._start, self._cases = case, 0
         self._names = {symbol: self._variable(symbol) for symbol in _symbols(whole)}
 
-    def _variable(self, symbol: sp.Symbol) -> Value:
+    def _variable(self, symbol: sp.Symbol) -> Ratio:
         case, integer = self._start, bool(symbol.is_integer)
         value = case.generator(case.variable(integer))
         if symbol.is_positive or (integer and symbol.is_nonnegative):
@@ -104,7 +104,7 @@ class _Search:
         try:
             if not all(holds(case, resolved(case, value), allowed) for value, allowed in case.constraints):
                 return 0
-            with suppress(Unprovable):  # an assumption that cannot be read is done without
+            with suppress(*DEAD_ENDS):  # an assumption that cannot be read is done without
                 if not reader.all_true(self._assumptions):
                     return 0
             assumed = True
@@ -133,7 +133,7 @@ def _require(reader: Reader, goal: sp.Basic) -> None:
     if isinstance(goal, sp.Eq) and not reader.case.constraints:
         # No split makes a difference vanish that is not 0 on a whole orthant.
         left, right = reader.extended(goal.lhs), reader.extended(goal.rhs)
-        if isinstance(left, Value) and isinstance(right, Value) and not reader.case.equal(left, right):
+        if isinstance(left, Ratio) and isinstance(right, Ratio) and not reader.case.equal(left, right):
             raise Unprovable
     if not reader.truth(goal):
         raise Unprovable

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from derive.proving.case import Case
+from derive.algebra.rational import Ratio, evaluate
+from derive.proving.case import Case, Unprovable
 from derive.proving.signs import divide
-from derive.proving.values import Unprovable, Value, evaluate
 
 
-def substitute(case: Case, value: Value, images: Mapping[int, Value]) -> Value:
+def substitute(case: Case, value: Ratio, images: Mapping[int, Ratio]) -> Ratio:
     """The value with variables replaced, which must keep to their own ranges."""
     changed = {
         index: images[index] if index in images else _remade(case, index, images)
@@ -16,10 +16,10 @@ def substitute(case: Case, value: Value, images: Mapping[int, Value]) -> Value:
     }
     if not changed:
         return value
-    return divide(case, evaluate(value.above, changed), evaluate(value.below, changed))
+    return divide(case, evaluate(value.numerator, changed), evaluate(value.denominator, changed))
 
 
-def _remade(case: Case, index: int, images: Mapping[int, Value]) -> Value:
+def _remade(case: Case, index: int, images: Mapping[int, Ratio]) -> Ratio:
     atom = case.atoms[index]
     if atom.make is None:
         raise Unprovable
@@ -30,14 +30,14 @@ def _remade(case: Case, index: int, images: Mapping[int, Value]) -> Value:
     return atom.make(case, substitute(case, body, {**images, atom.bound: case.generator(fresh)}), fresh)
 
 
-def resolved(case: Case, value: Value) -> Value:
+def resolved(case: Case, value: Ratio) -> Ratio:
     """The value in the variables that the case now uses."""
     while not case.variables(value).isdisjoint(case.replaced):
         value = substitute(case, value, case.replaced)
     return value
 
 
-def derivative(case: Case, value: Value, variable: int) -> Value:
+def derivative(case: Case, value: Ratio, variable: int) -> Ratio:
     case.check_time()
     total = value.partial(variable) if variable in value.generators else case.zero
     for index in case.functions_of(variable, value):

@@ -2,27 +2,27 @@
 
 from flint import fmpq
 
-from derive.proving.case import Atom, Case
+from derive.algebra.rational import Ratio, common_denominator, evaluate, powers_of
+from derive.proving.case import Atom, Case, Unprovable
 from derive.proving.powers import power
 from derive.proving.signs import divide
-from derive.proving.values import Unprovable, Value, common_denominator, evaluate, powers_of
 
 MAX_IRREDUCIBLE_DEGREE = 5
 
 
-def offsets(case: Case, polynomial: Value, variable: int) -> list[Value]:
+def offsets(case: Case, polynomial: Ratio, variable: int) -> list[Ratio]:
     """The x_k for which the polynomial is a multiple of (variable + x_0) (variable + x_1) ..."""
     found = []
-    for factor, times in case.factors(Value(polynomial.above))[1]:
+    for factor, times in case.factors(Ratio(polynomial.numerator))[1]:
         *lower, lead = powers_of(factor, variable)
         # Polynomials whose roots differ by a whole number are given the same atoms.
         shift = (lower[-1] / (lead * len(lower))).constant_term.floor() if len(lower) > 2 else 0
-        *lower, lead = powers_of(evaluate(factor.above, {variable: case.generator(variable) - shift}), variable)
+        *lower, lead = powers_of(evaluate(factor.numerator, {variable: case.generator(variable) - shift}), variable)
         found += [x + shift for x in _of_irreducible(case, [divide(case, part, lead) for part in lower])] * times
     return found
 
 
-def offsets_of_monic(case: Case, lower: list[Value]) -> list[Value]:
+def offsets_of_monic(case: Case, lower: list[Ratio]) -> list[Ratio]:
     """For t^d + ... + lower[1] t + lower[0]. Each call gives them in the same order."""
     key = f"roots {lower}"
     if f"{key} 0" not in case.known_functions:
@@ -33,14 +33,14 @@ def offsets_of_monic(case: Case, lower: list[Value]) -> list[Value]:
     return [case.known_functions[f"{key} {k}"] for k in range(len(lower))]
 
 
-def _of_irreducible(case: Case, lower: list[Value]) -> list[Value]:
+def _of_irreducible(case: Case, lower: list[Ratio]) -> list[Ratio]:
     degree = len(lower)
     if degree <= 1:
         return lower
     if degree > MAX_IRREDUCIBLE_DEGREE:
         raise Unprovable
     case.methods.add("the polynomial of the roots")
-    scale = common_denominator(lower)
+    scale = Ratio(common_denominator(lower))
     if degree == 2:
         root = power(case, (lower[1] ** 2 - 4 * lower[0]) * scale**2, case.number(fmpq(1, 2))) / scale
         return [(lower[1] - root) / 2, (lower[1] + root) / 2]
@@ -54,6 +54,6 @@ def _of_irreducible(case: Case, lower: list[Value]) -> list[Value]:
             quotient.append(part - root * quotient[-1])
         *left, remainder = quotient
         left.reverse()
-        case.relations[min(root.generators)] = remainder.above / remainder.above.leading_coefficient()
+        case.relations[min(root.generators)] = remainder.numerator / remainder.numerator.leading_coefficient()
         found.append(root)
     return [case.reduced(root / scale) for root in found]

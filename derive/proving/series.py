@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from derive.proving.case import Case
+from derive.algebra.rational import Ratio, collect, evaluate, powers_of
+from derive.proving.case import Case, Unprovable
 from derive.proving.contiguity import Hyper
 from derive.proving.gammas import rising
 from derive.proving.hypergeometric import MAX_SHIFT, as_hyper, hypergeometric, term
@@ -11,7 +12,6 @@ from derive.proving.powers import power
 from derive.proving.rewriting import substitute
 from derive.proving.roots import offsets
 from derive.proving.signs import divide, holds, surely
-from derive.proving.values import Unprovable, Value, collect, evaluate, powers_of
 
 
 @dataclass(frozen=True)
@@ -19,25 +19,25 @@ class Summand:
     """weight * kernel, where the weight is a polynomial in the index."""
 
     index: int
-    weight: Value
-    kernel: Value
+    weight: Ratio
+    kernel: Ratio
 
 
-def split_summands(case: Case, body: Value, index: int) -> list[Summand]:
-    moving = case.part_with(index, Value(body.below))
-    fixed = Value(body.below) / moving
+def split_summands(case: Case, body: Ratio, index: int) -> list[Summand]:
+    moving = case.part_with(index, Ratio(body.denominator))
+    fixed = Ratio(body.denominator) / moving
     return [
-        Summand(index, Value(part) / fixed, case.monomial(exponents) / moving)
-        for exponents, part in collect(body.above, case.functions_of(index, body))
+        Summand(index, Ratio(part) / fixed, case.monomial(exponents) / moving)
+        for exponents, part in collect(body.numerator, case.functions_of(index, body))
     ]
 
 
-def _at(value: Value, index: int, point: Value) -> Value:
+def _at(value: Ratio, index: int, point: Ratio) -> Ratio:
     """For a rational function of the index."""
-    return evaluate(value.above, {index: point}) / evaluate(value.below, {index: point})
+    return evaluate(value.numerator, {index: point}) / evaluate(value.denominator, {index: point})
 
 
-def term_ratio(case: Case, kernel: Value, index: int) -> Value | None:
+def term_ratio(case: Case, kernel: Ratio, index: int) -> Ratio | None:
     """kernel(index + 1)/kernel(index), if that is a rational function."""
     following, ratio = case.generator(index) + 1, case.one
     for factor, times in case.factors(kernel)[1]:
@@ -49,9 +49,9 @@ def term_ratio(case: Case, kernel: Value, index: int) -> Value | None:
         else:
             first, last = atom.arguments[0], atom.arguments[-1]
             rise = _at(last, index, following) - last
-            if atom.kind == "gamma" and rise.whole is not None:
-                ends = (last + k for k in range(min(rise.whole, 0), max(rise.whole, 0)))
-                step = case.product(ends) ** (1 if rise.whole > 0 else -1)
+            if atom.kind == "gamma" and rise.integer is not None:
+                ends = (last + k for k in range(min(rise.integer, 0), max(rise.integer, 0)))
+                step = case.product(ends) ** (1 if rise.integer > 0 else -1)
             elif atom.kind == "power" and index not in case.variables(first, rise):
                 step = power(case, first, rise)
             else:
@@ -60,11 +60,11 @@ def term_ratio(case: Case, kernel: Value, index: int) -> Value | None:
     return case.reduced(ratio)
 
 
-def _function_of(case: Case, ratio: Value, index: int) -> Hyper:
+def _function_of(case: Case, ratio: Ratio, index: int) -> Hyper:
     """The pFq whose terms have this ratio."""
-    above, below = Value(ratio.above), Value(ratio.below)
-    x = divide(case, powers_of(above, index)[-1], powers_of(below, index)[-1])
-    upper, lower = offsets(case, above, index), offsets(case, below, index)
+    numerator, denominator = Ratio(ratio.numerator), Ratio(ratio.denominator)
+    x = divide(case, powers_of(numerator, index)[-1], powers_of(denominator, index)[-1])
+    upper, lower = offsets(case, numerator, index), offsets(case, denominator, index)
     if case.one in lower:
         lower.remove(case.one)
     else:
@@ -72,7 +72,7 @@ def _function_of(case: Case, ratio: Value, index: int) -> Hyper:
     return Hyper(tuple(upper), tuple(lower), x)
 
 
-def weighted(case: Case, function: Hyper, weight: Value, index: int, centre: Value) -> Value:
+def weighted(case: Case, function: Hyper, weight: Ratio, index: int, centre: Ratio) -> Ratio:
     """The series with a weight on each term. About a centre, the k-th term has the k-th shifted pFq there as well."""
     total, k = case.zero, 0
     while weight:
@@ -83,14 +83,14 @@ def weighted(case: Case, function: Hyper, weight: Value, index: int, centre: Val
     return case.reduced(total)
 
 
-def _converges(case: Case, function: Hyper, radius: Value, split: bool) -> bool:
+def _converges(case: Case, function: Hyper, radius: Ratio, split: bool) -> bool:
     if len(function.upper) != function.order:
         return len(function.upper) < function.order
     test = holds if split else surely
     return test(case, radius - function.x) and test(case, radius + function.x)
 
 
-def infinite(case: Case, summand: Summand) -> Value | None:
+def infinite(case: Case, summand: Summand) -> Ratio | None:
     index, weight, kernel = summand.index, summand.weight, summand.kernel
     inner = [each for each in case.functions_of(index, kernel) if case.atoms[each].kind == "hyper"]
     if inner:
@@ -106,7 +106,7 @@ def infinite(case: Case, summand: Summand) -> Value | None:
     return substitute(case, kernel, {index: case.zero}) * weighted(case, function, weight, index, case.zero)
 
 
-def _taylor(case: Case, summand: Summand, inner: int) -> Value | None:
+def _taylor(case: Case, summand: Summand, inner: int) -> Ratio | None:
     """The Taylor series of a pFq about another point, or its tail."""
     index, k = summand.index, case.generator(summand.index)
     derived = as_hyper(case.atoms[inner]).shifted(-k)
@@ -115,9 +115,14 @@ def _taylor(case: Case, summand: Summand, inner: int) -> Value | None:
     expected = case.generator(inner) * term(case, Hyper(derived.upper, derived.lower, case.one), k)
     (summand, *others) = split_summands(case, case.reduced(summand.weight * summand.kernel / expected), index)
     kernel, ratio = summand.kernel, term_ratio(case, summand.kernel, index)
-    if others or not ratio or index in Value(ratio.above).generators or len(parts := powers_of(ratio**-1, index)) != 2:
+    if (
+        others
+        or not ratio
+        or index in Ratio(ratio.numerator).generators
+        or len(parts := powers_of(ratio**-1, index)) != 2
+    ):
         return None
-    skipped = (parts[0] / parts[1] - 1).whole
+    skipped = (parts[0] / parts[1] - 1).integer
     if skipped is None or not 0 <= skipped <= MAX_SHIFT:
         return None
     start = derived.shifted(-skipped)
@@ -132,7 +137,7 @@ def _taylor(case: Case, summand: Summand, inner: int) -> Value | None:
     return divide(case, first * total, term(case, function, skipped))
 
 
-def finite(case: Case, summand: Summand, last: Value) -> Value | None:
+def finite(case: Case, summand: Summand, last: Ratio) -> Ratio | None:
     index, weight, kernel = summand.index, summand.weight, summand.kernel
     if (ratio := term_ratio(case, kernel, index)) is None:
         return None
@@ -141,7 +146,7 @@ def finite(case: Case, summand: Summand, last: Value) -> Value | None:
     function, first = _function_of(case, ratio, index), substitute(case, kernel, {index: case.zero})
     if not all(case.is_generic(b) or surely(case, b) for b in function.lower):
         return None
-    beyond = [extra for a in function.upper if (extra := (-a - last).whole) is not None and 0 <= extra <= MAX_SHIFT]
+    beyond = [extra for a in function.upper if (extra := (-a - last).integer) is not None and 0 <= extra <= MAX_SHIFT]
     if beyond:
         total = weighted(case, function, weight, index, case.zero)
         for n in (last + 1 + extra for extra in range(min(beyond))):
@@ -159,13 +164,13 @@ def finite(case: Case, summand: Summand, last: Value) -> Value | None:
     return first * (weighted(case, function, weight, index, case.zero) - tail)
 
 
-def _gosper(case: Case, summand: Summand, ratio: Value, last: Value) -> Value | None:
+def _gosper(case: Case, summand: Summand, ratio: Ratio, last: Ratio) -> Ratio | None:
     """With ratio = u/v, the sum below k is y(k) v(k - 1) kernel(k) if u(k) y(k + 1) - v(k - 1) y(k) is the weight."""
     index, k = summand.index, case.generator(summand.index)
-    u, v = Value(ratio.above), _at(Value(ratio.below), index, k - 1)
-    images: dict[int, tuple[Value, Value]] = {}  # by degree: the left side, and its y
+    u, v = Ratio(ratio.numerator), _at(Ratio(ratio.denominator), index, k - 1)
+    images: dict[int, tuple[Ratio, Ratio]] = {}  # by degree: the left side, and its y
 
-    def lowered(image: Value, y: Value) -> tuple[Value, Value]:
+    def lowered(image: Ratio, y: Ratio) -> tuple[Ratio, Ratio]:
         while image and (degree := len(parts := powers_of(image, index)) - 1) in images:
             other, other_y = images[degree]
             share = divide(case, parts[-1], powers_of(other, index)[-1])
@@ -179,6 +184,6 @@ def _gosper(case: Case, summand: Summand, ratio: Value, last: Value) -> Value | 
     rest, y = lowered(-summand.weight, case.zero)
     if rest:
         return None
-    below = y * v * summand.kernel
-    through = below + summand.weight * summand.kernel
-    return substitute(case, through, {index: last}) - substitute(case, below, {index: case.zero})
+    before = y * v * summand.kernel
+    through = before + summand.weight * summand.kernel
+    return substitute(case, through, {index: last}) - substitute(case, before, {index: case.zero})

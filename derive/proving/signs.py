@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from functools import cmp_to_key
 from itertools import permutations
 
-from derive.proving.case import ANY, NEGATIVE, NONNEGATIVE, NONZERO, POSITIVE, ZERO, Case, Signs, Split
-from derive.proving.values import Unprovable, Value, collect, powers_of
+from derive.algebra.rational import Ratio, collect, powers_of
+from derive.proving.case import ANY, NEGATIVE, NONNEGATIVE, NONZERO, POSITIVE, ZERO, Case, Signs, Split, Unprovable
 
 _DEPTH = 3
 _MAX_RULED_TERMS = 400
-Logarithms = list[tuple[Value, Value]]  # the sum of coefficient * log(base), with each base positive
+Logarithms = list[tuple[Ratio, Ratio]]  # the sum of coefficient * log(base), with each base positive
 
 
 def _product(left: Signs, right: Signs) -> Signs:
@@ -24,16 +24,16 @@ def _sum(terms: Iterable[Signs]) -> Signs:
     return seen | ZERO if all(0 in term for term in terms) else seen
 
 
-def signs(case: Case, value: Value, depth: int = _DEPTH) -> Signs:
+def signs(case: Case, value: Ratio, depth: int = _DEPTH) -> Signs:
     """ANY also where the value may be complex or have a pole."""
     value = case.reduced(value)
     if (constant := value.constant) is not None:
         return frozenset({(constant > 0) - (constant < 0)})
     if not case.is_real(value):
         return ANY
-    above, below = (_by_coefficients(case, Value(side)) for side in (value.above, value.below))
-    if len(above) == len(below) == 1:
-        return _product(above, below)
+    numerator, denominator = (_by_coefficients(case, Ratio(side)) for side in (value.numerator, value.denominator))
+    if len(numerator) == len(denominator) == 1:
+        return _product(numerator, denominator)
     unit, factors = case.factors(value)
     result = POSITIVE if unit > 0 else NEGATIVE
     for factor, power in factors:
@@ -44,11 +44,11 @@ def signs(case: Case, value: Value, depth: int = _DEPTH) -> Signs:
     return result
 
 
-def surely(case: Case, value: Value, allowed: Signs = POSITIVE) -> bool:
+def surely(case: Case, value: Ratio, allowed: Signs = POSITIVE) -> bool:
     return signs(case, value) <= allowed
 
 
-def decide(case: Case, value: Value) -> int:
+def decide(case: Case, value: Ratio) -> int:
     """The sign. It raises Split where that is open."""
     value = case.reduced(value)
     if len(possible := signs(case, value)) == 1:
@@ -58,7 +58,7 @@ def decide(case: Case, value: Value) -> int:
             if atom.kind in ("power", "radical"):
                 decide(case, atom.arguments[0])
             raise Unprovable
-    for factor, _ in sorted(case.factors(value)[1], key=lambda entry: len(entry[0].above)):
+    for factor, _ in sorted(case.factors(value)[1], key=lambda entry: len(entry[0].numerator)):
         if len(_irreducible(case, factor, _DEPTH)) > 1:
             if small := case.variables(factor) & case.small.keys():
                 decide(case, case.small[min(small)](case, factor))
@@ -67,7 +67,7 @@ def decide(case: Case, value: Value) -> int:
     raise Unprovable
 
 
-def holds(case: Case, value: Value, allowed: Signs = POSITIVE) -> bool:
+def holds(case: Case, value: Ratio, allowed: Signs = POSITIVE) -> bool:
     """Whether the sign is among those allowed. It raises Split where that is open."""
     possible = signs(case, value)
     if possible != ANY and (possible <= allowed or not possible & allowed):
@@ -75,29 +75,29 @@ def holds(case: Case, value: Value, allowed: Signs = POSITIVE) -> bool:
     return decide(case, value) in allowed
 
 
-def divide(case: Case, above: Value, below: Value) -> Value:
+def divide(case: Case, numerator: Ratio, denominator: Ratio) -> Ratio:
     """A pole at some whole number is a case of its own: no continuity carries an identity across it."""
-    below = case.reduced(below)
-    if any(case.atoms[index].kind == "integer" for index in below.generators):
-        top = Value(below.above)
+    denominator = case.reduced(denominator)
+    if any(case.atoms[index].kind == "integer" for index in denominator.generators):
+        top = Ratio(denominator.numerator)
         if len(_by_coefficients(case, top)) > 1:
             for factor, _ in case.factors(top)[1]:
                 if case.is_discrete(factor) and not holds(case, factor, NONZERO):
                     raise Unprovable
-    if any(sign == 0 and not below.above % fact.above for fact, sign in case.facts):
+    if any(sign == 0 and not denominator.numerator % fact.numerator for fact, sign in case.facts):
         raise Unprovable
-    return case.reduced(above / below)
+    return case.reduced(numerator / denominator)
 
 
-def _by_coefficients(case: Case, polynomial: Value) -> Signs:
-    found = {1 if coefficient > 0 else -1 for coefficient in polynomial.above.coeffs()}
+def _by_coefficients(case: Case, polynomial: Ratio) -> Signs:
+    found = {1 if coefficient > 0 else -1 for coefficient in polynomial.numerator.coeffs()}
     if len(found) > 1 or not all(case.atoms[index].signs <= NONNEGATIVE for index in polynomial.generators):
         return ANY
     weak = {index: 0 for index in polynomial.generators if 0 in case.atoms[index].signs}
-    return frozenset(found) | ZERO if weak and not polynomial.above.subs(weak) else frozenset(found)
+    return frozenset(found) | ZERO if weak and not polynomial.numerator.subs(weak) else frozenset(found)
 
 
-def _irreducible(case: Case, polynomial: Value, depth: int) -> Signs:
+def _irreducible(case: Case, polynomial: Ratio, depth: int) -> Signs:
     for fact, sign in case.facts:
         if fact == polynomial:
             return frozenset({sign})
@@ -111,9 +111,9 @@ def _irreducible(case: Case, polynomial: Value, depth: int) -> Signs:
             raise Unprovable  # no infinitesimal is small enough for all terms of an infinite sum
         leading = signs(case, case.small[min(small)](case, polynomial), depth)
         return leading if len(leading) == 1 and leading != ZERO else ANY
-    if not depth or len(polynomial.above) > _MAX_RULED_TERMS:
+    if not depth or len(polynomial.numerator) > _MAX_RULED_TERMS:
         return possible
-    key = f"{depth} {polynomial.above}"
+    key = f"{depth} {polynomial.numerator}"
     if key not in case.known_signs:
         for rule in (_by_range, _by_facts, _by_square_root, _by_logarithms, _by_powers, _by_discriminant):
             if len(possible) > 1:
@@ -122,7 +122,7 @@ def _irreducible(case: Case, polynomial: Value, depth: int) -> Signs:
     return case.known_signs[key]
 
 
-def _by_range(case: Case, polynomial: Value, depth: int) -> Signs:
+def _by_range(case: Case, polynomial: Ratio, depth: int) -> Signs:
     """What is linear in the index of a sum lies between its values at the ends."""
     for index in sorted(polynomial.generators & case.last.keys()):
         last, parts = case.last[index], powers_of(polynomial, index)
@@ -132,18 +132,18 @@ def _by_range(case: Case, polynomial: Value, depth: int) -> Signs:
     return ANY
 
 
-def _by_facts(case: Case, polynomial: Value, depth: int) -> Signs:
+def _by_facts(case: Case, polynomial: Ratio, depth: int) -> Signs:
     possible = ANY
     for fact, sign in case.facts:
         # A polynomial with whole values that is positive is at least 1.
         known, own = (fact - sign, frozenset({sign, 0})) if case.is_integer(fact) else (fact, frozenset({sign}))
-        quotient, rest = divmod(polynomial.above, known.above)
+        quotient, rest = divmod(polynomial.numerator, known.numerator)
         if quotient:
-            possible &= _sum([_product(signs(case, Value(quotient), depth), own), signs(case, Value(rest), depth)])
+            possible &= _sum([_product(signs(case, Ratio(quotient), depth), own), signs(case, Ratio(rest), depth)])
     return possible
 
 
-def _by_square_root(case: Case, polynomial: Value, depth: int) -> Signs:
+def _by_square_root(case: Case, polynomial: Ratio, depth: int) -> Signs:
     for index in sorted(polynomial.generators):
         atom = case.atoms[index]
         if atom.kind == "radical" and atom.label == 2 and atom.signs == POSITIVE:
@@ -158,9 +158,9 @@ def _by_square_root(case: Case, polynomial: Value, depth: int) -> Signs:
     return ANY
 
 
-def _by_discriminant(case: Case, polynomial: Value, depth: int) -> Signs:
-    degrees = polynomial.above.degrees()
-    for index in sorted(polynomial.generators) if len(polynomial.above) < 100 else ():
+def _by_discriminant(case: Case, polynomial: Ratio, depth: int) -> Signs:
+    degrees = polynomial.numerator.degrees()
+    for index in sorted(polynomial.generators) if len(polynomial.numerator) < 100 else ():
         if degrees[index] == 2:
             c, b, a = powers_of(polynomial, index)
             if (lead := signs(case, a, 0)) in (POSITIVE, NEGATIVE):
@@ -170,14 +170,14 @@ def _by_discriminant(case: Case, polynomial: Value, depth: int) -> Signs:
     return ANY
 
 
-def _by_logarithms(case: Case, polynomial: Value, depth: int) -> Signs:
+def _by_logarithms(case: Case, polynomial: Ratio, depth: int) -> Signs:
     logs = [index for index in polynomial.generators if case.atoms[index].kind == "log"]
-    groups = collect(polynomial.above, logs)
+    groups = collect(polynomial.numerator, logs)
     if not logs or any(sum(exponents.values()) > 1 for exponents, _ in groups):
         return ANY
-    terms = [(Value(part), case.atoms[min(exponents)].arguments[0]) for exponents, part in groups if exponents]
+    terms = [(Ratio(part), case.atoms[min(exponents)].arguments[0]) for exponents, part in groups if exponents]
     return _logarithmic(
-        case, terms, sum((Value(part) for exponents, part in groups if not exponents), case.zero), depth
+        case, terms, sum((Ratio(part) for exponents, part in groups if not exponents), case.zero), depth
     )
 
 
@@ -197,7 +197,7 @@ def _merged(case: Case, terms: Logarithms) -> Logarithms:
     return merged
 
 
-def _bound(case: Case, terms: Logarithms, rest: Value, side: int, depth: int) -> tuple[Value, Signs] | None:
+def _bound(case: Case, terms: Logarithms, rest: Ratio, side: int, depth: int) -> tuple[Ratio, Signs] | None:
     """A bound on the sum from below (side 1) or above (-1), by 1 - 1/x <= log(x) <= x - 1, and the signs of its gap."""
     gaps = []
     for coefficient, base in terms:
@@ -209,7 +209,7 @@ def _bound(case: Case, terms: Logarithms, rest: Value, side: int, depth: int) ->
     return rest, _sum(gaps)
 
 
-def _logarithmic(case: Case, terms: Logarithms, rest: Value, depth: int) -> Signs:
+def _logarithmic(case: Case, terms: Logarithms, rest: Ratio, depth: int) -> Signs:
     terms = _merged(case, terms)
     each = [_product(signs(case, coefficient, depth), signs(case, base - 1, depth)) for coefficient, base in terms]
     possible = _sum([*each, signs(case, rest, depth)])
@@ -219,10 +219,10 @@ def _logarithmic(case: Case, terms: Logarithms, rest: Value, depth: int) -> Sign
     return possible
 
 
-def _log_of_ratio(case: Case, above: dict[int, int], below: dict[int, int]) -> tuple[Logarithms, Value]:
+def _log_of_ratio(case: Case, numerator: dict[int, int], denominator: dict[int, int]) -> tuple[Logarithms, Ratio]:
     terms, rest = [], case.zero
-    for index in sorted(above.keys() | below.keys()):
-        atom, times = case.atoms[index], above.get(index, 0) - below.get(index, 0)
+    for index in sorted(numerator.keys() | denominator.keys()):
+        atom, times = case.atoms[index], numerator.get(index, 0) - denominator.get(index, 0)
         base, exponent = atom.arguments if atom.kind == "power" else (case.generator(index), case.one)
         if (inner := case.as_atom(base)) and inner.kind == "e":
             rest += exponent * times
@@ -231,10 +231,10 @@ def _log_of_ratio(case: Case, above: dict[int, int], below: dict[int, int]) -> t
     return terms, rest
 
 
-def _by_powers(case: Case, polynomial: Value, depth: int) -> Signs:
+def _by_powers(case: Case, polynomial: Ratio, depth: int) -> Signs:
     """Abel's summation over the products of powers, in their order of size; for two, exp(x) >= 1 + x as well."""
     powers = [index for index in polynomial.generators if case.atoms[index].kind in ("power", "e")]
-    groups = collect(polynomial.above, [index for index in powers if case.atoms[index].signs == POSITIVE])
+    groups = collect(polynomial.numerator, [index for index in powers if case.atoms[index].signs == POSITIVE])
     if not 2 <= len(groups) <= 6:
         return ANY
 
@@ -245,13 +245,13 @@ def _by_powers(case: Case, polynomial: Value, depth: int) -> Signs:
         return 1 if step(left[0], right[0]) <= NONNEGATIVE else -1
 
     groups.sort(key=cmp_to_key(order))
-    tails = [Value(sum(part for _, part in groups[start:])) for start in range(len(groups))]
+    tails = [Ratio(sum(part for _, part in groups[start:])) for start in range(len(groups))]
     steps = [POSITIVE, *(step(upper[0], lower[0]) for lower, upper in zip(groups, groups[1:], strict=False))]
     possible = _sum(_product(rise, signs(case, tail, depth)) for rise, tail in zip(steps, tails, strict=True))
     for (first, weight), (second, _) in permutations(groups, 2) if len(groups) == 2 else ():
         terms, rest = _log_of_ratio(case, first, second)
         if len(possible) > 1 and (bound := _bound(case, _merged(case, terms), rest, 1, depth)):
             gap = _sum([frozenset(map(abs, steps[1])), bound[1]])
-            floor = signs(case, tails[0] + Value(weight) * bound[0], depth)
-            possible &= _sum([floor, _product(gap, signs(case, Value(weight), depth))])
+            floor = signs(case, tails[0] + Ratio(weight) * bound[0], depth)
+            possible &= _sum([floor, _product(gap, signs(case, Ratio(weight), depth))])
     return possible

@@ -1,27 +1,27 @@
 """Sums and products of values over an index from 0 to `case.last[index]`, which is not negative."""
 
+from derive.algebra.rational import Ratio, powers_of
 from derive.proving import series
-from derive.proving.case import ANY, NONNEGATIVE, Atom, Case
+from derive.proving.case import ANY, NONNEGATIVE, Atom, Case, Unprovable
 from derive.proving.gammas import rising
 from derive.proving.powers import Slope, power
 from derive.proving.rewriting import substitute
 from derive.proving.roots import offsets
 from derive.proving.series import Summand, split_summands, term_ratio
 from derive.proving.signs import divide, signs, surely
-from derive.proving.values import Unprovable, Value, powers_of
 
 MAX_WRITTEN_OUT = 400
 _MAX_OVERHANG = 3
 
 
-def _terms(case: Case, body: Value, index: int, start: Value, count: int) -> Value:
+def _terms(case: Case, body: Ratio, index: int, start: Ratio, count: int) -> Ratio:
     return sum((substitute(case, body, {index: start + k}) for k in range(count)), case.zero)
 
 
-def summed(case: Case, body: Value, index: int) -> Value:
+def summed(case: Case, body: Ratio, index: int) -> Ratio:
     last = case.last[index]
-    if last is not None and last.whole is not None and last.whole < MAX_WRITTEN_OUT:
-        return _terms(case, body, index, case.zero, last.whole + 1)
+    if last is not None and last.integer is not None and last.integer < MAX_WRITTEN_OUT:
+        return _terms(case, body, index, case.zero, last.integer + 1)
     total, left = case.zero, case.zero
     summands = split_summands(case, body, index)
     for summand in summands:
@@ -37,13 +37,13 @@ def summed(case: Case, body: Value, index: int) -> Value:
     return case.reduced(total + _kept(case, left, index) if left else total)
 
 
-def _slope(case: Case, index: int, slope: Slope) -> Value:
+def _slope(case: Case, index: int, slope: Slope) -> Ratio:
     atom = case.atoms[index]
     assert atom.bound is not None
     return summed(case, slope(atom.arguments[0]), atom.bound)
 
 
-def _kept(case: Case, body: Value, index: int) -> Value:
+def _kept(case: Case, body: Ratio, index: int) -> Ratio:
     """In terms of a sum that is there already, read in either direction; or else a new atom."""
     last = case.last[index]
     if last is None:
@@ -51,7 +51,7 @@ def _kept(case: Case, body: Value, index: int) -> Value:
     for known, atom in case.of_kind("sum"):
         if atom.bound is None or index in case.dependence[known] or (end := case.last[atom.bound]) is None:
             continue
-        if (more := (last - end).whole) is not None and abs(more) <= _MAX_OVERHANG:
+        if (more := (last - end).integer) is not None and abs(more) <= _MAX_OVERHANG:
             mine, theirs = (body, index), (atom.arguments[0], atom.bound)
             if found := _overlap(case, *(mine + theirs if more >= 0 else theirs + mine), abs(more)):
                 case.methods.add("comparison of sums term by term")
@@ -65,7 +65,7 @@ def _kept(case: Case, body: Value, index: int) -> Value:
     return case.generator(case.add(atom))
 
 
-def _overlap(case: Case, long: Value, index: int, short: Value, other: int, more: int) -> tuple[Value, Value] | None:
+def _overlap(case: Case, long: Ratio, index: int, short: Ratio, other: int, more: int) -> tuple[Ratio, Ratio] | None:
     """c and r for which the long sum, which has `more` terms more, is c times the short one plus r."""
     k, last = case.generator(other), case.last[other]
     assert last is not None
@@ -78,7 +78,7 @@ def _overlap(case: Case, long: Value, index: int, short: Value, other: int, more
     return None
 
 
-def _of_unknown_function(case: Case, summand: Summand) -> Value | None:
+def _of_unknown_function(case: Case, summand: Summand) -> Ratio | None:
     """Sums of k^d c^k P(k), for an arbitrary distribution P, in terms of those that start at k = 0."""
     index, k, last = summand.index, case.generator(summand.index), case.last[summand.index]
     unknown = [each for each in case.functions_of(index, summand.kernel) if case.atoms[each].kind == "probability"]
@@ -108,22 +108,22 @@ def _of_unknown_function(case: Case, summand: Summand) -> Value | None:
     return total
 
 
-def _from_zero(case: Case, body: Value, index: int, last: Value | None) -> Value:
+def _from_zero(case: Case, body: Ratio, index: int, last: Ratio | None) -> Ratio:
     """The sum up to `last`, which is at least -1."""
-    if last is not None and last.whole is not None and last.whole < MAX_WRITTEN_OUT:
-        return _terms(case, body, index, case.zero, last.whole + 1)
+    if last is not None and last.integer is not None and last.integer < MAX_WRITTEN_OUT:
+        return _terms(case, body, index, case.zero, last.integer + 1)
     for known, atom in case.of_kind("sum"):
         if atom.bound == index and atom.arguments[0] == body and len(atom.arguments) == 1 + (last is not None):
             if last is None:
                 return case.generator(known)
             end = atom.arguments[1]
-            if (more := (last - end).whole) is not None and abs(more) < MAX_WRITTEN_OUT:
+            if (more := (last - end).integer) is not None and abs(more) < MAX_WRITTEN_OUT:
                 added, dropped = _terms(case, body, index, end + 1, more), _terms(case, body, index, last + 1, -more)
                 return case.generator(known) + added - dropped
     return case.generator(case.add(Atom("sum", (body,) if last is None else (body, last), bound=index)))
 
 
-def multiplied(case: Case, body: Value, index: int) -> Value:
+def multiplied(case: Case, body: Ratio, index: int) -> Ratio:
     last = case.last[index]
     if last is None:
         raise Unprovable

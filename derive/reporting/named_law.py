@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import sympy as sp
 
+from derive.algebra.roots import Root
 from derive.algebra.series import Series
 from derive.errors import NotDerived
 from derive.language.quantities import WHOLE, ZeroInflation
-from derive.language.roots import Root
 from derive.model.records import Model
 from derive.reporting.mathematics.glossary import Glossary
 from derive.solvers.stationary.law import Law

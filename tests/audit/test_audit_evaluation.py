@@ -5,11 +5,11 @@ import pytest
 import sympy as sp
 from flint import acb, arb, ctx, fmpq
 
+from derive.algebra.roots import Root
 from derive.audit.balls import Undefined
 from derive.audit.evaluation import Evaluator
 from derive.audit.oracles import NoModel
 from derive.language.meaning import Scope, read_value
-from derive.language.roots import Root
 
 mp = mpmath.mp.clone()
 mp.dps = 120

@@ -9,12 +9,12 @@ from flint import fmpq
 from proving_corpus import EQUALITIES, FALSEHOODS, INEQUALITIES
 
 import derive
+from derive.algebra.roots import Root
 from derive.audit.evaluation import Truth, truth_at
 from derive.audit.oracles import NoModel
 from derive.errors import InputError
 from derive.language.meaning import Scope, read_condition
 from derive.language.quantities import WHOLE, Generating, Mean, Probability
-from derive.language.roots import Root
 from derive.proving import prove
 
 NAMES = {name: sp.Symbol(name, positive=True) for name in "abchsz"}

@@ -5,7 +5,8 @@ from contextlib import suppress
 
 import sympy as sp
 
-from derive.algebra.field import TooLarge, tidy
+from derive.algebra.field import tidy
+from derive.algebra.rational import TooLarge
 from derive.language.quantities import Quantity
 from derive.reporting.mathematics.glossary import Glossary
 from derive.reporting.mathematics.shortening import Shortener, is_variable, length

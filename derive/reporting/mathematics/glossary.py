@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import sympy as sp
 
 from derive.algebra.field import Abbreviation
+from derive.algebra.roots import Root
 from derive.language.quantities import WHOLE, Label
-from derive.language.roots import Root
 from derive.model.records import ONLY_STATE, Model
 
 _SPARE_LETTERS = {"z": "zxy", "t": "txy", "w": "wW", "Q": "QM", "K": "KR", "beta": ["beta", "B"]}

@@ -222,7 +222,7 @@ class Shortener:
         for z in variables:
             field = Field([expression])
             ratio = field.of(expression)
-            above, below = field.powers(ratio.above, z), field.powers(ratio.below, z)
+            above, below = field.powers(ratio.numerator, z), field.powers(ratio.denominator, z)
             if len(above) == len(below) > 1:
                 far = above[-1] / below[-1]
                 yield field.expression(far) + self._named_forms(field.expression(ratio - far))[0]

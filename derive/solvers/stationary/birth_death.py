@@ -59,7 +59,9 @@ def _from_ratio(birth: sp.Expr, death: sp.Expr, count: sp.Symbol, support: Suppo
     if start > MAX_THRESHOLD or any(part != INDEX and part.has(INDEX) for part in field.generators):
         return None
     ratio = field.of(far)
-    if any(len(powers) > 3 for side in (ratio.above, ratio.below) for powers, _ in field.factors(side, INDEX)):
+    if any(
+        len(powers) > 3 for side in (ratio.numerator, ratio.denominator) for powers, _ in field.factors(side, INDEX)
+    ):
         return None
     weights = {_lowest_count(support): first}
     for n in range(min(weights), start):

@@ -2,8 +2,9 @@
 
 import sympy as sp
 
-from derive.algebra.field import Field, TooLarge, coefficients, positive, sign, written_out
+from derive.algebra.field import Field, coefficients, positive, sign, written_out
 from derive.algebra.linear import balance
+from derive.algebra.rational import TooLarge
 from derive.errors import NoStationaryLaw
 from derive.master.space import state_space
 from derive.model.changes import without_bursts

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from derive.algebra.field import TooLarge, shorter, tidy
+from derive.algebra.field import shorter, tidy
 from derive.algebra.linear import CONSTANT, add, balance, solve
+from derive.algebra.rational import TooLarge
 from derive.algebra.recognition import analytic_condition
 from derive.algebra.series import Series, Term, Z, scaled, taylor, value_at
 from derive.errors import NotDerived

@@ -8,8 +8,9 @@ from functools import cached_property
 import sympy as sp
 from sympy.utilities.iterables import strongly_connected_components
 
-from derive.algebra.field import Field, Ratio, positive, shorter, sign
+from derive.algebra.field import Field, positive, shorter, sign
 from derive.algebra.linear import CONSTANT, add, balance_equations, eliminate, in_field
+from derive.algebra.rational import Ratio
 from derive.errors import NoStationaryLaw, NotDerived
 from derive.master.generating import falling_coefficients
 from derive.model.changes import without_bursts

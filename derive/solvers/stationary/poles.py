@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from derive.algebra.field import Abbreviation, TooLarge, coefficients, sign, tidy
-from derive.language.roots import Root
+from derive.algebra.field import Abbreviation, coefficients, sign, tidy
+from derive.algebra.rational import TooLarge
+from derive.algebra.roots import Root
 from derive.model.records import Model
 from derive.solvers.stationary.moments import Formula
 

@@ -5,10 +5,10 @@ import time
 import sympy as sp
 
 from derive.algebra.field import Abbreviation
+from derive.algebra.roots import Root
 from derive.algebra.series import Series, Z, derivative, taylor, value_at
 from derive.errors import NotDerived
 from derive.language.quantities import Probability
-from derive.language.roots import Root
 from derive.master.equation import MasterEquation
 from derive.master.generating import Constant, Function, generating_system
 from derive.proving import prove

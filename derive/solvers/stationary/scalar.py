@@ -5,8 +5,9 @@ from itertools import zip_longest
 
 import sympy as sp
 
-from derive.algebra.field import TooLarge, coefficients
+from derive.algebra.field import coefficients
 from derive.algebra.operators import INDEX, Key, scalar_equation
+from derive.algebra.rational import TooLarge
 from derive.algebra.recognition import recurrence
 from derive.algebra.series import Z
 from derive.errors import NotDerived
@@ -69,7 +70,7 @@ def scalar_form(system: GeneratingSystem) -> ScalarForm:
     except TooLarge:
         raise too_large from None
     field, entries = scalar.field, [*scalar.coefficients, *scalar.constants.values()]
-    if sum(len(entry.above) for entry in entries) > MAX_TERMS:
+    if sum(len(entry.numerator) for entry in entries) > MAX_TERMS:
         raise too_large
     if not scalar.coefficients:
         raise NotDerived("no single equation for G was found")
@@ -83,5 +84,5 @@ def scalar_form(system: GeneratingSystem) -> ScalarForm:
         -shift: field.expression(field.substituted(weight, INDEX, field.of(INDEX - shift)))
         for shift, weight in sorted(shifts.items())
     }
-    start = max((len(field.powers(entry.above, Z)) for entry in scalar.constants.values()), default=0)
+    start = max((len(field.powers(entry.numerator, Z)) for entry in scalar.constants.values()), default=0)
     return ScalarForm(equation, len(scalar.coefficients) - 1, weights, start)

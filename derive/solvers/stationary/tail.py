@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 
 import sympy as sp
 
-from derive.algebra.field import Field, Ratio, coefficients, generic_point, tidy
+from derive.algebra.field import Field, coefficients, generic_point, tidy
 from derive.algebra.linear import CONSTANT, add, eliminate, in_field
 from derive.algebra.operators import INDEX, Key, ScalarEquation, scalar_equation
+from derive.algebra.rational import Ratio
 from derive.algebra.recognition import TermRatio, analytic_condition, analytic_solution, factored, solutions, summed
 from derive.algebra.series import Exponential, Factor, Power, Series, Term, Z, collected, derivative, merged
 from derive.master.generating import Function, GeneratingSystem
@@ -179,7 +180,7 @@ def _component(scalar: ScalarEquation, state: str, solution: Term) -> Series | N
 
 def _outer_poles(field: Field, weight: Ratio) -> tuple[sp.Expr | None, tuple[Factor, ...]]:
     poles: list[Factor] = []
-    for powers, multiplicity in field.factors(weight.below, Z):
+    for powers, multiplicity in field.factors(weight.denominator, Z):
         if len(powers) == 2 and (at_one := powers[0] + powers[1]):
             poles.append(Power(sp.S(multiplicity), field.expression(-powers[1] / at_one)))
     polynomial = tidy(field.expression(weight) / sp.Mul(*(pole.at(Z) for pole in poles)))
