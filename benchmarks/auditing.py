@@ -12,7 +12,7 @@ from timing import duration
 
 from derive import DeriveError
 from derive.audit.checking import Auditor
-from derive.audit.records import Finding
+from derive.findings import Finding
 
 HOLDS = ("proved", "confirmed")
 

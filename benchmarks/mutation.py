@@ -13,8 +13,8 @@ from timing import duration, is_quick, print_table
 
 from derive.audit.problem import Problem
 from derive.audit.reading import read_claims_file
-from derive.audit.records import Claim, Finding
 from derive.audit.rewriting import equalities, words
+from derive.findings import Claim, Finding
 from derive.language.meaning import value
 from derive.language.quantities import Quantity
 from derive.language.syntax import Node, parse_formula, unparse

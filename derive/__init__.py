@@ -13,7 +13,7 @@ _HOMES = {
     "generate": "codegen",
     "load_module": "codegen",
     "simulate": "simulation",
-    "report": "reporting",
+    "report": "reports",
     "regenerate": "library.regeneration",
     "read_counts": "counts",
     "fit": "fitting",

@@ -40,7 +40,7 @@ class ClaimItem(pytest.Item):
         self._auditor, self._number = collector.auditor, number
 
     def runtest(self) -> None:
-        from derive.audit.output import result_text
+        from derive.reporting.audits import result_text
 
         try:
             result = self._auditor.result(self._number, self._auditor.claim(self._number))

@@ -14,10 +14,10 @@ from derive.audit.distributions import without_distribution
 from derive.audit.evaluation import FIRST_PRECISION, Evaluator, Point, Truth, compare, exact, precisions, truth_at
 from derive.audit.notation import in_names
 from derive.audit.problem import Problem
-from derive.audit.records import Counterexample
 from derive.audit.rewriting import in_plain_language, pairs, words
 from derive.audit.sampling import SIMPLE_INTEGERS, SIMPLE_REALS, allowed, complexity
 from derive.audit.trial import Trial
+from derive.findings import Counterexample
 from derive.language.meaning import condition, meaning, value
 from derive.language.quantities import Probability, Quantity
 from derive.language.syntax import Node

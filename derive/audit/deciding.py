@@ -14,13 +14,13 @@ from derive.audit.crosscheck import (
 from derive.audit.evaluation import Point
 from derive.audit.orders import order_found
 from derive.audit.problem import Problem
-from derive.audit.records import LACKS_VALUES, Claim, Finding, Verdict
 from derive.audit.repairs import repair
 from derive.audit.sampling import complexity, is_moderate, spelled
 from derive.audit.special_cases import special_cases
 from derive.audit.trial import Trial
 from derive.audit.worker import clock
 from derive.errors import Unsupported
+from derive.findings import LACKS_VALUES, Claim, Finding, Verdict
 from derive.language.meaning import Definition
 
 

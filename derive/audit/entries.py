@@ -10,9 +10,9 @@ from typing import Any
 import sympy as sp
 
 from derive.audit.naming import Setting, as_written
-from derive.audit.records import Claim, Written
 from derive.audit.rewriting import in_plain_language
 from derive.errors import InputError, nearest
+from derive.findings import Claim, Written
 from derive.language.documents import Document, formula_text
 from derive.language.meaning import BARE_QUANTITIES, Definition, Scope, condition, read_value
 from derive.language.syntax import KEYWORDS, parse_formula, shortened

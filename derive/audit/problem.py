@@ -12,8 +12,8 @@ from derive.audit.distributions import AnyDistribution
 from derive.audit.evaluation import Oracle
 from derive.audit.naming import Setting, as_written
 from derive.audit.oracles import MOMENTS, Derived, NoModel
-from derive.audit.records import Claim
 from derive.audit.rewriting import in_plain_language, words
+from derive.findings import Claim
 from derive.language import quantities as q
 from derive.language.meaning import Definition, Scope, condition
 from derive.language.syntax import Node, parse_formula

@@ -10,8 +10,8 @@ import sympy as sp
 
 from derive.audit.entries import Entry, Excerpt
 from derive.audit.naming import as_written
-from derive.audit.records import Defined, Written
 from derive.errors import InputError, nearest
+from derive.findings import Defined, Written
 from derive.language.documents import Document, formula_text, read_document
 from derive.language.meaning import CONNECTIVES, Definition, Scope, meaning, parse_definition
 from derive.language.syntax import Node

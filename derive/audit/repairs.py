@@ -13,10 +13,10 @@ from derive.audit import balls, edits
 from derive.audit.balls import Imprecise, Undefined
 from derive.audit.evaluation import FIRST_PRECISION, SCREENING_PRECISION, Evaluator, Point, Truth, truth_at
 from derive.audit.problem import Problem
-from derive.audit.records import Repair, Written
 from derive.audit.rewriting import equalities, last_place, printed_side
 from derive.audit.trial import Trial
 from derive.audit.worker import clock
+from derive.findings import Repair, Written
 from derive.language.meaning import BARE_QUANTITIES, Definition, Scope, meaning, value
 from derive.language.quantities import Quantity
 from derive.language.syntax import Node, shortened, unparse

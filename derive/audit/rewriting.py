@@ -6,8 +6,8 @@ from decimal import Decimal
 
 import sympy as sp
 
-from derive.audit.records import Claim
 from derive.errors import InputError
+from derive.findings import Claim
 from derive.language.meaning import Scope, value
 from derive.language.quantities import Quantity
 from derive.language.syntax import Node, parse_formula, unparse

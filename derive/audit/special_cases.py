@@ -11,10 +11,10 @@ from flint import ctx, fmpq
 from derive.audit.balls import Imprecise, Undefined
 from derive.audit.evaluation import SCREENING_PRECISION, Evaluator, Point, Truth, compare, truth_at
 from derive.audit.problem import Problem
-from derive.audit.records import SpecialCase, Written
 from derive.audit.trial import Trial
 from derive.audit.worker import clock
 from derive.errors import DeriveError
+from derive.findings import SpecialCase, Written
 from derive.model.writing import formula_as_text
 
 MAX_CASES = 2

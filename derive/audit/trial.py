@@ -18,9 +18,9 @@ from derive.audit.evaluation import Evaluator, Point, Truth, exact, precisions, 
 from derive.audit.margins import goals
 from derive.audit.oracles import MARGIN_DIGITS
 from derive.audit.problem import Problem, infinite_processes, on_sides
-from derive.audit.records import Verdict
 from derive.audit.sampling import SEED, Sampler, is_moderate, rough, spelled
 from derive.audit.worker import clock
+from derive.findings import Verdict
 from derive.language.quantities import Probability, Quantity
 from derive.proving import prove
 

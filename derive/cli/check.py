@@ -17,7 +17,8 @@ def command(claims: tuple[str, ...], as_json: bool, only: tuple[str, ...], time_
 
     from rich.console import Console
 
-    from derive.audit import check, output
+    from derive.audit import check
+    from derive.reporting import audits as output
 
     audits = []
     for source in claims:

@@ -16,7 +16,7 @@ def command(source: str, output: str, **options: Any) -> None:
 
     A library model's name alone gives its whole report, with its claims.
     """
-    from derive.reporting import report
+    from derive.reports import report
 
     report(source, output, **options)
     click.echo(f"wrote {output}", err=True)

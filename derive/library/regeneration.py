@@ -10,8 +10,9 @@ from derive.codegen import load_module, package_files
 from derive.errors import InputError
 from derive.files import BANNER, is_generated, write_texts
 from derive.library import library_names
+from derive.library.reports import index_file, report_files
 from derive.pipeline import Derivation, solve
-from derive.reporting import comparable, index_file, report_files
+from derive.reporting.figures import comparable
 
 MANIFEST = "generated/manifest.txt"
 _DIFF_LINES = 20

@@ -1,7 +1,9 @@
-"""All that a user reads of a derivation or an audit. A document is built once, and a format writes it."""
+"""All that a user reads of a derivation or an audit: records become a `Document`, and a format writes it.
+
+Nothing here solves, audits, simulates or fits. `derive.report` and the library's exhibits do that first.
+"""
 
 from derive.reporting.derivations import as_json, latex, terminal
-from derive.reporting.figures import comparable
-from derive.reporting.writing import index_file, notebook, report, report_files
+from derive.reporting.writing import notebook
 
-__all__ = ["as_json", "comparable", "index_file", "latex", "notebook", "report", "report_files", "terminal"]
+__all__ = ["as_json", "latex", "notebook", "terminal"]

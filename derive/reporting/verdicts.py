@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 
 import sympy as sp
 
-from derive.audit.records import Audit, Claim, Counterexample, Defined, Result, Written
 from derive.errors import InputError
+from derive.findings import AuditRecord, Claim, Counterexample, Defined, ResultRecord, Written
 from derive.language.syntax import Node, parse_formula
 from derive.model.records import Model
 from derive.model.writing import formula_as_text
+from derive.pipeline import Derivation
 from derive.reporting.description import Description, prose
 from derive.reporting.document import (
     Block,
@@ -32,6 +33,8 @@ from derive.reporting.mathematics.glossary import declared_names
 from derive.reporting.mathematics.notation import Notation
 from derive.reporting.mathematics.symbols import distinct_symbols, upright
 from derive.reporting.mathematics.trees import equal, name, tree
+from derive.reporting.sheet import Sheet
+from derive.reporting.steps.scheme import reaction_table
 
 _MEANINGS = {
     "proved": "shown by exact algebra",
@@ -39,6 +42,7 @@ _MEANINGS = {
     "refuted": "false at an exact point that satisfies the assumptions",
     "undecided": "neither shown nor refuted within the limits of time and precision",
 }
+READING = "Each formula stands as it was typed, and then as it was read."
 
 
 def _read(written: Written) -> Node:
@@ -48,12 +52,12 @@ def _read(written: Written) -> Node:
 
 @dataclass(frozen=True)
 class Verdicts:
-    results: Sequence[Result]
+    results: Sequence[ResultRecord]
     definitions: Sequence[Defined] = ()
     model: Model | None = None  # the file's; a claim may name another
     description: Description | None = None  # with the notation of a library paper
 
-    def summary(self, audit: Audit) -> list[Block]:
+    def summary(self, audit: AuditRecord) -> list[Block]:
         total, unexpected = len(self.results), [result for result in self.results if not result.as_expected]
         opening: list[Block] = [say("Source: {}", sentence(audit.source))] if audit.source else []
         opening += [say("{}", audit.note)] if audit.note else []
@@ -72,7 +76,7 @@ class Verdicts:
                 blocks += [Heading(heading), *(block for result in failed for block in self.detail(result, as_typed))]
         return blocks
 
-    def readings(self, results: Iterable[Result]) -> list[Block]:
+    def readings(self, results: Iterable[ResultRecord]) -> list[Block]:
         return [block for result in results for block in self.detail(result, as_typed=True)]
 
     def defined(self) -> list[Block]:
@@ -111,7 +115,7 @@ class Verdicts:
             functions=frozenset(head.text for head in heads if head.children),
         )
 
-    def detail(self, result: Result, as_typed: bool) -> list[Block]:
+    def detail(self, result: ResultRecord, as_typed: bool) -> list[Block]:
         """Without `as_typed`, only what a reader of the paper needs."""
         claim, finding = result.claim, result.finding
         notation = self.notation(claim)
@@ -132,7 +136,7 @@ class Verdicts:
         blocks += [*([say("{}", note)] if note else []), _joined(sentences)]
         return [*blocks, *self._right_forms(result, notation), *([] if told else _derived(result, notation))]
 
-    def _right_forms(self, result: Result, notation: Notation) -> list[Block]:
+    def _right_forms(self, result: ResultRecord, notation: Notation) -> list[Block]:
         finding, blocks = result.finding, list[Block]()
         corrections = [other for other in self.results if other.claim.corrects == result.id]
         for other in corrections:
@@ -149,7 +153,19 @@ class Verdicts:
         return blocks
 
 
-def _derived(result: Result, notation: Notation) -> list[Block]:
+def audit_blocks(audit: AuditRecord) -> list[Block]:
+    verdicts = Verdicts(audit.results, audit.definitions, audit.model)
+    held = [result for result in audit.results if result.verdict in ("proved", "confirmed")]
+    blocks = [Heading("Verdicts"), *verdicts.summary(audit), say(READING), *verdicts.failures(as_typed=True)]
+    blocks += [Heading("Model and definitions"), say("{}", sentence(audit.model.title))]
+    if audit.model.jumps:
+        sheet = Sheet(Derivation(audit.model, audit.model))
+        blocks.append(reaction_table(sheet, audit.model))
+    blocks += verdicts.defined()
+    return [*blocks, Heading("Claims that hold"), *verdicts.readings(held)] if held else blocks
+
+
+def _derived(result: ResultRecord, notation: Notation) -> list[Block]:
     finding, blocks = result.finding, list[Block]()
     derived = [
         (_tree(quantity, result.claim.integers), _tree(form, result.claim.integers))
@@ -188,7 +204,7 @@ def _joined(sentences: Sequence[Text]) -> Paragraph:
     return say(" ".join(["{}"] * len(sentences)), *sentences)
 
 
-def _setting(result: Result, notation: Notation, usual: Model | None) -> list[Text]:
+def _setting(result: ResultRecord, notation: Notation, usual: Model | None) -> list[Text]:
     """All that the verdict rests on."""
     claim, sentences = result.claim, []
     given: list[Math | Code] = [notation.math(equal(name(label), _read(value))) for label, value in claim.at]

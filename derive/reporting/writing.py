@@ -1,28 +1,18 @@
-"""Reports as files. The audit and the figures are imported late, so that printing a derivation stays quick."""
+"""Reports as files, and in notebooks."""
 
 import os
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
-from typing import TYPE_CHECKING
 
 from derive.errors import InputError
 from derive.files import check_outputs, is_generated, write_texts
-from derive.library import library_names
-from derive.model.changes import Values
-from derive.model.command import rebuild_command
-from derive.model.reading import load_model
-from derive.pipeline import Derivation, ModelSource, solve
+from derive.findings import AuditRecord, ResultRecord
+from derive.pipeline import Derivation
 from derive.reporting.derivations import derivation_document
-from derive.reporting.description import describe
-from derive.reporting.document import Code, Document, Figure, Link, say, table
+from derive.reporting.document import Block, Document, Figure, Heading, Listing
 from derive.reporting.formats.markdown import as_markdown, as_notebook, figure_file
+from derive.reporting.verdicts import Verdicts, audit_blocks
 
-if TYPE_CHECKING:
-    from derive.audit import Audit, Result
-
-FOLDER = "reports"
 _MARKDOWN, _HTML = (".md", ".markdown"), (".html", ".htm")
 
 
@@ -44,7 +34,7 @@ class Report:
         return {**drawings, name: as_markdown(self.document, stem)}
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        target = _checked(path)
+        target = report_path(path)
         files = {target.name: self.html} if target.suffix.lower() in _HTML else self.markdown_files(target.name)
         for figure in (target.with_name(name) for name in files if name != target.name):
             if figure.exists() and not is_generated(figure):
@@ -61,7 +51,7 @@ class Report:
         return f"<Report {self.document.title!r}>"
 
 
-def _checked(path: str | os.PathLike[str]) -> Path:
+def report_path(path: str | os.PathLike[str]) -> Path:
     target = Path(path)
     if target.suffix.lower() not in _MARKDOWN + _HTML:
         raise InputError(f"a report is Markdown or HTML; give '{target}' the ending .md or .html")
@@ -69,70 +59,15 @@ def _checked(path: str | os.PathLike[str]) -> Path:
     return target
 
 
-def report(
-    source: "ModelSource | Derivation | Audit",
-    path: str | os.PathLike[str] | None = None,
-    *,
-    reduced: bool = False,
-    fast: Sequence[str] | None = None,
-    values: Values | None = None,
-) -> Report:
-    """The report of a model, a claims file, a derivation or an audit; saved to `path` (.md or .html) if that is given.
-
-    A library model's name alone gives its whole report, with its claims. The keywords are those of `derive.solve`.
-    """
-    from derive.audit import Audit, check
-    from derive.audit.reading import is_claims_file
-    from derive.reporting.reports import audit_blocks, derivation_blocks, library_document, reproduction
-
-    output = _checked(path).name if path is not None else "report.html"
-    changed, in_library = bool(reduced or fast or values), isinstance(source, str) and source in library_names()
-    of_claims = isinstance(source, str | os.PathLike) and not in_library and is_claims_file(source)
-    if changed and (of_claims or isinstance(source, Audit | Derivation)):
-        raise InputError("--reduced, --fast and --set apply to a model; a claims file says `reduced`, `fast` and `at`")
-    if isinstance(source, str) and in_library and not changed:
-        document = library_document(load_model(source), check(source), None)
-    elif isinstance(source, Audit) or (of_claims and isinstance(source, str | os.PathLike)):
-        audit = source if isinstance(source, Audit) else check(source)
-        command = rebuild_command("report", audit.name, output)
-        document = Document(audit.title, (*audit_blocks(audit), *reproduction(command)))
-    else:
-        found = source if isinstance(source, Derivation) else solve(source, reduced=reduced, fast=fast, values=values)
-        fast_rates = found.full.fast if found.reduction else ()
-        command = rebuild_command("report", found.full.source, output, fast_rates, found.values)
-        sheet = describe(found.full).sheet(found, own_notation=False)
-        document = Document(found.model.title, (*derivation_blocks(sheet), *reproduction(command)))
-    written = Report(document)
-    if path is not None:
-        written.save(path)
-    return written
+def reproduction(*commands: str) -> list[Block]:
+    return [Heading("To reproduce this report"), Listing("\n".join(commands))]
 
 
-def notebook(shown: "Derivation | Audit | Result") -> str:
+def notebook(shown: Derivation | AuditRecord | ResultRecord) -> str:
     """Markdown with mathematics, for `_repr_markdown_`."""
     if isinstance(shown, Derivation):
         return as_notebook(derivation_document(shown))
-    from derive.audit import Audit
-    from derive.reporting.reports import audit_blocks
-    from derive.reporting.verdicts import Verdicts
-
-    if isinstance(shown, Audit):
+    if isinstance(shown, AuditRecord):
         return as_notebook(Document(shown.title, tuple(audit_blocks(shown))))
     _, *blocks = Verdicts([shown]).detail(shown, as_typed=False)
     return as_notebook(Document(shown.id, tuple(blocks)))
-
-
-def report_files(name: str, modules: Mapping[str, ModuleType], audit: "Audit | None" = None) -> dict[str, str]:
-    """The text of each file of a library model's report, by its path. `modules` has the generated modules by name."""
-    from derive.audit import check
-    from derive.reporting.reports import library_document
-
-    document = library_document(load_model(name), audit or check(name), modules)
-    return {f"{FOLDER}/{file}": text for file, text in Report(document).markdown_files(f"{name}.md").items()}
-
-
-def index_file(names: Sequence[str]) -> dict[str, str]:
-    models = [load_model(name) for name in names]
-    rows = [(Link(model.name, f"{model.name}.md"), describe(model).title or model.title) for model in models]
-    opening = say("One report for each model of the library. {} writes them all.", Code("derive regenerate"))
-    return {f"{FOLDER}/README.md": as_markdown(Document("Reports", (opening, table(("Model", "Report"), rows))), "")}

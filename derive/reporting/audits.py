@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from derive.audit.records import LACKS_VALUES, Audit, Counterexample, Result
 from derive.files import one_line
+from derive.findings import LACKS_VALUES, AuditRecord, Counterexample, ResultRecord
 from derive.model.writing import formula_as_text as formula
 
+Json = dict[str, Any]
 
-def _counterexample_json(found: Counterexample) -> dict[str, Any]:
+
+def _counterexample_json(found: Counterexample) -> Json:
     return {
         "point": {formula(variable): str(value) for variable, value in found.point},
         "comparison": formula(found.comparison),
@@ -18,7 +20,7 @@ def _counterexample_json(found: Counterexample) -> dict[str, Any]:
     }
 
 
-def _claim_json(result: Result, audit: Audit) -> dict[str, Any]:
+def _claim_json(result: ResultRecord, audit: AuditRecord) -> Json:
     claim, finding, repair = result.claim, result.finding, result.finding.repair
     return {
         "id": claim.id,
@@ -52,12 +54,12 @@ def _claim_json(result: Result, audit: Audit) -> dict[str, Any]:
     }
 
 
-def as_json(audits: Sequence[Audit]) -> dict[str, Any]:
+def as_json(audits: Sequence[AuditRecord]) -> Json:
     claims = [_claim_json(result, audit) for audit in audits for result in audit.results]
     return {"claims": claims, "passed": all(audit.passed for audit in audits)}
 
 
-def details(result: Result, corrections: Sequence[Result] = ()) -> list[tuple[str, str]]:
+def details(result: ResultRecord, corrections: Sequence[ResultRecord] = ()) -> list[tuple[str, str]]:
     """The labelled lines that explain a verdict."""
     claim, finding = result.claim, result.finding
     lines = [("claim", claim.statement.text)]
@@ -84,7 +86,7 @@ def details(result: Result, corrections: Sequence[Result] = ()) -> list[tuple[st
     return [(label, one_line(text).strip()) for label, text in lines if text]
 
 
-def result_text(result: Result, corrections: Sequence[Result] = (), verbose: bool = False) -> str:
+def result_text(result: ResultRecord, corrections: Sequence[ResultRecord] = (), verbose: bool = False) -> str:
     claim, finding = result.claim, result.finding
     tags = [claim.source]
     if result.verdict == "refuted" and result.as_expected:
@@ -102,7 +104,7 @@ def result_text(result: Result, corrections: Sequence[Result] = (), verbose: boo
     return "\n".join([head, *(f"    {label:<11}{text}" for label, text in details(result, corrections) if not plain)])
 
 
-def as_text(audit: Audit, verbose: bool = False) -> str:
+def as_text(audit: AuditRecord, verbose: bool = False) -> str:
     total, unexpected = len(audit.results), sum(not result.as_expected for result in audit.results)
     counts = ", ".join(f"{count} {verdict}" for verdict, count in audit.tally.items() if count)
     outcome = f"{unexpected} not as expected" if unexpected else "all as expected"

@@ -1,22 +1,41 @@
-"""Whole reports: of a claims file, of a derivation, and of a library model as its description lays it out."""
+"""A library model's report, as its description lays it out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from derive.audit.records import Audit
+from derive.audit import check
 from derive.errors import Unsupported
+from derive.findings import AuditRecord
+from derive.library import exhibits
+from derive.model.reading import load_model
 from derive.model.records import Model
 from derive.pipeline import Derivation, solve
-from derive.reporting import exhibits, figures
+from derive.reporting import figures
 from derive.reporting.derivations import sections
 from derive.reporting.description import Description, Part, describe, prose
 from derive.reporting.diagram import diagram
-from derive.reporting.document import Block, Document, Folded, Heading, Listing, Paragraph, say, sentence, text
+from derive.reporting.document import (
+    Block,
+    Code,
+    Document,
+    Folded,
+    Heading,
+    Link,
+    Paragraph,
+    say,
+    sentence,
+    table,
+    text,
+)
+from derive.reporting.formats.markdown import as_markdown
 from derive.reporting.sheet import Sheet
 from derive.reporting.steps import STEPS, step
-from derive.reporting.steps.scheme import given_values, reaction_table
-from derive.reporting.verdicts import Verdicts
+from derive.reporting.steps.scheme import given_values
+from derive.reporting.verdicts import READING, Verdicts
+from derive.reporting.writing import Report, reproduction
 
+FOLDER = "reports"
 _DEFAULT_PARTS: list[Part] = [
     {"heading": "Verdicts", "show": "verdicts"},
     {"show": "errata"},
@@ -24,23 +43,6 @@ _DEFAULT_PARTS: list[Part] = [
     {"show": "commands"},
     {"heading": "All claims", "show": "readings"},
 ]
-_READING = "Each formula stands as it was typed, and then as it was read."
-
-
-def reproduction(*commands: str) -> list[Block]:
-    return [Heading("To reproduce this report"), Listing("\n".join(commands))]
-
-
-def audit_blocks(audit: Audit) -> list[Block]:
-    verdicts = Verdicts(audit.results, audit.definitions, audit.model)
-    held = [result for result in audit.results if result.verdict in ("proved", "confirmed")]
-    blocks = [Heading("Verdicts"), *verdicts.summary(audit), say(_READING), *verdicts.failures(as_typed=True)]
-    blocks += [Heading("Model and definitions"), say("{}", sentence(audit.model.title))]
-    if audit.model.jumps:
-        sheet = Sheet(Derivation(audit.model, audit.model))
-        blocks.append(reaction_table(sheet, audit.model))
-    blocks += verdicts.defined()
-    return [*blocks, Heading("Claims that hold"), *verdicts.readings(held)] if held else blocks
 
 
 def derivation_blocks(sheet: Sheet, example: Derivation | None = None) -> list[Block]:
@@ -60,7 +62,7 @@ def derivation_blocks(sheet: Sheet, example: Derivation | None = None) -> list[B
     return blocks
 
 
-def library_document(model: Model, audit: Audit, modules: exhibits.Modules | None) -> Document:
+def library_document(model: Model, audit: AuditRecord, modules: exhibits.Modules | None) -> Document:
     description = describe(model)
     report = _LibraryReport(model, description, audit, modules)
     blocks = [block for part in description.part or _DEFAULT_PARTS for block in report.part(part)]
@@ -71,7 +73,7 @@ def library_document(model: Model, audit: Audit, modules: exhibits.Modules | Non
 class _LibraryReport:
     model: Model
     description: Description
-    audit: Audit
+    audit: AuditRecord
     modules: exhibits.Modules | None
 
     @cached_property
@@ -103,7 +105,7 @@ class _LibraryReport:
             case "claims":
                 return [*blocks, *self.verdicts.statements(part["claims"])]
             case "readings":
-                listing = (say(_READING), *self.verdicts.defined(), *self.verdicts.readings(self.audit.results))
+                listing = (say(READING), *self.verdicts.defined(), *self.verdicts.readings(self.audit.results))
                 return [*blocks, Folded(f"The {len(self.audit.results)} claims, and how each was read", listing)]
             case "commands":
                 name = self.model.name
@@ -143,3 +145,16 @@ class _LibraryReport:
                 blocks += [Heading(STEPS["error"][0], 3), say("Let {}.", given_values(sheet, sheet.derivation.values))]
                 blocks += step("error", sheet)
         return blocks
+
+
+def report_files(name: str, modules: exhibits.Modules) -> dict[str, str]:
+    """The text of each file of a library model's report, by its path."""
+    document = library_document(load_model(name), check(name), modules)
+    return {f"{FOLDER}/{file}": text for file, text in Report(document).markdown_files(f"{name}.md").items()}
+
+
+def index_file(names: Sequence[str]) -> dict[str, str]:
+    models = [load_model(name) for name in names]
+    rows = [(Link(model.name, f"{model.name}.md"), describe(model).title or model.title) for model in models]
+    opening = say("One report for each model of the library. {} writes them all.", Code("derive regenerate"))
+    return {f"{FOLDER}/README.md": as_markdown(Document("Reports", (opening, table(("Model", "Report"), rows))), "")}

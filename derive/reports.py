@@ -1,0 +1,63 @@
+"""`derive.report`: solve or audit what it is given, and lay out the report."""
+
+import os
+from typing import Unpack
+
+from derive.audit import Audit, check
+from derive.audit.reading import is_claims_file
+from derive.errors import InputError
+from derive.library import library_names
+from derive.library.reports import derivation_blocks, library_document
+from derive.model.command import rebuild_command
+from derive.model.reading import ModelSource, load_model
+from derive.model.request import ModelOptions
+from derive.pipeline import Derivation, solve
+from derive.reporting.description import describe
+from derive.reporting.document import Document
+from derive.reporting.verdicts import audit_blocks
+from derive.reporting.writing import Report, report_path, reproduction
+
+
+def report(
+    source: ModelSource | Derivation | Audit,
+    path: str | os.PathLike[str] | None = None,
+    **options: Unpack[ModelOptions],
+) -> Report:
+    """The report of a model, a claims file, a derivation or an audit; saved to `path` (.md or .html) if that is given.
+
+    A library model's name alone gives its whole report, with its claims. The options are those of `derive.solve`, and
+    apply only to a model.
+
+    >>> found = report("bursty", values={"v": 1})
+    >>> "negative binomial" in found.html
+    True
+    >>> list(found.markdown_files("bursty.md"))
+    ['bursty.md']
+    """
+    output = "report.html" if path is None else report_path(path).name
+    report = Report(_document(source, output, options))
+    if path is not None:
+        report.save(path)
+    return report
+
+
+def _document(source: ModelSource | Derivation | Audit, output: str, options: ModelOptions) -> Document:
+    if unknown := options.keys() - ModelOptions.__annotations__:
+        raise TypeError(f"report() got an unexpected keyword argument '{min(unknown)}'")
+    has_options = any(options.values())
+    if isinstance(source, str) and source in library_names():
+        if not has_options:
+            return library_document(load_model(source), check(source), None)
+    elif isinstance(source, Audit) or (isinstance(source, str | os.PathLike) and is_claims_file(source)):
+        if has_options:
+            raise InputError(
+                "--reduced, --fast and --set apply to a model; a claims file says `reduced`, `fast` and `at`"
+            )
+        audit = source if isinstance(source, Audit) else check(source)
+        command = rebuild_command("report", audit.name, output)
+        return Document(audit.title, (*audit_blocks(audit), *reproduction(command)))
+    derivation = solve(source, **options)
+    fast = derivation.full.fast if derivation.reduction else ()
+    command = rebuild_command("report", derivation.full.source, output, fast, derivation.values)
+    sheet = describe(derivation.full).sheet(derivation, own_notation=False)
+    return Document(derivation.model.title, (*derivation_blocks(sheet), *reproduction(command)))
