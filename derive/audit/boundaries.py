@@ -7,9 +7,11 @@ import sympy as sp
 from flint import arb, ctx, fmpq, fmpq_poly
 from sympy.core.relational import Relational
 
-from derive.audit import balls
-from derive.audit.balls import Imprecise, Undefined
-from derive.audit.evaluation import Evaluator, Oracle, Point, symbols_of
+from derive.algebra import balls
+from derive.algebra.balls import Imprecise, Undefined
+from derive.algebra.evaluation import Point, symbols_of
+from derive.audit.calculus.context import Oracle
+from derive.audit.evaluation import ClaimEvaluator
 
 _PRECISION = 128
 _MAX_DEGREE = 40
@@ -55,7 +57,7 @@ def crossings(gap: sp.Expr, variable: sp.Symbol, point: Point, oracle: Oracle, e
     A long fraction is rounded too, unless it is wanted `exactly`.
     """
     with ctx.workprec(_PRECISION):
-        at = Evaluator(point, oracle)
+        at = ClaimEvaluator(point, oracle)
         try:
             ratio = _ratio(gap, variable, at)
             if ratio is None:
@@ -75,7 +77,7 @@ def _in_range(x: fmpq) -> bool:
     return x == 0 or 1 / _FARTHEST <= x <= _FARTHEST
 
 
-def _ratio(expression: sp.Expr, variable: sp.Symbol, at: Evaluator) -> tuple[fmpq_poly, fmpq_poly] | None:
+def _ratio(expression: sp.Expr, variable: sp.Symbol, at: ClaimEvaluator) -> tuple[fmpq_poly, fmpq_poly] | None:
     """The expression as a ratio of polynomials in the variable, if it is one."""
     one = fmpq_poly([1])
     if expression == variable:
@@ -99,7 +101,7 @@ def _ratio(expression: sp.Expr, variable: sp.Symbol, at: Evaluator) -> tuple[fmp
     return top, bottom
 
 
-def _sign_changes(gap: sp.Expr, variable: sp.Symbol, at: Evaluator) -> list[fmpq]:
+def _sign_changes(gap: sp.Expr, variable: sp.Symbol, at: ClaimEvaluator) -> list[fmpq]:
     def sign(x: fmpq) -> int | None:
         try:
             value = balls.real(at.moved(variable, x).value(gap))

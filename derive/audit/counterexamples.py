@@ -8,10 +8,11 @@ from contextlib import suppress
 import sympy as sp
 from flint import ctx, fmpq
 
-from derive.audit import balls
-from derive.audit.balls import Imprecise, Undefined, Value
+from derive.algebra import balls
+from derive.algebra.balls import Imprecise, Number, Undefined
+from derive.algebra.evaluation import Point, Truth, compare, exact
 from derive.audit.distributions import without_distribution
-from derive.audit.evaluation import FIRST_PRECISION, Evaluator, Point, Truth, compare, exact, precisions, truth_at
+from derive.audit.evaluation import FIRST_PRECISION, ClaimEvaluator, precisions, truth_at
 from derive.audit.notation import in_names
 from derive.audit.problem import Problem
 from derive.audit.rewriting import in_plain_language, pairs, words
@@ -98,7 +99,7 @@ def _culprit(tree: Node, problem: Problem, point: Point) -> Node | None:
     return _culprit(parts[-1] if tree.kind == "implies" else min(parts, key=truth), problem, point)
 
 
-def number_text(x: Value, digits: int = _DIGITS) -> str:
+def number_text(x: Number, digits: int = _DIGITS) -> str:
     if type(x) is float:
         return "inf" if x > 0 else "-inf"
     if balls.is_exact(x) and x.height_bits() <= _SHORT_BITS:
@@ -111,7 +112,7 @@ def _side_texts(sides: list[sp.Expr], problem: Problem, point: Point, printed: b
     texts = ["?", "?"]
     for precision in precisions(problem.statement):
         with ctx.workprec(precision), suppress(Undefined, Imprecise):
-            left, right = map(Evaluator(point, problem.oracle).extended, sides)
+            left, right = map(ClaimEvaluator(point, problem.oracle).extended, sides)
             apart, digits = compare(left, "==", right), _DIGITS
             if apart is Truth.FALSE and float not in (type(left), type(right)):
                 shared = balls.log2(balls.size(left).max(balls.size(right)) / balls.size(left - right)) * math.log10(2)
@@ -135,7 +136,7 @@ def counterexample(problem: Problem, point: Point) -> Counterexample:
     sides = [problem.closed_value(value(side, problem.scope)) for side in culprit.children]
     named = []
     with ctx.workprec(FIRST_PRECISION):
-        at = Evaluator(point, problem.oracle)
+        at = ClaimEvaluator(point, problem.oracle)
         for name in dict.fromkeys(words(problem.tree)):
             defined = name in problem.scope.definitions or name in dict(problem.claim.model.definitions)
             if defined and name not in map(str, point):

@@ -7,10 +7,11 @@ from functools import lru_cache
 import sympy as sp
 from flint import acb, arb, ctx, fmpq
 
-from derive.audit import balls
-from derive.audit.balls import Imprecise, Undefined, Value
+from derive.algebra import balls
+from derive.algebra.balls import Imprecise, Number, Undefined
+from derive.algebra.evaluation import Point, exact, symbols_of
 from derive.audit.distributions import AnyDistribution
-from derive.audit.evaluation import FIRST_PRECISION, Evaluator, Point, exact, symbols_of
+from derive.audit.evaluation import FIRST_PRECISION, ClaimEvaluator
 from derive.audit.oracles import FromReference
 from derive.audit.problem import Problem
 from derive.audit.sampling import spelled
@@ -37,7 +38,7 @@ class OurFault(Exception):
     """A derived formula is wrong."""
 
 
-def _instances(problem: Problem, point: Point) -> list[tuple[q.Quantity, Evaluator]]:
+def _instances(problem: Problem, point: Point) -> list[tuple[q.Quantity, ClaimEvaluator]]:
     """Each derived quantity at the point; where it has the index of a sum or a limit's variable, at a few values."""
     found = []
     for quantity in problem.quantities:
@@ -46,11 +47,11 @@ def _instances(problem: Problem, point: Point) -> list[tuple[q.Quantity, Evaluat
             bound = quantity.free_symbols - point.keys()
             for k in range(3 if bound else 1):
                 extra = {symbol: fmpq(k) if symbol.is_integer else fmpq(k + 1, 4) for symbol in bound}
-                found.append((quantity, Evaluator({**point, **extra}, problem.oracle)))
+                found.append((quantity, ClaimEvaluator({**point, **extra}, problem.oracle)))
     return found
 
 
-def _shown(x: Value) -> str:
+def _shown(x: Number) -> str:
     return balls.real(x).str(15, radius=False)
 
 
@@ -66,7 +67,7 @@ def crosscheck(problem: Problem, points: Sequence[Point]) -> str | None:
                 try:
                     concrete = at.concrete(quantity)
                     if isinstance(problem.derived, AnyDistribution) and isinstance(quantity, q.Ddt):
-                        at = Evaluator(problem.derived.around(concrete, at.point), problem.oracle)
+                        at = ClaimEvaluator(problem.derived.around(concrete, at.point), problem.oracle)
                     derived = acb(at.value(problem.oracle.form(quantity)))
                     with ctx.workprec(_PRECISION):
                         numeric = acb(problem.derived.by_reference(concrete, at.point))
@@ -131,7 +132,7 @@ def fails_only_at_finite_speed(problem: Problem, point: Point) -> bool:
     faster = point | {variable: x * 10**20 for variable, x in point.items() if variable.name in _fast_names(problem)}
     with ctx.workprec(FIRST_PRECISION), suppress(Undefined, Imprecise):
         gap = problem.statement.lhs - problem.statement.rhs
-        before, after = (acb(Evaluator(each, problem.oracle).value(gap)) for each in (point, faster))
+        before, after = (acb(ClaimEvaluator(each, problem.oracle).value(gap)) for each in (point, faster))
         return not after.contains(0) and after.abs_upper() * 10**10 < before.abs_lower()
     return False
 

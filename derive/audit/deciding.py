@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from derive.algebra.evaluation import Point
 from derive.audit.counterexamples import counterexample, derived_formulas, simplest
 from derive.audit.crosscheck import (
     OurFault,
@@ -11,7 +12,6 @@ from derive.audit.crosscheck import (
     fails_only_at_finite_speed,
     multiplies_a_vanishing_quantity,
 )
-from derive.audit.evaluation import Point
 from derive.audit.orders import order_found
 from derive.audit.problem import Problem
 from derive.audit.repairs import repair

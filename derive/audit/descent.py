@@ -14,9 +14,11 @@ import sympy as sp
 from flint import ctx, fmpq
 from numpy.typing import NDArray
 
+from derive.algebra.balls import Imprecise, Undefined
+from derive.algebra.evaluation import Point, Truth, symbols_of
 from derive.audit import boundaries
-from derive.audit.balls import Imprecise, Undefined
-from derive.audit.evaluation import FIRST_PRECISION, Evaluator, Oracle, Point, Record, Truth, symbols_of
+from derive.audit.calculus.context import Oracle, Record
+from derive.audit.evaluation import FIRST_PRECISION, ClaimEvaluator
 from derive.audit.kernels import Steering
 from derive.audit.margins import Goal, Margin, Outcome
 from derive.audit.problem import Problem
@@ -148,7 +150,10 @@ class Descent:
             raise TimeoutError
         self._record.work += 20
         with ctx.workprec(self._precisions[0]), suppress(Undefined, Imprecise):
-            if point is not None and Evaluator(point, self._oracle, self._record).truth(self._conditions) is Truth.TRUE:
+            if (
+                point is not None
+                and ClaimEvaluator(point, self._oracle, self._record).truth(self._conditions) is Truth.TRUE
+            ):
                 return self.goal.margin(point, self._oracle, self._record, self._precisions)
         return Margin(Outcome.OUTSIDE)
 
@@ -259,7 +264,7 @@ class Descent:
             return None
         holds = sp.Piecewise((1, sp.Or(*self.goal.parts)), (0, True))
         with ctx.workprec(FIRST_PRECISION), suppress(Undefined, Imprecise):
-            at = Evaluator(point, self._oracle)
+            at = ClaimEvaluator(point, self._oracle)
             found = at.value(sp.Limit(holds, variable, sp.oo if direction[moving] > 0 else 0))
             return found == 1 if at.record.is_rigorous else None
         return None

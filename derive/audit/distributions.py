@@ -10,9 +10,10 @@ import sympy as sp
 from flint import ctx, fmpq
 from sympy.core.relational import Relational
 
-from derive.audit import balls
-from derive.audit.balls import Imprecise, OutOfReach, TooCostly, Undefined, Value
-from derive.audit.evaluation import FIRST_PRECISION, Evaluator, Point
+from derive.algebra import balls
+from derive.algebra.balls import Imprecise, Number, OutOfReach, TooCostly, Undefined
+from derive.algebra.evaluation import Point
+from derive.audit.evaluation import FIRST_PRECISION, ClaimEvaluator
 from derive.audit.oracles import Derived
 from derive.errors import InputError
 from derive.language import quantities as q
@@ -88,7 +89,7 @@ class AnyDistribution(Derived):
     def _distribution(self, point: Point) -> Distribution:
         return point if any(isinstance(key, q.Probability) for key in point) else self._usual
 
-    def number(self, quantity: q.Quantity, point: Point) -> Value:
+    def number(self, quantity: q.Quantity, point: Point) -> Number:
         if not isinstance(quantity, q.Probability):
             raise OutOfReach(f"no formula was found for {quantity}")
         if self._read is not None and self._is_possible(quantity):
@@ -104,7 +105,7 @@ class AnyDistribution(Derived):
         counts = range(int(count) + 2 * max(fall, 0) + 2)
         return without_distribution(point) | irregular(chance for n in counts for chance in self.at_count(n))
 
-    def by_reference(self, quantity: q.Quantity, point: Point) -> Value:
+    def by_reference(self, quantity: q.Quantity, point: Point) -> Number:
         """For `ddt`, the gains less the loss, from the reference's rates between microstates."""
         if not isinstance(quantity, q.Ddt):
             return super().by_reference(quantity, point)
@@ -130,7 +131,7 @@ class AnyDistribution(Derived):
         self._read = set()
         try:
             with ctx.workprec(FIRST_PRECISION):
-                at = Evaluator(point, self)
+                at = ClaimEvaluator(point, self)
                 chances = [part for part in formula.atoms(q.Probability) if part.free_symbols <= point.keys()]
                 for part in (*chances, *(side for test in formula.atoms(Relational) for side in test.args)):
                     with suppress(Undefined, Imprecise):
@@ -161,7 +162,7 @@ class AnyDistribution(Derived):
         heights = []
         for vertex in vertices:
             with ctx.workprec(FIRST_PRECISION), suppress(Undefined, Imprecise):
-                heights.append((balls.fraction(Evaluator(point | vertex, self).value(gap)), vertex))
+                heights.append((balls.fraction(ClaimEvaluator(point | vertex, self).value(gap)), vertex))
         found = []
         for (above, first), (below, second) in itertools.permutations(heights, 2):
             if above > 0 > below:

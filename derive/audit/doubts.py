@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 import sympy as sp
 
-from derive.audit.evaluation import Point, Truth, truth_at
+from derive.algebra.evaluation import Point, Truth
+from derive.audit.evaluation import truth_at
 from derive.audit.sampling import complexity, is_moderate, spelled
 from derive.language.quantities import Generating
 

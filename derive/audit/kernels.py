@@ -12,10 +12,11 @@ import sympy as sp
 from flint import acb, arb, ctx
 from sympy.core.relational import Relational
 
-from derive.audit import balls
-from derive.audit.balls import Imprecise, TooCostly, Undefined, Value
-from derive.audit.evaluation import SCREENING_PRECISION, Evaluator, Point
-from derive.audit.oracles import Derived, NoModel, OfModel
+from derive.algebra import balls
+from derive.algebra.balls import Imprecise, Number, TooCostly, Undefined
+from derive.algebra.evaluation import Evaluator, Point
+from derive.audit.evaluation import SCREENING_PRECISION, ClaimEvaluator
+from derive.audit.oracles import Derived, OfModel
 from derive.audit.problem import Problem
 from derive.audit.worker import off_the_clock
 from derive.errors import DeriveError
@@ -71,7 +72,7 @@ class FromKernel(OfModel):
         self._reference, self._compiled, self._rates = derived.reference, compiled, rates
         self.work = 0  # what the numbers have cost so far, in the units of an evaluator's record
 
-    def number(self, quantity: q.Quantity, point: Point) -> Value:
+    def number(self, quantity: q.Quantity, point: Point) -> Number:
         mean = 0.0
         if self._compiled and (true := _module(_true_count(self._compiled))):
             rates = self._floats(point)
@@ -93,7 +94,7 @@ class FromKernel(OfModel):
         return self._reference.number(quantity, point)
 
     def _floats(self, point: Point) -> dict[str, float]:
-        at = Evaluator(point, NoModel())
+        at = Evaluator(point)
         values = [float(balls.real(at.value(rate))) for rate in self._rates]
         sizes = [abs(value) for value in values if value] + [1.0]
         if not max(sizes) <= _WIDEST_RATIO * min(sizes):
@@ -162,11 +163,11 @@ class Steering(OfModel):
             with off_the_clock(), ctx.workprec(SCREENING_PRECISION), suppress(Undefined, Imprecise):
                 if model and _module(_true_count(model)):
                     for side in (side for test in problem.statement.atoms(Relational) for side in test.args):
-                        Evaluator(start, self).extended(side)
+                        ClaimEvaluator(start, self).extended(side)
                     break
 
     def form(self, quantity: q.Quantity) -> sp.Expr | None:
         return self._derived.form(quantity)
 
-    def number(self, quantity: q.Quantity, point: Point) -> Value:
-        return Evaluator(point, self.numbers).value(self._derived.derivation.translate(quantity))
+    def number(self, quantity: q.Quantity, point: Point) -> Number:
+        return ClaimEvaluator(point, self.numbers).value(self._derived.derivation.translate(quantity))

@@ -10,9 +10,11 @@ import sympy as sp
 from flint import arb, ctx
 from sympy.core.relational import Relational
 
-from derive.audit import balls
-from derive.audit.balls import Imprecise, OutOfReach, TooCostly, Undefined
-from derive.audit.evaluation import Evaluator, Oracle, Point, Record, Truth
+from derive.algebra import balls
+from derive.algebra.balls import Imprecise, OutOfReach, TooCostly, Undefined
+from derive.algebra.evaluation import Point, Truth
+from derive.audit.calculus.context import Oracle, Record
+from derive.audit.evaluation import ClaimEvaluator
 
 _LEAST_BITS = 20
 # Where no term opposes the gap, the search follows the gap itself, and prefers any point where one does.
@@ -51,7 +53,7 @@ class Goal:
         for precision in precisions:
             with ctx.workprec(precision):
                 try:
-                    at = Evaluator(point, oracle, record)
+                    at = ClaimEvaluator(point, oracle, record)
                     margins = [_margin(part, at) for part in self.parts]
                 except Undefined:
                     return Margin(Outcome.OUTSIDE)
@@ -73,7 +75,7 @@ def _has_margin(part: sp.Basic) -> bool:
     return isinstance(part, Relational) and not isinstance(part, sp.Eq) and not {sp.oo, -sp.oo} & set(part.args)
 
 
-def _margin(part: sp.Basic, at: Evaluator) -> Margin:
+def _margin(part: sp.Basic, at: ClaimEvaluator) -> Margin:
     if not _has_margin(part) or any(type(at.extended(side)) is float for side in part.args):
         truth = at.truth(part)
         return Margin(Outcome.SUSPECT if truth is Truth.FALSE else Outcome.HOLDS if truth > 0 else Outcome.TIE)

@@ -10,10 +10,10 @@ from functools import lru_cache
 import sympy as sp
 from flint import acb, ctx, fmpq
 
+from derive.algebra.balls import Imprecise, Number, Undefined
+from derive.algebra.evaluation import Evaluator
 from derive.algebra.field import shorter
-from derive.audit.balls import Imprecise, Undefined, Value
-from derive.audit.evaluation import FIRST_PRECISION, Evaluator
-from derive.audit.oracles import NoModel
+from derive.audit.evaluation import FIRST_PRECISION
 
 _MOST_FACTORS = 9
 _DIGITS = 40
@@ -29,7 +29,7 @@ def in_names(expression: sp.Expr, names: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr
     names = {name: meant for name, meant in names.items() if meant.free_symbols and not meant.has(*_KINKED)}
     symbols = sp.Tuple(expression, *names.values()).free_symbols
     with ctx.workprec(FIRST_PRECISION):
-        matcher = _Matcher(Evaluator({symbol: _irregular(symbol) for symbol in symbols}, NoModel()))
+        matcher = _Matcher(Evaluator({symbol: _irregular(symbol) for symbol in symbols}))
         matcher.learn(names)
         expression = matcher.rewritten(expression)
     return min(_tidied(expression), _eliminated(expression, names), key=sp.count_ops)
@@ -40,7 +40,7 @@ def _irregular(symbol: sp.Symbol) -> fmpq:
     return fmpq(3 + code % 5) if symbol.is_integer else fmpq(2**31 + code // 2, 2**32 + 15)
 
 
-def _key(value: Value) -> str:
+def _key(value: Number) -> str:
     return acb(value).str(_DIGITS, radius=False)
 
 
@@ -51,13 +51,13 @@ class _Matcher:
 
     def learn(self, names: Mapping[sp.Symbol, sp.Expr]) -> None:
         values = {name: value for name, meant in names.items() if (value := self._value(meant)) is not None}
-        there = Evaluator(values, NoModel())
+        there = Evaluator(values)
         bases = [base for name in values for base in (1 - name, 1 + name, name / (1 + name), name / (1 - name))]
         for power, base in itertools.product((1, -1, 2, 3), [*values, *bases]):
             with suppress(Undefined, Imprecise):
                 self._forms.setdefault(_key(there.value(base**power)), base**power)
 
-    def _value(self, part: sp.Basic) -> Value | None:
+    def _value(self, part: sp.Basic) -> Number | None:
         if isinstance(part, sp.Expr) and part.free_symbols and not part.has(*_KINKED):
             with suppress(Undefined, Imprecise):
                 return self._at.value(part)

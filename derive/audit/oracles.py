@@ -7,9 +7,10 @@ from typing import Any
 import sympy as sp
 from flint import arb, ctx, fmpq
 
-from derive.audit import balls
-from derive.audit.balls import OutOfReach, TooCostly, Undefined, Value
-from derive.audit.evaluation import Evaluator, Point, exact
+from derive.algebra import balls
+from derive.algebra.balls import Number, OutOfReach, TooCostly, Undefined
+from derive.algebra.evaluation import Point, exact
+from derive.audit.evaluation import ClaimEvaluator
 from derive.errors import InputError, NoStationaryLaw, NotDerived, Unsupported
 from derive.language import quantities as q
 from derive.model.records import Model
@@ -32,7 +33,7 @@ class NoModel:
     def form(self, quantity: q.Quantity) -> sp.Expr | None:
         return None
 
-    def number(self, quantity: q.Quantity, point: Point) -> Value:
+    def number(self, quantity: q.Quantity, point: Point) -> Number:
         raise OutOfReach(f"{quantity} has no value here")
 
     def last_count(self, point: Point) -> int | None:
@@ -71,7 +72,7 @@ class FromReference(OfModel):
         self._solvers: dict[object, tuple[Reference, float]] = {}
         self._known: dict[object, Any] = {}
 
-    def number(self, quantity: q.Quantity, point: Point) -> Value:
+    def number(self, quantity: q.Quantity, point: Point) -> Number:
         digits = max(_LEAST_REFERENCE_DIGITS, ctx.prec * 3 // 10 - 33)
         rates = tuple(point[parameter] for parameter in self.model.parameters)
         if digits > _MOST_REFERENCE_DIGITS or not all(map(balls.is_exact, rates)):
@@ -132,8 +133,8 @@ class Derived(OfModel):
     def form(self, quantity: q.Quantity) -> sp.Expr | None:
         return self.formula(quantity)[0]
 
-    def number(self, quantity: q.Quantity, point: Point) -> Value:
+    def number(self, quantity: q.Quantity, point: Point) -> Number:
         return self.by_reference(quantity, point)
 
-    def by_reference(self, quantity: q.Quantity, point: Point) -> Value:
-        return Evaluator(point, self.reference).value(self.derivation.translate(quantity))
+    def by_reference(self, quantity: q.Quantity, point: Point) -> Number:
+        return ClaimEvaluator(point, self.reference).value(self.derivation.translate(quantity))

@@ -7,12 +7,13 @@ from fractions import Fraction
 import sympy as sp
 from flint import ctx
 
-from derive.audit import balls
-from derive.audit.balls import Imprecise, Undefined
+from derive.algebra import balls
+from derive.algebra.balls import Imprecise, Undefined
+from derive.algebra.evaluation import Point
 from derive.audit.calculus.asymptotic import Scale, may_be_zero
 from derive.audit.calculus.expansion import Expansion, rings
 from derive.audit.calculus.limits import paths
-from derive.audit.evaluation import FIRST_PRECISION, Evaluator, Point
+from derive.audit.evaluation import FIRST_PRECISION, ClaimEvaluator
 from derive.audit.problem import Problem
 from derive.audit.rewriting import equalities
 from derive.language.meaning import read_value, value
@@ -32,7 +33,7 @@ def order_found(problem: Problem, points: Sequence[Point]) -> str:
         left, right = (problem.closed_value(value(side, problem.scope)) for side in pair.children)
         for point in points[:_POINTS]:
             with ctx.workprec(FIRST_PRECISION), suppress(Undefined, Imprecise):
-                scale = _leading_scale(left - right, variable, end, Evaluator(point, problem.oracle))
+                scale = _leading_scale(left - right, variable, end, ClaimEvaluator(point, problem.oracle))
                 if scale is None:
                     continue
                 if (order := _order(scale)) is None:
@@ -43,7 +44,7 @@ def order_found(problem: Problem, points: Sequence[Point]) -> str:
     return str(min(orders)) if min(orders) <= _BEYOND else f"above {_BEYOND}"
 
 
-def _leading_scale(error: sp.Expr, variable: sp.Symbol, end: sp.Expr, at: Evaluator) -> Scale | None:
+def _leading_scale(error: sp.Expr, variable: sp.Symbol, end: sp.Expr, at: ClaimEvaluator) -> Scale | None:
     """None if no term is seen."""
     for ring in rings(at):
         series = Expansion(ring, variable, paths(ring, at.extended(end))[0], at).series(error)

@@ -8,8 +8,8 @@ from sympy.core.relational import Relational
 from sympy.logic.boolalg import BooleanFunction
 
 from derive.algebra.roots import Root
+from derive.audit.calculus.context import Oracle
 from derive.audit.distributions import AnyDistribution
-from derive.audit.evaluation import Oracle
 from derive.audit.naming import Setting, as_written
 from derive.audit.oracles import MOMENTS, Derived, NoModel
 from derive.audit.rewriting import in_plain_language, words

@@ -9,9 +9,11 @@ from typing import Any
 import sympy as sp
 from flint import ctx, fmpq
 
-from derive.audit import balls, edits
-from derive.audit.balls import Imprecise, Undefined
-from derive.audit.evaluation import FIRST_PRECISION, SCREENING_PRECISION, Evaluator, Point, Truth, truth_at
+from derive.algebra import balls
+from derive.algebra.balls import Imprecise, Undefined
+from derive.algebra.evaluation import Point, Truth
+from derive.audit import edits
+from derive.audit.evaluation import FIRST_PRECISION, SCREENING_PRECISION, ClaimEvaluator, truth_at
 from derive.audit.problem import Problem
 from derive.audit.rewriting import equalities, last_place, printed_side
 from derive.audit.trial import Trial
@@ -90,7 +92,7 @@ def _rounded(problem: Problem, point: Point) -> Iterator[_Edit]:
                 place = last_place(site.node)
                 try:
                     with ctx.workprec(FIRST_PRECISION):
-                        true = Evaluator(point, problem.oracle).value(
+                        true = ClaimEvaluator(point, problem.oracle).value(
                             value(site.parent.children[1 - side], problem.scope)
                         )
                         units = balls.floor(true / fmpq(10) ** place + fmpq(1, 2))
@@ -101,7 +103,7 @@ def _rounded(problem: Problem, point: Point) -> Iterator[_Edit]:
                 yield _Edit(None, site, new, site.put(new))
 
 
-def _says_nothing(tree: Node, statement: sp.Basic, at: Evaluator) -> bool:
+def _says_nothing(tree: Node, statement: sp.Basic, at: ClaimEvaluator) -> bool:
     """Whether an edit made two sides the same, or made both vanish."""
     sides = [pair.children for pair in equalities(tree)]
     if any(left == right for left, right in sides):
@@ -114,7 +116,9 @@ def repair(trial: Trial, failure: Point) -> Repair | None:
     problem = trial.problem
     # The simplest failure is full of coincidences, so a typical point rejects more edits.
     with ctx.workprec(SCREENING_PRECISION):
-        screens = [Evaluator(point, problem.oracle) for point in (trial.failure or failure, *trial.held[:1], failure)]
+        screens = [
+            ClaimEvaluator(point, problem.oracle) for point in (trial.failure or failure, *trial.held[:1], failure)
+        ]
     trials = 0
     for edit in itertools.islice(_edits(problem, failure), MAX_EDITS):
         if trials == MAX_TRIALS or sum(at.record.work for at in screens) > MAX_WORK or clock() > trial.deadline:

@@ -10,9 +10,11 @@ import sympy as sp
 from flint import fmpq
 from sympy.core.relational import Relational
 
+from derive.algebra.balls import Imprecise, Undefined
+from derive.algebra.evaluation import Point, Truth, exact, symbols_of
 from derive.audit import boundaries
-from derive.audit.balls import Imprecise, Undefined
-from derive.audit.evaluation import Oracle, Point, Truth, exact, settle, symbols_of, truth_at
+from derive.audit.calculus.context import Oracle
+from derive.audit.evaluation import settle, truth_at
 from derive.language.quantities import Probability
 
 SEED = 1

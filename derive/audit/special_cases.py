@@ -8,8 +8,9 @@ from dataclasses import replace
 import sympy as sp
 from flint import ctx, fmpq
 
-from derive.audit.balls import Imprecise, Undefined
-from derive.audit.evaluation import SCREENING_PRECISION, Evaluator, Point, Truth, compare, truth_at
+from derive.algebra.balls import Imprecise, Undefined
+from derive.algebra.evaluation import Point, Truth, compare
+from derive.audit.evaluation import SCREENING_PRECISION, ClaimEvaluator, truth_at
 from derive.audit.problem import Problem
 from derive.audit.trial import Trial
 from derive.audit.worker import clock
@@ -48,7 +49,7 @@ def _values(problem: Problem, points: list[Point]) -> Iterator[tuple[Written, Pr
 def _holds_and_varies(problem: Problem, points: list[Point]) -> bool:
     """A case in which both sides are a constant, such as 0 when nothing is made, is not worth a mention."""
     with ctx.workprec(SCREENING_PRECISION), suppress(Undefined, Imprecise):
-        evaluators = [Evaluator(point, problem.oracle) for point in points]
+        evaluators = [ClaimEvaluator(point, problem.oracle) for point in points]
         if all(at.truth(problem.statement) >= 0 for at in evaluators):
             first = problem.statement.args[0] if isinstance(problem.statement, sp.And) else problem.statement
             if not isinstance(first, sp.Eq) or first.lhs.is_number or first.rhs.is_number:

@@ -8,13 +8,14 @@ import sympy as sp
 from flint import ctx
 from sympy.core.relational import Relational
 
+from derive.algebra import balls
+from derive.algebra.balls import DIGITS, Imprecise, NoValue, OutOfReach, TooCostly, Undefined
+from derive.algebra.evaluation import Point, Truth, exact
 from derive.algebra.field import shorter
-from derive.audit import balls
-from derive.audit.balls import DIGITS, Imprecise, NoValue, OutOfReach, TooCostly, Undefined
 from derive.audit.descent import Descent
 from derive.audit.distributions import AnyDistribution, without_distribution
 from derive.audit.doubts import doubt_about
-from derive.audit.evaluation import Evaluator, Point, Truth, exact, precisions, rigorous_truth, settle, truth_at
+from derive.audit.evaluation import ClaimEvaluator, precisions, rigorous_truth, settle, truth_at
 from derive.audit.margins import goals
 from derive.audit.oracles import MARGIN_DIGITS
 from derive.audit.problem import Problem, infinite_processes, on_sides
@@ -166,7 +167,7 @@ class Trial:
                 if rigorous_truth(statement, point, self.problem.oracle) is Truth.FALSE:
                     return point
                 if isinstance(statement, sp.Eq) and not statement.has(sp.oo):
-                    at = Evaluator(point, self.problem.oracle)
+                    at = ClaimEvaluator(point, self.problem.oracle)
                     gap = balls.real(at.value(shorter(statement.lhs - statement.rhs)))
                     if not gap.contains(0) and at.record.is_rigorous:
                         self._tiny_gap = f", where left - right is {gap.str(3, radius=False)}"

@@ -8,9 +8,9 @@ import sympy as sp
 from claims import claim, findings
 from flint import acb, arb, ctx, fmpq
 
-from derive.audit.balls import Imprecise, NoValue, OutOfReach
+from derive.algebra.balls import Imprecise, NoValue, OutOfReach
 from derive.audit.calculus.envelopes import Bounds
-from derive.audit.evaluation import Evaluator
+from derive.audit.evaluation import ClaimEvaluator
 from derive.audit.oracles import NoModel
 from derive.language.meaning import Scope, read_value
 
@@ -23,7 +23,7 @@ VARIABLES = {"integers": ["n", "k"], "reals": ["x", "y"]}
 
 def value(formula):
     with ctx.workprec(320):
-        return Evaluator(POINT, NoModel()).extended(read_value(formula, Scope(NAMES, settable=("x", "t", "n"))))
+        return ClaimEvaluator(POINT, NoModel()).extended(read_value(formula, Scope(NAMES, settable=("x", "t", "n"))))
 
 
 def slope(function, order=1):
@@ -112,7 +112,7 @@ def test_a_bound_on_a_tail_is_no_less_than_the_terms():
         text = "*".join(pick.choice(factors).format(pick.randint(2, 9), pick.randint(2, 9)) for _ in range(3))
         term, first = read_value(text, Scope(NAMES)), pick.choice([16, 40, 150])
         with ctx.workprec(320):
-            at = Evaluator({}, NoModel())
+            at = ClaimEvaluator({}, NoModel())
             if (tail := Bounds(j, first, at).tail(term)) is not None:
                 terms = (acb(at.moved(j, fmpq(k)).value(term)).abs_lower() for k in range(first, first + 60))
                 assert not sum(terms) > tail, text

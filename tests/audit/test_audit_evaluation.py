@@ -5,9 +5,9 @@ import pytest
 import sympy as sp
 from flint import acb, arb, ctx, fmpq
 
+from derive.algebra.balls import Undefined
 from derive.algebra.roots import Root
-from derive.audit.balls import Undefined
-from derive.audit.evaluation import Evaluator
+from derive.audit.evaluation import ClaimEvaluator
 from derive.audit.oracles import NoModel
 from derive.language.meaning import Scope, read_value
 
@@ -19,7 +19,7 @@ X, x = sp.Symbol("x", positive=True), mp.mpf(7) / 3
 def value(formula):
     expression = read_value(formula, Scope({"x": X})) if isinstance(formula, str) else formula
     with ctx.workprec(320):
-        return Evaluator({X: fmpq(7, 3)}, NoModel()).value(expression)
+        return ClaimEvaluator({X: fmpq(7, 3)}, NoModel()).value(expression)
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,9 @@ from flint import fmpq
 from proving_corpus import EQUALITIES, FALSEHOODS, INEQUALITIES
 
 import derive
+from derive.algebra.evaluation import Truth
 from derive.algebra.roots import Root
-from derive.audit.evaluation import Truth, truth_at
+from derive.audit.evaluation import truth_at
 from derive.audit.oracles import NoModel
 from derive.errors import InputError
 from derive.language.meaning import Scope, read_condition

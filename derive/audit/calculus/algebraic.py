@@ -2,20 +2,17 @@
 
 import math
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import sympy as sp
 
-from derive.audit import balls
-from derive.audit.balls import Imprecise, Undefined, Value
+from derive.algebra import balls
+from derive.algebra.balls import Imprecise, Number, Undefined
+from derive.audit.calculus.context import Context
 from derive.language.quantities import Quantity
 from derive.proving import closed_form
 
-if TYPE_CHECKING:
-    from derive.audit.evaluation import Evaluator
 
-
-def by_algebra(expression: sp.Expr, at: "Evaluator") -> Value | None:
+def by_algebra(expression: sp.Expr, at: Context) -> Number | None:
     """None if there is no closed form."""
     if at.on_disc:
         return None

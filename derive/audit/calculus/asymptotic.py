@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from flint import acb, arb, fmpq
 
-from derive.audit import balls
-from derive.audit.balls import ONE, ZERO, Imprecise, OutOfReach, Undefined, Value
+from derive.algebra import balls
+from derive.algebra.balls import ONE, ZERO, Imprecise, Number, OutOfReach, Undefined
 
 _CANCELLED = arb(10) ** -balls.DIGITS
 _MULTIPLIED_OUT = 8
@@ -26,12 +26,12 @@ class TooShort(OutOfReach):
 class Scale(NamedTuple):
     """t^p0 log(t)^p1 log(log(t))^p2 ... times the exponential of the terms in `growth`, each of which is unbounded."""
 
-    powers: tuple[Value, ...] = ()
+    powers: tuple[Number, ...] = ()
     growth: tuple["Term", ...] = ()
 
 
 class Term(NamedTuple):
-    coefficient: Value
+    coefficient: Number
     scale: Scale
 
 
@@ -45,15 +45,15 @@ class Series(NamedTuple):
 UNIT = Scale()
 
 
-def is_zero(x: Value) -> bool:
+def is_zero(x: Number) -> bool:
     return x == 0 if balls.is_exact(x) else x.is_zero()
 
 
-def may_be_zero(x: Value) -> bool:
+def may_be_zero(x: Number) -> bool:
     return x == 0 if balls.is_exact(x) else x.contains(0)
 
 
-def monomial(coefficient: Value, scale: Scale = UNIT) -> Series:
+def monomial(coefficient: Number, scale: Scale = UNIT) -> Series:
     return Series() if is_zero(coefficient) else Series((Term(coefficient, scale),))
 
 
@@ -61,7 +61,7 @@ def power_of_t(exponent: int) -> Scale:
     return Scale((fmpq(exponent),)) if exponent else UNIT
 
 
-def as_constant(series: Series) -> Value | None:
+def as_constant(series: Series) -> Number | None:
     """The value of a series that does not depend on t."""
     if series.error is not None or any(term.scale != UNIT for term in series.terms):
         return None
@@ -72,7 +72,7 @@ def _iterated_log(depth: int) -> Scale:
     return Scale((ZERO,) * depth + (ONE,))
 
 
-def _sum(first: Value, second: Value) -> Value:
+def _sum(first: Number, second: Number) -> Number:
     total = balls.bounded(first + second)
     cancelled = may_be_zero(total) and not (may_be_zero(first) or may_be_zero(second))
     if cancelled and not balls.size(total) <= balls.size(first) * _CANCELLED:
@@ -86,19 +86,19 @@ class Asymptotics:
     def __init__(self, length: int, on_guess: Callable[[], None]) -> None:
         self.length, self._on_guess = length, on_guess
 
-    def _sign(self, x: Value) -> int:
+    def _sign(self, x: Number) -> int:
         if balls.is_exact(x):
             return (x > 0) - (x < 0)
         if not x.imag.contains(0):
             raise OutOfReach("a limit is taken through values that are not real")
         return 0 if self._vanishes(x) else 1 if x.real > 0 else -1
 
-    def _vanishes(self, x: Value) -> bool:
+    def _vanishes(self, x: Number) -> bool:
         if may_be_zero(x) and not is_zero(x):
             self._on_guess()
         return may_be_zero(x)
 
-    def _scale(self, powers: Iterable[Value], growth: Iterable[Term]) -> Scale:
+    def _scale(self, powers: Iterable[Number], growth: Iterable[Term]) -> Scale:
         exponents = [ZERO if self._vanishes(exponent) else exponent for exponent in powers]
         while exponents and is_zero(exponents[-1]):
             exponents.pop()
@@ -111,7 +111,7 @@ class Asymptotics:
         powers = itertools.starmap(_sum, itertools.zip_longest(first.powers, second.powers, fillvalue=ZERO))
         return self._scale(powers, first.growth + second.growth)
 
-    def raised(self, scale: Scale, exponent: Value) -> Scale:
+    def raised(self, scale: Scale, exponent: Number) -> Scale:
         growth = (Term(coefficient * exponent, inner) for coefficient, inner in scale.growth)
         return self._scale((power * exponent for power in scale.powers), growth)
 
@@ -149,10 +149,10 @@ class Asymptotics:
     def add(self, *parts: Series) -> Series:
         return self.series((term for part in parts for term in part.terms), (part.error for part in parts))
 
-    def shifted(self, series: Series, by: Value | int) -> Series:
+    def shifted(self, series: Series, by: Number | int) -> Series:
         return self.add(series, monomial(ONE * by))
 
-    def scaled(self, series: Series, by: Value | int) -> Series:
+    def scaled(self, series: Series, by: Number | int) -> Series:
         return self.multiply(series, monomial(ONE * by))
 
     def subtract(self, first: Series, second: Series) -> Series:
@@ -194,7 +194,7 @@ class Asymptotics:
         bound = self.bound(series)
         return bound is None or self.compare(bound, UNIT) < 0
 
-    def parts(self, series: Series) -> tuple[list[Term], Value, Series]:
+    def parts(self, series: Series) -> tuple[list[Term], Number, Series]:
         """The unbounded terms, the constant, and the rest, which tends to 0."""
         if series.error is not None and self.compare(series.error, UNIT) >= 0:
             raise TooShort("a series is known only to within a term that does not vanish")
@@ -204,7 +204,7 @@ class Asymptotics:
         large = [term for term in large if not self._vanishes(term.coefficient)]
         return large, constant[0].coefficient if constant else ZERO, Series(tuple(small), series.error)
 
-    def composed(self, coefficient: Callable[[int], Value], small: Series) -> Series:
+    def composed(self, coefficient: Callable[[int], Number], small: Series) -> Series:
         """The asymptotic power series with these coefficients, of a series that tends to 0."""
         terms, power = [monomial(coefficient(0))], small
         for k in range(1, self.length):
@@ -222,8 +222,8 @@ class Asymptotics:
         reciprocal = monomial(1 / terms[0].coefficient, self.raised(terms[0].scale, -ONE))
         return terms[0], self.multiply(Series(terms[1:], error), reciprocal)
 
-    def power(self, base: Series, exponent: Value) -> Series:
-        whole = balls.whole(exponent)
+    def power(self, base: Series, exponent: Number) -> Series:
+        whole = balls.integer(exponent)
         if whole is not None and 0 <= whole <= _MULTIPLIED_OUT:
             return self.multiply(*[base] * whole)
         if base == Series():
@@ -257,7 +257,7 @@ class Asymptotics:
         return self.multiply(outside, self.composed(lambda k: fmpq(1, math.factorial(k)), small))
 
     def _exponential_scale(self, large: Sequence[Term]) -> Scale:
-        powers: dict[int, Value] = {}
+        powers: dict[int, Number] = {}
         growth = []
         for term in large:
             depth = len(term.scale.powers) - 1
@@ -267,7 +267,7 @@ class Asymptotics:
                 growth.append(term)
         return self._scale((powers.get(depth, ZERO) for depth in range(max(powers, default=-1) + 1)), growth)
 
-    def limit(self, series: Series) -> tuple[Value, bool]:
+    def limit(self, series: Series) -> tuple[Number, bool]:
         """The limit, and whether it could be an infinity instead, because a larger term is only taken for 0."""
         may_diverge = False
         for coefficient, scale in series.terms:

@@ -6,31 +6,28 @@ expansions from both sides must agree with each other and with the value.
 
 import itertools
 import math
-from typing import TYPE_CHECKING
 
 import sympy as sp
 from flint import acb, arb, ctx, fmpq
 
-from derive.audit import balls
-from derive.audit.balls import ONE, ZERO, Imprecise, NoValue, OutOfReach, TooCostly, Value
+from derive.algebra import balls
+from derive.algebra.balls import ONE, ZERO, Imprecise, NoValue, Number, OutOfReach, TooCostly
 from derive.audit.calculus.asymptotic import Asymptotics, Series, TooShort, is_zero, may_be_zero, monomial, power_of_t
+from derive.audit.calculus.context import Context
 from derive.audit.calculus.expansion import Expansion, rings
-
-if TYPE_CHECKING:
-    from derive.audit.evaluation import Evaluator
 
 
 class NotAnalytic(Imprecise):
     """A kink, a step or a branch cut may lie within the disc."""
 
 
-def require_analytic(expression: sp.Expr, at: "Evaluator") -> None:
+def require_analytic(expression: sp.Expr, at: Context) -> None:
     """For an evaluator on a disc. Conditions and floors need no check: they have a value only if it is constant."""
     kind, parts = type(expression), expression.args
     if not any(at.depends_on(expression, variable) for variable in at.on_disc):
         return
     must_be_positive = []
-    if kind is sp.log or (kind is sp.Pow and balls.whole(at.value(parts[1])) is None):
+    if kind is sp.log or (kind is sp.Pow and balls.integer(at.value(parts[1])) is None):
         must_be_positive = [at.value(parts[0])]
     elif kind is sp.hyper and len(parts[0]) > len(parts[1]):
         ends = any(balls.is_gamma_pole(at.value(a)) for a in parts[0])
@@ -45,7 +42,7 @@ def require_analytic(expression: sp.Expr, at: "Evaluator") -> None:
         raise NotAnalytic
 
 
-def derivative(expression: sp.Derivative, at: "Evaluator") -> Value:
+def derivative(expression: sp.Derivative, at: Context) -> Number:
     *inner, (variable, count) = expression.variable_count
     body, order = sp.Derivative(expression.expr, *inner) if inner else expression.expr, int(count)
     if at.on_disc:
@@ -63,7 +60,7 @@ def derivative(expression: sp.Derivative, at: "Evaluator") -> Value:
             raise trouble from None
 
 
-def substitution(expression: sp.Subs, at: "Evaluator") -> Value:
+def substitution(expression: sp.Subs, at: Context) -> Number:
     there = at
     for variable, place in zip(expression.variables, expression.point, strict=True):
         there = there.moved(variable, at.value(place))
@@ -72,7 +69,7 @@ def substitution(expression: sp.Subs, at: "Evaluator") -> Value:
     return there.extended(expression.expr)
 
 
-def _spread(body: sp.Expr, variable: sp.Symbol, at: "Evaluator") -> tuple[fmpq, arb]:
+def _spread(body: sp.Expr, variable: sp.Symbol, at: Context) -> tuple[fmpq, arb]:
     """The radius of a disc on which the formula is analytic, and how far its values there lie from a constant."""
     centre = at.value(variable)
     radius = (abs(balls.fraction(centre)) or ONE) / 2 ** (ctx.prec // 10)
@@ -82,7 +79,7 @@ def _spread(body: sp.Expr, variable: sp.Symbol, at: "Evaluator") -> tuple[fmpq, 
     return radius, arb(0) if balls.is_exact(values) else balls.size(values - values.mid())
 
 
-def _by_differences(body: sp.Expr, variable: sp.Symbol, order: int, at: "Evaluator") -> Value:
+def _by_differences(body: sp.Expr, variable: sp.Symbol, order: int, at: Context) -> Number:
     """They look backward, for a generating function ends at 1."""
     centre, (radius, spread) = at.value(variable), _spread(body, variable, at)
     if spread.is_zero():
@@ -98,7 +95,7 @@ def _by_differences(body: sp.Expr, variable: sp.Symbol, order: int, at: "Evaluat
         return balls.widened(difference, order * step * next_derivative)
 
 
-def _from_both_sides(body: sp.Expr, variable: sp.Symbol, order: int, value: Value, at: "Evaluator") -> Value:
+def _from_both_sides(body: sp.Expr, variable: sp.Symbol, order: int, value: Number, at: Context) -> Number:
     centre = at.value(variable)
     for ring in rings(at, order):
         paths = (ring.shifted(monomial(fmpq(side), power_of_t(-1)), centre) for side in (1, -1))
@@ -113,7 +110,7 @@ def _from_both_sides(body: sp.Expr, variable: sp.Symbol, order: int, value: Valu
     raise OutOfReach("a derivative was not shown to exist")
 
 
-def _taylor(ring: Asymptotics, series: Series, order: int, at: "Evaluator") -> list[Value]:
+def _taylor(ring: Asymptotics, series: Series, order: int, at: Context) -> list[Number]:
     """The coefficients of the powers of 1/t up to the order. No other term may be as large as those."""
     powers = [power_of_t(-k) for k in range(order + 1)]
     if series.error is not None and ring.compare(series.error, powers[-1]) >= 0:
@@ -128,7 +125,7 @@ def _taylor(ring: Asymptotics, series: Series, order: int, at: "Evaluator") -> l
     return coefficients
 
 
-def _require_zero(x: Value, at: "Evaluator") -> None:
+def _require_zero(x: Number, at: Context) -> None:
     if not may_be_zero(x):
         raise NoValue("a derivative does not exist, for its formula has a step or a kink")
     if not is_zero(x):

@@ -3,19 +3,17 @@
 import itertools
 from collections.abc import Sequence
 from functools import lru_cache, reduce
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import sympy as sp
 from flint import acb, arb
 from sympy.core.relational import Relational
 
-from derive.audit import balls
-from derive.audit.balls import MAX_EXACT_FACTORS, ONE, ZERO, Undefined, Value
-from derive.audit.hypergeometric import hypergeometric
+from derive.algebra import balls
+from derive.algebra.balls import MAX_EXACT_FACTORS, ONE, ZERO, Number, Undefined
+from derive.algebra.hypergeometric import hypergeometric
+from derive.audit.calculus.context import Context
 from derive.language.quantities import Moment, Probability, Quantity
-
-if TYPE_CHECKING:
-    from derive.audit.evaluation import Evaluator
 
 # Markov's inequality for this moment is nearly the best for 50 digits of a tail that falls geometrically.
 _MOMENT = 100
@@ -33,7 +31,7 @@ class Envelope(NamedTuple):
     rates: Rates = (arb(0),) * 4
 
 
-def _power_of_k(factor: Value, exponent: Value) -> Envelope:
+def _power_of_k(factor: Number, exponent: Number) -> Envelope:
     return Envelope(acb(factor), (arb(0), arb(0), arb(0), arb(exponent)))
 
 
@@ -46,7 +44,7 @@ def _without_sign(envelope: Envelope) -> Envelope:
     return Envelope(balls.disc(envelope.factor.abs_upper()), envelope.rates)
 
 
-def _positive(x: Value) -> acb:
+def _positive(x: Number) -> acb:
     if not acb(x).real > 0:
         raise NoBound
     return acb(x)
@@ -55,7 +53,7 @@ def _positive(x: Value) -> acb:
 class Bounds:
     """For the counts from `first` on, which is at least 3."""
 
-    def __init__(self, index: sp.Symbol, first: int, at: "Evaluator") -> None:
+    def __init__(self, index: sp.Symbol, first: int, at: Context) -> None:
         self.index, self.first, self.at = index, arb(first), at
 
     def tail(self, term: sp.Expr) -> arb | None:
@@ -142,7 +140,7 @@ class Bounds:
             return self._quantity(expression)
         raise NoBound
 
-    def _polynomial(self, expression: sp.Expr, degree: int) -> list[Value]:
+    def _polynomial(self, expression: sp.Expr, degree: int) -> list[Number]:
         """Its coefficients, from the constant up to that degree."""
         found = [self.at.value(coefficient) for coefficient in _coefficients(expression, self.index)]
         if len(found) > degree + 1:
@@ -155,7 +153,7 @@ class Bounds:
         except NoBound:
             power = self._bounded(_times(self.envelope(exponent), self._log(base)))
             return Envelope(power.exp())
-        is_whole = all(balls.whole(part) is not None for part in (constant, linear, square))
+        is_whole = all(balls.integer(part) is not None for part in (constant, linear, square))
         if base.factor.is_zero() and (exponent.is_positive or exponent.is_nonnegative and linear > 0):
             return base
         if not is_whole:
@@ -203,13 +201,13 @@ class Bounds:
         return self._power(self._gamma(argument), sp.S.NegativeOne)
 
     def _rising(self, x: sp.Expr, count: sp.Expr) -> Envelope:
-        factors = None if count.has(self.index) else balls.whole(self.at.value(count))
+        factors = None if count.has(self.index) else balls.integer(self.at.value(count))
         if factors is not None and 0 <= factors <= MAX_EXACT_FACTORS:
             return reduce(_times, (self.envelope(x + k) for k in range(factors)), Envelope(acb(1)))
         return _times(self._gamma(sp.expand(x + count)), self._over_gamma(x))
 
     def _binomial(self, top: sp.Expr, bottom: sp.Expr) -> Envelope:
-        if not top.has(self.index) and balls.whole(self.at.value(top)) is None and bottom.is_integer:
+        if not top.has(self.index) and balls.integer(self.at.value(top)) is None and bottom.is_integer:
             return _without_sign(_times(self._rising(-top, bottom), self._over_gamma(bottom + 1)))
         below = _times(self._over_gamma(bottom + 1), self._over_gamma(sp.expand(top - bottom + 1)))
         return _times(self._gamma(top + 1), below)
@@ -273,7 +271,7 @@ class Bounds:
             if last is None or not self._holds(sp.Gt(high, last, evaluate=False)):
                 raise NoBound
             high = sp.Integer(last)
-        first, end = (balls.whole(self.at.extended(bound)) for bound in (low, high))
+        first, end = (balls.integer(self.at.extended(bound)) for bound in (low, high))
         if first is None or end is None or end - first > MAX_EXACT_FACTORS:
             raise NoBound
         terms = (self.envelope(term.xreplace({index: sp.Integer(k)})) for k in range(first, end + 1))
@@ -295,7 +293,7 @@ class Bounds:
         return _times(Envelope(moment), self._power(size, sp.Integer(-_MOMENT)))
 
 
-def last_term(term: sp.Expr, index: sp.Symbol, at: "Evaluator") -> int | None:
+def last_term(term: sp.Expr, index: sp.Symbol, at: Context) -> int | None:
     """The index past which the terms are 0, if they are multiples of a probability there that has ended."""
     return at.oracle.last_count(at.point) if _vanishes_with_probability(term, index) else None
 

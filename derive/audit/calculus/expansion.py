@@ -1,20 +1,18 @@
 """A formula as an asymptotic series, as one of its variables tends to a limit."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sympy as sp
 from flint import fmpq
 from sympy.core.relational import Relational
 
-from derive.audit import balls
-from derive.audit.balls import MAX_EXACT_FACTORS, ONE, OutOfReach, TooCostly, Undefined, Value
+from derive.algebra import balls
+from derive.algebra.balls import MAX_EXACT_FACTORS, ONE, Number, OutOfReach, TooCostly, Undefined
+from derive.algebra.evaluation import peeled
 from derive.audit.calculus import special
 from derive.audit.calculus.asymptotic import UNIT, Asymptotics, Series, as_constant, monomial
-from derive.audit.calculus.sums import peeled, whole_bound
+from derive.audit.calculus.context import Context
 from derive.language.quantities import Quantity
-
-if TYPE_CHECKING:
-    from derive.audit.evaluation import Evaluator
 
 LENGTHS = (4, 8, 16)
 
@@ -26,7 +24,7 @@ class Periodic(OutOfReach):
 class Expansion:
     """`path` is the variable as a series in t. If the variable is an integer, so is t."""
 
-    def __init__(self, ring: Asymptotics, variable: sp.Symbol, path: Series, at: "Evaluator") -> None:
+    def __init__(self, ring: Asymptotics, variable: sp.Symbol, path: Series, at: Context) -> None:
         self.ring, self.variable, self.path, self.at = ring, variable, path, at
         self._known: dict[sp.Basic, Series] = {variable: path}
 
@@ -85,15 +83,15 @@ class Expansion:
         if not self.variable.is_integer:
             raise Undefined
         polynomial = self._polynomial(exponent)
-        if polynomial is None or any(balls.whole(part / 2) is None for degree, part in polynomial.items() if degree):
+        if polynomial is None or any(balls.integer(part / 2) is None for degree, part in polynomial.items() if degree):
             raise Periodic("a negative number is raised to a power whose parity is not known")
-        return whole_bound(polynomial.get(0, fmpq(0))) % 2
+        return balls.as_integer(polynomial.get(0, fmpq(0))) % 2
 
-    def _polynomial(self, series: Series) -> dict[int, Value] | None:
+    def _polynomial(self, series: Series) -> dict[int, Number] | None:
         """The coefficients by degree, if the series is a polynomial in t with fractions for them."""
         found = {}
         for coefficient, (powers, growth) in series.terms:
-            degree = balls.whole(powers[0]) if powers else 0
+            degree = balls.integer(powers[0]) if powers else 0
             if growth or len(powers) > 1 or degree is None or degree < 0 or not balls.is_exact(coefficient):
                 return None
             found[degree] = coefficient
@@ -114,7 +112,7 @@ class Expansion:
         if not ring.is_unbounded(x):
             _, centre, small = ring.parts(x)
             below = balls.floor(centre)
-            return monomial(below - int(balls.whole(centre) is not None and ring.sign(small) < 0))
+            return monomial(below - int(balls.integer(centre) is not None and ring.sign(small) < 0))
         polynomial = self._polynomial(x) if self.variable.is_integer else None
         if polynomial is not None and all(part.q == 1 for degree, part in polynomial.items() if degree):
             constant = polynomial.get(0, fmpq(0))
@@ -143,7 +141,7 @@ class Expansion:
             raise OutOfReach("a limit cannot be taken inside this sum")
         if self.at.depends_on(high, self.variable):
             return self._partial_sum(expression)
-        first, last = (whole_bound(self.at.value(end)) for end in (low, high))
+        first, last = (balls.as_integer(self.at.value(end)) for end in (low, high))
         if last - first > MAX_EXACT_FACTORS:
             raise TooCostly(f"in a limit, a sum may have {MAX_EXACT_FACTORS} terms")
         inner = (
@@ -182,6 +180,6 @@ _FUNCTIONS: dict[type, Any] = {
 }
 
 
-def rings(at: "Evaluator", least: int = 0) -> list[Asymptotics]:
+def rings(at: Context, least: int = 0) -> list[Asymptotics]:
     """Arithmetics of growing length, for a series that proves too short."""
     return [Asymptotics(least + length, at.guess) for length in LENGTHS]

@@ -1,25 +1,22 @@
 """The limit of a formula at a point: from its asymptotic series, or else by exact algebra."""
 
 import math
-from typing import TYPE_CHECKING
 
 import sympy as sp
 from flint import acb, fmpq
 
-from derive.audit import balls
-from derive.audit.balls import ONE, NoValue, OutOfReach, Value
+from derive.algebra import balls
+from derive.algebra.balls import ONE, NoValue, Number, OutOfReach
 from derive.audit.calculus.algebraic import by_algebra
 from derive.audit.calculus.asymptotic import Asymptotics, Series, TooShort, monomial, power_of_t
+from derive.audit.calculus.context import Context
 from derive.audit.calculus.expansion import Expansion, Periodic, rings
-
-if TYPE_CHECKING:
-    from derive.audit.evaluation import Evaluator
 
 # An integer variable is followed along each of its remainders, as (-1)^n and floor(n/3) need.
 _PERIODS = (1, 2, 12)
 
 
-def paths(ring: Asymptotics, target: Value, period: int = 1) -> list[Series]:
+def paths(ring: Asymptotics, target: Number, period: int = 1) -> list[Series]:
     """The variable as a series in t, for each remainder. A finite target is approached from above."""
     if type(target) is not float:
         return [ring.shifted(monomial(ONE, power_of_t(-1)), target)]
@@ -27,7 +24,7 @@ def paths(ring: Asymptotics, target: Value, period: int = 1) -> list[Series]:
     return [ring.shifted(step, remainder) for remainder in range(period)]
 
 
-def limit(expression: sp.Limit, at: "Evaluator") -> Value:
+def limit(expression: sp.Limit, at: Context) -> Number:
     try:
         return _by_series(expression, at)
     except NoValue:
@@ -38,7 +35,7 @@ def limit(expression: sp.Limit, at: "Evaluator") -> Value:
         return found
 
 
-def _by_series(expression: sp.Limit, at: "Evaluator") -> Value:
+def _by_series(expression: sp.Limit, at: Context) -> Number:
     body, variable, end, _ = expression.args
     target = at.extended(end)
     trouble: OutOfReach = TooShort()
@@ -60,7 +57,7 @@ def _by_series(expression: sp.Limit, at: "Evaluator") -> Value:
     raise trouble
 
 
-def _along(expansion: Expansion, body: sp.Expr) -> tuple[Value, bool]:
+def _along(expansion: Expansion, body: sp.Expr) -> tuple[Number, bool]:
     while isinstance(body, sp.Piecewise):
         body = expansion.branch(body)
     if body in (sp.oo, -sp.oo):
@@ -68,7 +65,7 @@ def _along(expansion: Expansion, body: sp.Expr) -> tuple[Value, bool]:
     return expansion.ring.limit(expansion.series(body))
 
 
-def _common(values: list[Value], at: "Evaluator") -> Value:
+def _common(values: list[Number], at: Context) -> Number:
     first = values[0]
     for other in values[1:]:
         exact = all(type(x) is float or balls.is_exact(x) for x in (first, other))

@@ -5,18 +5,16 @@ The function's Taylor series turns the tail into Hurwitz zeta functions, and Cau
 
 import math
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import sympy as sp
 from flint import acb, acb_series, arb, ctx, fmpq
 
-from derive.audit import balls
-from derive.audit.balls import ONE, ZERO, Value
+from derive.algebra import balls
+from derive.algebra.balls import ONE, ZERO, Number
+from derive.audit.calculus.context import Context
 from derive.audit.calculus.envelopes import NoBound
 from derive.audit.calculus.special import series_length
-
-if TYPE_CHECKING:
-    from derive.audit.evaluation import Evaluator
 
 _GAIN = 8  # by this factor each Taylor term is smaller than the one before
 _RADII = (4, 16, 64, 250)
@@ -26,12 +24,12 @@ _MOST_BITS = 1200
 class _Laurent(NamedTuple):
     """k^exponent f(1/k), with f's Taylor series, and a ball that holds f on the whole disc."""
 
-    exponent: Value
+    exponent: Number
     taylor: acb_series
     values: acb
 
 
-def power_tail(term: sp.Expr, index: sp.Symbol, start: int, at: "Evaluator") -> tuple[int, acb] | None:
+def power_tail(term: sp.Expr, index: sp.Symbol, start: int, at: Context) -> tuple[int, acb] | None:
     """A count from `start` up, and the sum from there on; None if the terms are not shown to be of this kind."""
     signs = [part for part in sp.Mul.make_args(term) if part.is_Pow and part.base == -1 and part.has(index)]
     if len(signs) > 1 or (signs and not (signs[0].exp - index).is_Integer) or ctx.prec > _MOST_BITS:
@@ -66,13 +64,13 @@ def _zeta(s: acb, first: int, alternating: bool) -> acb:
     return (odd.digamma() - even.digamma()) / 2 if s == 1 else (s.zeta(even) - s.zeta(odd)) / 2**s
 
 
-def _laurent(expression: sp.Expr, index: sp.Symbol, radius: int, at: "Evaluator") -> _Laurent:
+def _laurent(expression: sp.Expr, index: sp.Symbol, radius: int, at: Context) -> _Laurent:
     if not expression.has(index) or expression == index:
         value = acb(1 if expression == index else at.value(expression))
         return _Laurent(ONE if expression == index else ZERO, acb_series([value]), value)
     if expression.is_Pow and not expression.exp.has(index):
         base, exponent = _laurent(expression.base, index, radius, at), at.value(expression.exp)
-        whole = balls.whole(exponent)
+        whole = balls.integer(exponent)
         if (base.values.contains(0) and whole < 0) if whole is not None else not base.values.real > 0:
             raise NoBound
         taylor = base.taylor**whole if whole is not None and whole > 0 else base.taylor ** acb(exponent)
@@ -88,7 +86,7 @@ def _laurent(expression: sp.Expr, index: sp.Symbol, radius: int, at: "Evaluator"
     exponent = max(part.exponent for part in parts) if expression.is_Add else ZERO
     taylor, values = acb_series([0]), acb(0)
     for part in parts:
-        steps = balls.whole(exponent - part.exponent)
+        steps = balls.integer(exponent - part.exponent)
         if steps is None or steps < 0:
             raise NoBound
         taylor += part.taylor * acb_series([0] * steps + [1])

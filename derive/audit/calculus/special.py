@@ -7,10 +7,10 @@ from functools import cmp_to_key
 
 from flint import acb, acb_series, ctx, fmpq, fmpq_poly
 
-from derive.audit import balls
-from derive.audit.balls import MAX_EXACT_FACTORS, ONE, ZERO, Imprecise, OutOfReach, TooCostly, Undefined, Value
+from derive.algebra import balls
+from derive.algebra.balls import MAX_EXACT_FACTORS, ONE, ZERO, Imprecise, Number, OutOfReach, TooCostly, Undefined
+from derive.algebra.hypergeometric import hypergeometric as hypergeometric_value
 from derive.audit.calculus.asymptotic import UNIT, Asymptotics, Series, Term, as_constant, may_be_zero, monomial
-from derive.audit.hypergeometric import hypergeometric as hypergeometric_value
 
 _LARGEST_SUMMED = 3000
 _UNKNOWN = "no asymptotic series is known for a hypergeometric function in this limit"
@@ -26,7 +26,7 @@ def series_length(length: int) -> Iterator[None]:
         ctx.cap = before
 
 
-def _coefficients(series: acb_series) -> Callable[[int], Value]:
+def _coefficients(series: acb_series) -> Callable[[int], Number]:
     known = series.coeffs()
     if not all(coefficient.is_finite() for coefficient in known):
         raise Imprecise
@@ -35,7 +35,7 @@ def _coefficients(series: acb_series) -> Callable[[int], Value]:
 
 def rising(ring: Asymptotics, x: Series, count: Series) -> Series:
     constant = as_constant(count)
-    factors = None if constant is None else balls.whole(constant)
+    factors = None if constant is None else balls.integer(constant)
     if factors is not None and 0 <= factors <= MAX_EXACT_FACTORS // 10:
         return ring.multiply(*(ring.shifted(x, k) for k in range(factors)))
     if constant is not None and ring.is_unbounded(x) and ring.sign(x) > 0:
@@ -45,10 +45,10 @@ def rising(ring: Asymptotics, x: Series, count: Series) -> Series:
     return ring.divide(gamma(ring, ring.add(x, count)), gamma(ring, x))
 
 
-def _gamma_ratio(ring: Asymptotics, z: Series, shift: Value) -> Series:
+def _gamma_ratio(ring: Asymptotics, z: Series, shift: Number) -> Series:
     """Gamma(z + shift)/Gamma(z) for a large z, from 5.11.8."""
 
-    def coefficient(k: int) -> Value:
+    def coefficient(k: int) -> Number:
         bernoulli = fmpq_poly.bernoulli_poly(k + 1).coeffs()
         rise = sum((part * shift**degree for degree, part in enumerate(bernoulli) if degree), ZERO)
         return (-1) ** (k + 1) * rise / (k * (k + 1)) if k else ZERO
@@ -132,7 +132,7 @@ def _reflected(ring: Asymptotics, difference: Series, others: Sequence[Series], 
     )
 
 
-def _watson(ring: Asymptotics, a: Value, b: Series, x: Series) -> Series:
+def _watson(ring: Asymptotics, a: Number, b: Series, x: Series) -> Series:
     """1F1(a; b; x) for a large b, by Watson's lemma on Euler's integral. Every second term gains an order."""
     c = ring.shifted(b, -a - 1)
     rate = ring.subtract(c, x)
@@ -161,7 +161,7 @@ def _at_large_argument(ring: Asymptotics, upper: Sequence[Series], lower: Sequen
     argument = ring.scaled(ring.power(x, -ONE), -1 if len(upper) == len(lower) else 1)
     for place, a in enumerate(tops):
         others = [*tops[:place], *tops[place + 1 :]]
-        if any(balls.whole(other - a) is not None for other in others):
+        if any(balls.integer(other - a) is not None for other in others):
             raise OutOfReach(_UNKNOWN)
         weight = math.prod(balls.gamma(other - a) * balls.reciprocal_gamma(other) for other in others)
         weight *= math.prod(balls.gamma(b) * balls.reciprocal_gamma(b - a) for b in bottoms)
@@ -171,8 +171,8 @@ def _at_large_argument(ring: Asymptotics, upper: Sequence[Series], lower: Sequen
     return ring.add(*parts)
 
 
-def _series_coefficient(upper: Sequence[Value], lower: Sequence[Value]) -> Callable[[int], Value]:
-    def coefficient(k: int) -> Value:
+def _series_coefficient(upper: Sequence[Number], lower: Sequence[Number]) -> Callable[[int], Number]:
+    def coefficient(k: int) -> Number:
         numerator = math.prod((balls.rising(a, fmpq(k)) for a in upper), start=ONE)
         denominator = math.prod((balls.rising(b, fmpq(k)) for b in lower), start=fmpq(math.factorial(k)))
         if may_be_zero(denominator):

@@ -6,9 +6,11 @@ Balls are computed at FLINT's current precision, which callers set with `flint.c
 from collections.abc import Sequence
 from typing import Any
 
+import mpmath
+import sympy as sp
 from flint import acb, acb_poly, arb, ctx, fmpq, fmpq_poly, fmpz
 
-Value = Any  # an fmpq, an acb, or plus or minus math.inf
+Number = Any  # an fmpq, an acb, or plus or minus math.inf
 ZERO, ONE = fmpq(0), fmpq(1)
 MAX_EXACT_BITS = 6000
 MAX_EXACT_FACTORS = 300
@@ -36,27 +38,35 @@ class NoValue(OutOfReach):
     """A limit or a derivative was shown not to exist."""
 
 
-def is_exact(x: Value) -> bool:
+def is_exact(x: Number) -> bool:
     return type(x) is fmpq
 
 
-def whole(x: Value) -> int | None:
+def integer(x: Number) -> int | None:
     return int(x.p) if type(x) is fmpq and x.q == 1 else None
 
 
-def bounded(x: Value) -> Value:
+def as_integer(x: Number) -> int:
+    """For a value that must be one, such as the limit of a sum."""
+    found = integer(x)
+    if found is None:
+        raise Undefined if is_exact(x) else Imprecise
+    return found
+
+
+def bounded(x: Number) -> Number:
     """A fraction becomes a ball once it is too long to be cheap."""
     return acb(x) if type(x) is fmpq and x.height_bits() > MAX_EXACT_BITS else x
 
 
-def real(x: Value) -> arb:
+def real(x: Number) -> arb:
     ball = acb(x)
     if not ball.imag.contains(0):
         raise Undefined
     return ball.real
 
 
-def size(x: Value) -> arb:
+def size(x: Number) -> arb:
     """An upper bound on the modulus."""
     return acb(x).abs_upper()
 
@@ -66,7 +76,7 @@ def log2(x: arb) -> float:
     return float(x.mid().log() / arb.const_log2())
 
 
-def fraction(x: Value) -> fmpq:
+def fraction(x: Number) -> fmpq:
     """The value itself, or the middle of its ball."""
     if is_exact(x):
         return x
@@ -76,7 +86,12 @@ def fraction(x: Value) -> fmpq:
     return fmpq(mantissa) * fmpq(2) ** int(exponent)
 
 
-def widened(x: Value, error: arb) -> acb:
+def as_float(ball: arb, precision: int) -> sp.Float:
+    mantissa, exponent = map(int, ball.mid().man_exp())
+    return sp.Float(mpmath.mpf((mantissa, exponent), prec=precision), precision=precision)
+
+
+def widened(x: Number, error: arb) -> acb:
     ball, margin = acb(x), arb(0, error)
     return ball + (acb(margin) if ball.imag.is_zero() else acb(margin, margin))
 
@@ -86,7 +101,7 @@ def disc(radius: arb) -> acb:
     return acb(arb(0, radius), arb(0, radius))
 
 
-def power(base: Value, exponent: Value) -> Value:
+def power(base: Number, exponent: Number) -> Number:
     if is_exact(base) and base == 0:
         if exponent == 0:
             return ONE
@@ -108,17 +123,17 @@ def power(base: Value, exponent: Value) -> Value:
     return acb(base) ** acb(exponent)
 
 
-def exp(x: Value) -> Value:
+def exp(x: Number) -> Number:
     return ONE if is_exact(x) and x == 0 else acb(x).exp()
 
 
-def log(x: Value) -> Value:
+def log(x: Number) -> Number:
     if is_exact(x) and x == 0:
         raise Undefined
     return ZERO if is_exact(x) and x == 1 else acb(x).log()
 
 
-def absolute(x: Value) -> Value:
+def absolute(x: Number) -> Number:
     """Around a real number other than 0, the ball also holds the analytic continuation, which is x or -x."""
     if type(x) is not acb:
         return abs(x)
@@ -127,14 +142,14 @@ def absolute(x: Value) -> Value:
     return acb(abs(x))
 
 
-def floor(x: Value) -> fmpq:
+def floor(x: Number) -> fmpq:
     below = x.floor() if is_exact(x) else real(x).floor().unique_fmpz()
     if below is None:
         raise Imprecise
     return fmpq(below)
 
 
-def largest(*values: Value) -> Value:
+def largest(*values: Number) -> Number:
     if all(map(is_exact, values)):
         return max(values)
     best = values[0]
@@ -146,29 +161,29 @@ def largest(*values: Value) -> Value:
     return best
 
 
-def is_gamma_pole(x: Value) -> bool:
+def is_gamma_pole(x: Number) -> bool:
     return is_exact(x) and x.q == 1 and x <= 0
 
 
-def gamma(x: Value) -> Value:
+def gamma(x: Number) -> Number:
     if is_gamma_pole(x):
         raise Undefined
-    n = whole(x)
+    n = integer(x)
     return fmpq(fmpz.fac_ui(n - 1)) if n is not None and n <= MAX_EXACT_FACTORS else acb(x).gamma()
 
 
-def reciprocal_gamma(x: Value) -> Value:
+def reciprocal_gamma(x: Number) -> Number:
     return ZERO if is_gamma_pole(x) else 1 / gamma(x)
 
 
-def polygamma(order: Value, x: Value) -> Value:
+def polygamma(order: Number, x: Number) -> Number:
     if is_gamma_pole(x):
         raise Undefined
     return acb(x).polygamma(acb(order))
 
 
-def rising(x: Value, count: Value) -> Value:
-    n = whole(count)
+def rising(x: Number, count: Number) -> Number:
+    n = integer(count)
     if n is None:
         return gamma(x + count) * reciprocal_gamma(x)
     if n < 0:
@@ -183,15 +198,15 @@ def rising(x: Value, count: Value) -> Value:
     return acb(x).rising(acb(count))
 
 
-def binomial(top: Value, bottom: Value) -> Value:
-    k = whole(bottom)
+def binomial(top: Number, bottom: Number) -> Number:
+    k = integer(bottom)
     if k is None:
         return gamma(top + 1) * reciprocal_gamma(bottom + 1) * reciprocal_gamma(top - bottom + 1)
     return ZERO if k < 0 else rising(top - bottom + 1, bottom) / gamma(bottom + 1)
 
 
-def negated_roots(coefficients: Sequence[Value]) -> list[Value]:
-    """The values of `language.roots.Root`, with multiplicity, in an order that the coefficients fix."""
+def negated_roots(coefficients: Sequence[Number]) -> list[Number]:
+    """The values of `roots.Root`, with multiplicity, in an order that the coefficients fix."""
     if not all(map(is_exact, coefficients)):
         try:
             return [-root for root in acb_poly([*map(acb, coefficients), 1]).roots(tol=arb(2) ** (20 - ctx.prec))]

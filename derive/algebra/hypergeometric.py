@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 from flint import acb, arb, ctx
 
-from derive.audit import balls
-from derive.audit.balls import MAX_EXACT_FACTORS, MAX_TERMS, ONE, TooCostly, Undefined, Value, is_gamma_pole
+from derive.algebra import balls
+from derive.algebra.balls import MAX_EXACT_FACTORS, MAX_TERMS, ONE, Number, TooCostly, Undefined, is_gamma_pole
 
 _LARGE = 3000
 _HUGE = 2**36
 _MOST_TERMS = 1500
 
 
-def hypergeometric(upper: Sequence[Value], lower: Sequence[Value], x: Value) -> Value:
+def hypergeometric(upper: Sequence[Number], lower: Sequence[Number], x: Number) -> Number:
     last = min((int(-a.p) for a in upper if is_gamma_pole(a)), default=None)
     if any(is_gamma_pole(b) and (last is None or -b < last) for b in lower):
         raise Undefined
@@ -24,7 +24,7 @@ def hypergeometric(upper: Sequence[Value], lower: Sequence[Value], x: Value) -> 
     if last is None and len(upper) > len(lower) + 1:
         raise Undefined
     if all(balls.size(parameter) < _LARGE for parameter in (*upper, *lower)):
-        return _by_flint(upper, lower, acb(x))
+        return by_flint(upper, lower, acb(x))
     tops, bottoms = [acb(a) for a in upper], [acb(b) for b in lower]
     if (len(tops), len(bottoms)) == (1, 1):
         if (found := _watson(tops[0], bottoms[0], acb(x))) is not None:
@@ -34,11 +34,11 @@ def hypergeometric(upper: Sequence[Value], lower: Sequence[Value], x: Value) -> 
     return _series(tops, bottoms, acb(x))
 
 
-def _step(upper: Sequence[Value], lower: Sequence[Value], x: Value, k: int) -> Value:
+def _step(upper: Sequence[Number], lower: Sequence[Number], x: Number, k: int) -> Number:
     return x * math.prod(a + k for a in upper) / math.prod((b + k for b in lower), start=k + 1)
 
 
-def _terminating(upper: Sequence[Value], lower: Sequence[Value], x: Value, last: int) -> Value:
+def _terminating(upper: Sequence[Number], lower: Sequence[Number], x: Number, last: int) -> Number:
     if last > MAX_TERMS:
         raise TooCostly(f"a sum has more than {MAX_TERMS} terms")
     total = term = ONE
@@ -48,7 +48,7 @@ def _terminating(upper: Sequence[Value], lower: Sequence[Value], x: Value, last:
     return total
 
 
-def _by_flint(upper: Sequence[Value], lower: Sequence[Value], x: acb) -> acb:
+def by_flint(upper: Sequence[Number], lower: Sequence[Number], x: acb) -> acb:
     gauss = (len(upper), len(lower)) == (2, 1)
     is_real = all(acb(part).imag.is_zero() for part in (*upper, *lower, x)) and (not gauss or x.real < 1)
     if is_real:
@@ -57,7 +57,7 @@ def _by_flint(upper: Sequence[Value], lower: Sequence[Value], x: acb) -> acb:
     if gauss:
         (a, b), (c,) = upper, lower
         # A ball cannot show that a difference of thirds is whole, and the connection formulas need to know.
-        ab, ac, bc, abc = (balls.whole(difference) is not None for difference in (a - b, a - c, b - c, a + b - c))
+        ab, ac, bc, abc = (balls.integer(difference) is not None for difference in (a - b, a - c, b - c, a + b - c))
         found = x.hypgeom_2f1(acb(a), acb(b), acb(c), ab=ab, ac=ac, bc=bc, abc=abc)
     else:
         found = x.hypgeom([acb(a) for a in upper], [acb(b) for b in lower])

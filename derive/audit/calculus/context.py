@@ -1,0 +1,111 @@
+"""What the evaluation of a limit, a sum or a derivative knows of its point: the model's quantities, and its guesses."""
+
+from dataclasses import dataclass, field
+from typing import Protocol, Self
+
+import sympy as sp
+
+from derive.algebra import balls
+from derive.algebra.balls import Number, OutOfReach, Undefined
+from derive.algebra.evaluation import Evaluator, Point, exact, symbols_of
+from derive.language.quantities import Generating, Label, Quantity
+
+_SMALL = 4
+
+
+class Oracle(Protocol):
+    """Where the values of a model's quantities come from."""
+
+    def form(self, quantity: Quantity) -> sp.Expr | None: ...
+
+    def number(self, quantity: Quantity, point: Point) -> Number: ...
+
+    def last_count(self, point: Point) -> int | None:
+        """The count past which P is 0, if one is known."""
+
+    def depends_on(self, variable: sp.Symbol) -> bool:
+        """Whether the variable is a parameter of the model."""
+
+    def is_analytic_in(self, variable: sp.Symbol) -> bool: ...
+
+
+@dataclass
+class Record:
+    """What the evaluators of one point, and of the points that came from it, have done."""
+
+    strict: bool = False  # whether to refuse to take a ball around 0 for 0
+    work: int = 0  # about the number of parts evaluated
+    guessed: bool = False  # whether a ball around 0 was taken for 0
+    maybe_infinite: set[sp.Limit] = field(default_factory=set)  # the limits that a wrong guess would only make infinite
+
+    @property
+    def is_rigorous(self) -> bool:
+        return not (self.guessed or self.maybe_infinite)
+
+
+class Context(Evaluator):
+    def __init__(self, point: Point, oracle: Oracle, record: Record | None = None) -> None:
+        super().__init__(point)
+        self.oracle, self.record = oracle, record or Record()
+        self.on_disc: frozenset[sp.Symbol] = frozenset()  # variables whose values are complex balls, for a derivative
+        self._is_moved = False
+
+    def moved(self, variable: sp.Symbol, value: Number) -> Self:
+        other = super().moved(variable, value)
+        other._is_moved = True
+        return other
+
+    def depends_on(self, expression: sp.Basic, variable: sp.Symbol) -> bool:
+        symbols = symbols_of(expression)
+        has_quantity = any(isinstance(symbol, Quantity) for symbol in symbols)
+        return variable in symbols or (has_quantity and self.oracle.depends_on(variable))
+
+    def guess(self, finite: sp.Limit | None = None) -> None:
+        """Note that terms are taken to cancel; `finite` is a limit that is infinite unless they do."""
+        if self.record.strict:
+            raise OutOfReach("it seems to fail, but that rests on a cancellation of terms that was not proved")
+        if finite is None or self._is_moved:
+            self.record.guessed = True
+        else:
+            self.record.maybe_infinite.add(finite)
+
+    def concrete(self, quantity: Quantity) -> Quantity:
+        """The quantity with numbers for its arguments."""
+        given = (part if isinstance(part, Label) else self.value(part) for part in quantity.args)
+        return quantity.func(*(part if isinstance(part, Label) else exact(balls.fraction(part)) for part in given))
+
+    def form_at(self, quantity: Quantity) -> sp.Expr | None:
+        """The formula for the numbers that its arguments have here."""
+        if not all(isinstance(part, Label) or balls.is_exact(self.value(part)) for part in quantity.args):
+            return None
+        concrete = self.concrete(quantity)
+        # A formula for one order or count grows quickly with it.
+        small = all(part <= _SMALL for part in concrete.args if part.is_Integer)
+        return self.oracle.form(concrete) if small else None
+
+    def _quantity(self, quantity: Quantity) -> Number:
+        form = self.oracle.form(quantity)
+        if form is None and (form := self.form_at(quantity)) is None:
+            return self.numeric(quantity)
+        try:
+            return self.extended(form)
+        except Undefined:  # our formula has a removable 0/0 here, or else the reference has no value either
+            return self.numeric(quantity)
+
+    def numeric(self, quantity: Quantity) -> Number:
+        """Its value without a formula."""
+        moving = [variable for variable in self.on_disc if self.depends_on(quantity, variable)]
+        counts = [part for part in quantity.args if not isinstance(part, Label)]
+        if moving and isinstance(quantity, Generating):
+            counts = [part for part in counts if not any(self.depends_on(part, variable) for variable in moving)]
+        if not all(balls.is_exact(self.value(part)) for part in counts):
+            raise OutOfReach(f"no formula was found for {quantity}, and its argument is no fraction")
+        self.record.work += 10
+        if not moving:
+            return self.oracle.number(self.concrete(quantity), self.point)
+        if not all(map(self.oracle.is_analytic_in, moving)):
+            raise OutOfReach(f"no formula was found for {quantity}, and its derivative was not shown to exist")
+        # A law with a geometric tail is analytic in analytic rates. Its change on so small a disc is an estimate.
+        middle = self.point | {variable: balls.fraction(self.point[variable]) for variable in moving}
+        found = self.oracle.number(self.concrete(quantity), middle)
+        return found + balls.disc(balls.size(found) / 100)
