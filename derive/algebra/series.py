@@ -44,8 +44,8 @@ class Power:
     def taylor(self, centre: int, n: sp.Expr) -> sp.Expr:
         base = 1 + self.scale * (1 - centre)
         if self.shape.is_negative and self.shape.is_integer:
-            chance = sp.binomial(-self.shape, n) * (-self.scale) ** n * base ** (-self.shape - n)
-            return sp.Piecewise((chance, n <= -self.shape), (0, True))
+            probability = sp.binomial(-self.shape, n) * (-self.scale) ** n * base ** (-self.shape - n)
+            return sp.Piecewise((probability, n <= -self.shape), (0, True))
         ways = sp.S.One if self.shape == 1 else sp.rf(self.shape, n) / sp.factorial(n)
         return ways * tidy(self.scale / base) ** n * base**-self.shape
 
@@ -211,27 +211,29 @@ def taylor(series: Series, centre: int, n: sp.Expr | int) -> sp.Expr:
     return sp.Add(*parts)
 
 
-def thinned(series: Series, chance: sp.Expr) -> Series:
-    """The series at 1 - chance + chance z."""
+def thinned(series: Series, probability: sp.Expr) -> Series:
+    """The series at 1 - probability + probability z."""
 
     def factors(factor: Factor) -> list[Factor]:
         if isinstance(factor, Power | PolyaAeppli):
-            return [replace(factor, scale=factor.scale * chance)]
+            return [replace(factor, scale=factor.scale * probability)]
         if isinstance(factor, Hyper):
-            return [replace(factor, scale=factor.scale * chance, centre=tidy(1 - (1 - factor.centre) / chance))]
+            return [
+                replace(factor, scale=factor.scale * probability, centre=tidy(1 - (1 - factor.centre) / probability))
+            ]
         size = factor.stride
         return [
-            Exponential(factor.rate * sp.binomial(size, k) * chance**k * (1 - chance) ** (size - k), k)
+            Exponential(factor.rate * sp.binomial(size, k) * probability**k * (1 - probability) ** (size - k), k)
             for k in range(1, size + 1)
         ]
 
-    if chance == 0:
+    if probability == 0:
         return (Term(sp.S.One, (), value_at(series, 1)),)
-    if chance == 1:
+    if probability == 1:
         return series
     return tuple(
         Term(
-            term.polynomial.xreplace({Z: 1 - chance + chance * Z}),
+            term.polynomial.xreplace({Z: 1 - probability + probability * Z}),
             tuple(new for factor in term.factors for new in factors(factor)),
             term.constant,
         )

@@ -144,8 +144,8 @@ def counterexample(problem: Problem, point: Point) -> Counterexample:
                     meant = value(Node("name", name), problem.scope)
                     named.append((sp.Symbol(name), number_text(at.value(meant))))
         if not problem.stationary:
-            chances = {part for part in sp.Tuple(*sides).atoms(Probability) if part.free_symbols <= point.keys()}
-            shown = {*map(at.concrete, chances), *(key for key in point if isinstance(key, Probability))}
+            probabilities = {part for part in sp.Tuple(*sides).atoms(Probability) if part.free_symbols <= point.keys()}
+            shown = {*map(at.concrete, probabilities), *(key for key in point if isinstance(key, Probability))}
             values += [(part, exact(at.value(part))) for part in sorted(shown, key=str)]
     left, right = _side_texts(sides, problem, point, problem.claim.printed)
     if left == "?":  # a derived formula is 0/0 here

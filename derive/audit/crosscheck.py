@@ -82,7 +82,7 @@ def crosscheck(problem: Problem, points: Sequence[Point]) -> str | None:
                     )
                 checked.add(quantity.spelling)
             if checked:
-                rest = f" It has no value for {', '.join(sorted(unchecked - checked))}." * bool(unchecked - checked)
+                rest = f" It has no value for {', '.join(sorted(unchecked - checked))}." if unchecked - checked else ""
                 return f"The reference agrees with the derived {', '.join(sorted(checked))}.{rest}"
     return f"The reference could not check the derived formulas: {reason}."
 

@@ -35,7 +35,7 @@ def findings(claim: Claim, definitions: Mapping[str, Definition], seconds: float
         yield finding
         return
     failure = simplest(trial) if verdict == "refuted" else None
-    if claim.reduced and multiplies_a_vanishing_quantity(problem, trial.tried[0]):
+    if claim.reduced and multiplies_a_vanishing_quantity(problem, trial.evidence.tried[0]):
         raise Unsupported(
             "in a reduced claim, fast parameters stand only for their ratios, and here one stands alone beside "
             "a quantity whose limit is 0; write a flux, or a `limit` of the full model"
@@ -64,13 +64,13 @@ def findings(claim: Claim, definitions: Mapping[str, Definition], seconds: float
 
 def _checks(trial: Trial, verdict: Verdict, failure: Point | None) -> tuple[str, ...]:
     problem = trial.problem
-    points = [point for point in ([] if failure is None else [failure]) + trial.tried if is_moderate(point)]
+    points = [point for point in ([] if failure is None else [failure]) + trial.evidence.tried if is_moderate(point)]
     # With every value given there is one point, however large its rates.
-    remarks = [crosscheck(problem, points[:2] or trial.tried[:1])]
+    remarks = [crosscheck(problem, points[:2] or trial.evidence.tried[:1])]
     if failure is not None:
-        if problem.claim.reduced and problem.stationary and is_moderate(trial.tried[0]):
-            check_reduction(problem, trial.tried[0])
-    elif trial.poles:
-        where = spelled(min(trial.poles, key=complexity))
+        if problem.claim.reduced and problem.stationary and is_moderate(trial.evidence.tried[0]):
+            check_reduction(problem, trial.evidence.tried[0])
+    elif trial.evidence.poles:
+        where = spelled(min(trial.evidence.poles, key=complexity))
         remarks.append(f"{LACKS_VALUES}, which they lack at {where}.")
     return tuple(remark for remark in remarks if remark)

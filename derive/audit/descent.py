@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from derive.algebra.balls import Imprecise, Undefined
 from derive.algebra.evaluation import Point, Truth, symbols_of
 from derive.audit import boundaries
-from derive.audit.calculus.context import Oracle, Record
+from derive.audit.calculus.context import Ledger, Oracle
 from derive.audit.evaluation import FIRST_PRECISION, ClaimEvaluator
 from derive.audit.kernels import Steering
 from derive.audit.margins import Goal, Margin, Outcome
@@ -70,7 +70,7 @@ class Descent:
         self._oracle: Oracle = self._steering or problem.oracle
         self._precisions = _KERNEL_PRECISIONS if self._steering else _PRECISIONS
         self._conditions = sp.And(problem.domain, *problem.premises)
-        self._record, self._allowance = Record(), math.inf
+        self._ledger, self._allowance = Ledger(), math.inf
         # An equality among the assumptions ties one variable to the others.
         self._tied: dict[sp.Symbol, sp.Expr] = {}
         for test in (part for part in sp.And.make_args(problem.domain) if isinstance(part, sp.Eq)):
@@ -132,9 +132,9 @@ class Descent:
 
     def _completed(self, point: Point) -> Point | None:
         """With probabilities that add up to 1, and the tied variables solved for."""
-        chances = [key for key in point if isinstance(key, Probability)]
-        total = sum(point[key] for key in chances)
-        point = point | {key: point[key] / total for key in chances}
+        probabilities = [key for key in point if isinstance(key, Probability)]
+        total = sum(point[key] for key in probabilities)
+        point = point | {key: point[key] / total for key in probabilities}
         for variable, gap in self._tied.items():
             roots = [x for x in boundaries.crossings(gap, variable, point, self._oracle, exactly=True) if x > 0]
             if not roots:
@@ -143,18 +143,18 @@ class Descent:
         return point
 
     def _work(self) -> int:
-        return self._record.work + (self._steering.numbers.work if self._steering else 0)
+        return self._ledger.work + (self._steering.numbers.work if self._steering else 0)
 
     def _margin_at(self, point: Point | None) -> Margin:
         if clock() > self.deadline:
             raise TimeoutError
-        self._record.work += 20
+        self._ledger.work += 20
         with ctx.workprec(self._precisions[0]), suppress(Undefined, Imprecise):
             if (
                 point is not None
-                and ClaimEvaluator(point, self._oracle, self._record).truth(self._conditions) is Truth.TRUE
+                and ClaimEvaluator(point, self._oracle, self._ledger).truth(self._conditions) is Truth.TRUE
             ):
-                return self.goal.margin(point, self._oracle, self._record, self._precisions)
+                return self.goal.margin(point, self._oracle, self._ledger, self._precisions)
         return Margin(Outcome.OUTSIDE)
 
     def _margin(self, place: Vector) -> Margin:
@@ -266,7 +266,7 @@ class Descent:
         with ctx.workprec(FIRST_PRECISION), suppress(Undefined, Imprecise):
             at = ClaimEvaluator(point, self._oracle)
             found = at.value(sp.Limit(holds, variable, sp.oo if direction[moving] > 0 else 0))
-            return found == 1 if at.record.is_rigorous else None
+            return found == 1 if at.ledger.is_rigorous else None
         return None
 
     def _simple_neighbours(self) -> Iterator[Point]:

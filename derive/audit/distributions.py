@@ -29,10 +29,10 @@ _MOST_CROSSINGS = 24
 _HIGHEST_CHECKED = 200
 
 
-def irregular(chances: Iterable[q.Probability]) -> Distribution:
+def irregular(probabilities: Iterable[q.Probability]) -> Distribution:
     """A distribution on these microstates that has no coincidences."""
-    weights = {chance: 1 + zlib.crc32(str(chance.args).encode()) % 97 for chance in chances}
-    return {chance: fmpq(weight, sum(weights.values())) for chance, weight in weights.items()}
+    weights = {probability: 1 + zlib.crc32(str(probability.args).encode()) % 97 for probability in probabilities}
+    return {probability: fmpq(weight, sum(weights.values())) for probability, weight in weights.items()}
 
 
 def without_distribution(point: Point) -> Point:
@@ -64,9 +64,9 @@ class AnyDistribution(Derived):
             return translated, sp.true
         return (sp.S.Zero if count.is_number and not self._is_possible(quantity) else None), sp.true
 
-    def _is_possible(self, chance: q.Probability) -> bool:
-        count = chance.args[1]
-        return bool(count.is_Integer and count >= 0) and chance in self.at_count(int(count))
+    def _is_possible(self, probability: q.Probability) -> bool:
+        count = probability.args[1]
+        return bool(count.is_Integer and count >= 0) and probability in self.at_count(int(count))
 
     def at_count(self, count: int) -> list[q.Probability]:
         """The microstates of one count."""
@@ -103,7 +103,7 @@ class AnyDistribution(Derived):
         if not (count.is_Integer and 0 <= count <= _HIGHEST_CHECKED):
             raise TooCostly(f"ddt is checked at counts up to {_HIGHEST_CHECKED}")
         counts = range(int(count) + 2 * max(fall, 0) + 2)
-        return without_distribution(point) | irregular(chance for n in counts for chance in self.at_count(n))
+        return without_distribution(point) | irregular(probability for n in counts for probability in self.at_count(n))
 
     def by_reference(self, quantity: q.Quantity, point: Point) -> Number:
         """For `ddt`, the gains less the loss, from the reference's rates between microstates."""
@@ -114,11 +114,11 @@ class AnyDistribution(Derived):
         state, count = own.args
         is_named = len(self.model.timed) > 1
         total = balls.ZERO
-        for source, chance in self._distribution(point).items():
+        for source, probability in self._distribution(point).items():
             if isinstance(source, q.Probability):
                 is_own = source.args[1] == count and (source.args[0] == state or not is_named)
                 rate = q.LeavingRate(*source.args) if is_own else q.Rate(*source.args, state, count)
-                total += (-1 if is_own else 1) * chance * self.reference.number(rate, point)
+                total += (-1 if is_own else 1) * probability * self.reference.number(rate, point)
         return total
 
     def last_count(self, point: Point) -> int:
@@ -132,11 +132,11 @@ class AnyDistribution(Derived):
         try:
             with ctx.workprec(FIRST_PRECISION):
                 at = ClaimEvaluator(point, self)
-                chances = [part for part in formula.atoms(q.Probability) if part.free_symbols <= point.keys()]
-                for part in (*chances, *(side for test in formula.atoms(Relational) for side in test.args)):
+                probabilities = [part for part in formula.atoms(q.Probability) if part.free_symbols <= point.keys()]
+                for part in (*probabilities, *(side for test in formula.atoms(Relational) for side in test.args)):
                     with suppress(Undefined, Imprecise):
                         at.extended(part)
-            return sorted(self._read, key=lambda chance: (chance.args[1], str(chance)))
+            return sorted(self._read, key=lambda probability: (probability.args[1], str(probability)))
         finally:
             self._read = None
 
@@ -148,9 +148,9 @@ class AnyDistribution(Derived):
         """
         point = without_distribution(point)
         read = self._read_by(sp.Tuple(statement, *premises), point)
-        read += itertools.islice((chance for chance in self.microstates() if chance not in read), 1)
+        read += itertools.islice((probability for probability in self.microstates() if probability not in read), 1)
         ends = read if len(read) <= _MOST_VERTICES else read[: _MOST_VERTICES // 2] + read[-_MOST_VERTICES // 2 :]
-        vertices = [{chance: fmpq(1)} for chance in ends]
+        vertices = [{probability: fmpq(1)} for probability in ends]
         for test in sorted(sp.Tuple(*premises).atoms(Relational), key=str):
             vertices += self._crossings(test.lhs - test.rhs, vertices, point)
         pairs = itertools.combinations(vertices[-_MOST_PAIRED:] if premises else vertices[:_MOST_PAIRED], 2)

@@ -10,7 +10,7 @@ from flint import ctx
 from derive.algebra.balls import Imprecise, Number, OutOfReach, TooCostly, Undefined
 from derive.algebra.evaluation import Point, Truth
 from derive.audit.calculus import derivatives, limits, sums
-from derive.audit.calculus.context import Context, Oracle, Record
+from derive.audit.calculus.context import Context, Ledger, Oracle
 from derive.language.quantities import Quantity
 
 FIRST_PRECISION = 320
@@ -20,7 +20,7 @@ SCREENING_PRECISION = 80  # enough to reject a wrong guess
 class ClaimEvaluator(Context):
     def _compute(self, expression: sp.Expr) -> Number:
         kind = type(expression)
-        self.record.work += 30 if kind is sp.hyper else 1
+        self.ledger.work += 30 if kind is sp.hyper else 1
         if self.on_disc:
             derivatives.require_analytic(expression, self)
         if kind in (sp.Sum, sp.Product):
@@ -65,16 +65,16 @@ def settle(statement: sp.Basic, point: Point, oracle: Oracle) -> Truth:
 def rigorous_truth(statement: sp.Basic, point: Point, oracle: Oracle) -> Truth:
     """At one precision. It is FALSE only if that rests on no guess."""
     at = ClaimEvaluator(point, oracle)
-    truth, record = at.truth(statement), at.record
-    if record.is_rigorous or truth is not Truth.FALSE:
+    truth, ledger = at.truth(statement), at.ledger
+    if ledger.is_rigorous or truth is not Truth.FALSE:
         return truth
-    if not record.guessed and len(record.maybe_infinite) == 1:
-        (limit,) = record.maybe_infinite
+    if not ledger.guessed and len(ledger.maybe_infinite) == 1:
+        (limit,) = ledger.maybe_infinite
         others = [ClaimEvaluator(point | {limit: end}, oracle) for end in (math.inf, -math.inf)]
         with suppress(Undefined):
-            if all(other.truth(statement) is Truth.FALSE and other.record.is_rigorous for other in others):
+            if all(other.truth(statement) is Truth.FALSE and other.ledger.is_rigorous for other in others):
                 return truth
-    return ClaimEvaluator(point, oracle, Record(strict=True)).truth(statement)
+    return ClaimEvaluator(point, oracle, Ledger(strict=True)).truth(statement)
 
 
 def truth_at(statement: sp.Basic, point: Point, oracle: Oracle) -> Truth:

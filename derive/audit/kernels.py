@@ -70,7 +70,7 @@ class FromKernel(OfModel):
     def __init__(self, derived: Derived, compiled: Model | None, rates: list[sp.Expr]) -> None:
         super().__init__(derived.model)
         self._reference, self._compiled, self._rates = derived.reference, compiled, rates
-        self.work = 0  # what the numbers have cost so far, in the units of an evaluator's record
+        self.work = 0  # what the numbers have cost so far, in the units of an evaluator's ledger
 
     def number(self, quantity: q.Quantity, point: Point) -> Number:
         mean = 0.0

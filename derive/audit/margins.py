@@ -13,7 +13,7 @@ from sympy.core.relational import Relational
 from derive.algebra import balls
 from derive.algebra.balls import Imprecise, OutOfReach, TooCostly, Undefined
 from derive.algebra.evaluation import Point, Truth
-from derive.audit.calculus.context import Oracle, Record
+from derive.audit.calculus.context import Ledger, Oracle
 from derive.audit.evaluation import ClaimEvaluator
 
 _LEAST_BITS = 20
@@ -48,12 +48,12 @@ class Goal:
         """Whether it fails where two sides meet."""
         return all(isinstance(part, sp.Lt | sp.Gt | sp.Ne) for part in self.parts if _has_margin(part))
 
-    def margin(self, point: Point, oracle: Oracle, record: Record, precisions: tuple[int, ...]) -> Margin:
+    def margin(self, point: Point, oracle: Oracle, ledger: Ledger, precisions: tuple[int, ...]) -> Margin:
         found = Margin(Outcome.TOO_COSTLY)
         for precision in precisions:
             with ctx.workprec(precision):
                 try:
-                    at = ClaimEvaluator(point, oracle, record)
+                    at = ClaimEvaluator(point, oracle, ledger)
                     margins = [_margin(part, at) for part in self.parts]
                 except Undefined:
                     return Margin(Outcome.OUTSIDE)

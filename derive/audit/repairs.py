@@ -117,11 +117,12 @@ def repair(trial: Trial, failure: Point) -> Repair | None:
     # The simplest failure is full of coincidences, so a typical point rejects more edits.
     with ctx.workprec(SCREENING_PRECISION):
         screens = [
-            ClaimEvaluator(point, problem.oracle) for point in (trial.failure or failure, *trial.held[:1], failure)
+            ClaimEvaluator(point, problem.oracle)
+            for point in (trial.failure or failure, *trial.evidence.held[:1], failure)
         ]
     trials = 0
     for edit in itertools.islice(_edits(problem, failure), MAX_EDITS):
-        if trials == MAX_TRIALS or sum(at.record.work for at in screens) > MAX_WORK or clock() > trial.deadline:
+        if trials == MAX_TRIALS or sum(at.ledger.work for at in screens) > MAX_WORK or clock() > trial.deadline:
             break
         tree, definitions, scope = (
             edit.whole,
@@ -150,7 +151,8 @@ def repair(trial: Trial, failure: Point) -> Repair | None:
             continue
         if verdict in ("proved", "confirmed"):
             arguments = edit.definition.arguments if edit.definition else ()
-            head = edit.definition.name + f"({', '.join(arguments)})" * bool(arguments) if edit.definition else ""
+            name = edit.definition.name if edit.definition else ""
+            head = f"{name}({', '.join(arguments)})" if arguments else name
             reading = meaning(edit.whole, replace(problem.shown, bound={name: sp.Symbol(name) for name in arguments}))
             return Repair(_described(edit), head, Written(unparse(edit.whole), reading), verdict)
     return None

@@ -260,7 +260,7 @@ class Sampler:
                 here = point[variable]
                 # Mirroring in the edge keeps the spread of the draw.
                 mirrored = 2 * fmpq(edge.ceil()) + here if variable.is_integer else edge * edge / here
-                values += [mirrored] * allowed(variable, mirrored) + far + near
+                values += [mirrored, *far, *near] if allowed(variable, mirrored) else far + near
         for test in (goal, unmet):
             for value in values:
                 if truth_at(test, {**point, variable: value}, self.oracle) is Truth.TRUE:

@@ -75,6 +75,6 @@ def special_cases(trial: Trial, failure: Point) -> tuple[SpecialCase, ...]:
             if len(found) >= most or clock() > trial.deadline:
                 break
         # Where it holds in a whole region, single values inside that region add nothing.
-        if found or trial.held:
+        if found or trial.evidence.held:
             break
     return tuple(found)

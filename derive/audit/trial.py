@@ -9,17 +9,17 @@ from flint import ctx
 from sympy.core.relational import Relational
 
 from derive.algebra import balls
-from derive.algebra.balls import DIGITS, Imprecise, NoValue, OutOfReach, TooCostly, Undefined
+from derive.algebra.balls import Imprecise, OutOfReach, TooCostly, Undefined
 from derive.algebra.evaluation import Point, Truth, exact
 from derive.algebra.field import shorter
 from derive.audit.descent import Descent
-from derive.audit.distributions import AnyDistribution, without_distribution
-from derive.audit.doubts import doubt_about
+from derive.audit.distributions import AnyDistribution
 from derive.audit.evaluation import ClaimEvaluator, precisions, rigorous_truth, settle, truth_at
+from derive.audit.evidence import Evidence
 from derive.audit.margins import goals
 from derive.audit.oracles import MARGIN_DIGITS
 from derive.audit.problem import Problem, infinite_processes, on_sides
-from derive.audit.sampling import SEED, Sampler, is_moderate, rough, spelled
+from derive.audit.sampling import Sampler, is_moderate, spelled
 from derive.audit.worker import clock
 from derive.findings import Verdict
 from derive.language.quantities import Probability, Quantity
@@ -28,7 +28,7 @@ from derive.proving import prove
 _MOST_TIES = 3
 _MOST_POLES = 10
 _MOST_MISSED = 25
-_MOST_HALVINGS = 4
+_MOST_MOVES = 5
 
 
 class Trial:
@@ -40,32 +40,29 @@ class Trial:
             problem.variables, problem.domain, problem.statement, problem.oracle, problem.needs_reference
         )
         self.failure: Point | None = None
-        self.held: list[Point] = []
-        self.poles: list[Point] = []
-        self.ties: list[Point] = []  # a strict comparison fails there, unless the sides differ past the digits tried
-        self.missed: list[tuple[Point, Imprecise]] = []
-        self.tried: list[Point] = []
+        self.evidence = Evidence(problem)
         self._tiny_gap = ""
-        self._rescued: list[Point] = []  # the reference stood in there for a derived formula that has no value
 
     def verdict(self) -> tuple[Verdict, str]:
         """With its method or reason."""
         problem = self.problem
         self._try(self.sampler.first_points())
-        if self.failure is None and self._is_meaningful() and (proof := self._proof()):
+        if self.failure is None and self.evidence.is_meaningful and (proof := self._proof()):
             return "proved", proof
         finished = self._try(self.sampler.further_points()) and self._try_doubtful_assumptions()
         self.failure = self.failure if self.failure is not None else self._on_a_closer_look()
-        doubt = self._search() if self.failure is None and self.held else None
+        doubt = self._search() if self.failure is None and self.evidence.held else None
         if self.failure is not None:
             if infinite_processes(problem.statement) and self._proof():
                 where = spelled(self.failure)
                 return "undecided", f"a fault in derive: exact algebra shows it, but its value denies it at {where}"
             return "refuted", f"it fails at an exact point{self._grounds()}{self._tiny_gap}"
-        enough = finished or len(self.held) >= (10 if problem.needs_reference else 100)
-        if doubt := (doubt_about(self) or doubt) if enough else "the time limit was reached":
+        enough = finished or len(self.evidence.held) >= (10 if problem.needs_reference else 100)
+        if not enough:
+            return "undecided", "the time limit was reached"
+        if doubt := self.evidence.doubt() or doubt:
             return "undecided", doubt
-        return "confirmed", self._sample() + ("" if finished else ", where the time limit ended the sample")
+        return "confirmed", self.evidence.summary() + ("" if finished else ", where the time limit ended the sample")
 
     def variants(self, point: Point) -> list[Point]:
         """The point itself; or beside `ddt`, the point with each distribution that meets the assumptions."""
@@ -84,29 +81,28 @@ class Trial:
             for variant in self.variants(point):
                 if self._fails(variant):
                     return True
-            if len(self.missed) > _MOST_MISSED + 2 * len(self.held):
+            if len(self.evidence.missed) > _MOST_MISSED + 2 * len(self.evidence.held):
                 break
         return True
 
-    def _fails(self, point: Point, halvings: int = 0) -> bool:
+    def _fails(self, point: Point, moves: int = 0) -> bool:
         """Evaluate the claim at the point, and note the outcome."""
-        self.tried.append(point)
+        self.evidence.tried.append(point)
         try:
             truth = self._truth(point)
         except Undefined:
-            self.poles.append(point)
+            self.evidence.poles.append(point)
         except Imprecise as error:
             # The sample reaches as far as numbers can be computed. A point beyond that makes way for a nearer one.
-            most = 0 if point in self.sampler.marked else 1 if is_moderate(point) else _MOST_HALVINGS
-            nearer = self.sampler.nearer(point) if isinstance(error, TooCostly) and halvings < most else None
-            if nearer is not None and clock() < self.deadline:
-                return self._fails(nearer, halvings + 1 if not is_moderate(nearer) or is_moderate(point) else 0)
-            self.missed.append((point, error))
+            may_move = isinstance(error, TooCostly) and point not in self.sampler.marked and clock() < self.deadline
+            if may_move and moves < _MOST_MOVES and (nearer := self.sampler.nearer(point)):
+                return self._fails(nearer, _MOST_MOVES if is_moderate(point) else moves + 1)
+            self.evidence.missed.append((point, error))
         else:
             if truth is Truth.FALSE or (truth is Truth.LIKELY_FALSE and self._fails_by_a_tie(point)):
                 self.failure = point
             else:
-                (self.held if truth > 0 else self.ties).append(point)
+                (self.evidence.held if truth > 0 else self.evidence.ties).append(point)
         return self.failure is not None
 
     def _try_doubtful_assumptions(self) -> bool:
@@ -116,7 +112,7 @@ class Trial:
             if clock() > self.deadline:
                 return False
             if self.failure is None and truth_at(problem.statement, point, problem.oracle) <= 0:
-                self.missed.append((point, OutOfReach("the assumptions have no value that could be found")))
+                self.evidence.missed.append((point, OutOfReach("the assumptions have no value that could be found")))
                 break
         return True
 
@@ -124,7 +120,7 @@ class Trial:
         """Seek the least margin of each inequality. The result is why that leaves the claim open, if it does."""
         doubt = None
         for goal in goals(self.problem.statement):
-            descent = Descent(self.problem, goal, list(self.held), self.deadline)
+            descent = Descent(self.problem, goal, list(self.evidence.held), self.deadline)
             try:
                 for point in descent.suspects():
                     if self.sampler.inside(point) and self._judged_false(point):
@@ -147,38 +143,35 @@ class Trial:
         try:
             return settle(problem.statement, point, problem.oracle)
         except Undefined:
-            if not (problem.quantities and problem.stationary and is_moderate(point)) or len(self.poles) > _MOST_POLES:
+            if (
+                not (problem.quantities and problem.stationary and is_moderate(point))
+                or len(self.evidence.poles) > _MOST_POLES
+            ):
                 raise
         # The pole may be ours, and not the claim's.
         truth = settle(problem.open, point, problem.oracle)
-        self._rescued.append(point)
+        self.evidence.rescued.append(point)
         return truth
 
     def _grounds(self) -> str:
-        if not (self.problem.needs_reference or self.failure in self._rescued):
+        if not (self.problem.needs_reference or self.failure in self.evidence.rescued):
             return ""
         return f", by the reference, with a gap of over 10^{MARGIN_DIGITS} times that value's stated error"
 
     def _on_a_closer_look(self) -> Point | None:
         """A failure that shows only at three times the digits, or once the common terms of two sides cancel."""
         statement = self.problem.statement
-        for point in self.held[: 0 if self.problem.needs_reference else 4]:
+        for point in self.evidence.held[: 0 if self.problem.needs_reference else 4]:
             with ctx.workprec(precisions(statement)[1]), suppress(Undefined, Imprecise):
                 if rigorous_truth(statement, point, self.problem.oracle) is Truth.FALSE:
                     return point
                 if isinstance(statement, sp.Eq) and not statement.has(sp.oo):
                     at = ClaimEvaluator(point, self.problem.oracle)
                     gap = balls.real(at.value(shorter(statement.lhs - statement.rhs)))
-                    if not gap.contains(0) and at.record.is_rigorous:
+                    if not gap.contains(0) and at.ledger.is_rigorous:
                         self._tiny_gap = f", where left - right is {gap.str(3, radius=False)}"
                         return point
         return None
-
-    def _is_meaningful(self) -> bool:
-        """Whether some point meets the assumptions, and the claim is not a pole everywhere."""
-        if (self.problem.maybe_infinite and self.poles) or any(isinstance(error, NoValue) for _, error in self.missed):
-            return False
-        return bool(self.missed) or any(point not in self._rescued for point in self.held)
 
     def _proof(self) -> str | None:
         problem = self.problem
@@ -191,11 +184,11 @@ class Trial:
         statement, *assumptions = whole
         if proof := prove(statement, assumptions, self._halfway()):
             return proof
-        chances = problem.oracle.all_microstates() if isinstance(problem.oracle, AnyDistribution) else None
-        if not chances or not whole.atoms(Probability) <= set(chances):
+        probabilities = problem.oracle.all_microstates() if isinstance(problem.oracle, AnyDistribution) else None
+        if not probabilities or not whole.atoms(Probability) <= set(probabilities):
             return None
         # The prover knows only that no probability is negative. Here they also add up to 1.
-        rest = {chances[0]: 1 - sp.Add(*chances[1:])}
+        rest = {probabilities[0]: 1 - sp.Add(*probabilities[1:])}
         statement, *assumptions = (on_sides(part, lambda side: side.xreplace(rest)) for part in whole)
         return prove(statement, assumptions, self._halfway())
 
@@ -206,7 +199,7 @@ class Trial:
     def _fails_by_a_tie(self, point: Point) -> bool:
         """Whether the statement is false once the sides that seem equal are proved to be."""
         statement, oracle = self.problem.statement, self.problem.oracle
-        if (len(self.ties) >= _MOST_TIES and point not in self.sampler.marked) or statement.has(Quantity):
+        if (len(self.evidence.ties) >= _MOST_TIES and point not in self.sampler.marked) or statement.has(Quantity):
             return False
         numbers = {variable: exact(value) for variable, value in point.items()}
         settled = {}
@@ -217,15 +210,3 @@ class Trial:
                 if prove(there, [], self._halfway()):
                     settled[relation] = relation.func(0, 0)
         return bool(settled) and truth_at(statement.xreplace(settled), point, oracle) is Truth.FALSE
-
-    def _sample(self) -> str:
-        agreed = f"it held to {DIGITS} digits" + " against the reference" * self.problem.needs_reference
-        if not self.problem.variables and self.problem.stationary:
-            return f"{agreed} at its only point"
-        spans, points = [], list(map(without_distribution, self.held))
-        for name, integer in (("reals", False), ("integers", True)):
-            values = [x for point in points for variable, x in point.items() if bool(variable.is_integer) == integer]
-            if values:
-                spans.append(f"{name} from {rough(min(values))} to {rough(max(values))}")
-        sample = f"seed {SEED}; {', '.join(spans)}" if spans else "each a distribution"
-        return f"{agreed} at {len(self.held)} point{'s' * (len(self.held) > 1)} ({sample})"

@@ -58,7 +58,7 @@ class Atom:
     signs: Signs = ANY
     real: bool = True
     make: Callable[..., Ratio] | None = None  # (case, *arguments): the same function at other arguments
-    slope: Callable[..., Ratio] | None = None  # (case, its index, the derivative of a Value): its derivative
+    differentiate: Callable[..., Ratio] | None = None  # (case, its index, the derivative of a Value): its derivative
     bound: int | None = None  # the index of a sum, which runs in the first argument
 
 

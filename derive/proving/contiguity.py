@@ -30,7 +30,7 @@ def apply(case: Case, operator: Operator, jet: list[Ratio]) -> Ratio:
 
 
 @dataclass(frozen=True)
-class Hyper:
+class Pfq:
     upper: tuple[Ratio, ...]
     lower: tuple[Ratio, ...]
     x: Ratio
@@ -39,8 +39,8 @@ class Hyper:
     def order(self) -> int:
         return len(self.lower) + 1
 
-    def shifted(self, by: Ratio | int) -> "Hyper":
-        return Hyper(tuple(a + by for a in self.upper), tuple(b + by for b in self.lower), self.x)
+    def shifted(self, by: Ratio | int) -> "Pfq":
+        return Pfq(tuple(a + by for a in self.upper), tuple(b + by for b in self.lower), self.x)
 
     def difference(self, case: Case, left: list[Ratio], right: list[Ratio]) -> Operator:
         """(t + left_1) ... - x (t + right_1) ..."""
@@ -52,7 +52,7 @@ class Hyper:
         return self.difference(case, [case.zero, *(b - 1 for b in self.lower)], list(self.upper))
 
 
-def _step(case: Case, function: Hyper, jet: list[Ratio], moved: Hyper, offset: Ratio, direct: bool) -> list[Ratio]:
+def _step(case: Case, function: Pfq, jet: list[Ratio], moved: Pfq, offset: Ratio, direct: bool) -> list[Ratio]:
     """If direct, the moved function is (t + offset)/offset of the old one; otherwise the old is that of the moved."""
     case.check_time()
     if direct:
@@ -70,7 +70,7 @@ def _step(case: Case, function: Hyper, jet: list[Ratio], moved: Hyper, offset: R
     return result
 
 
-def walk(case: Case, function: Hyper, jet: list[Ratio], upper: list[int], lower: list[int]) -> Ratio:
+def walk(case: Case, function: Pfq, jet: list[Ratio], upper: list[int], lower: list[int]) -> Ratio:
     """The function with its parameters moved by these whole numbers."""
     # Lower parameters rise first and fall last, which keeps them apart from the upper ones.
     for is_upper, by in ((False, 1), (True, -1), (True, 1), (False, -1)):

@@ -9,9 +9,9 @@ from sympy.functions.combinatorial.numbers import stirling
 
 from derive.algebra.rational import Ratio
 from derive.proving.case import ANY, DEAD_ENDS, NONNEGATIVE, NONPOSITIVE, POSITIVE, Atom, Case, Unprovable
-from derive.proving.contiguity import Hyper, apply, walk
+from derive.proving.contiguity import Pfq, apply, walk
 from derive.proving.gammas import gamma, reciprocal_gamma, rising
-from derive.proving.powers import Slope, exponential, logarithm, power
+from derive.proving.powers import Differentiate, exponential, logarithm, power
 from derive.proving.signs import divide, holds, surely
 
 MAX_SHIFT = 64
@@ -20,18 +20,18 @@ MAX_PARAMETERS = 6
 FAMILIES = "transformations within families of hypergeometric functions"
 
 
-def term(case: Case, function: Hyper, k: int | Ratio) -> Ratio:
+def term(case: Case, function: Pfq, k: int | Ratio) -> Ratio:
     """The term of that number in the series, times k!."""
     length = case.one * k
     numerator = case.product([power(case, function.x, length), *(rising(case, a, length) for a in function.upper)])
     return divide(case, numerator, case.product(rising(case, b, length) for b in function.lower))
 
 
-def as_hyper(atom: Atom) -> Hyper:
-    return Hyper(atom.arguments[: atom.label], atom.arguments[atom.label : -1], atom.arguments[-1])
+def as_hyper(atom: Atom) -> Pfq:
+    return Pfq(atom.arguments[: atom.label], atom.arguments[atom.label : -1], atom.arguments[-1])
 
 
-def written(case: Case, function: Hyper) -> Ratio:
+def written(case: Case, function: Pfq) -> Ratio:
     """By convention a series that ends before its pole has a value, and no identity carries over to that point."""
 
     def safe(parameter: Ratio, test: Callable[[Case, Ratio], bool]) -> bool:
@@ -44,7 +44,7 @@ def written(case: Case, function: Hyper) -> Ratio:
     return hypergeometric(case, function)
 
 
-def hypergeometric(case: Case, function: Hyper) -> Ratio:
+def hypergeometric(case: Case, function: Pfq) -> Ratio:
     key = repr(function)
     if key not in case.known_functions:
         case.check_time()
@@ -56,7 +56,7 @@ def _without(values: tuple[Ratio, ...], place: int) -> tuple[Ratio, ...]:
     return values[:place] + values[place + 1 :]
 
 
-def _normal(case: Case, function: Hyper) -> Ratio:
+def _normal(case: Case, function: Pfq) -> Ratio:
     upper, lower, x = function.upper, function.lower, function.x
     if not all(case.is_generic(b) or holds(case, b) for b in lower) or len(upper + lower) > 2 * MAX_PARAMETERS:
         raise Unprovable
@@ -68,7 +68,7 @@ def _normal(case: Case, function: Hyper) -> Ratio:
     for i, a in enumerate(upper):
         for j, b in enumerate(lower):
             if (excess := case.reduced(a - b).integer) is not None and 0 <= excess <= MAX_SHIFT:
-                rest = Hyper(_without(upper, i), _without(lower, j), x)
+                rest = Pfq(_without(upper, i), _without(lower, j), x)
                 weights = [
                     divide(case, math.comb(excess, k) * term(case, rest, k), rising(case, b, case.number(k)))
                     for k in range(excess + 1)
@@ -89,7 +89,7 @@ def _normal(case: Case, function: Hyper) -> Ratio:
     return _in_family(case, function)
 
 
-def _atom(case: Case, function: Hyper) -> Ratio:
+def _atom(case: Case, function: Pfq) -> Ratio:
     upper, lower, x = function.upper, function.lower, function.x
     arguments = (*upper, *lower, x)
     real = case.is_real(*arguments) and (len(upper) < function.order or surely(case, 1 - x))
@@ -100,18 +100,18 @@ def _atom(case: Case, function: Hyper) -> Ratio:
         return hypergeometric(case, as_hyper(Atom("hyper", arguments, len(upper))))
 
     signs = POSITIVE if by_series or by_integral else ANY
-    return case.function(Atom("hyper", arguments, len(upper), signs, real, make, _slope))
+    return case.function(Atom("hyper", arguments, len(upper), signs, real, make, _derivative))
 
 
-def _slope(case: Case, index: int, slope: Slope) -> Ratio:
+def _derivative(case: Case, index: int, differentiate: Differentiate) -> Ratio:
     function = as_hyper(case.atoms[index])
-    if any(map(slope, function.upper + function.lower)):
+    if any(map(differentiate, function.upper + function.lower)):
         raise Unprovable
-    first = term(case, Hyper(function.upper, function.lower, case.one), 1)
-    return slope(function.x) * first * hypergeometric(case, function.shifted(1))
+    first = term(case, Pfq(function.upper, function.lower, case.one), 1)
+    return differentiate(function.x) * first * hypergeometric(case, function.shifted(1))
 
 
-def _at_one(case: Case, function: Hyper) -> Ratio:
+def _at_one(case: Case, function: Pfq) -> Ratio:
     """The sums of Chu and Vandermonde, and of Gauss."""
     upper, lower = function.upper, function.lower
     for place, a in enumerate(upper):
@@ -129,19 +129,19 @@ def _at_one(case: Case, function: Hyper) -> Ratio:
     )
 
 
-def _as_tail(case: Case, function: Hyper) -> Ratio | None:
+def _as_tail(case: Case, function: Pfq) -> Ratio | None:
     """With whole numbers above and below, the series is made of the tails of one with fewer parameters."""
     tops = sorted((a.integer, i) for i, a in enumerate(function.upper) if a.integer and a.integer > 0)
     bottoms = sorted((b.integer, j) for j, b in enumerate(function.lower) if b.integer and b.integer <= MAX_SHIFT)
     if not tops or not bottoms:
         return None
     (top, i), (bottom, j) = tops[0], bottoms[0]
-    rest = Hyper(_without(function.upper, i), _without(function.lower, j), function.x)
+    rest = Pfq(_without(function.upper, i), _without(function.lower, j), function.x)
     if top > 1:
 
         def lowered(by: int) -> Ratio:
             upper, lower = (*rest.upper, case.number(top - 1)), (*rest.lower, case.number(bottom - by))
-            return hypergeometric(case, Hyper(upper, lower, rest.x))
+            return hypergeometric(case, Pfq(upper, lower, rest.x))
 
         return ((top - bottom) * lowered(0) + (bottom - 1) * lowered(1)) / (top - 1)
     whole = rest.shifted(1 - bottom)
@@ -151,25 +151,25 @@ def _as_tail(case: Case, function: Hyper) -> Ratio | None:
     return divide(case, hypergeometric(case, whole) - sum(head, case.zero), first)
 
 
-Form = tuple[Callable[[], Ratio], Hyper]  # the function is a factor, computed only if needed, times another
+Form = tuple[Callable[[], Ratio], Pfq]  # the function is a factor, computed only if needed, times another
 
 
-def _reversals(case: Case, function: Hyper) -> Iterator[Form]:
+def _reversals(case: Case, function: Pfq) -> Iterator[Form]:
     """A terminating series, read from its last term."""
     for place, a in enumerate(function.upper):
-        rest = Hyper(_without(function.upper, place), function.lower, -function.x)
+        rest = Pfq(_without(function.upper, place), function.lower, -function.x)
         if case.is_integer(a) and surely(case, a, NONPOSITIVE) and all(map(case.is_generic, rest.upper + rest.lower)):
             x = divide(case, case.number((-1) ** len(rest.upper + rest.lower)), function.x)
-            reverse = Hyper((a, *(1 - b + a for b in rest.lower)), tuple(1 - other + a for other in rest.upper), x)
+            reverse = Pfq((a, *(1 - b + a for b in rest.lower)), tuple(1 - other + a for other in rest.upper), x)
             yield (lambda rest=rest, a=a: term(case, rest, -a)), reverse  # type: ignore[misc]
 
 
-def _forms(case: Case, function: Hyper) -> Iterator[Form]:
+def _forms(case: Case, function: Pfq) -> Iterator[Form]:
     """The function itself, then the transformations of Kummer, Euler and Pfaff."""
     upper, lower, x = function.upper, function.lower, function.x
     yield (lambda: case.one), function
     if len(upper) == len(lower) == 1:
-        yield (lambda: exponential(case, x)), Hyper((lower[0] - upper[0],), lower, -x)
+        yield (lambda: exponential(case, x)), Pfq((lower[0] - upper[0],), lower, -x)
     if len(upper) == 2 and len(lower) == 1:
         (a, b), (c,) = upper, lower
 
@@ -178,9 +178,9 @@ def _forms(case: Case, function: Hyper) -> Iterator[Form]:
                 raise Unprovable
             return power(case, 1 - x, exponent)
 
-        yield (lambda: off_the_cut(c - a - b)), Hyper((c - a, c - b), lower, x)
-        yield (lambda: off_the_cut(-a)), Hyper((a, c - b), lower, x / (x - 1))
-        yield (lambda: off_the_cut(-b)), Hyper((c - a, b), lower, x / (x - 1))
+        yield (lambda: off_the_cut(c - a - b)), Pfq((c - a, c - b), lower, x)
+        yield (lambda: off_the_cut(-a)), Pfq((a, c - b), lower, x / (x - 1))
+        yield (lambda: off_the_cut(-b)), Pfq((c - a, b), lower, x / (x - 1))
     yield from _reversals(case, function)
 
 
@@ -195,23 +195,23 @@ def _shifts(case: Case, start: tuple[Ratio, ...], end: tuple[Ratio, ...]) -> lis
     return best if best is not None and sum(map(abs, best)) <= MAX_SHIFT else None
 
 
-def _simpler_relative(case: Case, function: Hyper) -> tuple[Hyper, list[Ratio]] | None:
+def _simpler_relative(case: Case, function: Pfq) -> tuple[Pfq, list[Ratio]] | None:
     """A member of the family, with its jet, that is a logarithm or, by Kummer's second formula, a 0F1."""
     upper, lower, x = function.upper, function.lower, function.x
     if len(upper) == 2 == function.order and all(each.integer for each in upper + lower) and surely(case, 1 - x):
         value = divide(case, -logarithm(case, 1 - x), x)
-        return Hyper((case.one, case.one), (case.number(2),), x), [value, (1 - x) ** -1 - value]
+        return Pfq((case.one, case.one), (case.number(2),), x), [value, (1 - x) ** -1 - value]
     if len(upper) == len(lower) == 1 and (lower[0] - 2 * upper[0]).integer is not None:
-        (a,), bessel = upper, Hyper((), ((2 * upper[0] + 1) / 2,), x**2 / 16)
+        (a,), bessel = upper, Pfq((), ((2 * upper[0] + 1) / 2,), x**2 / 16)
         if surely(case, a):
             value, rise = (term(case, bessel, k) * hypergeometric(case, bessel.shifted(k)) for k in range(2))
             scale = exponential(case, x / 2)
-            return Hyper(upper, (2 * a,), x), [scale * value, scale * (x / 2 * value + 2 * rise)]
+            return Pfq(upper, (2 * a,), x), [scale * value, scale * (x / 2 * value + 2 * rise)]
     return None
 
 
-def _in_family(case: Case, function: Hyper) -> Ratio:
-    known: list[tuple[Hyper, list[Ratio] | None]] = [(as_hyper(atom), None) for _, atom in case.of_kind("hyper")]
+def _in_family(case: Case, function: Pfq) -> Ratio:
+    known: list[tuple[Pfq, list[Ratio] | None]] = [(as_hyper(atom), None) for _, atom in case.of_kind("hyper")]
     if relative := _simpler_relative(case, function):
         known = [relative]
     elif case.contiguous:
@@ -236,7 +236,7 @@ def _in_family(case: Case, function: Hyper) -> Ratio:
     return _atom(case, function)
 
 
-def _jet(case: Case, function: Hyper) -> list[Ratio]:
+def _jet(case: Case, function: Pfq) -> list[Ratio]:
     inhomogeneous = case.one in function.upper
     length = function.order - inhomogeneous
     derivatives = [term(case, function, k) * _atom(case, function.shifted(k)) for k in range(length)]

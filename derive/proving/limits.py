@@ -7,7 +7,7 @@ from flint import fmpq, fmpq_poly
 
 from derive.algebra.rational import Ratio, collect, powers_of
 from derive.proving.case import NONNEGATIVE, NONZERO, Case, Unprovable
-from derive.proving.contiguity import Hyper
+from derive.proving.contiguity import Pfq
 from derive.proving.hypergeometric import as_hyper, hypergeometric
 from derive.proving.powers import as_power, exponential, logarithm, named_constant, power
 from derive.proving.rewriting import derivative, substitute
@@ -18,7 +18,7 @@ _LENGTHS = (1, 2, 3, 5)
 
 
 @dataclass(frozen=True)
-class Expansion:
+class LeadingTerms:
     """(series + o(e^(length - 1))) e^order exp(growth). The last two are rational functions of e."""
 
     series: Ratio
@@ -26,14 +26,14 @@ class Expansion:
     growth: Ratio
 
 
-def leading(case: Case, small: int, polynomial: Ratio) -> Expansion:
+def leading(case: Case, small: int, polynomial: Ratio) -> LeadingTerms:
     """An expansion of length 1 whose series is not 0, though it may vanish at special values of the variables."""
     for length in _LENGTHS:
         approach = _Approach(case, small, length)
         found = approach.expansion(polynomial)
         if found.series:
             lowest, order = approach.lowest(found.series, strict=False)
-            return Expansion(lowest, found.order + order, found.growth)
+            return LeadingTerms(lowest, found.order + order, found.growth)
     raise Unprovable
 
 
@@ -65,19 +65,19 @@ class _Approach:
     def __init__(self, case: Case, small: int, length: int) -> None:
         self.case, self.small, self.length, self.e = case, small, length, case.generator(small)
 
-    def expansion(self, polynomial: Ratio) -> Expansion:
+    def expansion(self, polynomial: Ratio) -> LeadingTerms:
         case, terms = self.case, []
         for exponents, part in collect(polynomial.numerator, case.functions_of(self.small, polynomial)):
             order = self.lowest(Ratio(part), strict=False)[1]
             atoms = [(self._of_atom(index), times) for index, times in exponents.items()]
             series = case.product([Ratio(part) / self.e**order, *(atom.series**times for atom, times in atoms)])
             orders = sum((atom.order * times for atom, times in atoms), case.number(order))
-            terms.append(Expansion(series, orders, sum((atom.growth * times for atom, times in atoms), case.zero)))
+            terms.append(LeadingTerms(series, orders, sum((atom.growth * times for atom, times in atoms), case.zero)))
         largest = terms[0]
         for term in terms[1:]:
             largest = term if self.compare(term, largest) > 0 else largest
         total = sum((self.rescaled(term, largest) for term in terms), case.zero)
-        return Expansion(case.reduced(total), largest.order, largest.growth)
+        return LeadingTerms(case.reduced(total), largest.order, largest.growth)
 
     def lowest(self, value: Ratio, strict: bool = True) -> tuple[Ratio, int]:
         """c and k with value = (c + O(e)) e^k, for a rational function of e. If strict, c is shown not to be 0."""
@@ -111,17 +111,17 @@ class _Approach:
     def _log(self, excess: Ratio, terms: int) -> Ratio:
         return sum((-((-excess) ** k) / k for k in range(1, terms + 1)), self.case.zero)
 
-    def _gaps(self, first: Expansion, second: Expansion) -> tuple[Ratio, Ratio]:
+    def _gaps(self, first: LeadingTerms, second: LeadingTerms) -> tuple[Ratio, Ratio]:
         return self.case.reduced(first.order - second.order), self.case.reduced(first.growth - second.growth)
 
-    def compare(self, first: Expansion, second: Expansion) -> int:
+    def compare(self, first: LeadingTerms, second: LeadingTerms) -> int:
         """Whether the first scale is the smaller (-1), the larger (1), or neither."""
         order, growth = self._gaps(first, second)
         if self._pole(growth) > self._pole(order):
             return decide(self.case, self.lowest(growth)[0])
         return -decide(self.case, self.lowest(order)[0] if self._pole(order) else self._truncated(order, 1))
 
-    def rescaled(self, term: Expansion, scale: Expansion) -> Ratio:
+    def rescaled(self, term: LeadingTerms, scale: LeadingTerms) -> Ratio:
         """The series of a term, on a scale that is at least as large as its own."""
         order, growth = self._gaps(term, scale)
         if self._pole(order) or self._pole(growth):
@@ -138,17 +138,17 @@ class _Approach:
         end = limit(self.case, self.small, value)
         return end if isinstance(end, Ratio) else None
 
-    def _plain(self, series: Ratio) -> Expansion:
-        return Expansion(series, self.case.zero, self.case.zero)
+    def _plain(self, series: Ratio) -> LeadingTerms:
+        return LeadingTerms(series, self.case.zero, self.case.zero)
 
-    def _taylor(self, value: Ratio) -> Expansion:
+    def _taylor(self, value: Ratio) -> LeadingTerms:
         series = self.case.zero
         for k in range(self.length):
             value = derivative(self.case, value, self.small) / k if k else value
             series += substitute(self.case, value, {self.small: self.case.zero}) * self.e**k
         return self._plain(series)
 
-    def _of_atom(self, index: int) -> Expansion:
+    def _of_atom(self, index: int) -> LeadingTerms:
         case, atom, itself = self.case, self.case.atoms[index], self.case.generator(index)
         if atom.kind == "sum":
             return self._taylor(itself)
@@ -165,31 +165,31 @@ class _Approach:
                 return self._taylor(itself) if self.length > 1 else self._plain(atom.make(case, first, *others))
             if atom.kind == "gamma" and not first and self.length == 1:
                 lowest, order = self.lowest(atom.arguments[0])
-                return Expansion(lowest**-1, case.number(-order), case.zero)
+                return LeadingTerms(lowest**-1, case.number(-order), case.zero)
         if raised := as_power(case, itself):
             return self._power(*raised)
         if atom.kind == "gamma" and first is None:
             return self._stirling(atom.arguments[0])
         raise Unprovable
 
-    def _stirling(self, y: Ratio) -> Expansion:
+    def _stirling(self, y: Ratio) -> LeadingTerms:
         main = self._power(y, y - fmpq(1, 2))
         corrections = (y ** (1 - k) * fmpq.bernoulli(k) / (k * (k - 1)) for k in range(2, self.length + 1, 2))
         root = power(self.case, 2 * named_constant(self.case, "pi"), self.case.number(fmpq(1, 2)))
-        return Expansion(root, main.order, sum(corrections, main.growth - y))
+        return LeadingTerms(root, main.order, sum(corrections, main.growth - y))
 
-    def _power(self, base: Ratio, exponent: Ratio) -> Expansion:
+    def _power(self, base: Ratio, exponent: Ratio) -> LeadingTerms:
         case = self.case
         if case.functions_of(self.small, base):
             inner = leading(case, self.small, base)
             if self.length > 1 or self.small in case.variables(exponent) or not holds(case, inner.series):
                 raise Unprovable
-            return Expansion(power(case, inner.series, exponent), inner.order * exponent, inner.growth * exponent)
+            return LeadingTerms(power(case, inner.series, exponent), inner.order * exponent, inner.growth * exponent)
         lowest, order = self.lowest(base)
         rest = self._log(base / (lowest * self.e**order) - 1, self._pole(exponent) + self.length - 1)
-        return Expansion(case.one, exponent * order, exponent * (logarithm(case, lowest) + rest))
+        return LeadingTerms(case.one, exponent * order, exponent * (logarithm(case, lowest) + rest))
 
-    def _confluent(self, index: int) -> Expansion:
+    def _confluent(self, index: int) -> LeadingTerms:
         """Parameters that grow without bound leave the function, and scale its argument."""
         case, function = self.case, as_hyper(self.case.atoms[index])
         kept: dict[int, list[Ratio]] = {1: [], -1: []}
@@ -212,7 +212,7 @@ class _Approach:
         x = case.product([function.x, *(parameter**side for side, parameter in lost)])
         if (point := self._finite(x)) is None:
             raise Unprovable
-        result = Hyper(tuple(kept[1]), tuple(kept[-1]), point)
+        result = Pfq(tuple(kept[1]), tuple(kept[-1]), point)
         if not self._converges(function, result, bool(lost)):
             raise Unprovable
         if self.length == 1:
@@ -230,7 +230,7 @@ class _Approach:
             raise Unprovable
         return self._plain(weighted(case, result, self._exp(weight), number, case.zero))
 
-    def _converges(self, function: Hyper, result: Hyper, confluent: bool) -> bool:
+    def _converges(self, function: Pfq, result: Pfq, confluent: bool) -> bool:
         """Whether the limit may be taken term by term."""
         case, excess = self.case, len(result.upper) - result.order
         if confluent and len(function.upper) == function.order:

@@ -24,7 +24,7 @@ from derive.proving.case import (
     Split,
     Unprovable,
 )
-from derive.proving.contiguity import Hyper
+from derive.proving.contiguity import Pfq
 from derive.proving.hypergeometric import written
 from derive.proving.limits import leading, limit
 from derive.proving.ranges import cauchy_product, floor, over_range
@@ -151,7 +151,7 @@ class Reader:
             return _FUNCTIONS[type(expression)](case, *map(self.value, parts))
         if isinstance(expression, sp.hyper):
             upper, lower = (tuple(map(self.value, side)) for side in parts[:2])
-            return written(case, Hyper(upper, lower, self.value(parts[2])))
+            return written(case, Pfq(upper, lower, self.value(parts[2])))
         if isinstance(expression, sp.Piecewise):
             for piece, condition in parts:
                 if self.truth(condition):

@@ -8,7 +8,7 @@ from derive.algebra.rational import Ratio, collect, common_denominator, support
 from derive.proving.case import ANY, NONZERO, POSITIVE, Atom, Case, Unprovable
 from derive.proving.signs import decide, divide, holds, signs, surely
 
-Slope = Callable[[Ratio], Ratio]
+Differentiate = Callable[[Ratio], Ratio]
 _MAX_ROOT = 10**6
 
 
@@ -123,16 +123,18 @@ def _coordinates(case: Case, basis: list[Ratio], target: Ratio) -> list[fmpq] | 
 def _power_atom(case: Case, base: Ratio, exponent: Ratio) -> Ratio:
     positive = surely(case, base) and case.is_real(exponent)
     real = positive or (case.is_integer(exponent) and case.is_real(base))
-    value = case.function(Atom("power", (base, exponent), None, POSITIVE if positive else ANY, real, power, _slope))
+    value = case.function(
+        Atom("power", (base, exponent), None, POSITIVE if positive else ANY, real, power, _derivative)
+    )
     if base == -1 and real:
         case.relations[min(value.generators)] = value.numerator**2 - 1
     return value
 
 
-def _slope(case: Case, index: int, slope: Slope) -> Ratio:
+def _derivative(case: Case, index: int, differentiate: Differentiate) -> Ratio:
     base, exponent = as_power(case, case.generator(index)) or (case.one, case.one)
-    rate = exponent * slope(base) / base
-    if moving := slope(exponent):
+    rate = exponent * differentiate(base) / base
+    if moving := differentiate(exponent):
         rate += moving * logarithm(case, base)
     return case.generator(index) * rate
 
@@ -158,7 +160,7 @@ def _radical(case: Case, base: Ratio, order: int) -> Ratio:
     def make(case: Case, base: Ratio) -> Ratio:
         return power(case, base, case.number(fmpq(1, order)))
 
-    root = case.function(Atom("radical", (base,), order, POSITIVE if positive else ANY, positive, make, _slope))
+    root = case.function(Atom("radical", (base,), order, POSITIVE if positive else ANY, positive, make, _derivative))
     case.relations[min(root.generators)] = root.numerator**order - base.numerator
     return root
 
@@ -176,10 +178,10 @@ def logarithm(case: Case, value: Ratio) -> Ratio:
             total += times
         else:
             size = factor * decide(case, factor)
-            total += times * case.function(Atom("log", (size,), make=logarithm, slope=_log_slope))
+            total += times * case.function(Atom("log", (size,), make=logarithm, differentiate=_log_derivative))
     return case.reduced(total)
 
 
-def _log_slope(case: Case, index: int, slope: Slope) -> Ratio:
+def _log_derivative(case: Case, index: int, differentiate: Differentiate) -> Ratio:
     (argument,) = case.atoms[index].arguments
-    return slope(argument) / argument
+    return differentiate(argument) / argument

@@ -41,7 +41,7 @@ def derivative(case: Case, value: Ratio, variable: int) -> Ratio:
     case.check_time()
     total = value.partial(variable) if variable in value.generators else case.zero
     for index in case.functions_of(variable, value):
-        if (slope := case.atoms[index].slope) is None:
+        if (differentiate := case.atoms[index].differentiate) is None:
             raise Unprovable
-        total += value.partial(index) * slope(case, index, lambda inner: derivative(case, inner, variable))
+        total += value.partial(index) * differentiate(case, index, lambda inner: derivative(case, inner, variable))
     return case.reduced(total)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from derive.algebra.rational import Ratio, collect, evaluate, powers_of
 from derive.proving.case import Case, Unprovable
-from derive.proving.contiguity import Hyper
+from derive.proving.contiguity import Pfq
 from derive.proving.gammas import rising
 from derive.proving.hypergeometric import MAX_SHIFT, as_hyper, hypergeometric, term
 from derive.proving.powers import power
@@ -60,7 +60,7 @@ def term_ratio(case: Case, kernel: Ratio, index: int) -> Ratio | None:
     return case.reduced(ratio)
 
 
-def _function_of(case: Case, ratio: Ratio, index: int) -> Hyper:
+def _function_of(case: Case, ratio: Ratio, index: int) -> Pfq:
     """The pFq whose terms have this ratio."""
     numerator, denominator = Ratio(ratio.numerator), Ratio(ratio.denominator)
     x = divide(case, powers_of(numerator, index)[-1], powers_of(denominator, index)[-1])
@@ -69,21 +69,21 @@ def _function_of(case: Case, ratio: Ratio, index: int) -> Hyper:
         lower.remove(case.one)
     else:
         upper.append(case.one)
-    return Hyper(tuple(upper), tuple(lower), x)
+    return Pfq(tuple(upper), tuple(lower), x)
 
 
-def weighted(case: Case, function: Hyper, weight: Ratio, index: int, centre: Ratio) -> Ratio:
+def weighted(case: Case, function: Pfq, weight: Ratio, index: int, centre: Ratio) -> Ratio:
     """The series with a weight on each term. About a centre, the k-th term has the k-th shifted pFq there as well."""
     total, k = case.zero, 0
     while weight:
         moved = function.shifted(k)
         if first := _at(weight, index, case.zero) * term(case, function, k) / math.factorial(k):
-            total += first * hypergeometric(case, Hyper(moved.upper, moved.lower, centre + function.x))
+            total += first * hypergeometric(case, Pfq(moved.upper, moved.lower, centre + function.x))
         weight, k = _at(weight, index, case.generator(index) + 1) - weight, k + 1
     return case.reduced(total)
 
 
-def _converges(case: Case, function: Hyper, radius: Ratio, split: bool) -> bool:
+def _converges(case: Case, function: Pfq, radius: Ratio, split: bool) -> bool:
     if len(function.upper) != function.order:
         return len(function.upper) < function.order
     test = holds if split else surely
@@ -112,7 +112,7 @@ def _taylor(case: Case, summand: Summand, inner: int) -> Ratio | None:
     derived = as_hyper(case.atoms[inner]).shifted(-k)
     if index in case.variables(*derived.upper, *derived.lower, derived.x):
         return None
-    expected = case.generator(inner) * term(case, Hyper(derived.upper, derived.lower, case.one), k)
+    expected = case.generator(inner) * term(case, Pfq(derived.upper, derived.lower, case.one), k)
     (summand, *others) = split_summands(case, case.reduced(summand.weight * summand.kernel / expected), index)
     kernel, ratio = summand.kernel, term_ratio(case, summand.kernel, index)
     if (
@@ -126,7 +126,7 @@ def _taylor(case: Case, summand: Summand, inner: int) -> Ratio | None:
     if skipped is None or not 0 <= skipped <= MAX_SHIFT:
         return None
     start = derived.shifted(-skipped)
-    function, weight = Hyper(start.upper, start.lower, parts[1] ** -1), _at(summand.weight, index, k - skipped)
+    function, weight = Pfq(start.upper, start.lower, parts[1] ** -1), _at(summand.weight, index, k - skipped)
     if not _converges(case, function, 1 - start.x, split=True):
         return None
     total = weighted(case, function, weight, index, start.x)

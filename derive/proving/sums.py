@@ -4,7 +4,7 @@ from derive.algebra.rational import Ratio, powers_of
 from derive.proving import series
 from derive.proving.case import ANY, NONNEGATIVE, Atom, Case, Unprovable
 from derive.proving.gammas import rising
-from derive.proving.powers import Slope, power
+from derive.proving.powers import Differentiate, power
 from derive.proving.rewriting import substitute
 from derive.proving.roots import offsets
 from derive.proving.series import Summand, split_summands, term_ratio
@@ -37,10 +37,10 @@ def summed(case: Case, body: Ratio, index: int) -> Ratio:
     return case.reduced(total + _kept(case, left, index) if left else total)
 
 
-def _slope(case: Case, index: int, slope: Slope) -> Ratio:
+def _derivative(case: Case, index: int, differentiate: Differentiate) -> Ratio:
     atom = case.atoms[index]
     assert atom.bound is not None
-    return summed(case, slope(atom.arguments[0]), atom.bound)
+    return summed(case, differentiate(atom.arguments[0]), atom.bound)
 
 
 def _kept(case: Case, body: Ratio, index: int) -> Ratio:
@@ -60,7 +60,7 @@ def _kept(case: Case, body: Ratio, index: int) -> Ratio:
                 return ratio * total + overhang if more >= 0 else divide(case, total - overhang, ratio)
     own = signs(case, body)
     atom = Atom(
-        "sum", (body, last), None, own if own <= NONNEGATIVE else ANY, case.is_real(body), summed, _slope, index
+        "sum", (body, last), None, own if own <= NONNEGATIVE else ANY, case.is_real(body), summed, _derivative, index
     )
     return case.generator(case.add(atom))
 

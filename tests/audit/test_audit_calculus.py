@@ -9,7 +9,7 @@ from claims import claim, findings
 from flint import acb, arb, ctx, fmpq
 
 from derive.algebra.balls import Imprecise, NoValue, OutOfReach
-from derive.audit.calculus.envelopes import Bounds
+from derive.audit.calculus.envelopes import TailBounds
 from derive.audit.evaluation import ClaimEvaluator
 from derive.audit.oracles import NoModel
 from derive.language.meaning import Scope, read_value
@@ -113,7 +113,7 @@ def test_a_bound_on_a_tail_is_no_less_than_the_terms():
         term, first = read_value(text, Scope(NAMES)), pick.choice([16, 40, 150])
         with ctx.workprec(320):
             at = ClaimEvaluator({}, NoModel())
-            if (tail := Bounds(j, first, at).tail(term)) is not None:
+            if (tail := TailBounds(j, first, at).tail(term)) is not None:
                 terms = (acb(at.moved(j, fmpq(k)).value(term)).abs_lower() for k in range(first, first + 60))
                 assert not sum(terms) > tail, text
                 bounded += 1

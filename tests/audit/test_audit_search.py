@@ -81,7 +81,7 @@ def test_ddt_speaks_of_every_distribution(folder):
     assert verdicts(found) == ["proved"] * 3 + ["confirmed"] + ["refuted"] * 3
     assert all("The reference agrees with the derived ddt." in finding.remarks for finding in found)
     for finding in found[4:]:
-        assert sum(chance for name, chance in point(finding).items() if name.startswith("P(")) == 1
+        assert sum(probability for name, probability in point(finding).items() if name.startswith("P(")) == 1
 
 
 def test_a_wrong_master_equation_shows_as_ours(tmp_path, monkeypatch):

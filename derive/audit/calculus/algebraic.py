@@ -28,7 +28,7 @@ def by_algebra(expression: sp.Expr, at: Context) -> Number | None:
             return 1 if ball > 0 else -1 if ball < 0 else None
         return None
 
-    at.record.work += 5000
+    at.ledger.work += 5000
     form = closed_form(expression, values, sign)
     if form in (sp.oo, -sp.oo):
         return math.copysign(math.inf, form)

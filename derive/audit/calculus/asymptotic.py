@@ -27,10 +27,10 @@ class Scale(NamedTuple):
     """t^p0 log(t)^p1 log(log(t))^p2 ... times the exponential of the terms in `growth`, each of which is unbounded."""
 
     powers: tuple[Number, ...] = ()
-    growth: tuple["Term", ...] = ()
+    growth: tuple["Monomial", ...] = ()
 
 
-class Term(NamedTuple):
+class Monomial(NamedTuple):
     coefficient: Number
     scale: Scale
 
@@ -38,7 +38,7 @@ class Term(NamedTuple):
 class Series(NamedTuple):
     """The terms, largest first, plus O(error). With no error it is exact."""
 
-    terms: tuple[Term, ...] = ()
+    terms: tuple[Monomial, ...] = ()
     error: Scale | None = None
 
 
@@ -54,7 +54,7 @@ def may_be_zero(x: Number) -> bool:
 
 
 def monomial(coefficient: Number, scale: Scale = UNIT) -> Series:
-    return Series() if is_zero(coefficient) else Series((Term(coefficient, scale),))
+    return Series() if is_zero(coefficient) else Series((Monomial(coefficient, scale),))
 
 
 def power_of_t(exponent: int) -> Scale:
@@ -98,7 +98,7 @@ class Asymptotics:
             self._on_guess()
         return may_be_zero(x)
 
-    def _scale(self, powers: Iterable[Number], growth: Iterable[Term]) -> Scale:
+    def _scale(self, powers: Iterable[Number], growth: Iterable[Monomial]) -> Scale:
         exponents = [ZERO if self._vanishes(exponent) else exponent for exponent in powers]
         while exponents and is_zero(exponents[-1]):
             exponents.pop()
@@ -112,11 +112,11 @@ class Asymptotics:
         return self._scale(powers, first.growth + second.growth)
 
     def raised(self, scale: Scale, exponent: Number) -> Scale:
-        growth = (Term(coefficient * exponent, inner) for coefficient, inner in scale.growth)
+        growth = (Monomial(coefficient * exponent, inner) for coefficient, inner in scale.growth)
         return self._scale((power * exponent for power in scale.powers), growth)
 
-    def _log_of_scale(self, scale: Scale) -> list[Term]:
-        logs = [Term(power, _iterated_log(depth + 1)) for depth, power in enumerate(scale.powers)]
+    def _log_of_scale(self, scale: Scale) -> list[Monomial]:
+        logs = [Monomial(power, _iterated_log(depth + 1)) for depth, power in enumerate(scale.powers)]
         return self._merged([*logs, *scale.growth])
 
     def compare(self, first: Scale, second: Scale) -> int:
@@ -129,15 +129,15 @@ class Asymptotics:
         logarithm = self._log_of_scale(self.times(first, self.raised(second, -ONE)))
         return self._sign(logarithm[0].coefficient) if logarithm else 0
 
-    def _merged(self, terms: Iterable[Term]) -> list[Term]:
-        merged: list[Term] = []
+    def _merged(self, terms: Iterable[Monomial]) -> list[Monomial]:
+        merged: list[Monomial] = []
         for term in sorted(terms, key=lambda term: cmp_to_key(self.compare)(term.scale), reverse=True):
             if merged and not self.compare(merged[-1].scale, term.scale):
-                term = Term(_sum(merged.pop().coefficient, term.coefficient), term.scale)
+                term = Monomial(_sum(merged.pop().coefficient, term.coefficient), term.scale)
             merged.append(term)
         return [term for term in merged if not is_zero(term.coefficient)]
 
-    def series(self, terms: Iterable[Term], errors: Iterable[Scale | None] = ()) -> Series:
+    def series(self, terms: Iterable[Monomial], errors: Iterable[Scale | None] = ()) -> Series:
         error = max((scale for scale in errors if scale is not None), key=cmp_to_key(self.compare), default=None)
         kept = self._merged(term for term in terms if error is None or self.compare(term.scale, error) > 0)
         return Series(tuple(kept[: self.length]), kept[self.length].scale if len(kept) > self.length else error)
@@ -168,7 +168,7 @@ class Asymptotics:
             if one.error is not None and (bound := self.bound(other)) is not None
         ]
         terms = (
-            Term(balls.bounded(mine.coefficient * theirs.coefficient), self.times(mine.scale, theirs.scale))
+            Monomial(balls.bounded(mine.coefficient * theirs.coefficient), self.times(mine.scale, theirs.scale))
             for mine in first.terms
             for theirs in second.terms
         )
@@ -194,7 +194,7 @@ class Asymptotics:
         bound = self.bound(series)
         return bound is None or self.compare(bound, UNIT) < 0
 
-    def parts(self, series: Series) -> tuple[list[Term], Number, Series]:
+    def parts(self, series: Series) -> tuple[list[Monomial], Number, Series]:
         """The unbounded terms, the constant, and the rest, which tends to 0."""
         if series.error is not None and self.compare(series.error, UNIT) >= 0:
             raise TooShort("a series is known only to within a term that does not vanish")
@@ -214,7 +214,7 @@ class Asymptotics:
             power = self.multiply(power, small)
         return self.add(*terms, Series((), self.bound(power)))
 
-    def _factored(self, series: Series) -> tuple[Term, Series]:
+    def _factored(self, series: Series) -> tuple[Monomial, Series]:
         """The leading term and the small s with series = term * (1 + s)."""
         terms, error = self._trimmed(series)
         if not terms:
@@ -252,11 +252,11 @@ class Asymptotics:
                 raise
             # The exponent falls without bound, and in the end lies below half its leading term.
             lead = self._trimmed(series).terms[0]
-            return Series((), self._exponential_scale([Term(lead.coefficient / 2, lead.scale)]))
+            return Series((), self._exponential_scale([Monomial(lead.coefficient / 2, lead.scale)]))
         outside = monomial(balls.exp(constant), self._exponential_scale(large))
         return self.multiply(outside, self.composed(lambda k: fmpq(1, math.factorial(k)), small))
 
-    def _exponential_scale(self, large: Sequence[Term]) -> Scale:
+    def _exponential_scale(self, large: Sequence[Monomial]) -> Scale:
         powers: dict[int, Number] = {}
         growth = []
         for term in large:

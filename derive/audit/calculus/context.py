@@ -30,7 +30,7 @@ class Oracle(Protocol):
 
 
 @dataclass
-class Record:
+class Ledger:
     """What the evaluators of one point, and of the points that came from it, have done."""
 
     strict: bool = False  # whether to refuse to take a ball around 0 for 0
@@ -44,9 +44,9 @@ class Record:
 
 
 class Context(Evaluator):
-    def __init__(self, point: Point, oracle: Oracle, record: Record | None = None) -> None:
+    def __init__(self, point: Point, oracle: Oracle, ledger: Ledger | None = None) -> None:
         super().__init__(point)
-        self.oracle, self.record = oracle, record or Record()
+        self.oracle, self.ledger = oracle, ledger or Ledger()
         self.on_disc: frozenset[sp.Symbol] = frozenset()  # variables whose values are complex balls, for a derivative
         self._is_moved = False
 
@@ -62,12 +62,12 @@ class Context(Evaluator):
 
     def guess(self, finite: sp.Limit | None = None) -> None:
         """Note that terms are taken to cancel; `finite` is a limit that is infinite unless they do."""
-        if self.record.strict:
+        if self.ledger.strict:
             raise OutOfReach("it seems to fail, but that rests on a cancellation of terms that was not proved")
         if finite is None or self._is_moved:
-            self.record.guessed = True
+            self.ledger.guessed = True
         else:
-            self.record.maybe_infinite.add(finite)
+            self.ledger.maybe_infinite.add(finite)
 
     def concrete(self, quantity: Quantity) -> Quantity:
         """The quantity with numbers for its arguments."""
@@ -100,7 +100,7 @@ class Context(Evaluator):
             counts = [part for part in counts if not any(self.depends_on(part, variable) for variable in moving)]
         if not all(balls.is_exact(self.value(part)) for part in counts):
             raise OutOfReach(f"no formula was found for {quantity}, and its argument is no fraction")
-        self.record.work += 10
+        self.ledger.work += 10
         if not moving:
             return self.oracle.number(self.concrete(quantity), self.point)
         if not all(map(self.oracle.is_analytic_in, moving)):

@@ -50,7 +50,7 @@ def _positive(x: Number) -> acb:
     return acb(x)
 
 
-class Bounds:
+class TailBounds:
     """For the counts from `first` on, which is at least 3."""
 
     def __init__(self, index: sp.Symbol, first: int, at: Context) -> None:
@@ -113,7 +113,7 @@ class Bounds:
         kind, parts = type(expression), expression.args
         if not expression.has(self.index):
             return Envelope(acb(self.at.value(expression)))
-        self.at.record.work += 1
+        self.at.ledger.work += 1
         if expression == self.index:
             return _power_of_k(ONE, ONE)
         if kind in (sp.Add, sp.Mul):
@@ -300,8 +300,8 @@ def last_term(term: sp.Expr, index: sp.Symbol, at: Context) -> int | None:
 
 @lru_cache(maxsize=256)
 def _vanishes_with_probability(term: sp.Expr, index: sp.Symbol) -> bool:
-    chances = [chance for chance in term.atoms(Probability) if chance.args[1] == index]
-    return bool(chances) and term.xreplace(dict.fromkeys(chances, sp.S.Zero)) == 0
+    probabilities = [probability for probability in term.atoms(Probability) if probability.args[1] == index]
+    return bool(probabilities) and term.xreplace(dict.fromkeys(probabilities, sp.S.Zero)) == 0
 
 
 def _up_to(degree: arb) -> Rates:

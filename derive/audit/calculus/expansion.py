@@ -31,7 +31,7 @@ class Expansion:
     def series(self, expression: sp.Expr) -> Series:
         if expression not in self._known:
             moves = self.at.depends_on(expression, self.variable)
-            self.at.record.work += self.ring.length
+            self.at.ledger.work += self.ring.length
             self._known[expression] = self._expanded(expression) if moves else monomial(self.at.value(expression))
         return self._known[expression]
 

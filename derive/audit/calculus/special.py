@@ -10,7 +10,7 @@ from flint import acb, acb_series, ctx, fmpq, fmpq_poly
 from derive.algebra import balls
 from derive.algebra.balls import MAX_EXACT_FACTORS, ONE, ZERO, Imprecise, Number, OutOfReach, TooCostly, Undefined
 from derive.algebra.hypergeometric import hypergeometric as hypergeometric_value
-from derive.audit.calculus.asymptotic import UNIT, Asymptotics, Series, Term, as_constant, may_be_zero, monomial
+from derive.audit.calculus.asymptotic import UNIT, Asymptotics, Monomial, Series, as_constant, may_be_zero, monomial
 
 _LARGEST_SUMMED = 3000
 _UNKNOWN = "no asymptotic series is known for a hypergeometric function in this limit"
@@ -224,4 +224,4 @@ def _taylor_in_parameters(ring: Asymptotics, upper: Sequence[Series], lower: Seq
         *parameters, argument = map(acb_series, polynomials)
         taylor = _coefficients(acb_series.hypgeom(parameters[: len(upper)], parameters[len(upper) :], argument))
     first = hypergeometric_value(centres[: len(upper)], centres[len(upper) : -1], centres[-1])
-    return ring.series((Term(taylor(k) if k else first, power) for k, power in enumerate(powers)), errors)
+    return ring.series((Monomial(taylor(k) if k else first, power) for k, power in enumerate(powers)), errors)

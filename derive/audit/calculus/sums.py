@@ -8,7 +8,7 @@ from derive.algebra.balls import MAX_TERMS, ZERO, Number, OutOfReach, TooCostly
 from derive.algebra.evaluation import peeled
 from derive.audit.calculus.algebraic import by_algebra
 from derive.audit.calculus.context import Context
-from derive.audit.calculus.envelopes import Bounds, last_term
+from derive.audit.calculus.envelopes import TailBounds, last_term
 from derive.audit.calculus.power_tails import power_tail
 
 _QUICK_TERMS = 1024
@@ -38,7 +38,7 @@ def _infinite(expression: sp.Sum, start: int, at: Context) -> Number:
     term, index, _, _ = peeled(expression)
 
     def tail(terms: int) -> arb | None:
-        return Bounds(index, max(start, 0) + terms, at).tail(term)
+        return TailBounds(index, max(start, 0) + terms, at).tail(term)
 
     def is_quick(terms: int) -> bool:
         late = tail(terms)
@@ -70,7 +70,7 @@ def _term_by_term(term: sp.Expr, index: sp.Symbol, start: int, most: int, at: Co
     while True:
         block = at.over(term, index, range(end, end := max(start, 0) + terms))
         total, mass = balls.bounded(total + block), mass + balls.size(block)
-        rest = Bounds(index, end, at).tail(term)
+        rest = TailBounds(index, end, at).tail(term)
         if rest is not None and rest.is_zero():
             return total
         if rest is not None and (rest <= mass * share or terms == most):
