@@ -15,8 +15,8 @@ class Decaying:
     """A quotient of two forms of one degree in Q = exp(exponent) <= 1 and C = 1 - Q. Entry k goes with Q^k."""
 
     exponent: sp.Expr
-    above: tuple[sp.Expr, ...]
-    below: tuple[sp.Expr, ...]
+    numerator: tuple[sp.Expr, ...]
+    denominator: tuple[sp.Expr, ...]
 
     def form(self, coefficients: tuple[sp.Expr, ...]) -> sp.Expr:
         q, c, degree = sp.exp(self.exponent, evaluate=False), -expm1(self.exponent), len(coefficients) - 1
@@ -58,8 +58,8 @@ def decaying(expression: sp.Expr) -> Decaying | None:
     sides = [sp.Poly(side, q) for side in sp.cancel(sp.together(in_q)).as_numer_denom()]
     degree = max(1, *(side.degree() for side in sides))
     forms = [sp.Poly(sum(x * q**k * (c + q) ** (degree - k) for (k,), x in side.terms()), q, c) for side in sides]
-    above, below = (tuple(shorter(form.nth(k, degree - k)) for k in range(degree + 1)) for form in forms)
-    return Decaying(exponent, above, below)
+    numerator, denominator = (tuple(shorter(form.nth(k, degree - k)) for k in range(degree + 1)) for form in forms)
+    return Decaying(exponent, numerator, denominator)
 
 
 def stabilised(expression: sp.Expr) -> sp.Expr:
