@@ -12,7 +12,8 @@ from derive.errors import InputError, NotDerived, Unsupported
 from derive.language import quantities as q
 from derive.master.generating import falling_coefficients
 from derive.master.transitions import SIZE
-from derive.measurement.effects import measured_factorial_moments, measured_generating, raw_moment
+from derive.measurement.effects import kind_of, measured_factorial_moments, measured_generating
+from derive.measurement.kinds import raw_moment
 from derive.model.records import ONLY_STATE
 from derive.model.support import closed_class
 from derive.solvers.stationary.moments import Formula
@@ -56,7 +57,7 @@ class _Writer:
             case q.Moment():
                 if not arguments[0].is_Integer:
                     raise NotDerived("a raw moment is derived for a given order; factorial_moment(k) has one for all k")
-                return raw_moment(self._observed_moments(int(arguments[0])).__getitem__, int(arguments[0]))
+                return raw_moment(self._observed_moments(int(arguments[0])), int(arguments[0]))
             case q.ZeroInflation():
                 return self._zero_inflation()
             case q.Probability():
@@ -119,8 +120,8 @@ class _Writer:
 
     def _zero_inflation(self) -> sp.Expr:
         stages = self.stages.model.measurement
-        # Reads keep a zero a zero, and add no atom of their own.
-        while stages and stages[-1].kind != "zero_inflated":
+        # A stage that keeps a zero a zero, as reads do, adds no atom of its own.
+        while stages and kind_of(stages[-1]).keeps_zero and not kind_of(stages[-1]).inflates:
             stages = stages[:-1]
         law = self.stages.observed(len(stages))
         if not law.inflated:
@@ -151,7 +152,7 @@ class _Writer:
 
     def _observed_moments(self, highest: int) -> list[sp.Expr]:
         model, seen = self.stages.model, self.stages.seen
-        count = next((species for species in model.observed or () if species != 0), "")
+        count = next((species for species in model.observation.counted if species != 0), "")
         true = [self._true_moment(seen, self._orders(*[count] * order)) for order in range(1, highest + 1)]
         return measured_factorial_moments(model.measurement, [sp.S.One, *true])
 

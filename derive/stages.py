@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
 from typing import Any, TypeVar, cast
 
@@ -14,7 +14,8 @@ from derive.master.equation import MasterEquation
 from derive.master.generating import GeneratingSystem, generating_system
 from derive.master.space import state_space
 from derive.master.transitions import BurstLaw, burst_law, effective_transitions
-from derive.measurement.effects import measured, measured_series
+from derive.measurement.effects import kind_of, measured_series
+from derive.measurement.observation import Stage
 from derive.model.records import ONLY_STATE, Model
 from derive.reduction.limit import Reduction
 from derive.solvers.stationary.existence import existence, validity
@@ -131,9 +132,9 @@ class Stages:
     @property
     def seen(self) -> tuple[str, ...]:
         """The timed states in which the count is observed."""
-        if self.model.observed is None:
+        if not self.model.observation.channels:
             raise Unsupported("the model has several species; name one, as in mean(m), or set `observe`")
-        observed = dict(zip(self.model.states, self.model.observed, strict=True))
+        observed = dict(zip(self.model.states, self.model.observation.counted, strict=True))
         return tuple(state for state in self.model.timed if observed[state] != 0 or not self.model.species)
 
     def observed(self, stages: int | None = None) -> Distribution:
@@ -152,7 +153,7 @@ class Stages:
                 else Distribution((Term(sp.S.One, (), hidden), *series), inflated=False)
             )
         for step in self.model.measurement[:stages]:
-            law = measured(step, law)
+            law = _measured(step, law)
         return law
 
     def observed_in(self, state: str, stages: int | None = None) -> Series:
@@ -169,6 +170,16 @@ class Stages:
             return recognise(self.observed())
         except NotDerived:
             return None
+
+
+def _measured(step: Stage, law: Distribution) -> Distribution:
+    kind = kind_of(step)
+    if kind.inflates:
+        (inflation,) = step.arguments
+        return replace(law, atom=inflation + (1 - inflation) * law.atom, weight=(1 - inflation) * law.weight)
+    if kind.keeps_zero or law.atom == 0:
+        return replace(law, series=measured_series(step, law.series))
+    return Distribution(measured_series(step, law.whole), inflated=False)
 
 
 def _normalised(series: Series, mass: sp.Expr) -> Series:

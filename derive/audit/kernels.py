@@ -21,6 +21,7 @@ from derive.audit.problem import Problem
 from derive.audit.worker import off_the_clock
 from derive.errors import DeriveError
 from derive.language import quantities as q
+from derive.measurement.observation import Observation
 from derive.model.changes import specialise
 from derive.model.records import Model, parameter_symbol
 
@@ -48,12 +49,13 @@ def _module(model: Model) -> ModuleType | None:
 
 
 def _true_count(model: Model) -> Model:
-    return replace(model, observed=model.species * len(model.states), measurement=())
+    return _seen_only_in(model, *model.states)
 
 
-def _seen_only_in(model: Model, state: str) -> Model:
+def _seen_only_in(model: Model, *states: str) -> Model:
     (count,) = model.species
-    return replace(_true_count(model), observed=tuple(count if each == state else sp.S.Zero for each in model.states))
+    counted = [count if state in states else sp.S.Zero for state in model.states]
+    return replace(model, observation=Observation().counting(count.name, counted))
 
 
 def _given(model: Model, state: str) -> Model:

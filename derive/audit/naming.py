@@ -8,6 +8,7 @@ import sympy as sp
 from derive.errors import InputError, nearest
 from derive.language.meaning import Definition, Scope, read_value
 from derive.language.syntax import Node
+from derive.measurement.effects import with_ranges
 from derive.model.changes import exact_values
 from derive.model.reactions import is_finite_real
 from derive.model.records import Model, count_symbol, parameter_symbol
@@ -28,7 +29,7 @@ class Setting:
         at: Mapping[str, str] | None = None,
         statement: Node | None = None,
     ) -> None:
-        known = [stage.arguments[0] for stage in model.measurement if stage.kind == "known"]
+        known = [argument for argument, allowed in with_ranges(model.measurement) if allowed.integer]
         integers = [*integers, *(count.name for count in known if count.is_Symbol)]
         declared = {name: parameter_symbol(name) for name in reals} | {name: count_symbol(name) for name in integers}
         parameters = {parameter.name: parameter for parameter in model.parameters}

@@ -19,7 +19,7 @@ def source_name(derivation: Derivation) -> str:
 
 def _counting(model: Model) -> list[str]:
     """From the molecules to the count that the functions speak of."""
-    observed = dict(zip(model.states, model.observed or (), strict=False))
+    observed = dict(zip(model.states, model.observation.counted, strict=False))
     states = [state for state in model.timed if observed.get(state, 0) != 0]
     lines = []
     if states:

@@ -1,20 +1,20 @@
 """What generated code asks of the parameters and of the rates."""
 
+from collections.abc import Sequence
+
 import sympy as sp
 
+from derive.measurement.effects import range_conditions, with_ranges
+from derive.measurement.observation import Stage
 from derive.model.records import Jump, Model
 
 CAPTURE = sp.Dummy("capture", positive=True)
 
 
-def stage_arguments(model: Model, kind: str) -> list[sp.Expr]:
-    return [stage.arguments[0] for stage in model.measurement if stage.kind == kind]
-
-
 def signed_parameters(model: Model) -> tuple[sp.Symbol, ...]:
     """A zero inflation may be negative, down to where P(0) is 0."""
-    inflations = stage_arguments(model, "zero_inflated")
-    return tuple(p for p in model.parameters if p in inflations and not any(jump.rate.has(p) for jump in model.jumps))
+    signed = [argument for argument, allowed in with_ranges(model.measurement) if allowed.signed]
+    return tuple(p for p in model.parameters if p in signed and not any(jump.rate.has(p) for jump in model.jumps))
 
 
 def comparison(value: sp.Expr, order: str, bound: sp.Expr | int) -> sp.Basic:
@@ -26,10 +26,13 @@ def domain_tests(model: Model) -> list[sp.Basic]:
     signed = signed_parameters(model)
     tests = [comparison(value, ">=", 0) for value in (*model.parameters, CAPTURE) if value not in signed]
     tests.append(comparison(sp.Add(*model.parameters, CAPTURE), "<", sp.oo))
-    for chance in stage_arguments(model, "binomial"):
-        tests += [comparison(chance, ">=", 0), comparison(chance, "<=", 1)]
-    tests += [comparison(chance, "<=", 1) for chance in stage_arguments(model, "zero_inflated")]
-    return tests
+    return tests + range_tests(model.measurement)
+
+
+def range_tests(stages: Sequence[Stage]) -> list[sp.Basic]:
+    """That the stages' arguments are in their ranges."""
+    pairs = with_ranges(stages)
+    return [test for argument, allowed in pairs for test in range_conditions(argument, allowed, settle=False)]
 
 
 def magnitude(rate: sp.Expr) -> sp.Expr:

@@ -43,7 +43,7 @@ def _species(derivation: Derivation, quantities: Quantities) -> dict[str, object
     model = derivation.model
     labels = [q.Label(species.name) for species in model.species]
     counts = {repr(label.name): quantities.moments(label, f"_of_{i}") for i, label in enumerate(labels, 1)}
-    if model.observed is not None:
+    if model.observation.channels:
         counts["None"] = quantities.moments()
     pairs = itertools.combinations(enumerate(labels, 1), 2)
     covariances = {
@@ -65,7 +65,7 @@ def module_code(derivation: Derivation) -> ModuleCode:
     definitions = {
         python_name(name): (quantities.definition(name, meant), str(meant)) for name, meant in model.definitions
     }
-    staged = {symbol for stage in model.measurement for argument in stage.arguments for symbol in argument.free_symbols}
+    staged = model.observation.arguments.free_symbols
     private = render(
         "law.py.jinja" if quantities.has_law else "species.py.jinja",
         keywords=keywords,

@@ -141,7 +141,9 @@ class Quantities:
         if rewards := self._rewards(quantity):
             if quantity not in self.rewards:
                 name = f"_reward_{len(self.rewards) + 1}"
-                self.rewards[quantity] = sweep(replace(self.derivation.model, measurement=()), None, name, rewards)
+                model = self.derivation.model
+                unmeasured = replace(model, observation=model.observation.with_stages(()))
+                self.rewards[quantity] = sweep(unmeasured, None, name, rewards)
             return call(f"{self.rewards[quantity].name.upper()}.reward({values})")
         if self.has_law and isinstance(quantity, q.FactorialMoment) and first.is_Integer:
             x = sp.Dummy()
@@ -168,7 +170,7 @@ class Quantities:
             return None
         (count,), label, last = model.species, quantity.args[0], quantity.args[-1]
         states = [state for state in model.timed if label in (q.WHOLE, q.Label(state))]
-        observed = dict(zip(model.states, model.observed or (), strict=True))
+        observed = dict(zip(model.states, model.observation.counted, strict=True))
         if isinstance(quantity, q.Flux):
             entering = [jump for jump in model.jumps if jump.target == label.name != jump.source]
             return {

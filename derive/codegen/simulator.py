@@ -134,8 +134,7 @@ def simulator_source(model: Model) -> str:
             "states": model.states,
             "species": tuple(species.name for species in model.species),
             "first_state": model.states.index(model.timed[0]),
-            "observed": model.observed
-            and tuple(model.species.index(seen) if seen != 0 else -1 for seen in model.observed),
+            "observed": tuple(model.species.index(x) if x != 0 else -1 for x in model.observation.counted) or None,
             "jumps": tuple(_label(model, jump) for jump in model.jumps),
             "signed": tuple(python_name(parameter.name) for parameter in signed_parameters(model)),
         },

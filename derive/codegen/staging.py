@@ -8,7 +8,8 @@ import sympy as sp
 from derive.codegen.domain import CAPTURE, comparison
 from derive.codegen.printing import Block, rate_names
 from derive.codegen.routines import routine
-from derive.model.records import Model, Stage
+from derive.measurement.observation import Stage
+from derive.model.records import Model
 
 # These commute, so any number of them is one thinning and one zero inflation.
 _SIMPLE = ("binomial", "zero_inflated")
@@ -45,6 +46,6 @@ def split_stages(model: Model, name: str) -> tuple[Model, Staging | None]:
     pairs = [*((*stage.arguments, sp.S.Zero)[:2] for stage in later), (CAPTURE, sp.S.Zero)]
     values = [block.code(argument) for pair in pairs for argument in pair]
     code = routine(name, "Two arguments for each stage, and for the capture.", model, block.lines, values)
-    return replace(model, measurement=model.measurement[:simple]), Staging(
+    return replace(model, observation=model.observation.with_stages(model.measurement[:simple])), Staging(
         [stage.kind.upper() for stage in later], code
     )

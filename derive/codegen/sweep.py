@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import sympy as sp
 
-from derive.codegen.domain import CAPTURE, comparison, domain_tests, is_signed, magnitude, stage_arguments
+from derive.codegen.domain import CAPTURE, comparison, domain_tests, is_signed, magnitude
 from derive.codegen.elimination import (
     DOWN,
     REWARD,
@@ -26,6 +26,7 @@ from derive.codegen.routines import loads
 from derive.codegen.thinning import rescaled_jumps
 from derive.codegen.time_unit import UNIT, in_unit, unit_line
 from derive.errors import Unsupported
+from derive.measurement.effects import inflations, thinnings
 from derive.model.changes import without_bursts
 from derive.model.records import Jump, Model
 from derive.model.support import closed_class
@@ -70,9 +71,8 @@ def _has_rare_passages(model: Model) -> bool:
 
 def _rows(model: Model, block: Block, rewards: Mapping[str, sp.Expr] | None) -> dict[Phase, Row]:
     chain, scaled = without_bursts(model), rescaled_jumps(model) or ()
-    assert chain.observed is not None
     rows: dict[Phase, Row] = {state: {} for state in chain.states}
-    for state, observed in zip(chain.states, chain.observed, strict=True):
+    for state, observed in zip(chain.states, chain.observation.counted, strict=True):
         if state in chain.timed:
             rows[state][_SEEN if observed != 0 or rewards is not None else _UNSEEN] = ["1.0"]
         if rewards and state in rewards:
@@ -160,9 +160,9 @@ def _head(model: Model, existence: sp.Basic | None, rewards: Mapping[str, sp.Exp
         exists = block.chain(f"({block.code(existence)})", (f"| ({test})" for test in silent))
         refusal = f"where({block.name(exists)}, SOLVED, UNSTABLE)"
     inflation, kept = sp.S.Zero, sp.S.One
-    for chance in stage_arguments(model, "zero_inflated"):
+    for chance in inflations(model.measurement):
         inflation, kept = chance + (1 - chance) * inflation, (1 - chance) * kept
-    chance = block.code(sp.Mul(CAPTURE, *stage_arguments(model, "binomial")))
+    chance = block.code(sp.Mul(CAPTURE, *thinnings(model.measurement)))
     values = {
         "work[REFUSAL]": f"where({block.all_of(tests)}, {refusal}, OUTSIDE_DOMAIN)",
         "work[KEPT]": block.code(kept),

@@ -30,7 +30,7 @@ def rescaled_parameters(model: Model) -> tuple[sp.Symbol, ...]:
         return ()
     jumps = without_bursts(model).jumps
     others = [jump.rate for jump in jumps if jump not in scaled]
-    others += [argument for stage in model.measurement for argument in stage.arguments]
+    others += model.observation.arguments
     free = [parameter for parameter in model.parameters if not any(other.has(parameter) for other in others)]
     chosen: dict[sp.Symbol, sp.Expr] = {}
     for jump in scaled:

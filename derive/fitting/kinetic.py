@@ -142,7 +142,7 @@ def _coordinates(
     apart from the rest, which straightens the likelihood's ridges.
     """
     free = [parameter for parameter in problem.free if parameter not in held]
-    inflation, shares = problem.stage_arguments("zero_inflated"), problem.stage_arguments("binomial")
+    inflation, shares = problem.inflations, problem.thinnings
     scaled = _proportional(problem, [name for name in free if name not in inflation + shares], point)
     axes, rates, scales = [], dict(held), {}
     for parameter in free:

@@ -12,6 +12,7 @@ from derive.errors import Unsupported
 from derive.fitting.programs import is_elementary
 from derive.fitting.redundancy import Redundancy, find_redundancy
 from derive.language.quantities import WHOLE, Mean, Quantity
+from derive.measurement.effects import inflations, thinnings
 
 _DIGITS = 50
 BURSTS = ("burst_frequency", "burst_size")
@@ -32,9 +33,15 @@ class Problem:
     def free(self) -> list[sp.Symbol]:
         return [parameter for parameter in self.derivation.model.parameters if parameter not in self.fixed]
 
-    def stage_arguments(self, kind: str) -> list[sp.Symbol]:
-        stages = self.derivation.model.measurement
-        return [stage.arguments[0] for stage in stages if stage.kind == kind and stage.arguments[0] in self.free]
+    @property
+    def thinnings(self) -> list[sp.Symbol]:
+        """The free parameters that are the probability of a thinning stage."""
+        return [argument for argument in thinnings(self.derivation.model.measurement) if argument in self.free]
+
+    @property
+    def inflations(self) -> list[sp.Symbol]:
+        """The free parameters that are the probability of a zero inflation."""
+        return [argument for argument in inflations(self.derivation.model.measurement) if argument in self.free]
 
     def is_decay(self, parameter: sp.Symbol) -> bool:
         jumps = self.derivation.model.jumps
@@ -43,7 +50,7 @@ class Problem:
     def generic_points(self, count: int) -> list[Point]:
         """Seeded values of all parameters, moderate, so that every feature of the law shows in small counts."""
         rng = np.random.default_rng(0)
-        shares = self.stage_arguments("zero_inflated") + self.stage_arguments("binomial")
+        shares = self.inflations + self.thinnings
         ranges = {parameter: (0.2, 0.8) if parameter in shares else (0.4, 3.0) for parameter in self.free}
         return [
             {**self.fixed, **{name: sp.Float(rng.uniform(*ends), _DIGITS) for name, ends in ranges.items()}}
@@ -61,13 +68,12 @@ class Problem:
         free, model = self.free, self.derivation.model
         reasons: list[Callable[[sp.Symbol], bool]] = [
             self.is_decay,
-            lambda parameter: parameter in self.stage_arguments("binomial"),
+            lambda parameter: parameter in self.thinnings,
             lambda parameter: any(stage.arguments[-1].has(parameter) for stage in model.measurement),
             lambda parameter: self.derivation.full.fast[:1] == (parameter,),
         ]
         preferred = sorted(range(len(free)), key=lambda at: (*(not holds(free[at]) for holds in reasons), -at))
-        inflations = self.stage_arguments("zero_inflated")
-        found = find_redundancy(sensitivities, [at for at in preferred if free[at] not in inflations])
+        found = find_redundancy(sensitivities, [at for at in preferred if free[at] not in self.inflations])
         notes = [
             f"{free[column]} is held at 1: "
             + (

@@ -1,124 +1,102 @@
-"""From the true count to the data: what each measurement stage does to a law and to its moments."""
+"""From the true count to the data: what a list of stages asks of its arguments, and does to a law and its moments."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import sympy as sp
-from sympy.functions.combinatorial.numbers import stirling
 
 from derive.algebra.field import shorter, tidy
-from derive.algebra.recognition import TermRatio, summed
-from derive.algebra.series import Exponential, Hyper, Power, Series, Term, scaled, thinned, value_at
+from derive.algebra.series import Series
 from derive.errors import NotDerived
-from derive.model.records import Stage
-from derive.solvers.stationary.law import Distribution
+from derive.measurement.kinds import KINDS, Kind, Range
+from derive.measurement.observation import Stage
+
+
+def kind_of(stage: Stage) -> Kind:
+    return KINDS[stage.kind](*stage.arguments)
+
+
+def with_ranges(stages: Sequence[Stage]) -> list[tuple[sp.Expr, Range]]:
+    """Each argument, and the values that it may have."""
+    return [pair for stage in stages for pair in zip(stage.arguments, kind_of(stage).ranges, strict=True)]
+
+
+def range_conditions(argument: sp.Expr, allowed: Range, settle: bool = True) -> list[sp.Basic]:
+    """That a finite argument is in its range. With `settle`, SymPy takes it that every parameter is positive."""
+    relations: list[tuple[sp.Expr | int, str]] = []
+    if not allowed.signed:
+        relations.append((0, ">" if allowed.excludes_zero else ">="))
+    if allowed.highest is not None:
+        relations.append((allowed.highest, "<="))
+    if allowed.integer:
+        relations.append((sp.floor(argument), "=="))
+    return [sp.Rel(argument, bound, order, evaluate=settle or not argument.free_symbols) for bound, order in relations]
+
+
+def thinnings(stages: Sequence[Stage]) -> list[sp.Expr]:
+    """The probabilities with which stages keep each molecule."""
+    return [stage.arguments[0] for stage in stages if kind_of(stage).thins]
+
+
+def inflations(stages: Sequence[Stage]) -> list[sp.Expr]:
+    """The probabilities with which stages set the count to 0."""
+    return [stage.arguments[0] for stage in stages if kind_of(stage).inflates]
 
 
 def measured_series(stage: Stage, series: Series) -> Series:
-    """For a part of a law, such as one state's."""
-    first, *_ = stage.arguments
-    if stage.kind == "known":
-        return (Term(sp.S.One, (Power(-first, sp.S.NegativeOne),), value_at(series, 1)),)
-    if stage.kind == "binomial":
-        return thinned(series, first)
-    if stage.kind == "zero_inflated":
-        return (Term(sp.S.One, (), first * value_at(series, 1)), *scaled(series, 1 - first))
-    if stage.kind == "beta_binomial":
-        return tuple(_beta_thinned(term, *stage.arguments) for term in series)
-    raise NotDerived(f"no closed form was found for the law after the stage '{stage.name}'")
+    """For a law or a part of one, such as one state's."""
+    measured = kind_of(stage).series(series)
+    if measured is None:
+        raise NotDerived(f"no closed form was found for the law after the stage '{stage.name}'")
+    return measured
 
 
-def _beta_thinned(term: Term, a: sp.Expr, b: sp.Expr) -> Term:
-    """The kth coefficient about z = 1 gains the kth moment of the beta law, (a)_k / (a + b)_k."""
-    ratio: TermRatio | None
-    match term.factors:
-        case () if term.polynomial.is_number:
-            return term
-        case (Exponential(rate, 1),):
-            ratio = TermRatio(rate)
-        case (Power(shape, scale),):
-            ratio = TermRatio(scale, (shape,))
-        case (Hyper(upper, lower, scale, 1),):
-            ratio = TermRatio(scale, upper, lower)
-        case _:
-            ratio = None
-    mixed = ratio and summed(ratio * TermRatio(sp.S.One, (a,), (a + b, sp.S.One)), sp.S.One)
-    if not mixed or term.polynomial.atoms(sp.Dummy):
-        raise NotDerived("no closed form was found for this law after a beta-distributed capture")
-    return replace(term, factors=mixed.factors)
-
-
-def measured(stage: Stage, law: Distribution) -> Distribution:
-    if stage.kind == "zero_inflated":
-        (chance,) = stage.arguments
-        return replace(law, atom=chance + (1 - chance) * law.atom, weight=(1 - chance) * law.weight)
-    return replace(law, series=measured_series(stage, law.series))
-
-
-def measured_generating(stages: tuple[Stage, ...], before: Callable[[int, sp.Expr], sp.Expr], z: sp.Expr) -> sp.Expr:
-    """G(z) after all the stages, by composition. `before(k, z)` is G after k stages, or raises NotDerived."""
+def measured_generating(stages: Sequence[Stage], closed: Callable[[int, sp.Expr], sp.Expr], z: sp.Expr) -> sp.Expr:
+    """G(z) after all the stages, by composition. `closed(k, z)` is G after k stages, or raises NotDerived."""
     try:
-        return before(len(stages), z)
+        return closed(len(stages), z)
     except NotDerived:
-        if not stages or stages[-1].kind not in ("binomial", "poisson", "zero_inflated"):
+        if not stages:
             raise
-    *earlier, last = stages
-    (argument,) = last.arguments
-
-    def inner(x: sp.Expr) -> sp.Expr:
-        return measured_generating(tuple(earlier), before, x)
-
-    if last.kind == "zero_inflated":
-        return argument * inner(sp.S.One) + (1 - argument) * inner(z)
-    return inner(1 - argument + argument * z if last.kind == "binomial" else sp.exp(argument * (z - 1)))
+        composed = kind_of(stages[-1]).generating(lambda x: measured_generating(stages[:-1], closed, x), z)
+        if composed is None:
+            raise
+        return composed
 
 
-def raw_moment(factorial_moment: Callable[[int], sp.Expr], order: int) -> sp.Expr:
-    return sp.Add(*(stirling(order, k) * factorial_moment(k) for k in range(min(order, 1), order + 1)))
-
-
-def measured_factorial_moments(stages: tuple[Stage, ...], true_moments: list[sp.Expr]) -> list[sp.Expr]:
+def measured_factorial_moments(stages: Sequence[Stage], moments: list[sp.Expr]) -> list[sp.Expr]:
     """The factorial moments of orders 0, 1, ... after the stages, from those before them."""
-    moments = true_moments
-    for stage in stages:
-        moments = [_measured_moment(stage, moments, order) if order else moments[0] for order in range(len(moments))]
+    for kind in map(kind_of, stages):
+        moments = [moments[0], *(kind.factorial_moment(moments, order) for order in range(1, len(moments)))]
     return moments
-
-
-def _measured_moment(stage: Stage, moments: list[sp.Expr], order: int) -> sp.Expr:
-    first, last = stage.arguments[0], stage.arguments[-1]
-    match stage.kind:
-        case "known":
-            return sp.ff(first, order) * moments[0]
-        case "binomial":
-            return first**order * moments[order]
-        case "zero_inflated":
-            return (1 - first) * moments[order]
-        case "beta_binomial":
-            return sp.rf(first, order) / sp.rf(first + last, order) * moments[order]
-        case "poisson":
-            return first**order * raw_moment(moments.__getitem__, order)
-        case "gamma_poisson":
-            return sp.rf(first, order) * last**order * raw_moment(moments.__getitem__, order)
 
 
 @dataclass(frozen=True)
 class VarianceParts:
-    """With mu and sigma^2 the true mean and variance, the observed mean is gain x mu, and the observed variance is
-    sampling x mu + efficiency x mu^2 + biological x sigma^2."""
+    """With mu and sigma^2 the true mean and variance, the observed mean is gain x mu + blank_mean, and the observed
+    variance is sampling x mu + efficiency x mu^2 + biological x sigma^2 + blank_variance. A blank has no molecules."""
 
     gain: sp.Expr
     sampling: sp.Expr
     efficiency: sp.Expr
     biological: sp.Expr
+    blank_mean: sp.Expr
+    blank_variance: sp.Expr
 
 
-def variance_parts(stages: tuple[Stage, ...]) -> VarianceParts:
-    """For a spike-in, mu is the known count and sigma^2 is 0."""
+def variance_parts(stages: Sequence[Stage]) -> VarianceParts:
+    """How the mean and the variance after the stages depend on those before them.
+
+    For a spike-in, mu is the known count and sigma^2 is 0.
+
+    >>> import derive
+    >>> parts = variance_parts(derive.load_model("census").measurement)
+    >>> parts.gain, parts.efficiency, parts.biological
+    (alpha*theta, 0, alpha**2*theta**2)
+    """
     mean, variance = sp.Dummy(), sp.Dummy()
-    random_stages = tuple(stage for stage in stages if stage.kind != "known")
+    random_stages = [stage for stage in stages if not kind_of(stage).sets_count]
     _, first, second = measured_factorial_moments(random_stages, [sp.S.One, mean, variance + mean**2 - mean])
     total = sp.Poly(second + first - first**2, mean, variance)
-    return VarianceParts(
-        tidy(first / mean), *(shorter(total.coeff_monomial(part)) for part in (mean, mean**2, variance))
-    )
+    sampling, efficiency, biological, blank = (shorter(total.coeff_monomial(x)) for x in (mean, mean**2, variance, 1))
+    return VarianceParts(tidy(first.diff(mean)), sampling, efficiency, biological, tidy(first.subs(mean, 0)), blank)

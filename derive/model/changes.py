@@ -12,6 +12,7 @@ from derive.errors import InputError, nearest
 from derive.language.functions import bounded, power
 from derive.language.meaning import Scope, read_value
 from derive.language.quantities import Quantity
+from derive.measurement.effects import with_ranges
 from derive.model.reactions import is_finite_real
 from derive.model.reading import check_stage, python_name
 from derive.model.records import Jump, Model
@@ -41,7 +42,7 @@ def exact_values(model: Model, values: Values) -> dict[sp.Symbol, sp.Expr]:
         exact[parameters[name]] = bounded(meant)
     for _ in exact:
         exact = {parameter: meant if meant.has(parameter) else meant.subs(exact) for parameter, meant in exact.items()}
-    signed = {stage.arguments[0] for stage in model.measurement if stage.kind == "zero_inflated"}
+    signed = {argument for argument, allowed in with_ranges(model.measurement) if allowed.signed}
     for parameter, meant in exact.items():
         if meant.has(*exact):
             raise InputError(f"the value of '{parameter}' depends on itself")
@@ -56,18 +57,15 @@ def specialise(model: Model, values: Values) -> Model:
     if not exact:
         return model
     new = set().union(*(meant.free_symbols for meant in exact.values())) - set(model.parameters)
-    stages = tuple(
-        replace(stage, arguments=tuple(argument.subs(exact) for argument in stage.arguments))
-        for stage in model.measurement
-    )
-    for stage in stages:
+    observation = model.observation.with_arguments(lambda argument, _: argument.subs(exact))
+    for stage in observation.stages:
         check_stage(stage)
     return replace(
         model,
         parameters=(*(parameter for parameter in model.parameters if parameter not in exact), *sorted(new, key=str)),
         jumps=tuple(jump for old in model.jumps if (jump := _specialised(old, exact))),
         fast=tuple(parameter for parameter in model.fast if parameter not in exact),
-        measurement=stages,
+        observation=observation,
         definitions=tuple(
             (name, at_values)
             for name, meant in model.definitions
@@ -115,7 +113,11 @@ def without_bursts(model: Model) -> Model:
             target = phases[species, mean, target]
         jumps.append(replace(jump, target=target, bursts=()))
     added = tuple(phases.values())
-    observed = model.observed and model.observed + (sp.S.Zero,) * len(added)
+    observation = model.observation.with_hidden_states(len(added))
     return replace(
-        model, states=model.states + added, instant=model.instant + added, jumps=(*jumps, *inner), observed=observed
+        model,
+        states=model.states + added,
+        instant=model.instant + added,
+        jumps=(*jumps, *inner),
+        observation=observation,
     )

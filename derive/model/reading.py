@@ -3,9 +3,9 @@
 import keyword
 import os
 import unicodedata
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import sympy as sp
 
@@ -15,20 +15,15 @@ from derive.language.functions import bounded
 from derive.language.meaning import BARE_QUANTITIES, Scope, parse_definition, read_value, value
 from derive.language.syntax import KEYWORDS, parse_formula, shortened
 from derive.library import FOLDER, library_names
+from derive.measurement.effects import kind_of, range_conditions, with_ranges
+from derive.measurement.kinds import KINDS
+from derive.measurement.observation import Channel, Observation, Stage
 from derive.model.reactions import in_state, is_finite_real, read_jumps
-from derive.model.records import ONLY_STATE, Jump, Model, Stage, StageKind, count_symbol, parameter_symbol
+from derive.model.records import ONLY_STATE, Jump, Model, count_symbol, parameter_symbol
 
 ModelSource = str | os.PathLike[str] | Model
 LIMITS = {"states": 64, "species": 12, "parameters": 200, "reactions": 1000}
 _KEYS = ("title", *LIMITS, "fast", "instant", "observe", "define", "measurement", "fit")
-_STAGE_FORMS = {
-    "known": "count",
-    "binomial": "chance",
-    "beta_binomial": "a, b",
-    "poisson": "reads",
-    "gamma_poisson": "shape, scale",
-    "zero_inflated": "chance",
-}
 # A generated module has these keywords beside the parameters, and these functions beside the definitions.
 _MODULE_KEYWORDS = frozenset({"size", "rng", "capture"})
 _MODULE_FUNCTIONS = frozenset({"pmf", "logpmf", "cdf", "sf", "ppf", "rvs", "var", "moment", "score", "simulate"})
@@ -68,7 +63,7 @@ def _model(document: Document, name: str, source: str) -> Model:
     if set(states) <= set(lists["instant"]):
         raise InputError(f"{document.place('instant')}: at least one state must not be instant")
     measurement = _measurement(document, scope)
-    if not (measurement and measurement[0].kind == "known"):
+    if not (measurement and kind_of(measurement[0]).sets_count):
         for key in ("species", "reactions"):
             if not lists[key]:
                 raise InputError(f"{document.place(key)}: the model has no '{key}'")
@@ -85,10 +80,9 @@ def _model(document: Document, name: str, source: str) -> Model:
         species=tuple(map(count_symbol, lists["species"])),
         parameters=tuple(map(parameter_symbol, lists["parameters"])),
         jumps=tuple(jumps),
-        observed=_observed(document, scope, states),
+        observation=Observation(_channels(document, scope, states), measurement),
         instant=tuple(state for state in states if state in lists["instant"]),
         fast=tuple(map(parameter_symbol, dict.fromkeys(lists["fast"]))),
-        measurement=measurement,
         definitions=definitions,
         fit_fixed=fixed,
         fit_combinations=combinations,
@@ -156,17 +150,18 @@ def _definitions(document: Document, scope: Scope) -> tuple[tuple[str, sp.Expr],
     return tuple(values)
 
 
-def _observed(document: Document, scope: Scope, states: tuple[str, ...]) -> tuple[sp.Expr, ...] | None:
+def _channels(document: Document, scope: Scope, states: tuple[str, ...]) -> tuple[Channel, ...]:
     species = tuple(map(count_symbol, scope.species))
     if "observe" not in document.content:
-        return (species or (sp.S.Zero,)) * len(states) if len(species) <= 1 else None
+        count = species[0] if species else sp.S.Zero
+        return (Channel("".join(scope.species), (count,) * len(states)),) if len(species) <= 1 else ()
     text = document.get(document.content, "observe", "")
     with document.at("observe"):
-        observed = tuple(read_value(text, in_state(scope, state)) for state in states)
-        seen = set(observed) - {sp.S.Zero}
+        counted = tuple(read_value(text, in_state(scope, state)) for state in states)
+        seen = set(counted) - {sp.S.Zero}
         if len(seen) != 1 or not seen <= set(species):
             raise InputError("'observe' must be one species, or if(condition on the states, that species, 0)")
-    return observed
+    return (Channel(seen.pop().name, counted),)
 
 
 def _measurement(document: Document, scope: Scope) -> tuple[Stage, ...]:
@@ -174,24 +169,23 @@ def _measurement(document: Document, scope: Scope) -> tuple[Stage, ...]:
     for name, entry in document.get(document.content, "measurement", {}).items():
         with document.at("measurement", name):
             node = parse_formula(formula_text(entry))
-            if node.text not in _STAGE_FORMS:
-                raise InputError(f"unknown stage '{shortened(entry)}'{nearest(node.text, _STAGE_FORMS)}")
-            if len(node.children) != _STAGE_FORMS[node.text].count(",") + 1:
-                raise InputError(f"write {node.text}({_STAGE_FORMS[node.text]})")
-            if node.text == "known" and (stages or scope.species):
-                raise InputError("known(count) is the first stage of a model that has no species")
+            if node.text not in KINDS:
+                raise InputError(f"unknown stage '{shortened(entry)}'{nearest(node.text, KINDS)}")
+            kind = KINDS[node.text]
+            form = f"{kind.name}({', '.join(argument.name for argument in fields(kind))})"
+            if len(node.children) != len(kind.ranges):
+                raise InputError(f"write {form}")
+            if kind.sets_count and (stages or scope.species):
+                raise InputError(f"{form} is the first stage of a model that has no species")
             arguments = tuple(bounded(value(child, scope)) for child in node.children)
-            stages.append(Stage(name, cast(StageKind, node.text), arguments))
+            stages.append(Stage(name, kind.name, arguments))
             check_stage(stages[-1])
     return tuple(stages)
 
 
 def check_stage(stage: Stage) -> None:
-    for argument in stage.arguments:
-        above_one = stage.kind in ("binomial", "zero_inflated") and (argument - 1).is_positive
-        below_zero = argument.is_negative and stage.kind != "zero_inflated"
-        fractional = stage.kind == "known" and argument.is_integer is False
-        if above_one or below_zero or fractional or not is_finite_real(argument):
+    for argument, allowed in with_ranges([stage]):
+        if not is_finite_real(argument) or sp.false in range_conditions(argument, allowed):
             raise InputError(f"the stage '{stage.name}' cannot have {stage.kind}({argument})")
 
 

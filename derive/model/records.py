@@ -1,9 +1,10 @@
 """The model: the one record that the symbolic route, the reference and the kernels share."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
 import sympy as sp
+
+from derive.measurement.observation import Observation, Stage
 
 # The single state of a model that declares none.
 ONLY_STATE = ""
@@ -40,26 +41,6 @@ class Jump:
         return self.propensity if self.guard is sp.true else sp.Piecewise((self.propensity, self.guard), (0, True))
 
 
-StageKind = Literal["known", "binomial", "beta_binomial", "poisson", "gamma_poisson", "zero_inflated"]
-
-
-@dataclass(frozen=True)
-class Stage:
-    """One step from a count X to the next count on the way to the data.
-
-    known(S)                    S, whatever X is: a spike-in
-    binomial(c)                 Binomial(X, c)
-    beta_binomial(a, b)         Binomial(X, c), with one c ~ Beta(a, b) for the cell
-    poisson(g)                  Poisson(g X)
-    gamma_poisson(shape, scale) Poisson(g X), with one g ~ Gamma(shape, scale) for the cell
-    zero_inflated(w)            0 with probability w, otherwise X
-    """
-
-    name: str
-    kind: StageKind
-    arguments: tuple[sp.Expr, ...]
-
-
 @dataclass(frozen=True)
 class Model:
     """A reaction scheme.
@@ -74,10 +55,9 @@ class Model:
     species: tuple[sp.Symbol, ...]
     parameters: tuple[sp.Symbol, ...]
     jumps: tuple[Jump, ...]
-    observed: tuple[sp.Expr, ...] | None  # for each state a species or 0; None if several species and no `observe`
+    observation: Observation
     instant: tuple[str, ...] = ()
     fast: tuple[sp.Symbol, ...] = ()
-    measurement: tuple[Stage, ...] = ()
     definitions: tuple[tuple[str, sp.Expr], ...] = ()  # written out in parameters and quantities
     fit_fixed: tuple[tuple[sp.Symbol, sp.Expr], ...] = ()  # [fit] fix: parameters that a fit holds
     fit_combinations: tuple[str, ...] = ()  # [fit] combinations: the defined names that a fit estimates
@@ -86,6 +66,11 @@ class Model:
     @property
     def timed(self) -> tuple[str, ...]:
         return tuple(state for state in self.states if state not in self.instant)
+
+    @property
+    def measurement(self) -> tuple[Stage, ...]:
+        """The stages between the observed count and the data, in order."""
+        return self.observation.stages
 
     def jumps_from(self, state: str) -> tuple[Jump, ...]:
         return tuple(jump for jump in self.jumps if jump.source == state)

@@ -142,9 +142,9 @@ def model_as_text(model: Model) -> str:
     lines = [f"title = {quoted(model.title)}"]
     lines += [f"{key} = {quoted(list(map(str, names)))}" for key, names in lists.items() if names]
     lines += ["reactions = [", *(f"  {quoted(reaction_as_text(model, jump))}," for jump in reactions(model)), "]"]
-    if model.observed and model.species:
-        seen = [state for state, count in zip(model.states, model.observed, strict=True) if count != 0]
-        (count,) = set(model.observed) - {sp.S.Zero}
+    if model.observation.channels and model.species:
+        seen = [state for state, count in zip(model.states, model.observation.counted, strict=True) if count != 0]
+        (count,) = set(model.observation.counted) - {sp.S.Zero}
         if not set(model.timed) <= set(seen):
             lines.append("observe = " + quoted(f"if({' or '.join(seen)}, {count}, 0)"))
         elif len(model.species) > 1:

@@ -43,7 +43,7 @@ class Reduction:
         merged = quantity.func(q.Label(share.state), *arguments)
         if not share.part.has(*self.model.species):
             return share.part * merged
-        direct = len(self.model.species) == 1 and not self.model.measurement and 0 not in (self.model.observed or ())
+        direct = len(self.model.species) == 1 and self.model.observation.is_direct
         if not direct:
             raise refusal
         (count,) = self.model.species
@@ -68,15 +68,11 @@ def reduce(full: Model) -> Reduction:
     if not model.timed:
         raise Unsupported("every state is fast, and none is left to rest in; check which parameters are fast")
     names = _proper_names(full, model)
-    stages = tuple(
-        replace(stage, arguments=tuple(finite_limit(argument, full.fast, stage.name) for argument in stage.arguments))
-        for stage in full.measurement
-    )
     model = replace(
         model,
         title=f"{full.title}, reduced",
         fast=(),
-        measurement=stages,
+        observation=model.observation.with_arguments(lambda x, stage: finite_limit(x, full.fast, stage.name)),
         definitions=(),
         states=tuple(names[state] for state in model.states),
         instant=tuple(names[state] for state in model.instant),

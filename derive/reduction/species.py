@@ -82,7 +82,7 @@ def without_short_lived(
 ) -> tuple[Model, list[Jump], list[Jump]]:
     """The model without those species, with its fast and its slow jumps."""
     counts = [model.species[index] for index in removed]
-    if len(removed) == len(model.species) or set(counts) & set(model.observed or ()):
+    if len(removed) == len(model.species) or set(counts) & set(model.observation.counted):
         raise Unsupported(
             f"the observed {counts[-1]} is removed fast; no limit is derived where the count itself is fast"
         )
@@ -99,13 +99,15 @@ def without_short_lived(
     jumps = [lives.rerouted(jump) for jump in chain.jumps]
     added = (*chain.states[len(model.states) :], *lives.phases.values())
     species = tuple(count for count in model.species if count not in counts)
-    observed = model.observed or ((species[0],) * len(model.states) if len(species) == 1 else None)
+    observation = model.observation
+    if not observation.channels and len(species) == 1:
+        observation = observation.counting(species[0].name, species * len(model.states))
     smaller = replace(
         model,
         species=species,
         states=model.states + added,
         instant=model.instant + added,
-        observed=observed and observed + (sp.S.Zero,) * len(added),
+        observation=observation.with_hidden_states(len(added)),
     )
     is_slow = range(len(fast), len(fast) + len(slow))
     return (
@@ -160,5 +162,5 @@ def _without(model: Model, phase: str, outcomes: list[Jump]) -> Model:
         jumps=tuple(jump for jump in jumps if jump.source != jump.target or any(jump.change) or jump.bursts),
         states=tuple(model.states[index] for index in kept),
         instant=tuple(state for state in model.instant if state != phase),
-        observed=model.observed and tuple(model.observed[index] for index in kept),
+        observation=model.observation.over_states(kept),
     )

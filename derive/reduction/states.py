@@ -41,7 +41,8 @@ def averaged(
         members = [state for state in model.states if state in component]
         timed = [state for state in members if state not in model.instant]
         parts = _stationary_parts(model, inside, members, timed)
-        if model.observed and len({model.observed[model.states.index(state)] for state in timed}) > 1:
+        counted = model.observation.counted
+        if counted and len({counted[model.states.index(state)] for state in timed}) > 1:
             raise Unsupported(f"the states {', '.join(timed)} mix fast but are observed differently")
         name = "_".join(members)
         shares.update({state: Share(name + " 0", parts[state] if state in timed else sp.S.Zero) for state in members})
@@ -56,14 +57,14 @@ def averaged(
         replace(jump, propensity=jump.propensity * shares[jump.source].part) if jump.source in shares else jump
         for jump in slow
     ]
-    observed = dict(zip(model.states, model.observed or (), strict=False))
-    observed |= {merged(state): seen for state, seen in observed.items() if state not in model.instant}
+    origins = {state: at for at, state in enumerate(model.states)}
+    origins |= {merged(state): at for state, at in origins.items() if state not in model.instant}
     states = tuple(dict.fromkeys(map(merged, model.states)))
     smaller = replace(
         model,
         states=states,
         instant=tuple(state for state in model.instant if state not in shares),
-        observed=model.observed and tuple(observed[state] for state in states),
+        observation=model.observation.over_states([origins[state] for state in states]),
     )
     return smaller, moved([jump for jump in fast if jump.source not in shares]), _combined(moved(weighted)), shares
 
@@ -140,5 +141,5 @@ def decimated(model: Model, fast: list[Jump], slow: list[Jump]) -> tuple[Model, 
     routed += [Jump(twin, state, nothing, nothing, sp.S.One, resting[state]) for state, twin in twins.items()]
     states = (*model.states, *twins.values())
     instant = tuple(state for state in states if state in (*model.instant, *gone, *twins.values()))
-    observed = model.observed and model.observed + (sp.S.Zero,) * len(twins)
-    return replace(model, states=states, instant=instant, jumps=tuple(routed), observed=observed), twins
+    observation = model.observation.with_hidden_states(len(twins))
+    return replace(model, states=states, instant=instant, jumps=tuple(routed), observation=observation), twins

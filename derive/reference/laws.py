@@ -25,10 +25,10 @@ def _counted(model: Model, state: Label, species: Label) -> list[tuple[str, sp.E
     """The timed states that the label stands for, each with the species that is counted in it, or 0."""
     if species != WHOLE:
         counted = [next(count for count in model.species if count.name == species.name)] * len(model.states)
-    elif model.observed is None:
+    elif not model.observation.channels:
         raise Undecided("the model has several species, and does not say which is observed")
     else:
-        counted = list(model.observed)
+        counted = list(model.observation.counted)
     pairs = zip(model.states, counted, strict=True)
     return [(name, count) for name, count in pairs if name in model.timed and state.name in (WHOLE.name, name)]
 

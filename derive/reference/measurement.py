@@ -6,7 +6,7 @@ from decimal import Decimal, getcontext
 import sympy as sp
 from sympy.functions.combinatorial.numbers import stirling
 
-from derive.model.records import Stage
+from derive.measurement.observation import Stage
 from derive.reference.limits import MAX_STAGE_TERMS, ONE, ZERO, Undecided, check_time
 from derive.reference.rates import as_decimal, evaluator
 
@@ -27,6 +27,10 @@ def _rising(base: Decimal, length: int) -> Decimal:
 
 def _power(base: Decimal, exponent: int) -> Decimal:
     return base**exponent if exponent else ONE
+
+
+def without_added_zeros(stages: tuple[Stage, ...]) -> list[Stage]:
+    return [stage for stage in stages if stage.kind != "zero_inflated"]
 
 
 class Measurement:

@@ -20,7 +20,7 @@ from derive.reference.chain import Chain, Microstate
 from derive.reference.drift import drift_bound
 from derive.reference.laws import Law, MomentLaw, TruncatedLaw
 from derive.reference.limits import GUARD_DIGITS, MAX_REFINEMENTS, ZERO, Undecided, mpmath_context, working_digits
-from derive.reference.measurement import Measurement, raw_moment
+from derive.reference.measurement import Measurement, raw_moment, without_added_zeros
 from derive.reference.moments import InfiniteMoment
 
 _AVERAGES = (q.Mean, q.Variance, q.Fano, q.Covariance, q.Moment, q.FactorialMoment, q.Occupancy, q.Flux)
@@ -38,7 +38,7 @@ class Reference:
     def __init__(self, model: Model, values: Values, digits: int = 60, deadline: float | None = None) -> None:
         self._model = _with_species(specialise(model, values))
         terms = [term for jump in self._model.jumps for term in (jump.rate, *(mean for _, mean in jump.bursts))]
-        terms += [argument for stage in self._model.measurement for argument in stage.arguments]
+        terms += self._model.observation.arguments
         if missing := sp.Tuple(*terms).free_symbols - set(self._model.species):
             raise InputError(f"the reference needs a value for {', '.join(sorted(map(str, missing)))}")
         self._digits, self._deadline = digits, deadline
@@ -210,9 +210,9 @@ class Reference:
         plain = replace(
             model,
             jumps=tuple(replace(jump, propensity=far_form(jump.rate, count), guard=sp.true) for jump in model.jumps),
-            measurement=tuple(stage for stage in model.measurement if stage.kind != "zero_inflated"),
+            observation=model.observation.with_stages(without_added_zeros(model.measurement)),
         )
-        if 0 in (model.observed or (0,))[: len(model.states)] or plain == model:
+        if 0 in (model.observation.counted or (0,)) or plain == model:
             raise Undecided("the reference finds the zero inflation only where guards or a stage add the zeros")
         digits = self._digits + 2 * GUARD_DIGITS
         inflated, base = (
@@ -244,7 +244,8 @@ def _with_species(model: Model) -> Model:
     count, known = count_symbol("count"), model.measurement[0].arguments[0]
     rise = Jump(ONLY_STATE, ONLY_STATE, (0,), (1,), sp.S.One, count < known)
     fall = Jump(ONLY_STATE, ONLY_STATE, (1,), (0,), count, count > known)
-    return replace(model, states=(ONLY_STATE,), species=(count,), jumps=(rise, fall), observed=(count,))
+    observation = model.observation.counting(count.name, [count])
+    return replace(model, states=(ONLY_STATE,), species=(count,), jumps=(rise, fall), observation=observation)
 
 
 def _opening(rate: sp.Expr, count: sp.Symbol) -> int:

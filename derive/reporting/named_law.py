@@ -55,5 +55,5 @@ def with_named_law(stages: Stages, glossary: Glossary) -> Stages:
 
 def _inflation_name(model: Model) -> str | None:
     """The model's own, where the count is observed as it is."""
-    direct = not model.measurement and 0 not in (model.observed or ())
+    direct = model.observation.is_direct
     return next((name for name, meant in model.definitions if direct and meant == ZeroInflation(WHOLE)), None)

@@ -48,7 +48,7 @@ class Sheet:
         definitions = {Name(label, positive=meant.is_positive): meant for label, meant in plain.items()}
         self.glossary = Glossary(taken, definitions)
         self.z = sp.Symbol(self.glossary.letter(Z.name), **Z.assumptions0)
-        direct = len(self.model.species) == 1 and not self.model.measurement and 0 not in (self.model.observed or ())
+        direct = len(self.model.species) == 1 and self.model.observation.is_direct
         self.count = self.model.species[0] if direct else count_symbol(self.glossary.letter("n"))
         notation = notation or Notation()
         self.notation = replace(

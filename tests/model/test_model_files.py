@@ -93,7 +93,7 @@ def test_a_written_model_reads_back(name):
     for model in models:
         again = derive.parse_model(model_as_text(model), name)
         assert set(again.jumps) == set(model.jumps)
-        for key in ("states", "instant", "parameters", "measurement", "definitions", "fit_fixed", "observed"):
+        for key in ("states", "instant", "parameters", "definitions", "fit_fixed", "observation"):
             assert getattr(again, key) == getattr(model, key)
 
 

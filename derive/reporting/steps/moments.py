@@ -23,7 +23,7 @@ def moments(sheet: Sheet) -> list[Block]:
     species = [q.Label(count.name) for count in model.species]
     several = len(species) > 1
     subjects = species if several else []
-    if not several or (model.observed and (model.measurement or 0 in model.observed)):
+    if not several or (model.observation.channels and not model.observation.is_direct):
         subjects = [*subjects, q.WHOLE]
     quantities = [kind(subject) for subject in subjects for kind in (q.Mean, q.Variance, q.Fano)]
     if len(species) <= MOST_COVARIANCES:
@@ -110,11 +110,15 @@ def _variance_parts(sheet: Sheet) -> list[Block]:
     # Each term is shortened alone, so that the three stay apart.
     terms = [(parts.sampling, mu), (parts.efficiency, mu**2), (parts.biological, sigma**2)]
     shown = [times(sheet.node(weight), sheet.node(moment)) for weight, moment in terms if weight != 0]
+    if parts.blank_variance != 0:
+        shown.append(sheet.node(parts.blank_variance))
     template = (
         "Let {} and {} be the mean and the variance of the count before the measurement. The observed variance has a "
         "part from sampling, in {}; one from efficiencies that differ between cells, in {}; and one from the biology."
     )
-    mean = sheet.equation(q.Mean(q.WHOLE), parts.gain * mu)
+    if parts.blank_variance != 0:
+        template += " The last part is the variance of a blank, which has no molecules."
+    mean = sheet.equation(q.Mean(q.WHOLE), parts.gain * mu + parts.blank_mean)
     variance = sheet.equation(q.Variance(q.WHOLE), total(*shown) if shown else sp.S.Zero)
     return [say(template, *map(sheet.math, (mu, sigma**2, mu, mu**2))), *sheet.display(mean, variance)]
 

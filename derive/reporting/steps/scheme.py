@@ -98,8 +98,8 @@ def closed_class_remarks(sheet: Sheet, model: Model) -> list[Block]:
 
 def _observation(sheet: Sheet, model: Model) -> list[Block]:
     blocks: list[Block] = []
-    if model.observed and model.species:
-        observed = dict(zip(model.states, model.observed, strict=True))
+    if model.observation.channels and model.species:
+        observed = dict(zip(model.states, model.observation.counted, strict=True))
         seen = [state for state in model.timed if observed[state] != 0]
         count = sheet.math(observed[seen[0]])
         if len(seen) < len(model.timed):

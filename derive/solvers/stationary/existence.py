@@ -7,6 +7,7 @@ from derive.algebra.linear import balance
 from derive.algebra.rational import TooLarge
 from derive.errors import NoStationaryLaw
 from derive.master.space import state_space
+from derive.measurement.effects import range_conditions, with_ranges
 from derive.model.changes import without_bursts
 from derive.model.records import Jump, Model
 from derive.model.support import closed_class
@@ -23,12 +24,9 @@ def validity(model: Model) -> sp.Basic:
         unsure += linear if linear and len(linear) == 2 else []
     unsure += [mean for jump in model.jumps for _, mean in jump.bursts]
     conditions = [positive(constant) for constant in unsure if not constant.is_positive and sign(constant) is None]
-    for stage in model.measurement:
-        if stage.kind in ("binomial", "zero_inflated"):
-            conditions.append(stage.arguments[0] <= 1)
-        if stage.kind == "known":
-            conditions.append(sp.Eq(stage.arguments[0], sp.floor(stage.arguments[0])))
-        conditions += [argument >= 0 for argument in stage.arguments if not argument.is_number]
+    for argument, allowed in with_ranges(model.measurement):
+        # Like the parameters, a formula in them is taken not to be negative.
+        conditions += range_conditions(argument, allowed if argument.is_number else allowed._replace(signed=False))
     return sp.And(*conditions)
 
 
