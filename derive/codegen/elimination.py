@@ -66,7 +66,7 @@ class _Elimination:
         scaled = {column: product(value, scale) for column, value in row.items()}
         if not never_stuck:
             stuck = f"({pivot} == 0.0) & ({row[_TRAP]} == 0.0)" if _TRAP in row else f"{pivot} == 0.0"
-            block.lines += [f"if some({stuck}):", f"    note_root(work, count, {pivot})"]
+            block.lines += [f"if any_lane({stuck}):", f"    note_root(work, count, {pivot})"]
             block.lines += [
                 f"    work[ROOT_ROW + {i}] = {row[gain]}" for i, gain in enumerate(self.root) if gain in row
             ]

@@ -1,4 +1,4 @@
-"""Code for the bounds of a formula over a range of counts, in the arithmetic of `derive.runtime.intervals`."""
+"""Code for the bounds of a formula over a range of counts, in the arithmetic of `derive.runtime.wide.intervals`."""
 
 import functools
 import itertools

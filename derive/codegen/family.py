@@ -1,4 +1,4 @@
-"""The family route: the routine that turns a model's rates into the law of `derive.runtime.family`."""
+"""The family route: the routine that turns a model's rates into the law of `derive.runtime.zinb`."""
 
 import sympy as sp
 from sympy.codegen.cfunctions import log1p
@@ -55,7 +55,7 @@ def _inflation(block: Block, w: sp.Expr, mean: sp.Expr, h: sp.Expr) -> list[str]
     (a0, a1), (d0, d1) = found.numerator, found.denominator
     own = -mean * log1p(sp.cancel(h)) / h if h != 0 else -mean
     if sp.cancel(found.exponent / own) == 1:  # to the last bit, so that the two cancel exactly
-        exponent = block.name(f"log_empty({block.name(block.code(mean))}, {block.name(block.code(h))})", "exponent")
+        exponent = block.name(f"log_p0({block.name(block.code(mean))}, {block.name(block.code(h))})", "exponent")
     else:
         exponent = block.name(block.code(found.exponent), "exponent")
     block.lines.append(f"empty, filled = exp({exponent}), -expm1({exponent})")

@@ -92,7 +92,6 @@ def package_files(derivations: Mapping[str, Derivation]) -> dict[str, str]:
     contents = f'"""The modules of the library:\n{listing}\n"""\n'
     files = {
         "__init__.py": _banner("the library", _REGENERATE) + contents,
-        "_runtime/__init__.py": f'{_banner("derive/runtime", _REGENERATE)}"""The helpers that the modules share."""\n',
     }
     for stem, helper in helpers().items():
         files[f"_runtime/{stem}.py"] = _banner(f"derive/runtime/{stem}.py", _REGENERATE) + helper

@@ -13,9 +13,9 @@ _FOLDER = Path(__file__).parent.parent / "runtime"
 
 @functools.cache
 def helpers() -> dict[str, str]:
-    """The text of each file, by its stem."""
-    paths = (path for path in sorted(_FOLDER.glob("*.py")) if path.stem != "__init__")
-    return {path.stem: path.read_text(encoding="utf-8") for path in paths}
+    """The text of each file, by its path without the suffix, as "simd/calls"."""
+    stems = sorted(path.relative_to(_FOLDER).with_suffix("").as_posix() for path in _FOLDER.rglob("*.py"))
+    return {stem: (_FOLDER / f"{stem}.py").read_text(encoding="utf-8") for stem in stems}
 
 
 @functools.cache
@@ -24,8 +24,8 @@ def helpers_hash() -> str:
 
 
 @functools.cache
-def _sources() -> dict[str, Source]:
-    return {stem: parse_source(text) for stem, text in helpers().items()}
+def helper_sources() -> dict[str, Source]:
+    return {stem.replace("/", "."): parse_source(text, stem.split("/")[:-1]) for stem, text in helpers().items()}
 
 
 def with_helpers(code: str, public: Collection[str], package: str | None) -> str:
@@ -33,4 +33,4 @@ def with_helpers(code: str, public: Collection[str], package: str | None) -> str
 
     The result leaves the `public` names to the module's interface.
     """
-    return link(render("imports.py.jinja") + code, public, {} if package else _sources(), package or "")
+    return link(render("imports.py.jinja") + code, public, {} if package else helper_sources(), package or "")

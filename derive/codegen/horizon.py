@@ -55,7 +55,7 @@ def _drift(chain: Model, state: str) -> sp.Expr:
 
 
 def rate_bounds(chain: Model, name: str) -> tuple[str, list[int]]:
-    """The routine that fills a `derive.runtime.horizon.Bounds`, and the program's entries from STATE_COUNT on."""
+    """The routine that fills the runtime's `Bounds`, and the program's entries from STATE_COUNT on."""
     (count,) = chain.species
     states = (*chain.instant, *chain.timed)
     block = Block({**rate_names(chain.parameters), UNIT: "unit"})

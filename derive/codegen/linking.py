@@ -9,7 +9,7 @@ import builtins
 import copy
 import re
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from typing import NamedTuple
@@ -22,7 +22,7 @@ _WIDTH = 120
 
 
 class Symbol(NamedTuple):
-    module: str  # a sibling file is ".stem"
+    module: str  # a sibling file is ".folder.stem"
     name: str  # empty for the module itself
 
 
@@ -72,7 +72,8 @@ class Source:
     statements: tuple[Statement, ...]
 
 
-def parse_source(text: str) -> Source:
+def parse_source(text: str, folders: Sequence[str] = ()) -> Source:
+    """`folders` lead from the top of the siblings down to the file."""
     tree, lines = ast.parse(text), text.split("\n")
     docstring, statements, start = ast.get_docstring(tree), [], 0
     imports: dict[str, Symbol] = {}
@@ -80,7 +81,9 @@ def parse_source(text: str) -> Source:
         if isinstance(node, ast.Import):
             imports |= {alias.asname or alias.name: Symbol(alias.name, "") for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
-            module = "." * node.level + (node.module or "")
+            module = node.module or ""
+            if node.level:
+                module = ".".join(["", *folders[: len(folders) + 1 - node.level], module])
             imports |= {alias.asname or alias.name: Symbol(module, alias.name) for alias in node.names}
         elif docstring is None or node is not tree.body[0]:
             defines = frozenset(defined_names(node))

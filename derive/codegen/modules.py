@@ -31,6 +31,7 @@ def _law(derivation: Derivation, quantities: Quantities) -> dict[str, object]:
     family = None if staging else family_routine(derivation, "_family")
     levels = sweep(model, existence, "_sweep") if model.species else None
     return {
+        "channels": tuple(species.name for species in model.species) or ("count",),
         "sweep": levels,
         "rescales": bool(family or (levels and levels.rescales and not staging)),
         "family": family,

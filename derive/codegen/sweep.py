@@ -31,7 +31,7 @@ from derive.model.changes import without_bursts
 from derive.model.records import Jump, Model
 from derive.model.support import closed_class
 from derive.model.thresholds import guard_threshold
-from derive.runtime.levels import ROOT_ROW
+from derive.runtime.levels.sweep import ROOT_ROW
 
 MAX_BATCH = 200
 _NEAR_GUARDS = 4
@@ -41,7 +41,7 @@ _SEEN, _UNSEEN, _FAULT = ((REWARD, name) for name in ("seen", "unseen", "fault")
 
 @dataclass(frozen=True)
 class Sweep:
-    """The arguments of a `ChainLaw`, and the code that they name."""
+    """The arguments of a `LevelLaw`, and the code that they name."""
 
     name: str
     code: str
@@ -132,7 +132,7 @@ def _carrying(block: Block, level: Level, start: dict[tuple[Phase, Column], str]
             break
         used = wanted
     carried = [
-        f"where({value} > 0.0, one, zero)" if key[1][0] == TRAPPED else f"alike(work, {value})"
+        f"where({value} > 0.0, one, zero)" if key[1][0] == TRAPPED else f"cast_like(work, {value})"
         for key, value in zip(used, values, strict=True)
     ]
     return (
@@ -164,10 +164,10 @@ def _head(model: Model, existence: sp.Basic | None, rewards: Mapping[str, sp.Exp
         inflation, kept = chance + (1 - chance) * inflation, (1 - chance) * kept
     chance = block.code(sp.Mul(CAPTURE, *thinnings(model.measurement)))
     values = {
-        "work[REFUSAL]": f"where({block.all_of(tests)}, {refusal}, OUTSIDE_DOMAIN)",
-        "work[KEPT]": block.code(kept),
-        "work[INFLATION]": block.code(inflation),
-        "work[CHANCE]": chance if rescales is None else "1.0",
+        "work[HEAD.status]": f"where({block.all_of(tests)}, {refusal}, OUTSIDE_DOMAIN)",
+        "work[HEAD.kept]": block.code(kept),
+        "work[HEAD.inflation]": block.code(inflation),
+        "work[HEAD.thinning]": chance if rescales is None else "1.0",
         **({"chance": chance} if rescales and rewards is None else {}),
     }
     if _has_rare_passages(model):
@@ -176,7 +176,7 @@ def _head(model: Model, existence: sp.Basic | None, rewards: Mapping[str, sp.Exp
 
 
 def sweep(model: Model, existence: sp.Basic | None, name: str, rewards: Mapping[str, sp.Expr] | None = None) -> Sweep:
-    """With `rewards`, a formula in the count for some states, it is the sweep that `ChainLaw.reward` needs."""
+    """With `rewards`, a formula in the count for some states, it is the sweep that `LevelLaw.reward` needs."""
     block, level, returns = _level(model, rewards)
     lines, start, carried = _carrying(block, level, returns)
     head, (climbing, gains) = _head(model, existence, rewards), _climb(level)

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from derive.runtime.compiling import kernel
+from derive.runtime.simd.compiling import kernel
 
 
 @functools.partial(kernel, fastmath={"reassoc"})

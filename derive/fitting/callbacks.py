@@ -7,7 +7,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from derive.runtime.compiling import inner, kernel
+from derive.runtime.simd.compiling import inner, kernel
 
 _STEP = 1e-5
 _CALLBACKS: list[Callable[..., None]] = []

@@ -17,7 +17,7 @@ from derive.fitting.likelihood import accumulate, block_of, rates_of, run_progra
 from derive.fitting.limits import allowed_loss
 from derive.fitting.maxima import Maxima, reaches_poisson
 from derive.fitting.search import register_values
-from derive.runtime.compiling import kernel
+from derive.runtime.simd.compiling import kernel
 
 Columns = dict[str, np.ndarray]
 

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from derive.runtime.compiling import kernel
-from derive.runtime.negative_binomial import log_mass
-from derive.runtime.primitives import plain, slope_of, variable
+from derive.runtime.simd.compiling import kernel
+from derive.runtime.simd.primitives import derivative_of, primal, variable
+from derive.runtime.zinb.negative_binomial import log_mass
 
 NO_LAW = np.zeros(0, np.int64)  # in the place of a module's program
 
@@ -31,8 +31,8 @@ def likelihood(
             if score.size:
                 dual = log_mass(float(counts[entry]), mean, h, zero)
             else:
-                dual = zero + log_mass(float(counts[entry]), plain(mean), plain(h), 0.0)
-            own = plain(dual)
+                dual = zero + log_mass(float(counts[entry]), primal(mean), primal(h), 0.0)
+            own = primal(dual)
             total, share, by_w = log_kept + own, 1.0, -1.0 / (1.0 - w)
             if counts[entry] == 0:
                 seen = -math.expm1(own) * (1.0 - w)
@@ -45,5 +45,8 @@ def likelihood(
             logp[node, entry] = total
             if score.size:
                 score[node, entry, 0] = by_w
-                score[node, entry, 1], score[node, entry, 2] = share * slope_of(dual, 0), share * slope_of(dual, 1)
+                score[node, entry, 1], score[node, entry, 2] = (
+                    share * derivative_of(dual, 0),
+                    share * derivative_of(dual, 1),
+                )
     return True

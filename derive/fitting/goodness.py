@@ -13,7 +13,7 @@ from scipy import sparse, special
 from derive.fitting.compiled import Histograms, Space, call_kernel
 from derive.fitting.likelihood import rates_of, run_program
 from derive.fitting.newton import solve_free
-from derive.runtime.compiling import inner, kernel
+from derive.runtime.simd.compiling import inner, kernel
 
 LARGEST_COUNT = 20_000  # larger counts share the last class
 _STRATA = 64

@@ -16,7 +16,7 @@ from numpy.polynomial import chebyshev
 from scipy import sparse, special
 
 from derive.fitting.compiled import Histograms
-from derive.runtime.compiling import kernel
+from derive.runtime.simd.compiling import kernel
 
 NODES = (8, 12, 18, 28, 44, 72, 128, 256)
 _DIRECT = 1 << 16  # counts below this are their own place in a table

@@ -19,7 +19,7 @@ from derive.fitting.compiled import (
     Space,
     call_kernel,
 )
-from derive.runtime.compiling import inner
+from derive.runtime.simd.compiling import inner
 
 
 class Block(NamedTuple):

@@ -17,8 +17,8 @@ from derive.fitting.histograms import subset
 from derive.fitting.likelihood import Gene, Point, evaluate, gene_of
 from derive.fitting.newton import Spring, climb, solve_free
 from derive.fitting.search import maximise
-from derive.runtime.compiling import inner, kernel
-from derive.runtime.threads import check_interrupt
+from derive.runtime.simd.calls import check_interrupt
+from derive.runtime.simd.compiling import inner, kernel
 
 _ROUNDS = 4
 _MARGIN = 0.5  # a path is followed this far below the confidence region

@@ -11,7 +11,7 @@ import numpy as np
 
 from derive.fitting.compiled import Space
 from derive.fitting.likelihood import Gene, Point, evaluate
-from derive.runtime.compiling import inner
+from derive.runtime.simd.compiling import inner
 
 _STEPS = 400
 _SECANTS = 3

@@ -12,8 +12,8 @@ import numpy as np
 from derive.fitting.compiled import Histograms, Space
 from derive.fitting.likelihood import Gene, Point, evaluate, gene_of
 from derive.fitting.newton import Spring, climb, force, pulled_gradient, solve_free
-from derive.runtime.compiling import inner, kernel
-from derive.runtime.threads import check_interrupt
+from derive.runtime.simd.calls import check_interrupt
+from derive.runtime.simd.compiling import inner, kernel
 
 _ROUNDS, _PASSES = 40, 4
 _TOLERANCE = 1e-5

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from derive.fitting.compiled import Histograms
-from derive.runtime.compiling import inner, kernel
+from derive.runtime.simd.compiling import inner, kernel
 
 LARGEST_COUNT = 20_000  # the work grows with the largest count
 _LARGEST_SPREAD = 30.0

@@ -5,7 +5,7 @@ import numpy as np
 from derive.fitting.compiled import Histograms, Space
 from derive.fitting.likelihood import Point, evaluate, gene_of, run_program
 from derive.fitting.newton import Spring, climb
-from derive.runtime.compiling import inner, kernel
+from derive.runtime.simd.compiling import inner, kernel
 
 _TOLERANCES = (3e-2, 1e-4, 1e-9)
 

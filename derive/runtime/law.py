@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .batches import Batch, Domain, arrange
-from .kinds import PPF, QUANTILE_SLACK
-from .tables import DIRECT_CELLS, direct_table, draw, draw_alike, guide_table, invert
+from .codes import PPF, QUANTILE_SLACK
+from .tables import DIRECT_CELLS, direct_table, draw, draw_one_set, guide_table, invert
 from .threads import in_parts
 
 PART = 2**18  # results that a thread reads from tables in one go
@@ -55,7 +55,7 @@ def tabled_draws(batch: Batch, starts: np.ndarray, cdf: np.ndarray, generator: A
 
     def job(part: slice, missed: np.ndarray) -> int:
         if direct is not None:
-            return draw_alike(seeds[part.start // PART], direct, cdf, out[part], missed)
+            return draw_one_set(seeds[part.start // PART], direct, cdf, out[part], missed)
         return draw(seeds[part.start // PART], batch.inner, part.start, *tables, out[part], missed)
 
     return out, scan_parts(out, job)

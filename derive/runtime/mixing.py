@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .arithmetic import DUAL_SIZE, SLOPE_COUNT
-from .compiling import inner, kernel, run_routine
-from .family import seed_duals
-from .negative_binomial import log_mass
-from .primitives import alike, as_dual, plain, slope_of, variable
-from .threads import check_interrupt
+from .scores import seed_duals
+from .simd.arithmetic import DERIVATIVE_COUNT, DUAL_SIZE
+from .simd.calls import check_interrupt, run_routine
+from .simd.compiling import inner, kernel
+from .simd.primitives import as_dual, cast_like, derivative_of, primal, variable
+from .zinb.negative_binomial import log_mass
 
 STAGE_KINDS = ("known", "zero_inflated", "binomial", "beta_binomial", "poisson", "gamma_poisson")
 KNOWN, ZERO_INFLATED, BINOMIAL, BETA_BINOMIAL, POISSON, GAMMA_POISSON = range(len(STAGE_KINDS))
@@ -22,27 +22,27 @@ _WINDOW = 48.0  # terms further below the largest than this, in logarithms, are 
 def stage_values(address: int, rates: Any, out: Any) -> None:
     """Fill each row of `out` with one of the routine's values and its derivatives by the rates."""
     duals, work = np.empty(len(rates) * DUAL_SIZE), np.empty(len(out) * DUAL_SIZE)
-    for first in range(0, max(len(rates) - 1, 1), SLOPE_COUNT):
+    for first in range(0, max(len(rates) - 1, 1), DERIVATIVE_COUNT):
         seed_duals(rates, first, duals)
         run_routine(address, duals, 0, work)
         for i in range(len(out)):
             out[i, 0] = work[i * DUAL_SIZE]
-            for j in range(first, min(first + SLOPE_COUNT, len(rates) - 1)):
+            for j in range(first, min(first + DERIVATIVE_COUNT, len(rates) - 1)):
                 out[i, 1 + j] = work[i * DUAL_SIZE + 1 + j - first]
 
 
 @inner
 def _log_kernel(stage: int, k: float, n: float, first: Any, second: Any) -> Any:
     """log K(k | n). A split of n is a quotient of negative binomial probabilities, which keep their digits."""
-    zero = alike(first, 0.0)
+    zero = cast_like(first, 0.0)
     if n == 0.0:
-        return zero if k == 0.0 else alike(first, -math.inf)
+        return zero if k == 0.0 else cast_like(first, -math.inf)
     if stage in (POISSON, GAMMA_POISSON):
         h = zero if stage == POISSON else second * n
         return log_mass(k, first * n if stage == POISSON else first * h, h, zero)
     h = zero if stage == BINOMIAL else n / (first + second)
     kept, lost = (first * n, (1.0 - first) * n) if stage == BINOMIAL else (first * h, second * h)
-    return log_mass(k, kept, h, zero) + log_mass(n - k, lost, h, zero) - log_mass(n, alike(first, n), h, zero)
+    return log_mass(k, kept, h, zero) + log_mass(n - k, lost, h, zero) - log_mass(n, cast_like(first, n), h, zero)
 
 
 @inner
@@ -69,12 +69,14 @@ def _add_terms(stage: int, k: int, arguments: Any, before: Any, window: tuple[in
             term = _log_kernel(stage, float(k), float(n), variable(first, 0), variable(second, 1))
         else:
             term = as_dual(_log_kernel(stage, float(k), float(n), first, second))
-        size = plain(term) + before[n, 0]
+        size = primal(term) + before[n, 0]
         if size > -math.inf:
             fading, weight = math.exp(min(largest - size, 0.0)), math.exp(min(size - largest, 0.0))
             largest, total = max(largest, size), total * fading + weight
             for j in range(1, len(row)):
-                slope = before[n, j] + slope_of(term, 0) * arguments[0, j] + slope_of(term, 1) * arguments[1, j]
+                slope = (
+                    before[n, j] + derivative_of(term, 0) * arguments[0, j] + derivative_of(term, 1) * arguments[1, j]
+                )
                 row[j] = row[j] * fading + weight * slope
     row[0] = largest + math.log(total)
     for j in range(1, len(row)):

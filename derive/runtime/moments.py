@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .batches import Domain
-from .wide_arrays import without_overflow
+from .wide.arrays import without_overflow
 
 MAX_ORDER = 100
 Formula = Callable[..., Any]

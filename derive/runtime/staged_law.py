@@ -6,11 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .arithmetic import DUAL
 from .batches import Batch, Domain
-from .compiling import Routine
-from .kinds import CDF, LOGPMF, PMF, SF
-from .levels import BAD_INFLATION, OUTSIDE_DOMAIN, TOO_LONG
+from .codes import BAD_INFLATION, CDF, LOGPMF, OUTSIDE_DOMAIN, PMF, SF, TOO_LONG
 from .mixing import (
     BETA_BINOMIAL,
     BINOMIAL,
@@ -24,6 +21,8 @@ from .mixing import (
 )
 from .moments import Moments
 from .sampling import measure
+from .simd.arithmetic import DUAL
+from .simd.calls import Routine
 from .tabled_law import TabledLaw
 
 

@@ -8,11 +8,22 @@ from typing import Any
 import numpy as np
 
 from .batches import Batch, are_plain, arrange, real_array, run_positions, run_starts
-from .kinds import CDF, LOGPMF, PMF, PPF
+from .codes import (
+    BAD_INFLATION,
+    BAD_RATE,
+    CDF,
+    FAINT_RATE,
+    LOGPMF,
+    NOT_UNIQUE,
+    OUTSIDE_DOMAIN,
+    PMF,
+    PPF,
+    TOO_LONG,
+    UNSTABLE,
+)
 from .law import Law, open_uniform, tabled_draws, tabled_quantiles, with_slack
-from .levels import BAD_INFLATION, BAD_RATE, FAINT_RATE, NOT_UNIQUE, OUTSIDE_DOMAIN, TOO_LONG, UNSTABLE
 from .moments import Moments, checked_order, lacks_nan
-from .wide_arrays import without_overflow
+from .wide.arrays import without_overflow
 
 _TABLE_ENTRIES = 2**22
 _FEW_CHANCES = 1000  # for fewer, a guide table is not worth making

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .compiling import inlined, kernel
-from .simulator import next_uniform, next_word
+from .simd.compiling import inlined, kernel
+from .streams import next_uniform, next_word
 
 DIRECT_CELLS = 2**12
 
@@ -118,7 +118,7 @@ def draw(seed: Any, inner: int, first: int, starts: Any, cdf: Any, guide: Any, o
 
 
 @kernel
-def draw_alike(seed: Any, direct: Any, cdf: Any, out: Any, missed: Any) -> int:
+def draw_one_set(seed: Any, direct: Any, cdf: Any, out: Any, missed: Any) -> int:
     """`draw` for one set. Most of the DIRECT_CELLS parts of (0, 1) hold a single count, and need no more random bits.
 
     `direct` has that count, or else -1 less the count from which to search.
@@ -144,6 +144,6 @@ def draw_alike(seed: Any, direct: Any, cdf: Any, out: Any, missed: Any) -> int:
 
 
 def direct_table(cdf: np.ndarray) -> np.ndarray:
-    """For `draw_alike`. The last entry of `cdf` must be infinite."""
+    """For `draw_one_set`. The last entry of `cdf` must be infinite."""
     ends = np.searchsorted(cdf, np.maximum(np.arange(DIRECT_CELLS + 1) / DIRECT_CELLS, 2.0**-66))
     return np.where((ends[:-1] == ends[1:]) & (ends[1:] + 1 < len(cdf)), ends[:-1], -1 - ends[:-1]).astype(np.int32)

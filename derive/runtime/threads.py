@@ -5,15 +5,17 @@ method of `multiprocessing`, and OpenMP kills a forked child that uses it again.
 """
 
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any
+from itertools import islice
+from typing import TypeVar
 
 import numba
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def thread_count() -> int:
@@ -37,40 +39,38 @@ def worker_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
         pool.shutdown(cancel_futures=True)
 
 
-def in_parts(total: int, step: int, job: Callable[[slice], Any]) -> list[Any]:
+@contextmanager
+def in_threads(
+    job: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+) -> Iterator[Iterator[Result]]:
+    """The job's results, in order. A stream of items is read only a few ahead, so that memory stays bounded."""
+    threads = threads or thread_count()
+    if isinstance(items, Sequence) and min(threads, len(items)) <= 1:
+        yield map(job, items)
+        return
+    with worker_pool(threads) as pool:
+        futures = (pool.submit(job, item) for item in items)
+        yield _in_order(futures, len(items) if isinstance(items, Sequence) else 2 * threads)
+
+
+def _in_order(futures: Iterator[Future[Result]], ahead: int) -> Iterator[Result]:
+    waiting = deque(islice(futures, ahead))
+    while waiting:
+        waiting.extend(islice(futures, 1))
+        yield waiting.popleft().result()
+
+
+def in_parts(total: int, step: int, job: Callable[[slice], Result]) -> list[Result]:
     """The job's results for slices of `step` items. The slices do not depend on the number of threads."""
     if 0 < total <= step:
         return [job(slice(0, total))]
-    pieces = [slice(start, min(start + step, total)) for start in range(0, total, step)]
-    threads = thread_count() if len(pieces) >= 4 else 1
-    if threads == 1:
-        return [job(piece) for piece in pieces]
-    with worker_pool(threads) as pool:
-        return list(pool.map(job, pieces))
+    parts = [slice(start, min(start + step, total)) for start in range(0, total, step)]
+    with in_threads(job, parts, None if len(parts) >= 4 else 1) as results:
+        return list(results)
 
 
-def _raise_if_interrupted() -> None:
+def raise_if_interrupted() -> None:
     """In the main thread, merely to run Python code lets the interpreter raise KeyboardInterrupt."""
     left = getattr(threading.current_thread(), "pool_was_left", None)
     if left is not None and left.is_set():
         raise CancelledError
-
-
-@intrinsic
-def check_interrupt(_typing: Any, condition: Any) -> Any:
-    """If the condition holds, let Ctrl-C end the kernel. That takes the interpreter lock, so it should hold only
-    once in some milliseconds of work."""
-
-    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
-        with builder.if_then(values[0], likely=False):
-            python = context.get_python_api(builder)
-            lock = python.gil_ensure()
-            function = python.unserialize(python.serialize_object(_raise_if_interrupted))
-            result = python.call_function_objargs(function, ())
-            python.decref(function)
-            python.decref(result)
-            python.gil_release(lock)
-            with builder.if_then(cgutils.is_null(builder, result), likely=False):
-                context.call_conv.return_exc(builder)
-
-    return types.void(types.boolean), emit

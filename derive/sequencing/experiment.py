@@ -12,7 +12,7 @@ from derive.counts import write_csv
 from derive.counts.storage import spans
 from derive.counts.writing import annotated, beside, is_h5ad, write_h5ad, write_matrix
 from derive.errors import InputError, Unsupported
-from derive.runtime.threads import thread_count, worker_pool
+from derive.runtime.threads import in_threads
 from derive.sequencing.ladder import read_ladder
 
 MAX_ENTRIES = 250_000_000
@@ -165,6 +165,6 @@ def _sequence(
                 depth = _held(np.floor(rates["gamma"][cell] * total + draws.random(1)))[0]
                 reads[cell, captured] = draws.multinomial(depth, library / total)
 
-    with worker_pool(thread_count()) as pool:
-        list(pool.map(sequence, spans(np.full(len(true), true.shape[1]), _BLOCK_ENTRIES)))
+    with in_threads(sequence, list(spans(np.full(len(true), true.shape[1]), _BLOCK_ENTRIES))) as finished:
+        list(finished)
     return cdna, reads

@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 import derive
-from derive.codegen.helpers import helpers
+from derive.codegen.helpers import helper_sources, helpers
 from derive.codegen.linking import link, parse_source
 from derive.codegen.rendering import render
 from derive.errors import InputError
@@ -60,7 +60,7 @@ def every_global():
 
 def test_a_definition_may_have_the_name_of_any_global(route, every_global):
     names, derivation = every_global
-    assert {"inner", "range", "np", "math", "LAW", "PARAMETERS", "Lanes", "ValueError", "class"} <= set(names)
+    assert {"inner", "range", "np", "math", "HEAD", "PARAMETERS", "Lanes", "ValueError", "class"} <= set(names)
     module, rates = route(derivation), {"a": 2, "b": 1.5}
     assert [getattr(module, python_name(name))(**rates) for name in names] == list(range(2, len(names) + 2))
     assert module.PARAMETERS_ == ("a", "b")
@@ -151,7 +151,7 @@ def test_files_that_use_the_same_names_keep_their_meanings(reserved):
 
 
 def test_every_helper_can_be_linked_under_other_names():
-    sources = {stem: parse_source(text) for stem, text in helpers().items()}
+    sources = helper_sources()
     wanted = [(stem, name) for stem, source in sources.items() for x in source.statements for name in sorted(x.defines)]
     main = "".join(f"from .{stem} import {name} as x{i}\nx{i}\n" for i, (stem, name) in enumerate(wanted))
     reserved = {name for text in helpers().values() for name in global_names(text) if not re.match("__", name)}

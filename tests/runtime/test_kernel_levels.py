@@ -165,7 +165,7 @@ def test_measurement_stages(route):
 
 def test_the_likelihood_for_optimisers(telegraph):
     counts, logp, score = np.array([0, 3, 60]), np.empty((2, 3)), np.empty((2, 3, 4))
-    ridge, program = {**RATES, "k_off": 1e9, "k_syn": 4e9}, telegraph.LAW.program()
+    ridge, program = {**RATES, "k_off": 1e9, "k_syn": 4e9}, telegraph._LAW.program()
     assert likelihood(program, counts, np.array([*ridge.values()]), np.array([0.5, 2.0]), logp, score)
     assert logp[1] == pytest.approx(stats.nbinom.logpmf(counts, 0.5, 1 / 9), rel=1e-7)
     assert score[0, :, 0] == pytest.approx(telegraph.score(counts, **ridge, capture=0.5)["k_on"], rel=1e-9)

@@ -92,7 +92,7 @@ def test_a_pickled_function_is_the_same_one_and_belongs_to_its_version(monkeypat
 
 
 CACHED = """
-from derive.runtime.compiling import kernel
+from derive.runtime.simd.compiling import kernel
 
 @kernel
 def double(x):

@@ -14,7 +14,7 @@ from scipy.sparse.linalg import expm_multiply
 import derive
 from derive.cli import main
 from derive.errors import InputError
-from derive.runtime import simulator
+from derive.runtime import streams
 
 BURSTS = {"a": 1.5, "b": 4, "v": 1}
 # The names are those of the simulator's own options, columns and variables.
@@ -49,13 +49,13 @@ def test_the_inline_generator_is_numpys_and_its_exponentials_are_exponential():
     def draw(stream, count):
         uniform, exponential = np.empty(10), np.empty(count)
         for at in range(10):
-            uniform[at], stream = simulator.next_uniform(stream)
+            uniform[at], stream = streams.next_uniform(stream)
         for at in range(count):
-            exponential[at], stream = simulator.next_exponential(stream)
+            exponential[at], stream = streams.next_exponential(stream)
         return uniform, exponential
 
-    areas = simulator._EDGES[1:-1] * np.diff(simulator._HEIGHTS[1:])
-    assert areas == pytest.approx(simulator._EDGES[0] * simulator._HEIGHTS[1], rel=1e-9)
+    areas = streams._EDGES[1:-1] * np.diff(streams._HEIGHTS[1:])
+    assert areas == pytest.approx(streams._EDGES[0] * streams._HEIGHTS[1], rel=1e-9)
     bits = np.random.SFC64(5)
     uniform, exponential = draw(tuple(bits.state["state"]["state"]), 4_000_000)
     assert_array_equal(uniform, np.random.Generator(bits).random(10))
@@ -127,7 +127,7 @@ def test_rates_may_use_any_function():
 
 def test_a_path_depends_on_the_seed_alone(monkeypatch):
     def counts(threads, times, size, seed=4):
-        monkeypatch.setattr(simulator, "thread_count", lambda: threads)
+        monkeypatch.setattr("derive.runtime.threads.thread_count", lambda: threads)
         return derive.simulate("bursty", times, values=BURSTS, size=size, rng=seed)["m"]
 
     many = counts(1, [500, 1000], 1000)

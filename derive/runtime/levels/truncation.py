@@ -5,32 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .compiling import inlined, inner, run_routine
+from ..codes import BAD_RATE, FAINT_RATE, NOT_UNIQUE, SOLVED, TOO_LONG
+from ..simd.calls import check_interrupt, run_routine
+from ..simd.compiling import inlined, inner
+from ..simd.primitives import exponent_of, two_to
 from .horizon import NEEDS_BARRIER, UNRESOLVED, horizon
-from .levels import (
-    BAD_RATE,
-    EDGE,
-    EXPONENT,
-    FAINT_RATE,
-    FAULT,
-    FIRST_ROW,
-    FLUX,
-    LEAST_TOP,
-    NOT_UNIQUE,
-    ON_RATES,
-    PEAK,
-    REFUSAL,
-    ROOTS,
-    ROW_WIDTH,
-    SEEN,
-    SOLVED,
-    TOO_LONG,
-    TOTAL,
-    TWO_TOPS,
-    UNSEEN,
-)
-from .primitives import exponent_of, two_to
-from .threads import check_interrupt
+from .sweep import FIRST_ROW, HEAD, LEAST_TOP, ON_RATES, ROW, ROW_WIDTH, TWO_TOPS
 
 MOST_FLOATS = 2**25  # in a workspace: 256 MB
 _VANISHED = -1200.0  # log2 of a probability that is surely 0 as a float
@@ -54,8 +34,10 @@ def least_top(program: Any, rates: Any) -> int:
 def _height(program: Any, work: Any, size: int, lane: int, level: int) -> float:
     """log2 of the flux out of a level, to within 1."""
     row = (program[FIRST_ROW] + level * program[ROW_WIDTH]) * size + lane
-    flux = work[row + FLUX * size]
-    return exponent_of(flux) + work[row + EXPONENT * size] - work[PEAK * size + lane] if flux > 0.0 else -math.inf
+    flux = work[row + ROW.flux * size]
+    return (
+        exponent_of(flux) + work[row + ROW.exponent * size] - work[HEAD.peak * size + lane] if flux > 0.0 else -math.inf
+    )
 
 
 @inner
@@ -67,7 +49,7 @@ def is_bounded(program: Any, work: Any, size: int, top: int) -> bool:
 @inner
 def _shortfall(program: Any, work: Any, size: int, lane: int, need: int, top: int, bits: float) -> float:
     """By how many bits the top is too heavy, against the whole and against the heaviest level from `need` up."""
-    edge = exponent_of(work[EDGE * size + lane] / work[TOTAL * size + lane]) + bits
+    edge = exponent_of(work[HEAD.top_weight * size + lane] / work[HEAD.total * size + lane]) + bits
     last, heaviest = _height(program, work, size, lane, top), -math.inf
     if last == -math.inf:
         return 0.0
@@ -100,8 +82,8 @@ def _has_vanished(program: Any, work: Any, size: int, lane: int, top: int) -> bo
 def _probability(program: Any, work: Any, size: int, lane: int, level: int) -> tuple[float, float]:
     """A mantissa and a power of two."""
     row = (program[FIRST_ROW] + level * program[ROW_WIDTH]) * size + lane
-    mantissa = work[row + SEEN * size] / work[TOTAL * size + lane]
-    return mantissa, work[row + EXPONENT * size] - work[PEAK * size + lane]
+    mantissa = work[row + ROW.seen * size] / work[HEAD.total * size + lane]
+    return mantissa, work[row + ROW.exponent * size] - work[HEAD.peak * size + lane]
 
 
 @inner
@@ -109,8 +91,8 @@ def _agree(program: Any, work: Any, other: Any, shape: Any, need: int, top: int,
     """Whether two sweeps give one law: at each level up to `need`, and in all up to `top`, the lower of their tops."""
     (size, lanes), tolerance = shape, 2.0 ** (10.0 - bits) + 2.0**-50 * top
     for lane in range(lanes):
-        unseen = work[UNSEEN * size + lane] / work[TOTAL * size + lane]
-        if abs(other[UNSEEN * size + lane] / other[TOTAL * size + lane] - unseen) > tolerance * abs(unseen):
+        unseen = work[HEAD.unseen * size + lane] / work[HEAD.total * size + lane]
+        if abs(other[HEAD.unseen * size + lane] / other[HEAD.total * size + lane] - unseen) > tolerance * abs(unseen):
             return False
         for level in range(top + 1):
             mine, exponent = _probability(program, work, size, lane, level)
@@ -132,11 +114,11 @@ def _second_top(top: int) -> int:
 
 @inner
 def _verdict(work: Any, size: int, lane: int) -> int:
-    if work[REFUSAL * size + lane] != SOLVED:
-        return int(work[REFUSAL * size + lane])
-    if work[ROOTS * size + lane] > 1.0:
+    if work[HEAD.status * size + lane] != SOLVED:
+        return int(work[HEAD.status * size + lane])
+    if work[HEAD.roots * size + lane] > 1.0:
         return NOT_UNIQUE
-    if work[FAULT * size + lane] != 0.0 or not 0.0 < work[TOTAL * size + lane] < math.inf:
+    if work[HEAD.bad_rate * size + lane] != 0.0 or not 0.0 < work[HEAD.total * size + lane] < math.inf:
         return BAD_RATE
     return SOLVED
 
@@ -166,7 +148,7 @@ def settle(
         check_interrupt(floats > 2**17)
         run_routine(address, rates, top if least < ceiling else 0, work)
         if least >= ceiling:
-            return hopeless if work[REFUSAL] == SOLVED else int(work[REFUSAL]), top, work
+            return hopeless if work[HEAD.status] == SOLVED else int(work[HEAD.status]), top, work
         wanted = top
         for lane in range(lanes):
             status = _verdict(work, size, lane)

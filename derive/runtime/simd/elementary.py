@@ -12,7 +12,7 @@ from numba.extending import overload
 
 from .arithmetic import DUAL, LANES
 from .compiling import inlined, inner
-from .primitives import chained, exponent_of, flat_power, flat_sqrt, floor, plain, polynomial, two_to, where
+from .primitives import chained, exponent_of, flat_power, flat_sqrt, floor, polynomial, primal, two_to, where
 
 LOG_TWO_HEAD = 0.693145751953125  # 15 bits, so that its multiples are exact
 LOG_TWO_REST = 1.4286068203094173e-06
@@ -34,8 +34,8 @@ def _extended(of_float: Callable[..., Any], of_lanes: Callable[..., Any], slope:
         return of_float(x)
 
     def of_dual(x: Any) -> Any:
-        value = of_float(plain(x))
-        return chained(x, value, derivative(plain(x), value))
+        value = of_float(primal(x))
+        return chained(x, value, derivative(primal(x), value))
 
     def choose(x: Any) -> Any:
         return of_lanes if x == LANES else of_dual if x == DUAL else function
@@ -86,13 +86,13 @@ expm1 = _extended(math.expm1, _expm1_lanes, lambda x, _value: math.exp(x))
 
 @inlined
 def sqrt(x: Any) -> Any:
-    root = plain(flat_sqrt(x))
+    root = primal(flat_sqrt(x))
     return chained(x, root, 0.5 / root)
 
 
 @inlined
 def power(base: Any, exponent: Any) -> Any:
-    x, y = plain(base), plain(exponent)
+    x, y = primal(base), primal(exponent)
     value = flat_power(x, y)
     by_base = chained(base, value, y * flat_power(x, y - 1.0))
     return by_base + chained(exponent, 0.0, where(value == 0.0, 0.0, value * log(x)))

@@ -1,6 +1,5 @@
 """The zero-inflated negative binomial and Poisson laws, one element at a time.
 
-A model's routine turns its rates into a law: the tuple (mean, h, residual, keep, base, weight, exponent).
 Counts above 0 have `keep` = 1 - w times their negative binomial probability. With Q that law's P(0),
 
     P(0) = base + weight e^exponent + keep (Q - e^exponent).
@@ -9,36 +8,32 @@ So a w that is too small for a float still counts, and a negative one cancels no
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
-from .arithmetic import DUAL_SIZE, SLOPE_COUNT
-from .compiling import emit_call, inlined, inner, kernel
-from .elementary import exp, expm1, log, log1p, maximum, minimum
-from .kinds import CDF, ON_DUALS, ON_FLOATS, PMF, PPF, QUANTILE_SLACK, SF, is_count, off_support
-from .negative_binomial import log_empty, log_mass, positive_tails
-from .primitives import alike, as_dual, deposit, place, plain, slope_of, variable
-from .threads import check_interrupt
+from ..codes import CDF, ON_DUALS, ON_FLOATS, PMF, PPF, QUANTILE_SLACK, SF, is_count, off_support
+from ..scores import put_score, seed_duals
+from ..simd.arithmetic import DERIVATIVE_COUNT, DUAL_SIZE
+from ..simd.calls import check_interrupt, routine_result
+from ..simd.compiling import inlined, inner, kernel
+from ..simd.elementary import exp, expm1, log, log1p, maximum, minimum
+from ..simd.primitives import as_dual, cast_like
+from .negative_binomial import log_mass, log_p0, positive_tails
 
 LAW_SIZE = 7
 
 
-@intrinsic
-def law_at(_typing: Any, address: Any, rates: Any, offset: Any, model: Any) -> Any:
-    """The law at the rates that start at `offset`, which are numbers of `model`'s kind."""
-    law = types.UniTuple(model, LAW_SIZE)
+class Zinb(NamedTuple):
+    """What a model's routine makes of its rates, in floats, lanes or duals."""
 
-    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        first = place(context, builder, rates, values[1], values[2], model)
-        slots = cgutils.alloca_once(builder, context.get_value_type(law))
-        emit_call(builder, values[0], first, values[2].type(0), builder.bitcast(slots, first.type))
-        return builder.load(slots)
-
-    return law(types.int64, rates, types.int64, model), emit
+    mean: Any  # of the negative binomial
+    h: Any  # its burst size
+    residual: Any  # what rounding took from the mean
+    keep: Any  # 1 - w
+    base: Any  # this and the rest give P(0)
+    weight: Any
+    exponent: Any
 
 
 @inlined
@@ -48,32 +43,32 @@ def is_finite_law(law: Any) -> Any:
 
 
 @inner
-def log_zero(law: Any) -> Any:
+def log_inflated_p0(law: Any) -> Any:
     """log P(0); NaN if w is below its bound."""
     mean, h, _, keep, base, weight, exponent = law
-    empty = log_empty(mean, h)
+    empty = log_p0(mean, h)
     positive = -keep * expm1(empty)
     if positive < 0.5:
         return log1p(-positive)
     shift = maximum(empty, exponent)
     if base > 0.0:
         shift = maximum(shift, log(base))
-    half, extra = exp(minimum(-0.5 * shift, alike(mean, 700.0))), exp(exponent - shift)
+    half, extra = exp(minimum(-0.5 * shift, cast_like(mean, 700.0))), exp(exponent - shift)
     scaled = base * half * half + (weight * extra + keep * (exp(empty - shift) - extra))
     if scaled > 0.0:
         return shift + log(scaled)
-    return alike(mean, -math.inf if scaled >= -1e-15 * keep * (1.0 - empty) else math.nan)
+    return cast_like(mean, -math.inf if scaled >= -1e-15 * keep * (1.0 - empty) else math.nan)
 
 
 @inlined
 def is_law(law: Any) -> bool:
-    return is_finite_law(law) and (law[4] >= 0.0 and law[6] == -math.inf or log_zero(law) <= 0.0)
+    return is_finite_law(law) and (law.base >= 0.0 and law.exponent == -math.inf or log_inflated_p0(law) <= 0.0)
 
 
 @inner
 def log_probability(count: float, law: Any) -> Any:
     mean, h, residual, keep = law[:4]
-    return log_zero(law) if count == 0.0 else log(keep) + log_mass(count, mean, h, residual)
+    return log_inflated_p0(law) if count == 0.0 else log(keep) + log_mass(count, mean, h, residual)
 
 
 @inner
@@ -82,7 +77,7 @@ def _tail(upper: bool, count: float, law: Any) -> float:
     below, above = positive_tails(count, mean, h, residual, upper)
     if upper:
         return min(keep * above, 1.0)
-    return 1.0 - keep * above if keep * above < 0.5 else math.exp(log_zero(law)) + keep * below
+    return 1.0 - keep * above if keep * above < 0.5 else math.exp(log_inflated_p0(law)) + keep * below
 
 
 @inner
@@ -117,19 +112,19 @@ def _value(kind: int, x: float, law: Any) -> float:
 
 
 @kernel
-def family_one(address: int, kind: int, x: float, packed: bytes) -> float:
+def zinb_one(address: int, kind: int, x: float, packed: bytes) -> float:
     """The function at one point, or NaN. Bytes are the quickest way in for any number of rates."""
-    law = law_at(address, np.frombuffer(packed, np.float64), 0, 0.0)
+    law = routine_result(Zinb, address, np.frombuffer(packed, np.float64), 0, 0.0)
     return _value(kind, x, law) if is_law(law) else math.nan
 
 
 @kernel
-def family_fill(program: Any, kind: int, points: Any, rates: Any, out: Any) -> int:
+def zinb_fill(program: Any, kind: int, points: Any, rates: Any, out: Any) -> int:
     """The function at each point and its row of rates, or the only row. Returns how many had no law."""
     lawless, step = 0, rates.shape[1] * (len(rates) > 1)
     for i in range(len(out)):
         check_interrupt(kind >= CDF and i % 1024 == 1023)
-        law = law_at(program[ON_FLOATS], rates, i * step, 0.0)
+        law = routine_result(Zinb, program[ON_FLOATS], rates, i * step, 0.0)
         if is_law(law):
             out[i] = _value(kind, points[i], law)
         else:
@@ -144,23 +139,23 @@ def _inflation(law: Any) -> float:
 
 
 @kernel
-def family_laws(program: Any, rates: Any, out: Any) -> int:
+def zinb_laws(program: Any, rates: Any, out: Any) -> int:
     """Fill the rows of `out`: mean, h, 1 - w and w. With no law the mean is NaN, and so is w unless it is the cause."""
     lawless = 0
     for i in range(len(rates)):
-        law = law_at(program[ON_FLOATS], rates, i * rates.shape[1], 0.0)
-        out[0, i], out[1, i], out[2, i], out[3, i] = law[0], law[1], law[3], _inflation(law)
+        law = routine_result(Zinb, program[ON_FLOATS], rates, i * rates.shape[1], 0.0)
+        out[0, i], out[1, i], out[2, i], out[3, i] = law.mean, law.h, law.keep, _inflation(law)
         if not is_law(law):
             out[0, i], out[3, i], lawless = math.nan, out[3, i] if is_finite_law(law) else math.nan, lawless + 1
     return lawless
 
 
 @kernel
-def family_moments(program: Any, weights: Any, rates: Any, out: Any) -> int:
+def zinb_moments(program: Any, weights: Any, rates: Any, out: Any) -> int:
     """The sum of weights[k] times the factorial moment of order k; with no weights, the variance."""
     lawless = 0
     for i in range(len(rates)):
-        law = law_at(program[ON_FLOATS], rates, i * rates.shape[1], 0.0)
+        law = routine_result(Zinb, program[ON_FLOATS], rates, i * rates.shape[1], 0.0)
         mean, h, _, keep = law[:4]
         if not is_law(law):
             total, lawless = math.nan, lawless + 1
@@ -175,32 +170,17 @@ def family_moments(program: Any, weights: Any, rates: Any, out: Any) -> int:
     return lawless
 
 
-@inlined
-def seed_duals(rates: Any, first: int, duals: Any) -> None:
-    """The rates and the capture after them as duals, whose derivatives are by the four rates from `first` on."""
-    for i in range(len(rates)):
-        deposit(duals, i * DUAL_SIZE, variable(rates[i], i - first if i < len(rates) - 1 else -1))
-
-
-@inlined
-def put_score(logp: Any, first: int, score: Any, row: int) -> float:
-    """Write a dual's derivatives into a row of `score`, and return its value. Probability 0 has no score."""
-    for j in range(first, min(first + SLOPE_COUNT, score.shape[1])):
-        score[row, j] = slope_of(logp, j - first) if logp > -math.inf else math.nan
-    return plain(logp)
-
-
 @kernel
-def family_gradients(program: Any, counts: Any, owners: Any, rates: Any, logp: Any, score: Any) -> int:
+def zinb_scores(program: Any, counts: Any, owners: Any, rates: Any, logp: Any, score: Any) -> int:
     """For each count and its row of rates, or the only row. Returns how many had no law."""
     duals, lawless = np.empty(rates.shape[1] * DUAL_SIZE), 0
     zero = as_dual(0.0)
-    law, lawful = (zero, zero, zero, zero, zero, zero, zero), False
-    for first in range(0, max(score.shape[1], 1), SLOPE_COUNT):
+    law, lawful = Zinb(zero, zero, zero, zero, zero, zero, zero), False
+    for first in range(0, max(score.shape[1], 1), DERIVATIVE_COUNT):
         for i in range(len(counts)):
             if i == 0 or (len(rates) > 1 and owners[i] != owners[i - 1]):
                 seed_duals(rates[owners[i] if len(rates) > 1 else 0], first, duals)
-                law = law_at(program[ON_DUALS], duals, 0, as_dual(0.0))
+                law = routine_result(Zinb, program[ON_DUALS], duals, 0, as_dual(0.0))
                 lawful = is_law(law)
             value = log_probability(counts[i], law) if lawful and is_count(counts[i]) else as_dual(-math.inf)
             logp[i] = put_score(value, first, score, i)

@@ -1,17 +1,18 @@
-"""The common cases of the family, eight elements at a time. Whatever needs care is left as NaN for `family_fill`."""
+"""The common cases of the family, eight elements at a time. Whatever needs care is left as NaN for `zinb_fill`."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from .arithmetic import LANE_COUNT
-from .compiling import inlined, kernel
-from .elementary import absolute, exp, expm1, log, minimum
-from .family import LAW_SIZE, is_finite_law, law_at
-from .kinds import LOGPMF, ON_LANES, PMF, PPF, QUANTILE_SLACK, SF
-from .negative_binomial import FEW, log_empty, log_saddle, odds_against_empty
-from .primitives import as_lanes, deposit, fetch, floor, lanes_at, prefetch, some, where
+from ..codes import LOGPMF, ON_LANES, PMF, PPF, QUANTILE_SLACK, SF
+from ..simd.arithmetic import LANE_COUNT
+from ..simd.calls import routine_result
+from ..simd.compiling import inlined, kernel
+from ..simd.elementary import absolute, exp, expm1, log, minimum
+from ..simd.primitives import any_lane, as_lanes, floor, lanes_at, load, prefetch, store, where
+from .negative_binomial import FEW, log_p0, log_saddle, ratio_to_p0
+from .scalar import LAW_SIZE, Zinb, is_finite_law
 
 _BLOCK = 136  # no power of two, so that the rows do not contend for the same cache sets
 _POINT, _MEAN, _EMPTY, _RESULT = 0, 1, 1 + LAW_SIZE, 2 + LAW_SIZE  # the rows of a block; the law starts at _MEAN
@@ -23,7 +24,7 @@ _RECIPROCALS = 1.0 / np.arange(1, _LONGEST_WALK + 1)
 def _zero_chance(law: Any, empty: Any) -> Any:
     """P(0), from the uninflated one; NaN if it is no law, underflows or cancels."""
     _, _, _, keep, base, weight, exponent = law
-    extra = exp(exponent) if some(exponent > -math.inf) else as_lanes(0.0)
+    extra = exp(exponent) if any_lane(exponent > -math.inf) else as_lanes(0.0)
     chance = base + (weight * extra + keep * (empty - extra))
     return where(is_finite_law(law) & (chance > 1e-280) & (chance > -base), chance, math.nan)
 
@@ -36,7 +37,7 @@ def _summed_tail(upper: bool, count: Any, law: Any, log_of_empty: Any) -> Any:
     zero, positive = _zero_chance(law, term), -expm1(log_of_empty)
     count = where((count <= _LONGEST_SUM) & (log_of_empty > -200.0) & (zero > 0.0), count, math.nan)
     for j in range(_LONGEST_SUM):
-        if not some(count >= j + 1):
+        if not any_lane(count >= j + 1):
             break
         term = term * ((mean + j * h) * (q * _RECIPROCALS[j]))
         below = below + where(count >= j + 1, term, 0.0)
@@ -55,7 +56,7 @@ def _walk(chance: Any, law: Any, log_of_empty: Any) -> Any:
     under, over = chance * (1.0 - 2 * QUANTILE_SLACK), chance * (1.0 + QUANTILE_SLACK)
     least, most = as_lanes(0.0), as_lanes(0.0)
     for j in range(_LONGEST_WALK):
-        if not some(total < over):
+        if not any_lane(total < over):
             break
         least, most = least + where(total < under, 1.0, 0.0), most + where(total < over, 1.0, 0.0)
         term = term * ((mean + j * h) * (q * _RECIPROCALS[j]))
@@ -65,14 +66,14 @@ def _walk(chance: Any, law: Any, log_of_empty: Any) -> Any:
 
 @inlined
 def _row(block: Any, row: int, i: int) -> Any:
-    return fetch(block, row * _BLOCK + i, as_lanes(0.0))
+    return load(block, row * _BLOCK + i, as_lanes(0.0))
 
 
 @inlined
 def _law_in(block: Any, i: int) -> Any:
     shape = _row(block, _MEAN, i), _row(block, _MEAN + 1, i), _row(block, _MEAN + 2, i)
     weights = _row(block, _MEAN + 3, i), _row(block, _MEAN + 4, i), _row(block, _MEAN + 5, i), _row(block, _MEAN + 6, i)
-    return shape + weights
+    return Zinb(*(shape + weights))
 
 
 @inlined
@@ -87,7 +88,7 @@ def _add_saddles(size: int, block: Any, places: Any) -> None:
             block[row, i] = block[row, places[i]]
     for i in range(0, np.int64(many), LANE_COUNT):
         count, mean, h = _row(block, _POINT, i), _row(block, _MEAN, i), _row(block, _MEAN + 1, i)
-        deposit(block, i, log_saddle(where(count > FEW, count, FEW), mean, h, _row(block, _MEAN + 2, i)))
+        store(block, i, log_saddle(where(count > FEW, count, FEW), mean, h, _row(block, _MEAN + 2, i)))
     for i in range(many):
         block[_RESULT, places[i]] += block[_POINT, i]
 
@@ -95,18 +96,18 @@ def _add_saddles(size: int, block: Any, places: Any) -> None:
 @inlined
 def _log_masses(size: int, block: Any, places: Any) -> None:
     for i in range(0, size, LANE_COUNT):
-        deposit(block, _RESULT * _BLOCK + i, _zero_chance(_law_in(block, i), exp(_row(block, _EMPTY, i))))
+        store(block, _RESULT * _BLOCK + i, _zero_chance(_law_in(block, i), exp(_row(block, _EMPTY, i))))
     for i in range(0, size, LANE_COUNT):
         count, zero, (mean, h, _, keep) = _row(block, _POINT, i), _row(block, _RESULT, i), _law_in(block, i)[:4]
         # P(0) at 0, P(count) over the uninflated P(0) up to FEW, and 1 - w above.
-        value = where(count == 0.0, zero, keep * where(count > FEW, 1.0, odds_against_empty(count, mean, h)))
-        deposit(
+        value = where(count == 0.0, zero, keep * where(count > FEW, 1.0, ratio_to_p0(count, mean, h)))
+        store(
             block, _RESULT * _BLOCK + i, where((zero > 0.0) & (count >= 0.0) & (count == floor(count)), value, math.nan)
         )
     for i in range(0, size, LANE_COUNT):
         count = _row(block, _POINT, i)
         empty = where((count > 0.0) & (count <= FEW), _row(block, _EMPTY, i), 0.0)
-        deposit(block, _RESULT * _BLOCK + i, log(_row(block, _RESULT, i)) + empty)
+        store(block, _RESULT * _BLOCK + i, log(_row(block, _RESULT, i)) + empty)
     _add_saddles(size, block, places)
 
 
@@ -119,19 +120,19 @@ def _fill_laws(address: int, start: int, size: int, rates: Any, staged: Any, blo
         for i in range(0, size, LANE_COUNT):
             at = i * width + j * LANE_COUNT
             if source or sets == 1:
-                deposit(staged, at, lanes_at(source + 8 * (start + i)) if source else shared)
+                store(staged, at, lanes_at(source + 8 * (start + i)) if source else shared)
             else:
                 for lane in range(LANE_COUNT):
                     owner = owners[np.uint64(start + min(i + lane, size - 1))]
                     staged[np.uint64(at + lane)] = columns[j, np.uint64(owner)]
     for i in range(0, size, LANE_COUNT):
-        law = law_at(address, staged, i * width, as_lanes(0.0))
+        law = routine_result(Zinb, address, staged, i * width, as_lanes(0.0))
         for row in range(LAW_SIZE):
-            deposit(block, (_MEAN + row) * _BLOCK + i, law[row])
+            store(block, (_MEAN + row) * _BLOCK + i, law[row])
 
 
 @kernel
-def family_lanes(program: Any, kind: int, points: Any, owners: Any, columns: Any, sources: Any, out: Any) -> int:
+def zinb_lanes(program: Any, kind: int, points: Any, owners: Any, columns: Any, sources: Any, out: Any) -> int:
     """The function at each point and its owner's column of rates, or the only column. Returns how many are left as NaN.
 
     Where `sources` has an address, that rate is read from there, one for each point; they must then fill the lanes.
@@ -147,18 +148,18 @@ def family_lanes(program: Any, kind: int, points: Any, owners: Any, columns: Any
         for i in range(0, size, LANE_COUNT):
             for source in sources:  # the next block's rates arrive while this one is worked on
                 prefetch(source + 8 * (start + _BLOCK + i) * (source != 0))
-            deposit(block, _EMPTY * _BLOCK + i, log_empty(_row(block, _MEAN, i), _row(block, _MEAN + 1, i)))
+            store(block, _EMPTY * _BLOCK + i, log_p0(_row(block, _MEAN, i), _row(block, _MEAN + 1, i)))
         if kind in (LOGPMF, PMF):
             _log_masses(size, block, places)
         else:
             for i in range(0, size, LANE_COUNT):
                 point, empty, law = _row(block, _POINT, i), _row(block, _EMPTY, i), _law_in(block, i)
                 value = _walk(point, law, empty) if kind == PPF else _summed_tail(kind == SF, point, law, empty)
-                deposit(block, _RESULT * _BLOCK + i, value)
+                store(block, _RESULT * _BLOCK + i, value)
         if kind == PMF:
             for i in range(0, size, LANE_COUNT):
                 value = _row(block, _RESULT, i)  # what would be subnormal is left
-                deposit(block, _RESULT * _BLOCK + i, where(absolute(value + 730.0) > 30.0, exp(value), math.nan))
+                store(block, _RESULT * _BLOCK + i, where(absolute(value + 730.0) > 30.0, exp(value), math.nan))
         for i in range(np.uint64(size)):
             out[np.uint64(start) + i] = value = results[i]
             left += value != value

@@ -7,9 +7,9 @@ a dual. The exponent is whole and has no derivatives.
 import math
 from typing import Any
 
-from .compiling import inlined, inner
-from .elementary import LOG_TWO_HEAD, LOG_TWO_REST, absolute, exp, log, maximum, minimum, power
-from .primitives import exponent_of, flat_power, floor, plain, some, two_to, where
+from ..simd.compiling import inlined, inner
+from ..simd.elementary import LOG_TWO_HEAD, LOG_TWO_REST, absolute, exp, log, maximum, minimum, power
+from ..simd.primitives import any_lane, exponent_of, flat_power, floor, primal, two_to, where
 
 Wide = tuple[Any, Any]
 _LARGEST_LOGARITHM = 1e15  # up to here an exponent is a whole float
@@ -22,7 +22,7 @@ def _clipped(x: Any, bound: float) -> Any:
 
 @inlined
 def widen(x: Any) -> Wide:
-    size = absolute(plain(x))
+    size = absolute(primal(x))
     shift = where((size > 0.0) & (size < math.inf), _clipped(exponent_of(size), 1000.0), 0.0)
     return x * two_to(-shift), shift
 
@@ -53,7 +53,7 @@ def wide_product(x: Wide, y: Wide) -> Wide:
 @inlined
 def wide_quotient(x: Wide, y: Wide) -> Wide:
     mantissa = x[0] / y[0]
-    return where(absolute(y[0]) == math.inf, plain(mantissa), mantissa), x[1] - y[1]
+    return where(absolute(y[0]) == math.inf, primal(mantissa), mantissa), x[1] - y[1]
 
 
 @inlined
@@ -80,7 +80,7 @@ def wide_maximum(x: Wide, y: Wide) -> Wide:
 def wide_exp(x: Any) -> Wide:
     """Of an ordinary number."""
     bounded = _clipped(x, _LARGEST_LOGARITHM)
-    shift = floor(plain(bounded) * (1 / math.log(2.0)) + 0.5)
+    shift = floor(primal(bounded) * (1 / math.log(2.0)) + 0.5)
     return where(x == -math.inf, 0.0, exp((bounded - shift * LOG_TWO_HEAD) - shift * LOG_TWO_REST)), shift
 
 
@@ -94,14 +94,14 @@ def wide_log(x: Wide) -> Any:
 
 @inlined
 def _is_ordinary(x: Any) -> Any:
-    size = absolute(plain(x))
+    size = absolute(primal(x))
     return (size > 1e-290) & (size < 1e290)
 
 
 @inner
 def _power_by_logarithm(x: Wide, y: Any) -> Wide:
     mantissa, exponent = wide_exp(y * wide_log((absolute(x[0]), x[1])))
-    return mantissa * flat_power(where(x[0] < 0.0, -1.0, 1.0), plain(y)), exponent
+    return mantissa * flat_power(where(x[0] < 0.0, -1.0, 1.0), primal(y)), exponent
 
 
 @inlined
@@ -111,6 +111,6 @@ def wide_power(x: Wide, y: Any) -> Wide:
     value = power(base, y)
     exact = (_is_ordinary(base) & _is_ordinary(value)) | (x[0] == 0.0) | (absolute(x[0]) == math.inf)
     result = widen(value)
-    if some(where(exact, 0.0, 1.0) > 0.0):
+    if any_lane(where(exact, 0.0, 1.0) > 0.0):
         result = wide_where(exact, result, _power_by_logarithm(x, y))
     return result

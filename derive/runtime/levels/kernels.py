@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from .arithmetic import DUAL_SIZE, LANE_COUNT, SLOPE_COUNT
-from .compiling import inlined, inner, kernel
-from .family import put_score, seed_duals
+from ..codes import CDF, LOGPMF, ON_DUALS, ON_FLOATS, ON_LANES, PMF, SF, SOLVED, is_count, off_support
+from ..scores import put_score, seed_duals
+from ..simd.arithmetic import DERIVATIVE_COUNT, DUAL_SIZE, LANE_COUNT
+from ..simd.calls import check_interrupt
+from ..simd.compiling import inlined, inner, kernel
+from ..simd.primitives import as_dual, load
 from .horizon import NEEDS_BARRIER
-from .kinds import CDF, LOGPMF, ON_DUALS, ON_FLOATS, ON_LANES, PMF, SF, is_count, off_support
-from .levels import CHANCE, SOLVED, TOTAL, UNSEEN
-from .observing import as_logarithm, as_probability, inflate, normalise, observe, with_room
-from .primitives import as_dual, fetch
-from .threads import check_interrupt
+from .sweep import HEAD
+from .thinning import as_logarithm, as_probability, inflate, normalise, observe, with_room
 from .truncation import MOST_FLOATS, is_bounded, least_top, settle
 
 FULL_BITS = 50.0
@@ -80,13 +80,13 @@ def _in_lanes(program: Any, rates: Any, first: int, need: int, goal: Any, staged
         return -1, work
     status, top, work = settle(program, program[ON_LANES], (LANE_COUNT, LANE_COUNT), staged, least, need, goal, work)
     for lane in range(LANE_COUNT):
-        if status != SOLVED or work[CHANCE * LANE_COUNT + lane] != 1.0:
+        if status != SOLVED or work[HEAD.thinning * LANE_COUNT + lane] != 1.0:
             top = -1
     return top, work
 
 
 @kernel
-def chain_values(program: Any, kind: int, counts: Any, starts: Any, rates: Any, out: Any) -> tuple[int, int]:
+def level_values(program: Any, kind: int, counts: Any, starts: Any, rates: Any, out: Any) -> tuple[int, int]:
     """The function for each row of rates, in its run of `out`. Fewer counts than results serve every run alike.
 
     Returns a status and the row that it is about.
@@ -124,7 +124,7 @@ def chain_values(program: Any, kind: int, counts: Any, starts: Any, rates: Any, 
 
 
 @kernel
-def chain_outlines(program: Any, rates: Any, out: Any) -> tuple[int, int]:
+def level_outlines(program: Any, rates: Any, out: Any) -> tuple[int, int]:
     """For each row of rates: a count with next to no mass above it, whether there is none, and the unseen share."""
     work, goal = np.empty(0), (FULL_BITS + 8.0, MOST_FLOATS, True)
     for row in range(len(rates)):
@@ -135,20 +135,20 @@ def chain_outlines(program: Any, rates: Any, out: Any) -> tuple[int, int]:
             status, top, work = settle(program, program[ON_FLOATS], (1, 1), rates[row], least, 0, goal, work)
             if status != SOLVED:
                 return status, row
-            out[0, row] = min(top, int(work[CHANCE] * top + 9.0 * math.sqrt(work[CHANCE] * top)) + 40)
-            out[1, row], out[2, row] = is_bounded(program, work, 1, top), work[UNSEEN] / work[TOTAL]
+            out[0, row] = min(top, int(work[HEAD.thinning] * top + 9.0 * math.sqrt(work[HEAD.thinning] * top)) + 40)
+            out[1, row], out[2, row] = is_bounded(program, work, 1, top), work[HEAD.unseen] / work[HEAD.total]
             if out[1, row]:
                 out[0, row] = top
     return SOLVED, 0
 
 
 @inner
-def chain_scores(
+def scores_at(
     program: Any, counts: Any, rates: Any, least: int, goal: Any, logp: Any, score: Any, duals: Any, space: Any
 ) -> tuple[int, Any]:
     """`rates` ends with the capture."""
     need, model = _highest(PMF, counts), as_dual(0.0)
-    for first in range(0, max(len(rates) - 1, 1), SLOPE_COUNT):
+    for first in range(0, max(len(rates) - 1, 1), DERIVATIVE_COUNT):
         seed_duals(rates, first, duals)
         status, length, space = observe(program, program[ON_DUALS], duals, least, need, False, goal, model, space)
         if status != SOLVED:
@@ -156,13 +156,13 @@ def chain_scores(
         for i in range(len(counts)):
             value = as_dual(-math.inf)
             if is_count(counts[i]) and counts[i] < length:
-                value = as_logarithm(fetch(space[1][0], int(counts[i]) * DUAL_SIZE, model), space[1][1][int(counts[i])])
+                value = as_logarithm(load(space[1][0], int(counts[i]) * DUAL_SIZE, model), space[1][1][int(counts[i])])
             logp[i] = put_score(value, first, score, i)
     return SOLVED, space
 
 
 @kernel
-def chain_gradients(program: Any, counts: Any, starts: Any, rates: Any, out: Any) -> tuple[int, int]:
+def level_scores(program: Any, counts: Any, starts: Any, rates: Any, out: Any) -> tuple[int, int]:
     """The scores for each row of rates, in its run of the rows of `out`."""
     duals, logp, space = np.empty(rates.shape[1] * DUAL_SIZE), np.empty(len(counts)), empty_space()
     goal = (FULL_BITS, MOST_FLOATS, False)
@@ -173,7 +173,7 @@ def chain_gradients(program: Any, counts: Any, starts: Any, rates: Any, out: Any
             out[run] = math.nan
             continue
         least = least_top(program, rates[row])
-        status, space = chain_scores(program, counts[run], rates[row], least, goal, logp[run], out[run], duals, space)
+        status, space = scores_at(program, counts[run], rates[row], least, goal, logp[run], out[run], duals, space)
         if status != SOLVED:
             return status, row
     return SOLVED, 0

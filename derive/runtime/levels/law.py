@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from .arithmetic import DUAL, FLOAT, LANES
-from .batches import Domain, arrange
-from .chain import chain_gradients, chain_outlines, chain_values
-from .compiling import Routine
-from .kinds import ON_DUALS, ON_FLOATS, ON_LANES
-from .levels import ON_RATES, ROW_WIDTH, SOLVED
-from .moments import Moments
-from .tabled_law import TabledLaw
-from .threads import in_parts
+from ..batches import Domain, arrange
+from ..codes import ON_DUALS, ON_FLOATS, ON_LANES, SOLVED
+from ..moments import Moments
+from ..simd.arithmetic import DUAL, FLOAT, LANES
+from ..simd.calls import Routine
+from ..tabled_law import TabledLaw
+from ..threads import in_parts
+from .kernels import level_outlines, level_scores, level_values
+from .sweep import ON_RATES, ROW_WIDTH
 from .truncation import MOST_FLOATS
 
 _SETS_FOR_LANES = 64
 _SETS_IN_A_PART = 256
 
 
-class ChainLaw(TabledLaw):
+class LevelLaw(TabledLaw):
     """`layout` is the part of the program from FIRST_ROW on. `rates` serves the search for the horizon."""
 
     def __init__(
@@ -59,26 +59,26 @@ class ChainLaw(TabledLaw):
     def runs(self, kind: int, counts: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
         out = np.empty(starts[-1])
         if len(rows) < _SETS_FOR_LANES:
-            self._checked(rows, chain_values(self._compiled(ON_FLOATS), kind, counts, starts, rows, out))
+            self._checked(rows, level_values(self._compiled(ON_FLOATS), kind, counts, starts, rows, out))
             return out
         program = self._compiled(ON_FLOATS, ON_LANES)
 
         def job(part: slice) -> None:
             run, bounds = slice(starts[part.start], starts[part.stop]), starts[part.start : part.stop + 1]
             points = counts if len(counts) < len(out) else counts[run]
-            self._checked(rows[part], chain_values(program, kind, points, bounds, rows[part], out[run]))
+            self._checked(rows[part], level_values(program, kind, points, bounds, rows[part], out[run]))
 
         in_parts(len(rows), _SETS_IN_A_PART, job)
         return out
 
     def gradients(self, counts: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
         out = np.empty((len(counts), len(self.domain.names)))
-        self._checked(rows, chain_gradients(self._compiled(ON_DUALS), counts, starts, rows, out))
+        self._checked(rows, level_scores(self._compiled(ON_DUALS), counts, starts, rows, out))
         return out
 
     def outlines(self, rows: np.ndarray) -> np.ndarray:
         out = np.empty((3, len(rows)))
-        self._checked(rows, chain_outlines(self._compiled(ON_FLOATS), rows, out))
+        self._checked(rows, level_outlines(self._compiled(ON_FLOATS), rows, out))
         return out
 
     def reward(self, values: Sequence[Any]) -> Any:

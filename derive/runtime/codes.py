@@ -2,9 +2,10 @@
 
 import math
 
-from .compiling import inlined
+from .simd.compiling import inlined
 
 LOGPMF, PMF, CDF, SF, PPF = range(5)
+SOLVED, OUTSIDE_DOMAIN, UNSTABLE, NOT_UNIQUE, BAD_RATE, TOO_LONG, BAD_INFLATION, FAINT_RATE = range(8)
 
 # Two ways of summing round otherwise, and ppf(cdf(n)) must still be n. So a quantile may fall short of its probability
 # by this share of the smaller tail.
@@ -12,7 +13,7 @@ QUANTILE_SLACK = 1e-12
 
 # A program is an array of integers that describes a model to the shared kernels. These are its first entries:
 # the addresses of its routine for floats, duals and lanes, and whether that routine gives a family or sweeps levels.
-ON_FLOATS, ON_DUALS, ON_LANES, IS_FAMILY = range(4)
+ON_FLOATS, ON_DUALS, ON_LANES, IS_ZINB = range(4)
 
 
 @inlined

@@ -6,10 +6,10 @@ Rounding is not directed, for the kernel computes the rates with the same roundi
 
 import math
 
-from .compiling import inner
-from .elementary import log_gamma
-from .primitives import floor
-from .wide import (
+from ..simd.compiling import inner
+from ..simd.elementary import log_gamma
+from ..simd.primitives import floor
+from .floats import (
     narrow,
     wide_exp,
     wide_less,

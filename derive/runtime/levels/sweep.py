@@ -1,25 +1,48 @@
 """What a model's sweep over the levels shares with the kernels that call it.
 
-A level is all states at one count. The sweep eliminates the levels from the top down, in the way of Grassmann, Taksar
-and Heyman: each pivot is a sum of exit rates, so nothing is subtracted. A state with no exit left is the root of a
-closed class. From there the sweep climbs again, and leaves in each level's row (SEEN, FLUX, EXPONENT): the weight of
-that count and the rate of going higher, both in units of 2^EXPONENT.
+The sweep eliminates the levels from the top down, in the way of Grassmann, Taksar and Heyman: each pivot is a sum of
+exit rates, so nothing is subtracted. A state with no exit left is the root of a closed class. From there the sweep
+climbs again. Its workspace is a `Head`, the root's gains, and then a `Row` for each level.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
-from .compiling import inlined, inner
-from .elementary import maximum
-from .primitives import chained, exponent_of, plain, some, two_to, where
+from ..simd.compiling import inlined, inner
+from ..simd.elementary import maximum
+from ..simd.primitives import any_lane, chained, exponent_of, primal, two_to, where
 
-# The head of the workspace. TOTAL, UNSEEN and EDGE (the top level's weight) are in units of 2^PEAK.
-REFUSAL, ROOTS, ROOT_LEVEL, FAULT, TOTAL, UNSEEN, EDGE, PEAK, CHANCE, KEPT, INFLATION, ROOT_ROW = range(12)
-SEEN, FLUX, EXPONENT = range(3)
+
+class Head(NamedTuple):
+    """The start of the workspace. `total`, `unseen` and `top_weight` are in units of 2^peak."""
+
+    status: Any  # whether the rates are in the model's domain, and have a stationary law
+    roots: Any  # how many closed classes there are
+    root_level: Any
+    bad_rate: Any  # whether a rate is negative or not finite at a count that has mass
+    total: Any  # the weight of all levels
+    unseen: Any  # the weight of the states that are observed as 0
+    top_weight: Any
+    peak: Any
+    thinning: Any  # the probability of the binomial thinning that is still to be applied
+    kept: Any  # 1 - inflation
+    inflation: Any
+
+
+class Row(NamedTuple):
+    """What the climb leaves at the start of a level's row. `seen` and `flux` are in units of 2^exponent."""
+
+    seen: Any  # the weight of that count
+    flux: Any  # the rate of going higher
+    exponent: Any
+
+
+# The position of each field, for the code that writes them. The root's gains follow the head.
+ROOT_ROW = len(Head._fields)
+HEAD, ROW = Head(*range(ROOT_ROW)), Row(*range(len(Row._fields)))
 # The entries of a program that follow the common ones.
 ON_RATES, FIRST_ROW, ROW_WIDTH, LEAST_TOP, TWO_TOPS, STATE_COUNT, INSTANT_COUNT, JUMP_COUNT, JUMPS = range(4, 13)
 
-SOLVED, OUTSIDE_DOMAIN, UNSTABLE, NOT_UNIQUE, BAD_RATE, TOO_LONG, BAD_INFLATION, FAINT_RATE = range(8)
 _RANGE = 2.0**128
 
 
@@ -32,7 +55,7 @@ def rounded_rate(rate: Any, magnitude: Any) -> Any:
 @inlined
 def time_unit(typical_rate: Any) -> Any:
     """The power of two that takes the rate near 1."""
-    size = plain(typical_rate)
+    size = primal(typical_rate)
     return where((size > 1e-300) & (size < 1e300), two_to(-exponent_of(size)), 1.0)
 
 
@@ -65,26 +88,26 @@ def clear(work: Any, start: int, stop: int) -> None:
 
 @inner
 def note_root(work: Any, level: float, pivot: Any) -> None:
-    work[ROOTS] = work[ROOTS] + 1.0
-    work[ROOT_LEVEL] = level
+    work[HEAD.roots] = work[HEAD.roots] + 1.0
+    work[HEAD.root_level] = level
     # A rate of 0 that cuts the chain apart has no derivative that the sweep could see.
-    work[TOTAL] = chained(pivot, 0.0, math.nan)
+    work[HEAD.total] = chained(pivot, 0.0, math.nan)
 
 
 @inner
 def start_at_root(work: Any, first_row: int, width: int) -> int:
     """The root's level. Those below it have no mass."""
     level = 0
-    while some(work[ROOT_LEVEL] > level):
+    while any_lane(work[HEAD.root_level] > level):
         level += 1
     clear(work, first_row, first_row + level * width)
     return level
 
 
 @inlined
-def strays(flux: Any) -> Any:
+def needs_rescaling(flux: Any) -> Any:
     """Whether it is time to rescale."""
-    return some((flux > _RANGE) | ((flux < 1 / _RANGE) & (flux > 0.0)))
+    return any_lane((flux > _RANGE) | ((flux < 1 / _RANGE) & (flux > 0.0)))
 
 
 @inner

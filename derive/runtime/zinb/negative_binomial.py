@@ -8,11 +8,11 @@ Where that is slow, at a tiny shape or in a law that is all but normal, a series
 import math
 from typing import Any
 
-from .arithmetic import DUAL_SIZE
-from .compiling import inlined, inner
-from .elementary import ODD_RECIPROCALS, exp, log, log1p, stirling_remainder, stirling_series
-from .primitives import alike, floats_in, floor, polynomial, some, where
-from .threads import check_interrupt
+from ..simd.arithmetic import DUAL_SIZE
+from ..simd.calls import check_interrupt
+from ..simd.compiling import inlined, inner
+from ..simd.elementary import ODD_RECIPROCALS, exp, log, log1p, stirling_remainder, stirling_series
+from ..simd.primitives import any_lane, cast_like, floats_in, floor, polynomial, where
 
 FEW = 16  # up to this count, the ratios of successive probabilities are multiplied out
 _SUMMED = 64  # up to this count, the lower tail is added up
@@ -29,20 +29,20 @@ _LOG_GAMMA_SERIES = (
 
 
 @inlined
-def log_empty(mean: Any, h: Any) -> Any:
+def log_p0(mean: Any, h: Any) -> Any:
     """log P(0)."""
-    if floats_in(h) == DUAL_SIZE and some(h < 0.03):  # the quotient's derivative would cancel
+    if floats_in(h) == DUAL_SIZE and any_lane(h < 0.03):  # the quotient's derivative would cancel
         return -mean * polynomial(h, _LOG1P_SERIES)
     return -where(h > 1e-100, mean / h * log1p(h), mean)
 
 
 @inlined
-def odds_against_empty(count: Any, mean: Any, h: Any) -> Any:
+def ratio_to_p0(count: Any, mean: Any, h: Any) -> Any:
     """P(count) / P(0), for at most FEW."""
     q = 1.0 / (1.0 + h)
     first, step = mean * q, h * q
     # Two ratios at a time, as a quadratic in j; an odd count has one more.
-    squares, product = (first * first, first * step, step * step), alike(mean, 1.0)
+    squares, product = (first * first, first * step, step * step), cast_like(mean, 1.0)
     for j in range(0, FEW, 2):
         scale = 1.0 / ((j + 1) * (j + 2))
         pair = squares[0] * scale + squares[1] * ((2 * j + 1) * scale) + squares[2] * (j * (j + 1) * scale)
@@ -55,7 +55,7 @@ def _relative_deviance(x: Any, expected: Any, excess: Any) -> Any:
     """(x log(x / expected) - excess) / excess, where excess = x - expected is known more exactly than they are."""
     v = excess / (x + expected)
     series = v * (1.0 + (1.0 + v) * v * polynomial(v * v, ODD_RECIPROCALS))
-    if some(v * v > 1 / 9):
+    if any_lane(v * v > 1 / 9):
         return where(v * v > 1 / 9, x * log(x / expected) / excess - 1.0, series)
     return series
 
@@ -63,7 +63,7 @@ def _relative_deviance(x: Any, expected: Any, excess: Any) -> Any:
 @inlined
 def _remainder(inverse: Any) -> Any:
     series = stirling_series(inverse)
-    if some(inverse > 0.125):
+    if any_lane(inverse > 0.125):
         return where(inverse > 0.125, stirling_remainder(1.0 / inverse), series)
     return series
 
@@ -82,12 +82,12 @@ def log_saddle(count: Any, mean: Any, h: Any, residual: Any) -> Any:
 def log_mass(count: float, mean: Any, h: Any, residual: Any) -> Any:
     """log P(count) for a whole count >= 0, as a float or a dual."""
     if count <= FEW:
-        odds = odds_against_empty(count, mean, h)
+        odds = ratio_to_p0(count, mean, h)
         if 1e-290 < odds < 1e290:
-            return log(odds) + log_empty(mean, h)
+            return log(odds) + log_p0(mean, h)
     if mean == 0.0:
-        return alike(mean, -math.inf)
-    return log_saddle(alike(mean, count), mean, h, residual)
+        return cast_like(mean, -math.inf)
+    return log_saddle(cast_like(mean, count), mean, h, residual)
 
 
 @inner
@@ -134,7 +134,7 @@ def _tail_of_tiny_shape(count: float, lam: float, h: float) -> float:
 @inner
 def positive_tails(count: float, mean: float, h: float, residual: float, upper: bool) -> tuple[float, float]:
     """P(0 < X <= count) and P(X > count). The second keeps its digits when small only if `upper` asks for it."""
-    empty = log_empty(mean, h)
+    empty = log_p0(mean, h)
     positive = -math.expm1(empty)
     if count == 0.0 or mean == 0.0:
         return 0.0, positive

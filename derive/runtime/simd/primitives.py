@@ -9,13 +9,13 @@ from numba.core.cgutils import ir
 from numba.extending import intrinsic
 
 from .arithmetic import (
+    DERIVATIVE_COUNT,
     DOUBLE,
     DUAL,
     FLOAT,
     LANE_COUNT,
     LANES,
     MASK,
-    SLOPE_COUNT,
     combined,
     instruction,
     joined,
@@ -48,7 +48,7 @@ def variable(_typing: Any, value: Any, position: Any) -> Any:
     """A dual whose derivative at that position, if it has one, is 1."""
 
     def emit(builder: Any, number: Any, index: Any) -> Any:
-        positions = ir.VectorType(_WORD, SLOPE_COUNT)(list(range(SLOPE_COUNT)))
+        positions = ir.VectorType(_WORD, DERIVATIVE_COUNT)(list(range(DERIVATIVE_COUNT)))
         chosen = builder.icmp_signed("==", positions, spread(builder, index, positions.type))
         return joined(builder, DUAL, number, builder.uitofp(chosen, DUAL.layout.elements[1]))
 
@@ -56,19 +56,19 @@ def variable(_typing: Any, value: Any, position: Any) -> Any:
 
 
 @intrinsic
-def slope_of(_typing: Any, dual: Any, position: Any) -> Any:
+def derivative_of(_typing: Any, dual: Any, position: Any) -> Any:
     return FLOAT(DUAL, types.int64), _emitter(lambda b, number, index: b.extract_element(parts(b, number)[1], index))
 
 
 @intrinsic
-def alike(_typing: Any, model: Any, value: Any) -> Any:
+def cast_like(_typing: Any, model: Any, value: Any) -> Any:
     """The value as the kind of number that `model` is, or points to."""
     kind = getattr(model, "dtype", model)
     return kind(model, kind), _emitter(lambda _builder, _model, number: number)
 
 
 @intrinsic
-def plain(_typing: Any, number: Any) -> Any:
+def primal(_typing: Any, number: Any) -> Any:
     """The number without derivatives."""
     if number == DUAL:
         return FLOAT(DUAL), _emitter(lambda builder, dual: parts(builder, dual)[0])
@@ -102,7 +102,7 @@ def where(_typing: Any, condition: Any, chosen: Any, other: Any) -> Any:
 
 
 @intrinsic
-def some(_typing: Any, condition: Any) -> Any:
+def any_lane(_typing: Any, condition: Any) -> Any:
     """Whether the condition holds in any lane."""
     bits = ir.IntType(LANE_COUNT if condition == MASK else 1)
     test = _emitter(lambda builder, mask: builder.icmp_unsigned("!=", builder.bitcast(mask, bits), bits(0)))
@@ -197,26 +197,26 @@ def two_to(_typing: Any, number: Any) -> Any:
     return number(number), _emitter(emit)
 
 
-def place(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, kind: Any) -> Any:
+def pointer_into(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, kind: Any) -> Any:
     """A pointer to a number of that kind, `offset` floats into a contiguous array."""
     data = context.make_array(array_type)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [offset]), context.get_value_type(kind).as_pointer())
 
 
 @intrinsic
-def fetch(_typing: Any, array: Any, offset: Any, model: Any) -> Any:
+def load(_typing: Any, array: Any, offset: Any, model: Any) -> Any:
     """The number of `model`'s kind that starts `offset` floats into the array."""
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return builder.load(place(context, builder, array, values[0], values[1], model))
+        return builder.load(pointer_into(context, builder, array, values[0], values[1], model))
 
     return model(array, types.int64, model), emit
 
 
 @intrinsic
-def deposit(_typing: Any, array: Any, offset: Any, number: Any) -> Any:
+def store(_typing: Any, array: Any, offset: Any, number: Any) -> Any:
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
-        builder.store(values[2], place(context, builder, array, values[0], values[1], number))
+        builder.store(values[2], pointer_into(context, builder, array, values[0], values[1], number))
 
     return types.void(array, types.int64, number), emit
 

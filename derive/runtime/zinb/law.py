@@ -6,19 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from .arithmetic import DUAL, FLOAT, LANE_COUNT, LANES
-from .batches import SCALARS, Batch, are_plain, arrange, real_array, run_positions, run_starts
-from .chain_law import ChainLaw
-from .compiling import Routine
-from .family import family_fill, family_gradients, family_laws, family_moments, family_one
-from .family_lanes import family_lanes
-from .kinds import CDF, PMF, PPF
-from .law import Law, open_uniform, scan_parts, tabled_draws, tabled_quantiles
-from .levels import BAD_INFLATION
-from .moments import checked_order, stirling_numbers
-from .sampling import gamma_draws, poisson_draws, whole_numbers
-from .tables import accumulate, gather
-from .threads import in_parts
+from ..batches import SCALARS, Batch, are_plain, arrange, real_array, run_positions, run_starts
+from ..codes import BAD_INFLATION, CDF, PMF, PPF
+from ..law import Law, open_uniform, scan_parts, tabled_draws, tabled_quantiles
+from ..levels.law import LevelLaw
+from ..moments import checked_order, stirling_numbers
+from ..sampling import gamma_draws, poisson_draws, whole_numbers
+from ..simd.arithmetic import DUAL, FLOAT, LANE_COUNT, LANES
+from ..simd.calls import Routine
+from ..tables import accumulate, gather
+from ..threads import in_parts
+from .lanes import zinb_lanes
+from .scalar import zinb_fill, zinb_laws, zinb_moments, zinb_one, zinb_scores
 
 _POINTS_FOR_LANES = 32
 _POINTS_FOR_TABLES = 2048
@@ -31,12 +30,12 @@ _NONE = np.zeros(0, np.int64)  # in the place of owners or sources
 _VARIANCE = np.zeros(0)  # in the place of weights
 
 
-class FamilyLaw(Law):
+class ZinbLaw(Law):
     """Where a rate of 0 takes the law out of the family, or there is none, the model's `chain` has the answer."""
 
     rescales = True
 
-    def __init__(self, family: Callable[..., None], chain: ChainLaw) -> None:
+    def __init__(self, family: Callable[..., None], chain: LevelLaw) -> None:
         self.domain, self._family, self._chain = chain.domain, Routine(family), chain
         self._pack = struct.Struct(f"{len(self.domain.names) + 1}d").pack
         self._address = 0
@@ -56,7 +55,7 @@ class FamilyLaw(Law):
     def _laws(self, rows: np.ndarray) -> np.ndarray:
         """(mean, h, 1 - w, w) for each row of rates. The mean is NaN at NaN, and where the law is the chain's."""
         laws = np.empty((4, len(rows)))
-        if family_laws(self._compiled("floats"), rows, laws):
+        if zinb_laws(self._compiled("floats"), rows, laws):
             self.domain.check(rows.T)
             if (too_low := np.isnan(laws[0]) & (laws[3] < 0.0)).any():
                 raise self._chain.refusal(BAD_INFLATION, rows[too_low][0])
@@ -72,7 +71,7 @@ class FamilyLaw(Law):
 
     def _singly(self, kind: int, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
         out = np.empty(len(points))
-        if family_fill(self._compiled("floats"), kind, points, rows, out):
+        if zinb_fill(self._compiled("floats"), kind, points, rows, out):
             for group, values in self._outside(rows, np.arange(len(out)) % len(rows)):
                 out[group] = self._chain.evaluate(kind, points[group], values)
         return out
@@ -82,7 +81,7 @@ class FamilyLaw(Law):
         points, out = points.astype(float), np.empty(len(points))
         if len(out) < _POINTS_FOR_LANES:
             left: Any = slice(None)
-        elif family_lanes(self._compiled("lanes"), kind, points, owners, columns, _NONE, out):
+        elif zinb_lanes(self._compiled("lanes"), kind, points, owners, columns, _NONE, out):
             left = np.isnan(out)
         else:
             return out
@@ -103,9 +102,9 @@ class FamilyLaw(Law):
                 return
             filled, moved = len(some) - len(some) % LANE_COUNT, sources + 8 * part.start * (sources != 0)
             results[filled:] = np.nan
-            if family_lanes(
-                self._compiled("lanes"), kind, some, _NONE, columns, moved, results[:filled]
-            ) or filled < len(some):
+            if zinb_lanes(self._compiled("lanes"), kind, some, _NONE, columns, moved, results[:filled]) or filled < len(
+                some
+            ):
                 left = np.flatnonzero(np.isnan(results))
                 results[left] = self._singly(kind, some[left], batch.rows(left + part.start))
 
@@ -127,7 +126,7 @@ class FamilyLaw(Law):
         plain_rates = are_plain(values)
         if plain_rates and type(x) in SCALARS:
             self._address = address = self._address or self._family.address(FLOAT)
-            if (result := family_one(address, kind, float(x), self._pack(*values))) == result:
+            if (result := zinb_one(address, kind, float(x), self._pack(*values))) == result:
                 return np.float64(result)
         points = real_array("the count", x)
         if plain_rates and points.ndim == 1 and 0 < len(points) < _POINTS_FOR_TABLES:
@@ -206,9 +205,7 @@ class FamilyLaw(Law):
         program = self._compiled("duals")
 
         def job(part: slice) -> int:
-            return family_gradients(
-                program, counts[part], owners[part], rows, np.empty(part.stop - part.start), out[part]
-            )
+            return zinb_scores(program, counts[part], owners[part], rows, np.empty(part.stop - part.start), out[part])
 
         if any(in_parts(len(counts), _POINTS_IN_A_PART, job)):
             for group, values in self._outside(rows, owners):
@@ -221,7 +218,7 @@ class FamilyLaw(Law):
 
         def job(part: slice) -> None:
             rows = batch.rows(part)
-            if family_moments(self._compiled("floats"), weights, rows, out[part]):
+            if zinb_moments(self._compiled("floats"), weights, rows, out[part]):
                 for group, rates in self._outside(rows, np.arange(len(rows))):
                     out[part][group] = otherwise(rates)
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiling import inlined, inner, run_routine
-from .levels import INSTANT_COUNT, JUMP_COUNT, JUMPS, ON_RATES, STATE_COUNT
-from .threads import check_interrupt
+from ..simd.calls import check_interrupt, run_routine
+from ..simd.compiling import inlined, inner
+from .sweep import INSTANT_COUNT, JUMP_COUNT, JUMPS, ON_RATES, STATE_COUNT
 
 # Added to a horizon: the count may rise for good, so the law is known only if a barrier keeps it below that horizon.
 NEEDS_BARRIER = 2**60

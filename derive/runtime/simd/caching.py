@@ -51,9 +51,9 @@ class _SafeCache(FunctionCache):
 @functools.cache
 def _helpers_checksum() -> int:
     """Numba does not see a change in another file. Copies of the helpers carry their hash; these get it here."""
-    if __name__ != "derive.runtime.caching":
+    if __name__ != "derive.runtime.simd.caching":
         return 0
-    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))))
 
 
 def cache_for(function: Callable[..., Any]) -> Any:

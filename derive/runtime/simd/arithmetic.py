@@ -13,8 +13,8 @@ from numba.core.cgutils import ir
 from numba.core.typeconv import Conversion
 from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
 
-LANE_COUNT, SLOPE_COUNT = 8, 4
-DUAL_SIZE = 1 + SLOPE_COUNT
+LANE_COUNT, DERIVATIVE_COUNT = 8, 4
+DUAL_SIZE = 1 + DERIVATIVE_COUNT
 DOUBLE = ir.DoubleType()
 
 
@@ -32,7 +32,7 @@ class Lanes(_Compound):
 
 
 class Dual(_Compound):
-    layout = ir.LiteralStructType([DOUBLE, ir.VectorType(DOUBLE, SLOPE_COUNT)], packed=True)
+    layout = ir.LiteralStructType([DOUBLE, ir.VectorType(DOUBLE, DERIVATIVE_COUNT)], packed=True)
 
 
 class Mask(types.Type):

@@ -1,0 +1,67 @@
+"""All that the fitter, or an adapter to another library, sees of a generated module."""
+
+import functools
+import keyword
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import ModuleType
+from typing import NamedTuple
+
+import numpy as np
+
+from .levels.law import LevelLaw
+from .likelihood import likelihood
+from .simd.calls import address_of
+from .zinb.law import ZinbLaw
+from .zinb.likelihood import zinb_likelihood
+
+
+class Kernel(NamedTuple):
+    """A compiled likelihood for optimisers: `function(program, counts, rates, captures, logp, score)`.
+
+    It fills logp[capture, count] and, unless that is empty, score[capture, count, rate]. The counts ascend.
+    It returns False where the rates have no law that can be computed.
+    """
+
+    function: Callable[..., bool]
+    program: np.ndarray  # it holds addresses, so it is valid in this process only
+
+    @property
+    def address(self) -> int:
+        """For `call_kernel`, in compiled code."""
+        return address_of(self.function)
+
+
+# Its rates are w, the negative binomial's mean and 1/lam, whatever the model.
+ZINB_KERNEL = Kernel(zinb_likelihood, np.zeros(0, np.int64))
+
+
+@dataclass(frozen=True, eq=False)
+class CompiledLaw:
+    """The law of the observed counts. The functions are the module's: a count for each channel, then keywords."""
+
+    parameters: tuple[str, ...]  # the keywords, in the order of the kernel's rates
+    channels: tuple[str, ...]
+    rescales: bool  # whether thinning is a rescaling of rates, so that the capture may exceed 1
+    logpmf: Callable[..., np.ndarray]
+    score: Callable[..., dict[str, np.ndarray]]
+    rvs: Callable[..., np.ndarray]
+    _module: ModuleType
+
+    @staticmethod
+    @functools.cache
+    def of(module: ModuleType) -> "CompiledLaw":
+        """Of any generated module that has a law."""
+        if not hasattr(module, "_LAW"):
+            raise ValueError(f"{module.__name__} is not the generated module of a model with a law")
+        names, rescales = module._LAW.domain.names, module._LAW.rescales
+        return CompiledLaw(names, module._CHANNELS, rescales, module.logpmf, module.score, module.rvs, module)
+
+    def quantity(self, name: str) -> Callable[..., np.ndarray] | None:
+        """The function that gives the mean or a defined name, if the module has it."""
+        return getattr(self._module, f"{name}_" if keyword.iskeyword(name) else name, None)
+
+    def kernel(self) -> Kernel | None:
+        """Compiled on first use. None after stages that are mixed in Python, and for another copy of the runtime."""
+        law = self._module._LAW
+        return Kernel(likelihood, law.program()) if isinstance(law, ZinbLaw | LevelLaw) else None

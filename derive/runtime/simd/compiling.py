@@ -1,0 +1,57 @@
+"""The decorators that compile the kernels and the functions within them."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numba
+from numba import types
+from numba.core.compiler_lock import global_compiler_lock
+
+from .caching import cache_for
+
+OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
+
+
+@contextmanager
+def compiler_lock() -> Iterator[None]:
+    """Also lifts NUMBA_DISABLE_JIT, which may be set for other code: the kernels cannot run as Python."""
+    with global_compiler_lock:
+        disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+        try:
+            yield
+        finally:
+            numba.config.DISABLE_JIT = disabled
+
+
+def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
+    with compiler_lock():
+        compiled = numba.njit(no_cfunc_wrapper=True, **OPTIONS | options)(function)
+    compiled.compile = compiler_lock()(compiled.compile)
+    return compiled
+
+
+def _unliteral(kind: Any) -> Any:
+    if isinstance(kind, types.BaseAnonymousTuple):
+        return types.Tuple([_unliteral(part) for part in kind])
+    return types.unliteral(kind)
+
+
+def inner(function: Callable[..., Any], *, inline: bool = False) -> Any:
+    """For a function that only compiled code calls. Its callers' caches hold it."""
+    compiled = _dispatcher(function, no_cpython_wrapper=True, forceinline=inline)
+    # Numba would compile it again for each constant that it is called with.
+    template = compiled.get_call_template
+    compiled.get_call_template = lambda arguments, keywords: template(tuple(map(_unliteral, arguments)), keywords)
+    return compiled
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    return inner(function, inline=True)
+
+
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
+    """Compiled on the first call, kept on disk, and run without the interpreter lock."""
+    compiled = _dispatcher(function, nogil=True, **options)
+    compiled._cache = cache_for(function)
+    return compiled

@@ -1,0 +1,1 @@
+"""Floats with a separate exponent, for formulas whose intermediates overflow or underflow."""
