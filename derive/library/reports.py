@@ -32,7 +32,7 @@ from derive.reporting.formats.markdown import as_markdown
 from derive.reporting.sheet import Sheet
 from derive.reporting.steps import STEPS, step
 from derive.reporting.steps.scheme import given_values
-from derive.reporting.verdicts import READING, Verdicts
+from derive.reporting.verdicts import READING, Verdicts, summary
 from derive.reporting.writing import Report, reproduction
 
 FOLDER = "reports"
@@ -99,13 +99,13 @@ class _LibraryReport:
             case None:
                 return blocks
             case "verdicts":
-                return [*blocks, *self.verdicts.summary(self.audit)]
+                return [*blocks, *summary(self.audit)]
             case "errata":
-                return [*blocks, *self.verdicts.failures(as_typed=False)]
+                return [*blocks, *self.verdicts.failures(typed=False)]
             case "claims":
                 return [*blocks, *self.verdicts.statements(part["claims"])]
             case "readings":
-                listing = (say(READING), *self.verdicts.defined(), *self.verdicts.readings(self.audit.results))
+                listing = (say(READING), *self.verdicts.defined(), *self.verdicts.details(self.audit.results))
                 return [*blocks, Folded(f"The {len(self.audit.results)} claims, and how each was read", listing)]
             case "commands":
                 name = self.model.name

@@ -1,19 +1,21 @@
 """Audits as JSON and as terminal text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from derive.files import one_line
-from derive.findings import LACKS_VALUES, AuditRecord, Counterexample, ResultRecord
-from derive.model.writing import formula_as_text as formula
+from derive.findings import LACKS_VALUES, AuditRecord, Counterexample, Finding, ResultRecord
+from derive.model.writing import formula_as_text
+from derive.reporting.account import Formula, account, as_typed
+from derive.reporting.document import Text, text
 
 Json = dict[str, Any]
 
 
 def _counterexample_json(found: Counterexample) -> Json:
     return {
-        "point": {formula(variable): str(value) for variable, value in found.point},
-        "comparison": formula(found.comparison),
+        "point": {formula_as_text(variable): str(value) for variable, value in found.point},
+        "comparison": formula_as_text(found.comparison),
         "left": found.left,
         "right": found.right,
         "named": {str(name): value for name, value in found.named},
@@ -32,13 +34,13 @@ def _claim_json(result: ResultRecord, audit: AuditRecord) -> Json:
         "source": claim.source,
         "note": claim.note,
         "statement": claim.statement.text,
-        "reading": formula(claim.statement.reading),
+        "reading": formula_as_text(claim.statement.reading),
         "method": finding.method,
-        "conditions": [formula(condition) for condition in finding.conditions],
+        "conditions": [formula_as_text(condition) for condition in finding.conditions],
         "remarks": list(finding.remarks),
         "order": finding.order or None,
         "counterexample": finding.counterexample and _counterexample_json(finding.counterexample),
-        "derived": {formula(quantity): formula(form) for quantity, form in finding.derived},
+        "derived": {formula_as_text(quantity): formula_as_text(form) for quantity, form in finding.derived},
         "repair": repair
         and {
             "edit": repair.edit,
@@ -59,59 +61,63 @@ def as_json(audits: Sequence[AuditRecord]) -> Json:
     return {"claims": claims, "passed": all(audit.passed for audit in audits)}
 
 
-def details(result: ResultRecord, corrections: Sequence[ResultRecord] = ()) -> list[tuple[str, str]]:
-    """The labelled lines that explain a verdict."""
-    claim, finding = result.claim, result.finding
-    lines = [("claim", claim.statement.text)]
-    if found := finding.counterexample:
-        where = ", ".join(f"{formula(variable)} = {value}" for variable, value in found.point)
-        lines.append(("fails at", where))
-        lines.append(("where", ", ".join(f"{name} = {value}" for name, value in found.named)))
-        if formula(found.comparison) != formula(claim.statement.reading):
-            lines.append(("in", formula(found.comparison)))
-        lines += [("left", found.left), ("right", found.right), ("how", finding.method * (found.left == found.right))]
-    else:
-        lines.append(("why" if result.verdict == "undecided" else "how", finding.method))
-    lines.append(("read for", " and ".join(map(formula, finding.conditions))))
-    lines.append(("its order", finding.order))
-    lines += [("derived", f"{formula(quantity)} = {formula(form)}") for quantity, form in finding.derived]
-    if repair := finding.repair:
-        home = f", in the definition of {repair.definition}" if repair.definition else ""
-        lines.append(("repair", f"{repair.edit}{home} ({repair.verdict})"))
-        lines.append(("to get", f"{repair.definition} = " * bool(repair.definition) + repair.formula.text))
-    lines += [("holds if", f"{case.condition.text} ({case.verdict})") for case in finding.special_cases]
-    lines += [("right form", f"{other.claim.statement.text} ({other.verdict})") for other in corrections]
-    lines += [("remark", remark) for remark in finding.remarks]
-    lines.append(("note", claim.note))
-    return [(label, one_line(text).strip()) for label, text in lines if text]
+class _Typed:
+    """The spelling of the terminal: the language of claims files."""
+
+    def formula(self, formula: Formula) -> str:
+        return as_typed(formula)
+
+    def values(self, pairs: Sequence[tuple[Formula, object]]) -> Text:
+        return (", ".join(f"{as_typed(label)} = {value}" for label, value in pairs),)
 
 
-def result_text(result: ResultRecord, corrections: Sequence[ResultRecord] = (), verbose: bool = False) -> str:
-    claim, finding = result.claim, result.finding
-    tags = [claim.source]
-    if result.verdict == "refuted" and result.as_expected:
-        tags.append("a known erratum")
+def _lines(result: ResultRecord, audit: AuditRecord | None) -> Iterator[tuple[str, str]]:
+    """The account of a verdict, as labelled lines."""
+    yield "claim", result.claim.statement.text
+    corrections, usual = (audit.corrections(result.id), audit.model) if audit else ((), result.claim.model)
+    for fact in account(result, corrections, usual, _Typed()):
+        for phrase in fact.phrases:
+            yield fact.label, "".join(part if isinstance(part, str) else part.text for part in text("{}", phrase))
+        for sides in fact.equations:
+            yield fact.label, " = ".join(map(as_typed, sides)) + (f" ({fact.about.verdict})" if fact.about else "")
+    if result.claim.note:
+        yield "note", result.claim.note
+
+
+def _qualifications(finding: Finding) -> Iterator[str]:
+    """What even the one line of a claim that holds must say."""
+    if finding.conditions:
+        yield "for " + " and ".join(map(formula_as_text, finding.conditions))
+    if finding.order:
+        yield f"error of order {finding.order}"
+    if finding.verdict == "confirmed":
+        yield finding.method
+    yield from (remark for remark in finding.remarks if remark.startswith(LACKS_VALUES))
+
+
+def result_text(result: ResultRecord, audit: AuditRecord | None = None, verbose: bool = False) -> str:
+    """A claim that holds as expected gets one line, unless `verbose`. Any other gets its account."""
+    claim = result.claim
+    brief = result.as_expected and result.verdict != "refuted" and not verbose
+    tags = [claim.source] if claim.source else []
+    if claim.expect == "refuted":
+        tags.append("a known erratum" if result.as_expected else "expected to be refuted")
     if not result.as_expected:
-        tags += ["expected to be refuted" * (claim.expect == "refuted"), claim.place]
-    plain = result.verdict in ("proved", "confirmed") and result.as_expected and not verbose
-    if plain:
-        tags.append("for " * bool(finding.conditions) + " and ".join(map(formula, finding.conditions)))
-        tags.append(f"error of order {finding.order}" * bool(finding.order))
-        tags.append(finding.method * (result.verdict == "confirmed"))
-        tags += [remark for remark in finding.remarks if remark.startswith(LACKS_VALUES)]
-    said = "; ".join(tag for tag in tags if tag)
-    head = f"{result.verdict:<10} {one_line(claim.id)}" + f"  [{one_line(said)}]" * bool(said)
-    return "\n".join([head, *(f"    {label:<11}{text}" for label, text in details(result, corrections) if not plain)])
+        tags.append(claim.place)
+    if brief:
+        tags += _qualifications(result.finding)
+    lines = [f"{result.verdict:<10} {one_line(claim.id).strip()}"]
+    if tags:
+        lines[0] += f"  [{one_line('; '.join(tags)).strip()}]"
+    if not brief:
+        lines += [f"    {label:<11}{one_line(words).strip()}" for label, words in _lines(result, audit)]
+    return "\n".join(lines)
 
 
 def as_text(audit: AuditRecord, verbose: bool = False) -> str:
-    total, unexpected = len(audit.results), sum(not result.as_expected for result in audit.results)
+    claims = "1 claim" if len(audit.results) == 1 else f"{len(audit.results)} claims"
     counts = ", ".join(f"{count} {verdict}" for verdict, count in audit.tally.items() if count)
+    unexpected = sum(not result.as_expected for result in audit.results)
     outcome = f"{unexpected} not as expected" if unexpected else "all as expected"
-    return "\n".join(
-        [
-            one_line(f"{audit.title} ({audit.name})"),
-            *(result_text(result, audit.corrections(result.id), verbose) for result in audit.results),
-            f"{total} claim{'s' * (total != 1)}: {counts}; {outcome}",
-        ]
-    )
+    results = (result_text(result, audit, verbose) for result in audit.results)
+    return "\n".join([one_line(f"{audit.title} ({audit.name})"), *results, f"{claims}: {counts}; {outcome}"])

@@ -106,6 +106,10 @@ def say(template: str, *parts: Inline | Text) -> Paragraph:
     return Paragraph(text(template, *parts))
 
 
+def joined(sentences: Sequence[Text]) -> Paragraph:
+    return say(" ".join(["{}"] * len(sentences)), *sentences)
+
+
 def listed(parts: Iterable[Inline | Text], last: str = " and ") -> Text:
     """a, b and c"""
     items = list(parts)

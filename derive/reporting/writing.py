@@ -69,5 +69,5 @@ def notebook(shown: Derivation | AuditRecord | ResultRecord) -> str:
         return as_notebook(derivation_document(shown))
     if isinstance(shown, AuditRecord):
         return as_notebook(Document(shown.title, tuple(audit_blocks(shown))))
-    _, *blocks = Verdicts([shown]).detail(shown, as_typed=False)
+    _, *blocks = Verdicts([shown]).details([shown], typed=False)
     return as_notebook(Document(shown.id, tuple(blocks)))

@@ -24,7 +24,7 @@ def call(function: str, *arguments: Node) -> Node:
 
 
 def equal(*sides: Node) -> Node:
-    return Node("chain", children=sides, operators=("==",) * (len(sides) - 1))
+    return Node("chain", children=sides, operators=("==",) * (len(sides) - 1)) if sides[1:] else sides[0]
 
 
 def product(*factors: Node) -> Node:
