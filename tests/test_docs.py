@@ -1,8 +1,12 @@
-"""Every example in the README and the docs runs.
+"""Every example in the README and the docs runs, and prints what its page says.
 
 `python` and `sh` blocks run in order, in an empty folder. A block whose language is followed by a name is that file.
+An `output` block is all that the block before it prints. In a `python` block, `# prints TEXT` gives one printed line.
+In both, `...` stands for any text within a line, or alone for any lines, and indentation does not count.
 """
 
+import contextlib
+import io
 import os
 import re
 import shlex
@@ -24,28 +28,64 @@ def run_command(line):
     """In this process where possible, so that compiled code is shared. `# exit N` names the expected status."""
     expected = int(found[1]) if (found := re.search(r"# exit(?:s| status)? (\d)", line)) else 0
     words = shlex.split(line, comments=True)
+    if not words:
+        return ""
     if words[0] == "derive" and not set(words) & {"|", ">", "||", "&&"}:
         result = CliRunner().invoke(main, words[1:], catch_exceptions=False)
         assert result.exit_code == expected, result.output
-    else:
-        finished = subprocess.run(line, shell=True, capture_output=True, text=True, env=os.environ | {"PATH": PATH})
-        assert finished.returncode == expected, finished.stdout + finished.stderr
+        return result.stdout
+    finished = subprocess.run(line, shell=True, capture_output=True, text=True, env=os.environ | {"PATH": PATH})
+    assert finished.returncode == expected, finished.stdout + finished.stderr
+    return finished.stdout
+
+
+def assert_prints(shown, printed):
+    def lines(text):
+        return "".join(f"{line.strip()}\n" for line in text.strip().splitlines())
+
+    pattern = re.sub(r"(?m)^\.\.\.\n", "\0", lines(shown))
+    pattern = re.escape(pattern).replace("\0", r"(?:.*\n)*").replace(re.escape("..."), ".*")
+    assert re.fullmatch(pattern, lines(printed)), f"The page shows\n{shown}\nbut the example prints\n{printed}"
+
+
+def run_page(text, name):
+    names, printed = {}, ""
+    for language, file, body in re.findall(r"^```(\w*) ?(\S*)\n(.*?)^```$", text, re.M | re.S):
+        if file:
+            Path(file).write_text(body, encoding="utf-8")
+        elif language == "python":
+            with contextlib.redirect_stdout(io.StringIO()) as stream:
+                exec(compile(body, name, "exec"), names)
+            printed = stream.getvalue()
+            assert_prints("\n...\n".join(["", *re.findall(r"# prints (.*)", body), ""]), printed)
+        elif language == "sh":
+            printed = "".join(map(run_command, body.replace("\\\n", " ").splitlines()))
+        elif language == "output":
+            assert_prints(body, printed)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_the_examples_run(page, tmp_path, monkeypatch):
+def test_the_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    names = {}
-    for language, name, body in re.findall(r"^```(\w*) ?(\S*)\n(.*?)^```$", page.read_text(), re.M | re.S):
-        if name:
-            Path(name).write_text(body, encoding="utf-8")
-        elif language == "python":
-            exec(compile(body, str(page), "exec"), names)
-        elif language == "sh":
-            for line in body.replace("\\\n", " ").splitlines():
-                if shlex.split(line, comments=True):
-                    run_command(line)
+    run_page(page.read_text(encoding="utf-8"), str(page))
+
+
+@pytest.mark.parametrize(
+    ("comment", "output", "right"),
+    [
+        ("# prints 0.25", "0.25\n12\nend", True),
+        ("# prints 0.2...", "...\n12\n...", True),
+        ("# prints 0.2", "...", False),
+        ("", "0.25\n12", False),
+        ("", "...\n2\n...", False),
+        ("", "...\nend\n...\n12", False),
+    ],
+)
+def test_a_wrong_output_is_noticed(comment, output, right):
+    page = f"```python\nprint(1 / 4, 12, 'end', sep='\\n')  {comment}\n```\n\n```output\n{output}\n```\n"
+    with contextlib.nullcontext() if right else pytest.raises(AssertionError, match="The page shows"):
+        run_page(page, "page")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
