@@ -5,13 +5,13 @@ from typing import Unpack
 
 from derive.audit import Audit, check
 from derive.audit.reading import is_claims_file
+from derive.derivation import Derivation
 from derive.errors import InputError
 from derive.library import library_names
 from derive.library.reports import derivation_blocks, library_document
-from derive.model.command import rebuild_command
 from derive.model.reading import ModelSource, load_model
-from derive.model.request import ModelOptions
-from derive.pipeline import Derivation, solve
+from derive.model.request import ModelOptions, ModelRequest
+from derive.pipeline import solve
 from derive.reporting.description import describe
 from derive.reporting.document import Document
 from derive.reporting.verdicts import audit_blocks
@@ -54,10 +54,9 @@ def _document(source: ModelSource | Derivation | Audit, output: str, options: Mo
                 "--reduced, --fast and --set apply to a model; a claims file says `reduced`, `fast` and `at`"
             )
         audit = source if isinstance(source, Audit) else check(source)
-        command = rebuild_command("report", audit.name, output)
+        command = ModelRequest(audit.name).command("report", output)
         return Document(audit.title, (*audit_blocks(audit), *reproduction(command)))
     derivation = solve(source, **options)
-    fast = derivation.full.fast if derivation.reduction else ()
-    command = rebuild_command("report", derivation.full.source, output, fast, derivation.values)
+    command = derivation.request.command("report", output)
     sheet = describe(derivation.full).sheet(derivation, own_notation=False)
     return Document(derivation.model.title, (*derivation_blocks(sheet), *reproduction(command)))

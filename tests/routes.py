@@ -17,8 +17,8 @@ import derive
 import generated
 from derive.codegen import package_files
 from derive.codegen.helpers import helpers_hash
+from derive.derivation import Derivation
 from derive.files import write_text
-from derive.pipeline import Derivation
 
 FOLDER = Path(os.environ["DERIVE_CACHE"]) / "routes"
 

@@ -15,11 +15,11 @@ from derive.algebra.balls import Imprecise, Number, OutOfReach, TooCostly, Undef
 from derive.algebra.evaluation import Point
 from derive.audit.evaluation import FIRST_PRECISION, ClaimEvaluator
 from derive.audit.oracles import Derived
-from derive.errors import InputError
+from derive.derivation import Derivation
+from derive.errors import InputError, Unsupported
 from derive.language import quantities as q
-from derive.master.space import state_space
 from derive.model.records import ONLY_STATE
-from derive.pipeline import Derivation
+from derive.model.support import Support
 
 Distribution = dict[q.Probability, fmpq]
 _USUAL_COUNTS = 6
@@ -52,7 +52,7 @@ class AnyDistribution(Derived):
         self._read: set[q.Probability] | None = None  # while it is found out which probabilities a formula reads
 
     def formula(self, quantity: q.Quantity) -> tuple[sp.Expr | None, sp.Basic]:
-        if isinstance(quantity, q.Ddt | q.Rate | q.LeavingRate | q.Burst):
+        if quantity.regime is None:
             return super().formula(quantity)
         if not isinstance(quantity, q.Probability):
             raise InputError(f"beside ddt, P(state, n) is any distribution, so {quantity} has no value; write it in P")
@@ -64,23 +64,29 @@ class AnyDistribution(Derived):
             return translated, sp.true
         return (sp.S.Zero if count.is_number and not self._is_possible(quantity) else None), sp.true
 
+    @property
+    def _space(self) -> Support:
+        if (space := self.derivation.process.state_space) is None:
+            raise Unsupported("ddt(...) is for models of one species")
+        return space
+
     def _is_possible(self, probability: q.Probability) -> bool:
         count = probability.args[1]
         return bool(count.is_Integer and count >= 0) and probability in self.at_count(int(count))
 
     def at_count(self, count: int) -> list[q.Probability]:
         """The microstates of one count."""
-        states = [state for state in self.model.timed if state in state_space(self.model).states_at(count)]
+        states = [state for state in self.model.timed if state in self._space.states_at(count)]
         return [q.Probability(q.WHOLE if state == ONLY_STATE else q.Label(state), count) for state in states]
 
     def microstates(self) -> Iterator[q.Probability]:
-        space = state_space(self.model)
+        space = self._space
         counts = itertools.count() if space.tail.intersection(self.model.timed) else range(len(space.levels))
         return itertools.chain.from_iterable(map(self.at_count, counts))
 
     def all_microstates(self) -> list[q.Probability] | None:
         """None if there is no end to them."""
-        return None if state_space(self.model).tail else list(self.microstates())
+        return None if self._space.tail else list(self.microstates())
 
     @cached_property
     def _usual(self) -> Distribution:

@@ -13,7 +13,7 @@ from derive.audit.naming import Setting, as_written
 from derive.audit.rewriting import in_plain_language
 from derive.errors import InputError, nearest
 from derive.findings import Claim, Written
-from derive.language.documents import Document, formula_text
+from derive.language.documents import TomlDocument, formula_text
 from derive.language.meaning import BARE_QUANTITIES, Definition, Scope, condition, read_value
 from derive.language.syntax import KEYWORDS, parse_formula, shortened
 from derive.model.records import Model
@@ -23,7 +23,7 @@ MAX_ORDER = 20
 
 
 @dataclass(frozen=True)
-class Excerpt(Document):
+class Excerpt(TomlDocument):
     """The lines and the keys of one table."""
 
     lines_above: int = 0
@@ -48,11 +48,11 @@ class Entry:
 
     id: str
     own: Excerpt
-    inherited: Document  # the keys at the top of the file that apply to it
+    inherited: TomlDocument  # the keys at the top of the file that apply to it
     model: Model
     definitions: Mapping[str, Definition]
 
-    def _home(self, key: str, item: str | None = None) -> Document:
+    def _home(self, key: str, item: str | None = None) -> TomlDocument:
         given = self.own.content.get(key)
         is_own = key not in self.inherited.content or (given is not None and (item is None or item in given))
         return self.own if is_own else self.inherited

@@ -6,11 +6,11 @@ from dataclasses import replace
 import sympy as sp
 
 from derive.errors import InputError, nearest
+from derive.language.functions import is_finite_real
 from derive.language.meaning import Definition, Scope, read_value
 from derive.language.syntax import Node
 from derive.measurement.effects import with_ranges
 from derive.model.changes import exact_values
-from derive.model.reactions import is_finite_real
 from derive.model.records import Model, count_symbol, parameter_symbol
 
 

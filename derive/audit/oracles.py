@@ -11,10 +11,10 @@ from derive.algebra import balls
 from derive.algebra.balls import Number, OutOfReach, TooCostly, Undefined
 from derive.algebra.evaluation import Point, exact
 from derive.audit.evaluation import ClaimEvaluator
+from derive.derivation import Derivation
 from derive.errors import InputError, NoStationaryLaw, NotDerived, Unsupported
 from derive.language import quantities as q
 from derive.model.records import Model
-from derive.pipeline import Derivation
 from derive.reference import Reference
 
 _LEAST_REFERENCE_DIGITS = 30

@@ -17,10 +17,10 @@ from derive.findings import Claim
 from derive.language import quantities as q
 from derive.language.meaning import Definition, Scope, condition
 from derive.language.syntax import Node, parse_formula
+from derive.master.process import Process
 from derive.model.records import Model
 from derive.model.request import ModelRequest
 from derive.pipeline import derivation_of
-from derive.solvers.stationary.existence import validity
 
 _UNEVALUABLE = (sp.Derivative, sp.Subs, sp.Heaviside, sp.sign, sp.nan, sp.zoo)
 _PROCESSES = (sp.Sum, sp.Product, sp.Limit, sp.Derivative, sp.Subs)
@@ -185,4 +185,4 @@ class Problem:
         if self.derived and self.stationary and not all(isinstance(each, _TRANSITIONS) for each in self.quantities):
             yield from sp.And.make_args(self.derived.derivation.condition)
         else:
-            yield from sp.And.make_args(validity(self.claim.model).subs(self.setting.values))
+            yield from sp.And.make_args(Process(self.claim.model).validity.subs(self.setting.values))

@@ -12,7 +12,7 @@ from derive.audit.entries import Entry, Excerpt
 from derive.audit.naming import as_written
 from derive.errors import InputError, nearest
 from derive.findings import Defined, Written
-from derive.language.documents import Document, formula_text, read_document
+from derive.language.documents import TomlDocument, formula_text, read_document
 from derive.language.meaning import CONNECTIVES, Definition, Scope, meaning, parse_definition
 from derive.language.syntax import Node
 from derive.library import FOLDER, library_names
@@ -34,7 +34,7 @@ class ClaimsFile:
     source: str
     note: str
     model: Model
-    document: Document
+    document: TomlDocument
     definitions: Mapping[str, Definition]
     entries: tuple[Entry, ...]
 
@@ -62,7 +62,7 @@ def read_claims_file(source: str | os.PathLike[str]) -> ClaimsFile:
         raise InputError(f'{document.name}:1: the file names no model; put model = "..." on its first line')
     models: dict[str, Model] = {}
 
-    def model_of(part: Document) -> Model:
+    def model_of(part: TomlDocument) -> Model:
         given = part.get(part.content, "model", "") if "model" in part.content else content["model"]
         if given not in models:
             with part.at("model"):
@@ -83,7 +83,7 @@ def read_claims_file(source: str | os.PathLike[str]) -> ClaimsFile:
     return ClaimsFile(name, title or model.title, origin, note, model, document, definitions, tuple(entries))
 
 
-def _definitions(document: Document) -> dict[str, Definition]:
+def _definitions(document: TomlDocument) -> dict[str, Definition]:
     definitions: dict[str, Definition] = {}
     for key, given in document.get(document.content, "define", {}).items():
         with document.at("define", key):
@@ -95,7 +95,7 @@ def _definitions(document: Document) -> dict[str, Definition]:
     return definitions
 
 
-def _excerpts(document: Document) -> list[Excerpt]:
+def _excerpts(document: TomlDocument) -> list[Excerpt]:
     tables, text = document.content.get("claim", []), document.text
     if not tables or not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
         raise InputError(f"{document.place('claim')}: start each claim with a line [[claim]], in double brackets")

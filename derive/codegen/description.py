@@ -5,11 +5,11 @@ from pathlib import PurePath
 import sympy as sp
 
 from derive.algebra.field import written_out
+from derive.derivation import Derivation
 from derive.files import one_line
 from derive.model.records import ONLY_STATE, Model
 from derive.model.writing import formula_as_text, reaction_as_text, reactions
-from derive.pipeline import Derivation
-from derive.solvers.stationary.family import Family
+from derive.solvers.stationary.zinb import ZinbParameters
 
 
 def source_name(derivation: Derivation) -> str:
@@ -34,7 +34,7 @@ def _formula(value: sp.Expr) -> str:
     return formula_as_text(written_out(value))
 
 
-def _law(model: Model, family: Family | None) -> list[str]:
+def _law(model: Model, family: ZinbParameters | None) -> list[str]:
     if len(model.species) > 1:
         return ["none for several species; the module has exact paths, and the moments whose equations close"]
     if family is None:
@@ -51,7 +51,7 @@ def _law(model: Model, family: Family | None) -> list[str]:
     return [f"{family.name}, G(z) = {generating}, with", *lines]
 
 
-def docstring(derivation: Derivation, family: Family | None, command: str) -> str:
+def docstring(derivation: Derivation, family: ZinbParameters | None, command: str) -> str:
     """As Python source. `family` is the law, if the module computes it as one of those."""
     model = derivation.model
     sections = {

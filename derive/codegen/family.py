@@ -8,8 +8,8 @@ from derive.codegen.decay import decaying, exponentials
 from derive.codegen.domain import CAPTURE, domain_tests
 from derive.codegen.printing import Block, Unprintable, rate_names
 from derive.codegen.routines import routine
+from derive.derivation import Derivation
 from derive.model.support import closed_class
-from derive.pipeline import Derivation
 
 # With more states at high counts, a law takes long to derive and is of the family only by coincidence.
 _MOST_STATES = 3

@@ -12,11 +12,12 @@ from derive.codegen.helpers import helpers, helpers_hash, with_helpers
 from derive.codegen.linking import parse_source
 from derive.codegen.loading import load_source
 from derive.codegen.modules import module_code
+from derive.derivation import Derivation
 from derive.errors import InputError
 from derive.files import BANNER, check_outputs, one_line, write_text
 from derive.model.changes import Values
-from derive.model.command import rebuild_command
-from derive.pipeline import Derivation, ModelSource, solve
+from derive.model.reading import ModelSource
+from derive.pipeline import solve
 
 _REGENERATE = "derive regenerate"
 
@@ -62,8 +63,7 @@ def generate(
     full = derivation.full
     if path is not None:
         check_outputs([Path(path)], inputs=[full.source])
-    fast_rates = full.fast if derivation.reduction else ()
-    command = rebuild_command("generate", full.source or full.name, "FILE.py", fast_rates, derivation.values)
+    command = derivation.request.command("generate", "FILE.py")
     text = module_text(derivation, command, None)
     if path is not None:
         write_text(path, text)

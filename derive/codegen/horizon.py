@@ -7,7 +7,7 @@ from derive.codegen.printing import Block, rate_names
 from derive.codegen.routines import routine
 from derive.codegen.time_unit import UNIT, in_unit, unit_line
 from derive.model.records import Jump, Model
-from derive.model.thresholds import far_form
+from derive.model.thresholds import at_large_counts
 
 
 def _only_grows(rate: sp.Expr, jump: Jump, count: sp.Symbol) -> bool:
@@ -23,7 +23,7 @@ def hides_nothing(chain: Model) -> bool:
     """Whether no mode can lie beyond a deep valley: past the literal guards, only a growing removal holds the count."""
     (count,) = chain.species
     for jump in chain.jumps:
-        far = far_form(jump.rate, count)
+        far = at_large_counts(jump.rate, count)
         if far.has(count) and not (jump.change[0] < 0 and jump.source == jump.target and _only_grows(far, jump, count)):
             return False
     return True
@@ -38,7 +38,10 @@ def truncation_may_mislead(chain: Model) -> bool:
     (count,) = chain.species
     return any(
         jump.change[0] < -1
-        or (jump.source != jump.target and (jump.change[0] < 0 or not far_form(jump.rate, count).is_polynomial(count)))
+        or (
+            jump.source != jump.target
+            and (jump.change[0] < 0 or not at_large_counts(jump.rate, count).is_polynomial(count))
+        )
         for jump in chain.jumps
     )
 

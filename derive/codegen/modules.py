@@ -11,23 +11,23 @@ from derive.codegen.rendering import render
 from derive.codegen.simulator import simulator_source
 from derive.codegen.staging import split_stages
 from derive.codegen.sweep import sweep
+from derive.derivation import Derivation
 from derive.language import quantities as q
-from derive.model.reading import python_name
-from derive.pipeline import Derivation
+from derive.language.names import python_name
 from derive.runtime.simulator import MAX_EVENTS
-from derive.solvers.stationary.family import Family
+from derive.solvers.stationary.zinb import ZinbParameters
 
 
 @dataclass(frozen=True)
 class ModuleCode:
     interface: str  # the public functions, under the user's names
     private: str  # what they call; the user's names stand here only behind a prefix
-    family: Family | None  # the law, if it is computed as one of these
+    family: ZinbParameters | None  # the law, if it is computed as one of these
 
 
 def _law(derivation: Derivation, quantities: Quantities) -> dict[str, object]:
     model, staging = split_stages(derivation.model, "_stages")
-    existence = None if derivation.existence is None else written_out(derivation.existence)
+    existence = None if derivation.stationary.existence is None else written_out(derivation.stationary.existence)
     family = None if staging else family_routine(derivation, "_family")
     levels = sweep(model, existence, "_sweep") if model.species else None
     return {

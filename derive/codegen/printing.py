@@ -11,7 +11,7 @@ from sympy.core.relational import Relational
 
 from derive.codegen.overflow import Ranges, binary_parts
 from derive.errors import Unsupported
-from derive.model.reading import python_name
+from derive.language.names import python_name
 
 _WIDTH = 72
 _SUM, _PRODUCT, _ATOM = range(3)

@@ -12,13 +12,13 @@ from derive.codegen.domain import is_signed
 from derive.codegen.printing import Block, Unprintable, rate_names
 from derive.codegen.rendering import render
 from derive.codegen.sweep import Sweep, sweep
+from derive.derivation import Derivation
 from derive.errors import Unsupported
 from derive.language import quantities as q
+from derive.language.names import python_name
 from derive.model.changes import without_bursts
-from derive.model.reading import python_name
 from derive.model.records import Model
-from derive.model.thresholds import far_form
-from derive.pipeline import Derivation
+from derive.model.thresholds import at_large_counts
 from derive.solvers.stationary.moments import Formula
 
 _LONGEST = 4000  # operations in a moment's formula; past that the kernel is no slower
@@ -30,7 +30,7 @@ def _may_multiply(model: Model) -> bool:
     """Whether synthesis depends on the count, which is how a tail comes to fall as a power."""
     (count,) = model.species
     jumps = [jump for jump in without_bursts(model).jumps if jump.change[0] or jump.target not in model.timed]
-    return any(far_form(jump.rate, count).has(count) for jump in jumps if jump.change[0] >= 0)
+    return any(at_large_counts(jump.rate, count).has(count) for jump in jumps if jump.change[0] >= 0)
 
 
 @dataclass
@@ -161,7 +161,7 @@ class Quantities:
 
     def _is_direct(self, whole: bool = False) -> bool:
         model = self.derivation.model
-        return not model.measurement and not (whole and self.derivation.seen != model.timed)
+        return not model.measurement and not (whole and self.derivation.stationary.seen != model.timed)
 
     def _rewards(self, quantity: q.Quantity) -> dict[str, sp.Expr] | None:
         """For each state a formula in the count, whose stationary mean is the quantity."""

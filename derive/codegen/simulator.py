@@ -18,7 +18,7 @@ from derive.codegen.printing import Block, rate_names
 from derive.codegen.rendering import render
 from derive.codegen.routines import loads
 from derive.codegen.sweep import is_signed, magnitude
-from derive.model.reading import python_name
+from derive.language.names import python_name
 from derive.model.records import Jump, Model
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import sympy as sp
 
+from derive.derivation import Derivation
 from derive.errors import InputError, Unsupported
 from derive.fitting.charts import Chart
 from derive.fitting.family import family_chart
@@ -15,7 +16,7 @@ from derive.fitting.problems import pose
 from derive.model.changes import exact_values
 from derive.model.reading import load_model
 from derive.model.records import Model
-from derive.pipeline import Derivation, solve
+from derive.pipeline import solve
 
 
 def plan(given: Any, reduced: bool, fast: Sequence[str] | None, values: Mapping[Any, Any]) -> list[Chart]:

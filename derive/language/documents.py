@@ -17,7 +17,7 @@ _KINDS = {str: "text in quotes", bool: "true or false", list: "a list", dict: "a
 
 
 @dataclass(frozen=True)
-class Document:
+class TomlDocument:
     name: str
     text: str
     content: dict[str, Any]  # decimals are Decimal, so that they stay exact
@@ -71,10 +71,10 @@ def formula_text(entry: object) -> str:
     return str(entry)
 
 
-def parse_document(text: str, name: str) -> Document:
+def parse_document(text: str, name: str) -> TomlDocument:
     text = unicodedata.normalize("NFC", text).replace("\N{MICRO SIGN}", "\N{GREEK SMALL LETTER MU}")
     try:
-        return Document(name, text, tomllib.loads(text, parse_float=Decimal))
+        return TomlDocument(name, text, tomllib.loads(text, parse_float=Decimal))
     except (ValueError, RecursionError) as error:
         found = re.search(r"at line (\d+)", str(error))
         line = int(found[1]) if found else text.rstrip().count("\n") + 1
@@ -89,7 +89,7 @@ def parse_document(text: str, name: str) -> Document:
         raise InputError(f"{name}:{line}: not valid TOML: {error}{hint}") from None
 
 
-def read_document(path: Path, name: str | None = None) -> Document:
+def read_document(path: Path, name: str | None = None) -> TomlDocument:
     name = name or str(path)
     try:
         with path.open(encoding="utf-8-sig") as file:

@@ -109,3 +109,7 @@ def bounded(expression: sp.Basic) -> sp.Basic:
     """The formula, if it is small enough to stand in a model, where all algebra multiplies it out."""
     _expansion(expression)
     return expression
+
+
+def is_finite_real(expression: sp.Expr) -> bool:
+    return not expression.has(sp.nan, sp.zoo, sp.oo, -sp.oo, sp.I) and expression.is_real is not False

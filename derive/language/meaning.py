@@ -16,26 +16,8 @@ MAX_MOMENT = 100
 MAX_DEFINITION_DEPTH = 30
 
 BARE_QUANTITIES = {"mean": q.Mean, "variance": q.Variance, "fano": q.Fano, "zero_inflation": q.ZeroInflation}
-# Name: its forms, each with the kinds of its arguments. "*" is not written, and stands for WHOLE.
-_QUANTITY_FORMS: dict[str, list[tuple[type[q.Quantity], tuple[str, ...]]]] = {
-    "mean": [(q.Mean, ("species",))],
-    "variance": [(q.Variance, ("species",))],
-    "fano": [(q.Fano, ("species",))],
-    "covariance": [(q.Covariance, ("species", "species"))],
-    "moment": [(q.Moment, ("k",))],
-    "factorial_moment": [(q.FactorialMoment, ("k",))],
-    "P": [(q.Occupancy, ("state",)), (q.Probability, ("*", "n")), (q.Probability, ("state", "n"))],
-    "G": [(q.Generating, ("*", "z")), (q.Generating, ("state", "z"))],
-    "flux": [(q.Flux, ("state",))],
-    "rate": [
-        (q.LeavingRate, ("state", "n")),
-        (q.Rate, ("state", "n", "state", "n")),
-        (q.LeavingRate, ("*", "n")),
-        (q.Rate, ("*", "n", "*", "n")),
-    ],
-    "burst": [(q.Burst, ("k",))],
-    "ddt": [(q.Ddt, ("state", "n")), (q.Ddt, ("*", "n"))],
-}
+_KINDS = [kind for kind in q.Quantity.__subclasses__() if kind is not q.ZeroInflation]  # those that take arguments
+_QUANTITIES = {kind.spelling for kind in _KINDS}
 _SPECIAL_FORMS = {
     "if": "if(condition, a, b)",
     "sum": "sum(e, k, from, to)",
@@ -155,7 +137,7 @@ def _name(name: str, scope: Scope) -> sp.Basic:
         return BARE_QUANTITIES[name](q.WHOLE)
     if name in CONSTANTS:
         return CONSTANTS[name]
-    if name in FUNCTIONS or name in _QUANTITY_FORMS or name in _SPECIAL_FORMS:
+    if name in FUNCTIONS or name in _QUANTITIES or name in _SPECIAL_FORMS:
         raise InputError(f"'{name}' is a function; give its arguments in parentheses")
     known = [*scope.bound, *scope.definitions, *scope.names, *(BARE_QUANTITIES if scope.quantities else ())]
     hint = nearest(name, {*known, *scope.states})
@@ -198,7 +180,7 @@ def _call(node: Node, scope: Scope) -> sp.Basic:
         return _expand(definition, tuple(value(argument, scope) for argument in arguments), scope)
     is_value = definition or name in scope.bound or name in scope.names
     # A species or a state named P or G does not hide the quantity.
-    if is_value and not (name in _QUANTITY_FORMS and (name in scope.species or name in scope.states)):
+    if is_value and not (name in _QUANTITIES and (name in scope.species or name in scope.states)):
         raise InputError(
             f"'{name}' is not a function; write {name}*(...) for a product"
             + (", or Gamma(...) for the gamma function" if name == "gamma" else "")
@@ -208,10 +190,10 @@ def _call(node: Node, scope: Scope) -> sp.Basic:
         if key not in scope.expanded:
             scope.expanded[key] = _special_form(name, arguments, scope)
         return scope.expanded[key]
-    if name in _QUANTITY_FORMS:
+    if name in _QUANTITIES:
         return _quantity(name, arguments, scope)
     if name not in FUNCTIONS:
-        known = [*FUNCTIONS, *_SPECIAL_FORMS, *(_QUANTITY_FORMS if scope.quantities else ()), *scope.definitions]
+        known = [*FUNCTIONS, *_SPECIAL_FORMS, *(_QUANTITIES if scope.quantities else ()), *scope.definitions]
         raise InputError(f"unknown function '{name}'{nearest(_SYNONYMS.get(name, name), known)}")
     least, most, function = FUNCTIONS[name]
     if not least <= len(arguments) <= most:
@@ -279,9 +261,16 @@ def _calculus(name: str, arguments: tuple[Node, ...], scope: Scope) -> sp.Expr:
 def _quantity(name: str, arguments: tuple[Node, ...], scope: Scope) -> sp.Expr:
     _need_quantities(name, scope)
     labels = {"state": scope.states, "species": scope.species}
-    forms = [(kind, form, [slot for slot in form if slot != "*"]) for kind, form in _QUANTITY_FORMS[name]]
-    fitting = [entry for entry in forms if len(entry[2]) == len(arguments)]
-    for kind, form, slots in fitting:
+    kinds = [kind for kind in _KINDS if kind.spelling == name]
+    # Each form is a kind with the slots that are written. A state that goes with a count may be left out, for WHOLE.
+    forms = [(kind, kind.slots) for kind in kinds]
+    forms += [
+        (kind, tuple(slot for slot in kind.slots if slot != "state"))
+        for kind in kinds
+        if "state" in kind.slots and len(kind.slots) > 1
+    ]
+    fitting = [entry for entry in forms if len(entry[1]) == len(arguments)]
+    for kind, slots in fitting:
         pairs = list(zip(slots, arguments, strict=True))
         misfits = [
             (slot, node)
@@ -290,7 +279,7 @@ def _quantity(name: str, arguments: tuple[Node, ...], scope: Scope) -> sp.Expr:
         ]
         if not misfits:
             given = (q.Label(node.text) if slot in labels else value(node, scope) for slot, node in pairs)
-            quantity = kind(*(q.WHOLE if slot == "*" else next(given) for slot in form))
+            quantity = kind(*(next(given) if slot in slots else q.WHOLE for slot in kind.slots))
             order = quantity.args[0]
             if kind in (q.Moment, q.FactorialMoment) and order.is_number and order not in range(MAX_MOMENT + 1):
                 raise InputError(f"the order of a moment is a whole number from 0 to {MAX_MOMENT}")
@@ -298,4 +287,4 @@ def _quantity(name: str, arguments: tuple[Node, ...], scope: Scope) -> sp.Expr:
     if fitting:
         slot, node = misfits[0]
         raise InputError(f"'{shortened(unparse(node))}' is not a {slot}{nearest(node.text, labels[slot])}")
-    raise InputError("write " + " or ".join(f"{name}({', '.join(slots)})" for _, _, slots in forms))
+    raise InputError("write " + " or ".join(f"{name}({', '.join(slots)})" for _, slots in forms))

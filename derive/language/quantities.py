@@ -38,12 +38,54 @@ class Label(sp.AtomicExpr):
 WHOLE = Label("*")
 
 
-class Quantity(sp.Function):
-    """Base of the quantities. `spelling` is the name that users write."""
+class Regime(sp.Expr):
+    """When a quantity is taken. It is a SymPy object, so that a time or a lag among its `args` can be a variable."""
 
-    spelling: str
+    is_commutative = True
+
+
+class Stationary(Regime):
+    """In the stationary state."""
+
+
+STATIONARY = Stationary()
+
+
+class Quantity(sp.Function):
+    """A kind, which is the class, with a state or species, counts, and a regime.
+
+    The arguments fill the kind's `slots`. A regime other than the kind's default is one more argument, the last.
+
+    >>> quantity = Probability(Label("on"), 3)
+    >>> quantity, quantity.state, quantity.counts, quantity.regime
+    (P(on, 3), on, (3,), Stationary())
+    """
+
+    spelling: str  # the name that users write
+    slots: tuple[str, ...]  # each "state", "species", or the usual letter of a number
+    default_regime: Regime | None = STATIONARY
     is_commutative = True
     is_extended_real = True
+
+    @property
+    def labels(self) -> tuple[Label, ...]:
+        """The states or the species that it names."""
+        return tuple(argument for argument in self.args if isinstance(argument, Label))
+
+    @property
+    def state(self) -> Label:
+        """The first state that it names."""
+        return self.args[0] if self.slots[0] == "state" else WHOLE
+
+    @property
+    def counts(self) -> tuple[sp.Expr, ...]:
+        """Its numbers: counts, the order of a moment, or the point at which G is taken."""
+        return tuple(argument for argument in self.args if not isinstance(argument, Label | Regime))
+
+    @property
+    def regime(self) -> Regime | None:
+        """None for what the process has at all times, whatever its law: its rates and its burst sizes."""
+        return self.args[-1] if isinstance(self.args[-1], Regime) else self.default_regime
 
     @property
     def is_number(self) -> bool:
@@ -69,90 +111,76 @@ class Quantity(sp.Function):
 
 
 class Mean(Quantity):
-    """(species)"""
-
-    spelling = "mean"
+    spelling, slots = "mean", ("species",)
 
 
 class Variance(Quantity):
-    """(species)"""
-
-    spelling = "variance"
+    spelling, slots = "variance", ("species",)
 
 
 class Fano(Quantity):
-    """(species)"""
-
-    spelling = "fano"
+    spelling, slots = "fano", ("species",)
 
 
 class Covariance(Quantity):
-    """(species, species)"""
-
-    spelling = "covariance"
+    spelling, slots = "covariance", ("species", "species")
 
 
 class Moment(Quantity):
-    """(k): the raw moment of the observed count."""
+    """The raw moment of the observed count."""
 
-    spelling = "moment"
+    spelling, slots = "moment", ("k",)
 
 
 class FactorialMoment(Quantity):
-    """(k)"""
-
-    spelling = "factorial_moment"
+    spelling, slots = "factorial_moment", ("k",)
 
 
 class ZeroInflation(Quantity):
-    """(WHOLE): the w of G = w + (1 - w) F, where F is the law that the counts above 0 follow."""
+    """Of WHOLE: the w of G = w + (1 - w) F, where F is the law that the counts above 0 follow."""
 
-    spelling = "zero_inflation"
-
-
-class Probability(Quantity):
-    """(state, n): of that state and the observed count n."""
-
-    spelling = "P"
+    spelling, slots = "zero_inflation", ("species",)
 
 
 class Occupancy(Quantity):
-    """(state): the probability of the state."""
+    """The probability of a state."""
 
-    spelling = "P"
+    spelling, slots = "P", ("state",)
+
+
+class Probability(Quantity):
+    """Of a state together with an observed count."""
+
+    spelling, slots = "P", ("state", "n")
 
 
 class Generating(Quantity):
-    """(state, z)"""
-
-    spelling = "G"
+    spelling, slots = "G", ("state", "z")
 
 
 class Flux(Quantity):
-    """(state): the stationary rate of entry from other states."""
+    """The rate of entry into a state from other states."""
 
-    spelling = "flux"
-
-
-class Rate(Quantity):
-    """(state, n, state, n): between two different microstates, summed over all paths through instant states."""
-
-    spelling = "rate"
+    spelling, slots = "flux", ("state",)
 
 
 class LeavingRate(Quantity):
-    """(state, n)"""
+    spelling, slots, default_regime = "rate", ("state", "n"), None
 
-    spelling = "rate"
+
+class Rate(Quantity):
+    """Between two different microstates, summed over all paths through instant states."""
+
+    spelling, slots, default_regime = "rate", ("state", "n", "state", "n"), None
 
 
 class Burst(Quantity):
-    """(k): the chance that a burst has k molecules."""
+    """The probability that a burst has k molecules."""
 
-    spelling = "burst"
+    spelling, slots, default_regime = "burst", ("k",), None
 
 
 class Ddt(Quantity):
-    """(state, n): the master equation's right side."""
+    """The master equation's right side."""
 
-    spelling = "ddt"
+    spelling, slots, default_regime = "ddt", ("state", "n"), None

@@ -5,10 +5,11 @@ from functools import lru_cache
 from types import ModuleType
 from typing import Any
 
+from derive.derivation import Derivation
 from derive.errors import Unsupported
-from derive.model.reading import python_name
+from derive.language.names import python_name
 from derive.model.records import Model
-from derive.pipeline import Derivation, solve
+from derive.pipeline import solve
 from derive.reduction.error import distance
 from derive.reference import Reference
 from derive.reporting import figures

@@ -7,11 +7,12 @@ from pathlib import Path
 from types import ModuleType
 
 from derive.codegen import load_module, package_files
+from derive.derivation import Derivation
 from derive.errors import InputError
 from derive.files import BANNER, is_generated, write_texts
 from derive.library import library_names
 from derive.library.reports import index_file, report_files
-from derive.pipeline import Derivation, solve
+from derive.pipeline import solve
 from derive.reporting.figures import comparable
 
 MANIFEST = "generated/manifest.txt"

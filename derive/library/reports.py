@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from derive.audit import check
+from derive.derivation import Derivation
 from derive.errors import Unsupported
 from derive.findings import AuditRecord
 from derive.library import exhibits
 from derive.model.reading import load_model
 from derive.model.records import Model
-from derive.pipeline import Derivation, solve
+from derive.pipeline import solve
 from derive.reporting import figures
 from derive.reporting.derivations import sections
 from derive.reporting.description import Description, Part, describe, prose

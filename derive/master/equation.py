@@ -9,7 +9,7 @@ from derive.algebra.field import shorter
 from derive.language.quantities import Label, Probability
 from derive.master.transitions import SIZE, Transition, batch_of
 from derive.model.support import Support
-from derive.model.thresholds import far_form, guard_threshold
+from derive.model.thresholds import at_large_counts, guard_threshold
 
 MAX_BOUNDARY_LINES = 6
 _SOURCE = sp.Dummy("k", integer=True, nonnegative=True)
@@ -131,7 +131,7 @@ class MasterEquation:
                 continue
             step = way.change[0]
             last = count - step - int(way.source == state and step == 0)
-            settled = replace(way, rate=far_form(way.rate, species)) if far else way
+            settled = replace(way, rate=at_large_counts(way.rate, species)) if far else way
             if way.batch is None:
                 sources = [(settled, last, far)] if step or way.source != state else []
             elif count.is_Integer:
@@ -146,7 +146,7 @@ class MasterEquation:
             for used, source, is_far in sources:
                 if (probability := self._probability(way.source, source, is_far)) != 0:
                     gains[probability] = gains.get(probability, 0) + self._weight(used, source, count)
-        leaving = far_form(self._leaving[state], species) if far else self._leaving[state]
+        leaving = at_large_counts(self._leaving[state], species) if far else self._leaving[state]
         loss = leaving.xreplace({species: count}) * self._probability(state, count, far)
         return sp.Add(*(weight * probability for probability, weight in gains.items()), *sums, -loss)
 

@@ -8,7 +8,6 @@ from derive.algebra.field import Field, coefficients, shorter, tidy
 from derive.algebra.linear import CONSTANT, add, solve
 from derive.algebra.series import Z, delayed, split_sum
 from derive.errors import NotDerived, Unsupported
-from derive.model.changes import without_bursts
 from derive.model.records import Jump, Model
 
 # The number of molecules in a random batch.
@@ -39,8 +38,7 @@ def direct_transitions(chain: Model) -> tuple[Transition, ...]:
     return tuple(Transition(jump.source, jump.target, jump.rate, jump.change) for jump in chain.jumps)
 
 
-def effective_transitions(model: Model) -> tuple[Transition, ...]:
-    chain = without_bursts(model)
+def effective_transitions(chain: Model) -> tuple[Transition, ...]:
     if chain.instant and len(chain.species) > 1:
         raise NotDerived("with several species, the paths through instant states are not summed")
     transitions = []
@@ -177,14 +175,13 @@ def batch_of(transition: Transition, size: sp.Expr) -> sp.Expr:
 
 @dataclass(frozen=True)
 class BurstLaw:
-    chance: sp.Expr  # of SIZE molecules
+    probability: sp.Expr  # of SIZE molecules
     generating: sp.Expr  # in Z
     mean: sp.Expr
 
 
-def burst_law(model: Model) -> BurstLaw:
+def burst_law(chain: Model) -> BurstLaw:
     """The law of the number of molecules made between one timed state and the next."""
-    chain = without_bursts(model)
     if len(chain.species) != 1 or not chain.instant:
         raise Unsupported("the model has no bursts: it has no random batch, and no instant state until it is reduced")
     laws = {}

@@ -1,15 +1,14 @@
 """Which parameters the law of the observed count determines."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import mpmath
 import sympy as sp
 
-from derive.algebra.field import generic_point, written_out
+from derive.algebra.field import generic_point
 from derive.errors import NotDerived
-from derive.formulas import formula
-from derive.language.quantities import FactorialMoment
-from derive.stages import Stages
+from derive.solvers.stationary.zinb import ZinbParameters
 
 _DIGITS = 80
 MAX_PARAMETERS = 10
@@ -24,9 +23,10 @@ class Identifiability:
     determined: tuple[sp.Symbol, ...]  # the parameters that can each be known
 
 
-def identifiability(stages: Stages) -> Identifiability:
+def identifiability(
+    parameters: tuple[sp.Symbol, ...], family: ZinbParameters | None, factorial_moments: Callable[[int], sp.Tuple]
+) -> Identifiability:
     """By the rank of the Jacobian of a family's parameters, or else of two more moments than there are parameters."""
-    parameters, family = stages.model.parameters, stages.family
     combinations = {}
     if family:
         named = (
@@ -35,8 +35,7 @@ def identifiability(stages: Stages) -> Identifiability:
         combinations = {name: meant for name, meant in named.items() if meant.free_symbols}
         knowns = list(combinations.values())
     elif len(parameters) <= MAX_PARAMETERS:
-        moments = sp.Tuple(*(FactorialMoment(order) for order in range(1, len(parameters) + 3)))
-        knowns = list(written_out(formula(stages, moments).expression))
+        knowns = list(factorial_moments(len(parameters) + 2))
         if not all(known.is_rational_function() for known in knowns):
             raise NotDerived("identifiability is derived for a recognised family, or where the moments are rational")
     else:

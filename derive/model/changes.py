@@ -9,12 +9,12 @@ from typing import Any
 import sympy as sp
 
 from derive.errors import InputError, nearest
-from derive.language.functions import bounded, power
+from derive.language.functions import bounded, is_finite_real, power
 from derive.language.meaning import Scope, read_value
+from derive.language.names import python_name
 from derive.language.quantities import Quantity
 from derive.measurement.effects import with_ranges
-from derive.model.reactions import is_finite_real
-from derive.model.reading import check_stage, python_name
+from derive.model.reading import check_stage
 from derive.model.records import Jump, Model
 
 Values = Mapping[Any, Any]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import sympy as sp
 
 from derive.errors import InputError, nearest
-from derive.language.functions import bounded
+from derive.language.functions import bounded, is_finite_real
 from derive.language.meaning import Scope, condition, value
 from derive.language.syntax import Node, Term, parse_reaction
 from derive.model.poles import without_inner_poles
@@ -79,10 +79,6 @@ def _burst_mean(batch: Node, scope: Scope) -> sp.Expr:
     if mean.is_nonpositive or not is_finite_real(mean):
         raise InputError(f"the mean of a geometric batch must be positive and finite, not {mean}")
     return mean
-
-
-def is_finite_real(expression: sp.Expr) -> bool:
-    return not expression.has(sp.nan, sp.zoo, sp.oo, -sp.oo, sp.I) and expression.is_real is not False
 
 
 def _propensity(constant: Node, consumed: tuple[int, ...], scope: Scope) -> tuple[sp.Expr, sp.Basic]:

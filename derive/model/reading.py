@@ -1,8 +1,6 @@
 """Model files to models."""
 
-import keyword
 import os
-import unicodedata
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -10,15 +8,16 @@ from typing import Any
 import sympy as sp
 
 from derive.errors import InputError, nearest
-from derive.language.documents import Document, formula_text, parse_document, read_document
-from derive.language.functions import bounded
+from derive.language.documents import TomlDocument, formula_text, parse_document, read_document
+from derive.language.functions import bounded, is_finite_real
 from derive.language.meaning import BARE_QUANTITIES, Scope, parse_definition, read_value, value
+from derive.language.names import python_name
 from derive.language.syntax import KEYWORDS, parse_formula, shortened
 from derive.library import FOLDER, library_names
 from derive.measurement.effects import kind_of, range_conditions, with_ranges
 from derive.measurement.kinds import KINDS
 from derive.measurement.observation import Channel, Observation, Stage
-from derive.model.reactions import in_state, is_finite_real, read_jumps
+from derive.model.reactions import in_state, read_jumps
 from derive.model.records import ONLY_STATE, Jump, Model, count_symbol, parameter_symbol
 
 ModelSource = str | os.PathLike[str] | Model
@@ -46,7 +45,7 @@ def parse_model(text: str, name: str = "model") -> Model:
     return _model(parse_document(text, name), name, name)
 
 
-def _model(document: Document, name: str, source: str) -> Model:
+def _model(document: TomlDocument, name: str, source: str) -> Model:
     content = document.content
     if "claim" in content:
         raise InputError(f"{document.name}: this is a claims file, and a model is needed")
@@ -90,26 +89,20 @@ def _model(document: Document, name: str, source: str) -> Model:
     )
 
 
-def _check_misplaced_keys(document: Document) -> None:
+def _check_misplaced_keys(document: TomlDocument) -> None:
     for table in ("define", "measurement", "fit"):
         for key in document.get(document.content, table, {}):
             if key in _KEYS and key not in document.content:
                 raise InputError(f"{document.place(table, key)}: '{key}' must stand above the first [table]")
 
 
-def _check_members(document: Document, key: str, names: tuple[str, ...], kind: str, known: tuple[str, ...]) -> None:
+def _check_members(document: TomlDocument, key: str, names: tuple[str, ...], kind: str, known: tuple[str, ...]) -> None:
     for name in names:
         if name not in known:
             raise InputError(f"{document.place(key, name)}: '{name}' is not among the {kind}{nearest(name, known)}")
 
 
-def python_name(name: str) -> str:
-    """The name as a generated module spells it."""
-    name = unicodedata.normalize("NFKC", name)
-    return f"{name}_" if keyword.iskeyword(name) else name
-
-
-def _scope(document: Document, lists: dict[str, tuple[str, ...]]) -> Scope:
+def _scope(document: TomlDocument, lists: dict[str, tuple[str, ...]]) -> Scope:
     definitions = {}
     declared = [(key, name) for key in ("states", "species", "parameters") for name in lists[key]]
     for key, entry in document.get(document.content, "define", {}).items():
@@ -134,7 +127,7 @@ def _scope(document: Document, lists: dict[str, tuple[str, ...]]) -> Scope:
     return Scope(parameters, definitions, lists["states"], lists["species"])
 
 
-def _definitions(document: Document, scope: Scope) -> tuple[tuple[str, sp.Expr], ...]:
+def _definitions(document: TomlDocument, scope: Scope) -> tuple[tuple[str, sp.Expr], ...]:
     """The defined values. A definition with arguments, or in counts, only abbreviates the rates."""
     values = []
     scope = replace(in_state(scope, ONLY_STATE), quantities=True)
@@ -150,7 +143,7 @@ def _definitions(document: Document, scope: Scope) -> tuple[tuple[str, sp.Expr],
     return tuple(values)
 
 
-def _channels(document: Document, scope: Scope, states: tuple[str, ...]) -> tuple[Channel, ...]:
+def _channels(document: TomlDocument, scope: Scope, states: tuple[str, ...]) -> tuple[Channel, ...]:
     species = tuple(map(count_symbol, scope.species))
     if "observe" not in document.content:
         count = species[0] if species else sp.S.Zero
@@ -164,7 +157,7 @@ def _channels(document: Document, scope: Scope, states: tuple[str, ...]) -> tupl
     return (Channel(seen.pop().name, counted),)
 
 
-def _measurement(document: Document, scope: Scope) -> tuple[Stage, ...]:
+def _measurement(document: TomlDocument, scope: Scope) -> tuple[Stage, ...]:
     stages: list[Stage] = []
     for name, entry in document.get(document.content, "measurement", {}).items():
         with document.at("measurement", name):
@@ -189,7 +182,7 @@ def check_stage(stage: Stage) -> None:
             raise InputError(f"the stage '{stage.name}' cannot have {stage.kind}({argument})")
 
 
-def _fit(document: Document, scope: Scope) -> tuple[tuple[tuple[sp.Symbol, sp.Expr], ...], tuple[str, ...]]:
+def _fit(document: TomlDocument, scope: Scope) -> tuple[tuple[tuple[sp.Symbol, sp.Expr], ...], tuple[str, ...]]:
     table: dict[str, Any] = document.get(document.content, "fit", {})
     document.check_keys(table, ("fix", "combinations"), "fit")
     held = document.get(table, "fix", {}, "fit")

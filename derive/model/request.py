@@ -1,7 +1,10 @@
 """What a user asks for wherever a MODEL stands: its source, and the options that change it."""
 
+import os
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import PurePath
 from typing import Self, TypedDict
 
 from derive.errors import InputError, nearest
@@ -53,14 +56,15 @@ class ModelRequest:
         """Whether it asks for anything but the model as it is written."""
         return bool(self.reduced or self.values)
 
-    def arguments(self) -> list[str]:
-        """The options as words of a command line, not yet quoted."""
-        words = []
+    def command(self, verb: str, output: str) -> str:
+        """The command line that builds `output`. It is passed on to others, so it has no absolute path."""
+        source = self.source.source if isinstance(self.source, Model) else os.fspath(self.source)
+        words = ["derive", verb, PurePath(source).name if PurePath(source).anchor else source]
         if self.reduced:
             words += ["--fast", ",".join(self.fast)] if self.fast else ["--reduced"]
         for name, value in self.values.items():
             words += ["--set", f"{name}={value if isinstance(value, str) else formula_as_text(value)}"]
-        return words
+        return shlex.join([*words, "-o", output])
 
     def load(self) -> Model:
         """The model with the requested fast parameters, before it is given values or reduced."""

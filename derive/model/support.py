@@ -9,7 +9,7 @@ from sympy.utilities.iterables import strongly_connected_components
 from derive.errors import InputError, NoStationaryLaw, Unsupported
 from derive.model.changes import without_bursts
 from derive.model.records import ONLY_STATE, Jump, Model
-from derive.model.thresholds import branches, far_form, guard_threshold, turning_points
+from derive.model.thresholds import at_large_counts, branches, guard_threshold, turning_points
 
 MAX_THRESHOLD = 10_000
 MAX_WINDOW = 500_000
@@ -42,7 +42,7 @@ class Support:
     def split(self, state: str, rate: sp.Expr, count: sp.Symbol) -> tuple[sp.Expr, int]:
         """A rate's formula at the state's large counts, and the count below which the rate may differ from it."""
         if state in self.tail:
-            return far_form(rate, count), guard_threshold(rate, count)
+            return at_large_counts(rate, count), guard_threshold(rate, count)
         return sp.S.Zero, len(self.levels)
 
     @property
@@ -100,7 +100,7 @@ def _kinds_of_rate(rate: sp.Expr, count: sp.Symbol, turns: set[int], top: int) -
             kind = fault or ("zero" if value == 0 else "positive")
         kinds.append(kind)
     start = max(turns)
-    if "positive" not in kinds[start:] and far_form(rate, count).has(sp.floor):
+    if "positive" not in kinds[start:] and at_large_counts(rate, count).has(sp.floor):
         kinds[start:] = ["positive"] * (top - start)  # it may set in past the top
     return kinds
 
@@ -146,7 +146,7 @@ def _only_closed_class(
 
 
 def _check_sign_far_out(jump: Jump, count: sp.Symbol) -> None:
-    sides = [side.as_poly(count) for side in sp.together(far_form(jump.rate, count)).as_numer_denom()]
+    sides = [side.as_poly(count) for side in sp.together(at_large_counts(jump.rate, count)).as_numer_denom()]
     if None not in sides and (sides[0].LC() / sides[1].LC()).is_negative:
         raise InputError(
             f"{jump.origin}: the rate {jump.propensity} is negative at large {count}; "

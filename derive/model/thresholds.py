@@ -51,7 +51,7 @@ def guard_threshold(rate: sp.Expr, count: sp.Symbol) -> int:
     return max(_guard_points(rate, count), default=0)
 
 
-def far_form(rate: sp.Expr, count: sp.Symbol) -> sp.Expr:
+def at_large_counts(rate: sp.Expr, count: sp.Symbol) -> sp.Expr:
     """The rate at large counts: its literal conditions are settled, and those that hold a parameter stay."""
     far = guard_threshold(rate, count) + 1
     rate = rate.rewrite(sp.Min, sp.Max, sp.Abs, sp.Piecewise) if rate.has(sp.Min, sp.Max, sp.Abs) else rate
@@ -73,7 +73,7 @@ def branches(rate: sp.Expr) -> list[sp.Expr]:
 
 def turning_points(rate: sp.Expr, count: sp.Symbol) -> set[int]:
     """The counts just past the literal guards, zeros and poles of a rate."""
-    pieces = (*branches(rate), far_form(rate, count))
+    pieces = (*branches(rate), at_large_counts(rate, count))
     first_steps = {n for floor in rate.atoms(sp.floor) for n in _literal_roots(floor.args[0] - 1, count)}
     return _guard_points(rate, count).union(
         (n for n in first_steps if n <= _FARTHEST_STEP), *(_literal_roots(piece, count) for piece in pieces)

@@ -9,7 +9,7 @@ from derive.algebra.field import shorter
 from derive.algebra.linear import balance
 from derive.errors import Unsupported
 from derive.model.records import Jump, Model
-from derive.model.thresholds import far_form, settled_count
+from derive.model.thresholds import at_large_counts, settled_count
 
 MAX_SLOW_LEVELS = 40
 
@@ -106,7 +106,7 @@ def _slow_condition(model: Model, jumps: list[Jump]) -> sp.Basic:
     if not counts or total.is_positive:
         return sp.false
     count = counts[0]
-    far, last = far_form(total, count), max(settled_count(jump.rate, count) for jump in jumps)
+    far, last = at_large_counts(total, count), max(settled_count(jump.rate, count) for jump in jumps)
     if len(counts) > 1 or last > MAX_SLOW_LEVELS or far.has(sp.Piecewise):
         raise Unsupported(f"could not tell at which counts the state '{jumps[0].source}' is fast")
     near = [sp.Eq(count, n) for n in range(last) if total.subs(count, n) == 0]

@@ -14,7 +14,7 @@ from derive.language import quantities as q
 from derive.model.changes import Values, specialise
 from derive.model.records import ONLY_STATE, Jump, Model, count_symbol
 from derive.model.support import closed_class
-from derive.model.thresholds import far_form, guard_threshold
+from derive.model.thresholds import at_large_counts, guard_threshold
 from derive.reference import paths
 from derive.reference.chain import Chain, Microstate
 from derive.reference.drift import drift_bound
@@ -209,7 +209,9 @@ class Reference:
         model, (count, *_) = self._model, self._model.species
         plain = replace(
             model,
-            jumps=tuple(replace(jump, propensity=far_form(jump.rate, count), guard=sp.true) for jump in model.jumps),
+            jumps=tuple(
+                replace(jump, propensity=at_large_counts(jump.rate, count), guard=sp.true) for jump in model.jumps
+            ),
             observation=model.observation.with_stages(without_added_zeros(model.measurement)),
         )
         if 0 in (model.observation.counted or (0,)) or plain == model:

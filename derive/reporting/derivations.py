@@ -8,12 +8,12 @@ import sympy as sp
 
 from derive.algebra.field import Abbreviation, written_out
 from derive.algebra.series import Z
+from derive.derivation import Derivation
+from derive.derivation.formulas import formula
 from derive.errors import NoStationaryLaw, Unsupported
-from derive.formulas import formula
 from derive.language import quantities as q
 from derive.model.records import ONLY_STATE
 from derive.model.writing import formula_as_text, model_as_text
-from derive.pipeline import Derivation
 from derive.reporting.description import describe
 from derive.reporting.document import Block, Display, Document, Heading, Paragraph, Table
 from derive.reporting.formats.latex import as_latex
@@ -97,7 +97,7 @@ def _results(derivation: Derivation) -> dict[str, Any]:
     conditions, missing = {}, {}
     for key, quantity in quantities.items():
         try:
-            found = formula(derivation, quantity)
+            found = formula(derivation.stationary, quantity)
         except NoStationaryLaw:
             raise
         except Unsupported as error:

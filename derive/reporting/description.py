@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from derive.derivation import Derivation
 from derive.language.meaning import Scope, read_value
 from derive.language.syntax import parse_formula
 from derive.library import FOLDER, library_names
 from derive.model.records import Model
-from derive.pipeline import Derivation
 from derive.reporting.document import Code, Inline, Text
 from derive.reporting.mathematics.notation import Notation
 from derive.reporting.sheet import Sheet

@@ -11,12 +11,13 @@ import sympy as sp
 
 from derive.algebra.field import Abbreviation, written_out
 from derive.algebra.series import Z, value_at
+from derive.derivation import Derivation
+from derive.derivation.formulas import formula
+from derive.derivation.stationary import StationarySolution
 from derive.errors import InputError, Unsupported
-from derive.formulas import formula
 from derive.language.quantities import Quantity
 from derive.language.syntax import Node, parse_formula
 from derive.model.records import count_symbol
-from derive.pipeline import Derivation
 from derive.reporting.document import Block, Code, Display, Equation, Math, Text, listed, rounded, say, text
 from derive.reporting.mathematics.constants import Constants
 from derive.reporting.mathematics.glossary import Glossary, Roots, declared_names
@@ -27,7 +28,6 @@ from derive.reporting.mathematics.trees import call, equal, name, product, total
 from derive.reporting.named_law import with_named_law
 from derive.solvers.stationary.moments import Formula as Conditional
 from derive.solvers.stationary.poles import poles
-from derive.stages import Stages
 
 LONGEST_SHOWN = 400  # symbols in one formula
 MOST_TERMS_SHOWN = 40
@@ -63,12 +63,12 @@ class Sheet:
         self.explained: set[sp.Symbol] = set()
 
     @cached_property
-    def stages(self) -> Stages:
-        return with_named_law(self.derivation, self.glossary)
+    def solution(self) -> StationarySolution:
+        return with_named_law(self.derivation.stationary, self.glossary)
 
     def derived(self, quantity: sp.Expr) -> tuple[sp.Expr, sp.Basic]:
         """Its formula, and what that needs beyond the existence of the law; or NotDerived."""
-        found = formula(self.stages, quantity)
+        found = formula(self.solution, quantity)
         needs = set(sp.And.make_args(found.condition)) - set(sp.And.make_args(self.derivation.condition))
         return found.expression, sp.And(*needs)
 
@@ -88,7 +88,7 @@ class Sheet:
         found: dict[sp.Basic, None] = {}
         for quantity in quantities:
             with suppress(Unsupported):
-                found |= dict.fromkeys(poles(formula(self.derivation, quantity), self.model))
+                found |= dict.fromkeys(poles(formula(self.derivation.stationary, quantity), self.model))
         if not found:
             return []
         template = (

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from derive.derivation import Derivation
 from derive.errors import InputError
 from derive.findings import AuditRecord, Claim, Defined, ResultRecord
 from derive.language.syntax import Node, parse_formula
 from derive.model.records import Model
-from derive.pipeline import Derivation
 from derive.reporting.account import Fact, Formula, account, as_typed
 from derive.reporting.description import Description, prose
 from derive.reporting.document import (

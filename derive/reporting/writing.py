@@ -4,10 +4,10 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from derive.derivation import Derivation
 from derive.errors import InputError
 from derive.files import check_outputs, is_generated, write_texts
 from derive.findings import AuditRecord, ResultRecord
-from derive.pipeline import Derivation
 from derive.reporting.derivations import derivation_document
 from derive.reporting.document import Block, Document, Figure, Heading, Listing
 from derive.reporting.formats.markdown import as_markdown, as_notebook, figure_file

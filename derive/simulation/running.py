@@ -8,8 +8,9 @@ import numpy as np
 
 from derive.codegen.simulator import load_simulator
 from derive.errors import DeriveError, InputError
+from derive.language.names import python_name
 from derive.model.changes import Values, exact_values
-from derive.model.reading import load_model, python_name
+from derive.model.reading import load_model
 from derive.model.records import Model
 from derive.runtime.simulator import MAX_EVENTS, Paths
 

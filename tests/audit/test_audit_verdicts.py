@@ -7,9 +7,9 @@ import sympy as sp
 from claims import claim, findings, write_claims
 
 from derive import check
+from derive.derivation import Derivation
 from derive.errors import Unsupported
 from derive.language.quantities import Mean
-from derive.pipeline import Derivation
 from derive.solvers.stationary.moments import Formula
 
 VARIABLES = {"integers": ["n", "k"], "reals": ["x", "y", "z"]}

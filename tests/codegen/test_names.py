@@ -14,7 +14,7 @@ from derive.codegen.helpers import helper_sources, helpers
 from derive.codegen.linking import link, parse_source
 from derive.codegen.rendering import render
 from derive.errors import InputError
-from derive.model.reading import python_name
+from derive.language.names import python_name
 
 RATES = {"w": 0.25, "lam": 2.0, "h": 1.5}
 LOOK_ALIKES = ["ｗｈｅｒｅ", "ﬂoor", "ℌ", "µ", "é", "速度", "ｌａｍｂｄａ", "k_w", "n_m", "start_", "count_"]

@@ -11,7 +11,7 @@ from derive.language.quantities import WHOLE, Generating, Label, Occupancy, Prob
 from derive.model.records import Model
 from derive.model.support import closed_class
 from derive.reporting.document import Block, Display, Equation, listed, say, sentence
-from derive.reporting.named_law import NamedStages
+from derive.reporting.named_law import NamedSolution
 from derive.reporting.sheet import Sheet
 from derive.reporting.steps.scheme import named_states
 
@@ -47,26 +47,26 @@ def stationary_law(sheet: Sheet) -> list[Block]:
 def _existence(sheet: Sheet) -> list[Block]:
     derivation, blocks = sheet.derivation, list[Block]()
     if derivation.condition is not sp.true:
-        exists = derivation.existence not in (None, sp.true)
+        exists = derivation.stationary.existence not in (None, sp.true)
         template = "A stationary law exists if {}." if exists else "The model needs {}."
         parts = sorted(sp.And.make_args(derivation.condition), key=str)
         blocks.append(say(template, listed(sheet.math(part, as_given=True) for part in parts)))
-    if derivation.existence is None and len(sheet.model.species) == 1:
+    if derivation.stationary.existence is None and len(sheet.model.species) == 1:
         blocks.append(say("Whether a stationary law exists was not decided. What follows holds where one does."))
     return blocks
 
 
 def _true_law(sheet: Sheet) -> list[Block]:
     with suppress(NotDerived):
-        shown = sheet.equation(Generating(WHOLE, Z), value_at(sheet.stages.law.total.whole, Z))
+        shown = sheet.equation(Generating(WHOLE, Z), value_at(sheet.solution.law.total.whole, Z))
         return [say("Before the measurement, the count has the generating function"), *sheet.display(shown)]
     return []
 
 
 def _inflation(sheet: Sheet) -> list[Block]:
     """The zero inflation by its odds, which are far shorter than it is."""
-    stages, total = sheet.stages, sheet.derivation.law.total
-    if not isinstance(stages, NamedStages) or (w := stages.inflation) is None or w in sheet.explained:
+    solution, total = sheet.solution, sheet.derivation.law.total
+    if not isinstance(solution, NamedSolution) or (w := solution.inflation) is None or w in sheet.explained:
         return []
     sheet.explained.add(w)
     odds, family = total.atom / total.weight, sheet.derivation.family
@@ -93,7 +93,7 @@ def _linear(expression: sp.Expr) -> sp.Expr:
 
 
 def _family(sheet: Sheet) -> list[Block]:
-    family = sheet.stages.family
+    family = sheet.solution.family
     if family is None:
         return []
     parts = {"mean": family.mean} if family.h == 0 else {"shape": family.lam, "scale": family.h}

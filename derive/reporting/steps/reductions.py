@@ -82,8 +82,8 @@ def _steps(sheet: Sheet, source: str, start: sp.Expr, target: str) -> list[tuple
 
 def burst_law(sheet: Sheet) -> list[Block]:
     with suppress(Unsupported):
-        law = sheet.derivation.burst
-        shown = sheet.equation(Burst(SIZE), law.chance)
+        law = sheet.derivation.process.burst
+        shown = sheet.equation(Burst(SIZE), law.probability)
         return [say("The size of a burst has mean {} and the law", sheet.math(law.mean)), *sheet.display(shown)]
     return []
 

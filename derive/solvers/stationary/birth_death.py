@@ -8,7 +8,7 @@ from derive.algebra.recognition import analytic_condition, factored, summed
 from derive.algebra.series import Series, Term, Z, collected
 from derive.model.records import Model
 from derive.model.support import Support
-from derive.model.thresholds import far_form
+from derive.model.thresholds import at_large_counts
 from derive.solvers.stationary.tail import Tail
 
 MAX_THRESHOLD = 40
@@ -54,7 +54,9 @@ def _lowest_count(support: Support) -> int:
 def _from_ratio(birth: sp.Expr, death: sp.Expr, count: sp.Symbol, support: Support, first: sp.Expr) -> Series | None:
     """The series whose coefficients start at `first` and have the ratio birth(m)/death(m + 1)."""
     start = max(support.threshold, len(support.levels))
-    far = far_form(birth, count).subs(count, INDEX + start) / far_form(death, count).subs(count, INDEX + start + 1)
+    far = at_large_counts(birth, count).subs(count, INDEX + start) / at_large_counts(death, count).subs(
+        count, INDEX + start + 1
+    )
     field = Field([far, INDEX])
     if start > MAX_THRESHOLD or any(part != INDEX and part.has(INDEX) for part in field.generators):
         return None

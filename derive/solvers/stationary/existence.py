@@ -1,4 +1,4 @@
-"""The conditions on the parameters under which a model is valid and has a stationary law."""
+"""The conditions on the parameters under which a model has a stationary law."""
 
 import sympy as sp
 
@@ -6,28 +6,10 @@ from derive.algebra.field import Field, coefficients, positive, sign, written_ou
 from derive.algebra.linear import balance
 from derive.algebra.rational import TooLarge
 from derive.errors import NoStationaryLaw
-from derive.master.space import state_space
-from derive.measurement.effects import range_conditions, with_ranges
-from derive.model.changes import without_bursts
-from derive.model.records import Jump, Model
+from derive.master.process import Process
+from derive.model.records import Jump
 from derive.model.support import closed_class
 from derive.solvers.stationary.tail import tail_jumps
-
-
-def validity(model: Model) -> sp.Basic:
-    """That no constant of a rate, such as k (1 - f), is negative, and that no chance is above 1."""
-    constants = [sp.factor_terms(jump.propensity).as_independent(*model.species, as_Add=False) for jump in model.jumps]
-    unsure = [constant for constant, rest in constants if rest.is_nonnegative or sign(rest) == 1]
-    for jump in model.jumps if len(model.species) == 1 else ():
-        # A rate a + b m, with no guard, needs both coefficients to be positive.
-        linear = coefficients(jump.rate, model.species[0]) if jump.source in state_space(model).tail else None
-        unsure += linear if linear and len(linear) == 2 else []
-    unsure += [mean for jump in model.jumps for _, mean in jump.bursts]
-    conditions = [positive(constant) for constant in unsure if not constant.is_positive and sign(constant) is None]
-    for argument, allowed in with_ranges(model.measurement):
-        # Like the parameters, a formula in them is taken not to be negative.
-        conditions += range_conditions(argument, allowed if argument.is_number else allowed._replace(signed=False))
-    return sp.And(*conditions)
 
 
 def _leading(rate: sp.Expr, count: sp.Symbol) -> tuple[int, sp.Expr] | None:
@@ -64,9 +46,9 @@ def _may_vanish(rate: sp.Expr, count: sp.Symbol, start: int) -> bool:
     return sign(varying.xreplace({count: start + sp.Dummy(positive=True)})) != 1
 
 
-def existence(model: Model) -> sp.Basic | None:
+def existence(process: Process) -> sp.Basic | None:
     """For one species: that the mean drift is negative at large counts. None where that does not settle it."""
-    chain, support, (count,) = without_bursts(model), closed_class(model), model.species
+    chain, support, (count,) = process.chain, closed_class(process.model), process.model.species
     jumps = tail_jumps(chain, support)
     leading = [_leading(jump.propensity, count) for jump in jumps]
     degrees = [lead[0] for lead in leading if lead]

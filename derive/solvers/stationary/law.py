@@ -10,11 +10,8 @@ from derive.algebra.rational import TooLarge
 from derive.algebra.recognition import analytic_condition
 from derive.algebra.series import Series, Term, Z, scaled, taylor, value_at
 from derive.errors import NotDerived
-from derive.master.equation import MasterEquation
 from derive.master.generating import generating_system
-from derive.master.space import state_space
-from derive.master.transitions import direct_transitions
-from derive.model.changes import without_bursts
+from derive.master.process import Process
 from derive.model.records import Model
 from derive.model.support import Microstate, Support, closed_class
 from derive.model.thresholds import guard_threshold
@@ -43,7 +40,7 @@ class Distribution:
 
 
 @dataclass(frozen=True)
-class Law:
+class StationaryLaw:
     """The law of the true count. An instant state's series is its weight: times a rate, it gives a flux."""
 
     by_state: dict[str, Series]
@@ -53,20 +50,13 @@ class Law:
     coefficient_proof: str | None = None  # a proof that does not need the long polynomials written out
 
 
-def chain_equation(model: Model) -> MasterEquation:
-    """The master equation with bursts and instant states kept as states, so that every jump has a fixed size."""
-    chain = without_bursts(model)
-    support = state_space(model) if len(model.species) == 1 else None
-    return MasterEquation(chain.states, chain.instant, chain.species, direct_transitions(chain), support)
-
-
-def stationary_law(model: Model) -> Law:
-    chain, support = without_bursts(model), closed_class(model)
+def stationary_law(process: Process) -> StationaryLaw:
+    chain, support = process.chain, closed_class(process.model)
     if not support.tail:
         return _finite_law(chain, support)
     reason = "the search among hypergeometric functions failed, which does not show that there is none"
     try:
-        system = generating_system(chain_equation(model))
+        system = generating_system(process.chain_master)
         tail = by_single_source(chain, support) or by_scalar_equation(system, support)
         if tail and (corrections := _boundary_corrections(chain, support, tail)) is not None:
             return _normalised(chain, tail, corrections)
@@ -81,7 +71,7 @@ def stationary_law(model: Model) -> Law:
     raise NotDerived(f"no closed form was found for the stationary law: {reason}")
 
 
-def _finite_law(chain: Model, support: Support) -> Law:
+def _finite_law(chain: Model, support: Support) -> StationaryLaw:
     (count,) = chain.species
     members = [(state, n) for n, states in enumerate(support.levels) for state in chain.states if state in states]
     if len(members) > MAX_MICROSTATES:
@@ -97,7 +87,9 @@ def _finite_law(chain: Model, support: Support) -> Law:
         raise NotDerived("the balance equations of the finite chain have no single solution")
     by_state = {state: _polynomial(weights, (state,)) for state in chain.states}
     total = Distribution(_polynomial(weights, chain.timed), inflated=False)
-    return Law(by_state, total, sp.true, "The closed class is finite, and its balance equations are solved directly.")
+    return StationaryLaw(
+        by_state, total, sp.true, "The closed class is finite, and its balance equations are solved directly."
+    )
 
 
 def _polynomial(weights: dict[Microstate, sp.Expr], states: tuple[str, ...]) -> Series:
@@ -137,7 +129,7 @@ def _boundary_corrections(chain: Model, support: Support, tail: Tail) -> dict[Mi
     return solve(list(rows.values()), unknowns, named=True)
 
 
-def _normalised(chain: Model, tail: Tail, corrections: dict[Microstate, sp.Expr]) -> Law:
+def _normalised(chain: Model, tail: Tail, corrections: dict[Microstate, sp.Expr]) -> StationaryLaw:
     added = _polynomial(corrections, chain.timed)
     mass, extra = value_at(tail.total, 1), shorter(value_at(added, 1))
     mass = tidy(mass) if all(term.constant == 1 for term in tail.total) and not mass.has(sp.hyper) else mass
@@ -153,4 +145,4 @@ def _normalised(chain: Model, tail: Tail, corrections: dict[Microstate, sp.Expr]
         total = Distribution(scaled(tail.total + added, norm), inflated=False)
     condition = sp.And(*(analytic_condition(term.factors) for series in tail.by_state.values() for term in series))
     boundary = " Linear equations in the boundary probabilities fix the rest." if any(corrections.values()) else ""
-    return Law(by_state, total, condition, tail.method + boundary, None if boundary else tail.proof)
+    return StationaryLaw(by_state, total, condition, tail.method + boundary, None if boundary else tail.proof)

@@ -1,7 +1,5 @@
 """Exact moments, for any number of species, wherever their equations close."""
 
-import itertools
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,15 +10,11 @@ from derive.algebra.field import Field, positive, shorter, sign
 from derive.algebra.linear import CONSTANT, add, balance_equations, eliminate, in_field
 from derive.algebra.rational import Ratio
 from derive.errors import NoStationaryLaw, NotDerived
-from derive.master.generating import falling_coefficients
-from derive.model.changes import without_bursts
-from derive.model.records import Jump, Model
+from derive.master.moments import Orders, Unknown
+from derive.master.process import Process
 from derive.model.support import closed_class
 
 MAX_UNKNOWNS = 2000
-Orders = tuple[int, ...]
-# The mean of [the state is occupied] x prod(m (m - 1) ... (m - order + 1)).
-Unknown = tuple[str, Orders]
 
 
 @dataclass(frozen=True)
@@ -44,29 +38,15 @@ class _Solved:
         return sp.oo if self.value is None else self.field.expression(self.value, named=True)
 
 
-def _product_of_fallings(a: int, step: int, b: int) -> dict[int, int]:
-    """ff(m + step, a) x ff(m, b) in the basis ff(m, d)."""
-    terms: dict[int, int] = {}
-    for j in range(a + 1):
-        if weight := math.comb(a, j) * math.prod(range(step, step - j, -1)):
-            for shared in range(min(a - j, b) + 1):
-                order = a - j + b - shared
-                terms[order] = terms.get(order, 0) + weight * math.comb(a - j, shared) * math.perm(b, shared)
-    return terms
+class StationaryMoments:
+    """Sets the moment equations to 0, and solves for each factorial moment when it is first asked for."""
 
-
-class MomentEquations:
-    """Solves for each factorial moment when it is first asked for."""
-
-    def __init__(self, model: Model) -> None:
-        self.chain = chain = without_bursts(model)
-        support = closed_class(model) if len(chain.species) == 1 else None
+    def __init__(self, process: Process) -> None:
+        support = closed_class(process.model) if len(process.model.species) == 1 else None
         if support and not support.tail and len(support.levels) == 1:
             raise NotDerived("the count is always 0")
-        alive = support.states if support else chain.states
-        self.states = [state for state in chain.states if state in alive]
-        self.jumps = [jump for jump in chain.jumps if jump.source in alive and jump.target in alive]
-        self._rates: dict[Jump, dict[Orders, sp.Expr]] = {}
+        self.chain, self.equations = process.chain, process.moment_equations
+        self.states = self.equations.states
         self._solved: dict[Unknown, _Solved] = {}
 
     def factorial_moment(self, states: tuple[str, ...], orders: Orders) -> Formula:
@@ -82,37 +62,6 @@ class MomentEquations:
             sums[part.field] = sums.get(part.field, part.field.zero) + part.value
         return Formula(shorter(sp.Add(*(_Solved(field, value).expression for field, value in sums.items()))), condition)
 
-    def _rate(self, jump: Jump) -> dict[Orders, sp.Expr]:
-        if jump not in self._rates:
-            try:
-                terms = falling_coefficients(jump.rate, self.chain.species)
-            except NotDerived:
-                raise NotDerived(
-                    f"the moment equations do not close: {jump.origin} has a guard, or a rate that is no polynomial"
-                ) from None
-            if len(self.chain.species) > 1 and any(sign(term) == -1 for term in terms.values()):
-                raise NotDerived(
-                    f"{jump.origin}: the rate {jump.rate} may turn negative, "
-                    "and with several species that is not examined"
-                )
-            self._rates[jump] = terms
-        return self._rates[jump]
-
-    def _equation(self, unknown: Unknown) -> dict[Unknown, sp.Expr]:
-        """The time derivative of the unknown."""
-        state, orders = unknown
-        row: dict[Unknown, sp.Expr] = {}
-        for jump in self.jumps:
-            if jump.source == jump.target and not any(a and step for a, step in zip(orders, jump.change, strict=True)):
-                continue
-            for end, change, direction in ((jump.target, jump.change, 1), (jump.source, (0,) * len(orders), -1)):
-                for rate_orders, coefficient in self._rate(jump).items() if end == state else ():
-                    factors = [terms.items() for terms in map(_product_of_fallings, orders, change, rate_orders)]
-                    for choice in itertools.product(*factors):
-                        weight = direction * math.prod(weight for _, weight in choice)
-                        add(row, (jump.source, tuple(order for order, _ in choice)), weight * coefficient)
-        return {key: entry for key, entry in row.items() if sign(entry) != 0}
-
     def _solve(self, wanted: list[Unknown], highest: int) -> None:
         if not self._solved:
             self._solve_occupancies()
@@ -123,7 +72,7 @@ class MomentEquations:
             if unknown not in equations and unknown not in self._solved:
                 if sum(unknown[1]) > highest or len(equations) > MAX_UNKNOWNS:
                     raise NotDerived("the moment equations do not close: each moment needs a higher one")
-                equations[unknown] = self._equation(unknown)
+                equations[unknown] = self.equations.time_derivative(unknown)
                 pending += equations[unknown]
         edges = [(unknown, other) for unknown, row in equations.items() for other in row if other in equations]
         for block in strongly_connected_components((list(equations), edges)):
@@ -131,9 +80,9 @@ class MomentEquations:
 
     def _solve_occupancies(self) -> None:
         none = (0,) * len(self.chain.species)
-        switches = [jump for jump in self.jumps if jump.source != jump.target]
+        switches = [jump for jump in self.equations.jumps if jump.source != jump.target]
         for jump in switches:
-            if list(self._rate(jump)) != [none]:
+            if list(self.equations.rate(jump)) != [none]:
                 raise NotDerived(
                     f"the moment equations do not close: the switching at {jump.origin} depends on a count"
                 )

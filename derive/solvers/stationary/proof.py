@@ -12,7 +12,7 @@ from derive.language.quantities import Probability
 from derive.master.equation import MasterEquation
 from derive.master.generating import Constant, Function, generating_system
 from derive.proving import prove
-from derive.solvers.stationary.law import Law
+from derive.solvers.stationary.law import StationaryLaw
 
 SECONDS = 30.0
 _z = sp.Symbol(" z", positive=True)
@@ -27,7 +27,7 @@ def _value(key: Function | Constant, series: Series) -> sp.Expr:
     return value_at(series, _z)
 
 
-def _residuals(chain: MasterEquation, law: Law) -> tuple[str, list[sp.Expr]]:
+def _residuals(chain: MasterEquation, law: StationaryLaw) -> tuple[str, list[sp.Expr]]:
     try:
         forms = generating_system(chain).forms.values()
     except NotDerived:
@@ -45,7 +45,7 @@ def _residuals(chain: MasterEquation, law: Law) -> tuple[str, list[sp.Expr]]:
     ]
 
 
-def proof_by_substitution(chain: MasterEquation, law: Law) -> str | None:
+def proof_by_substitution(chain: MasterEquation, law: StationaryLaw) -> str | None:
     """What was shown by exact algebra, as a sentence; None if the substitution could not be reduced to 0."""
     whole = value_at(law.total.whole, _z)
     parts = sp.Tuple(whole, *(value_at(series, _z) for series in law.by_state.values()))

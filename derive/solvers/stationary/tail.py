@@ -17,7 +17,7 @@ from derive.algebra.series import Exponential, Factor, Power, Series, Term, Z, c
 from derive.master.generating import Function, GeneratingSystem
 from derive.model.records import Jump, Model
 from derive.model.support import Support
-from derive.model.thresholds import far_form
+from derive.model.thresholds import at_large_counts
 
 MAX_ELIMINATED_STATES = 10
 
@@ -32,7 +32,7 @@ class Tail:
 
 def tail_jumps(chain: Model, support: Support) -> list[Jump]:
     jumps = (
-        replace(jump, propensity=far_form(jump.rate, chain.species[0]), guard=sp.true)
+        replace(jump, propensity=at_large_counts(jump.rate, chain.species[0]), guard=sp.true)
         for jump in chain.jumps
         if jump.source in support.tail
     )

@@ -10,7 +10,7 @@ from derive.solvers.stationary.law import Distribution
 
 
 @dataclass(frozen=True)
-class Family:
+class ZinbParameters:
     """G = w + (1 - w) (1 + h (1 - z))^(-mean/h), and w + (1 - w) exp(mean (z - 1)) where h is 0.
 
     Where a boundary sets w, the odds w/(1 - w) are `excess` times the chance of 0 without inflation. That form holds
@@ -31,7 +31,7 @@ class Family:
         return ("zero-inflated " if self.w != 0 else "") + ("Poisson" if self.h == 0 else "negative binomial")
 
 
-def recognise(law: Distribution) -> Family | None:
+def recognise(law: Distribution) -> ZinbParameters | None:
     match law.series if law.inflated else None:
         case (Term(polynomial, (Exponential(rate, 1) as factor,), constant),) if polynomial * constant == 1:
             mean, h = rate, sp.S.Zero
@@ -42,4 +42,4 @@ def recognise(law: Distribution) -> Family | None:
         case _:
             return None
     excess = tidy(law.atom / law.weight / factor.at(sp.S.Zero)) if law.atom != 0 and law.weight != 0 else None
-    return Family(law.atom, mean, h, excess if excess is not None and excess.is_rational_function() else None)
+    return ZinbParameters(law.atom, mean, h, excess if excess is not None and excess.is_rational_function() else None)

@@ -1,113 +1,110 @@
 """Each quantity that a user can name, as a formula in the parameters."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 import sympy as sp
 
 from derive.algebra.accurate import LARGEST_EXPANDED
 from derive.algebra.field import shorter
 from derive.algebra.series import Series, Z, derivative, taylor, value_at
+from derive.derivation.stationary import StationarySolution
 from derive.errors import InputError, NotDerived, Unsupported
 from derive.language import quantities as q
 from derive.master.generating import falling_coefficients
+from derive.master.process import Process
 from derive.master.transitions import SIZE
 from derive.measurement.effects import kind_of, measured_factorial_moments, measured_generating
 from derive.measurement.kinds import raw_moment
 from derive.model.records import ONLY_STATE
 from derive.model.support import closed_class
 from derive.solvers.stationary.moments import Formula
-from derive.stages import Stages
 
 MAX_DIFFERENTIATED = 8
-# These have a value whether or not there is a stationary law.
-_OF_THE_PROCESS = (q.Ddt, q.Rate, q.LeavingRate, q.Burst)
 
 
-def formula(stages: Stages, expression: sp.Basic) -> Formula:
+def formula(stationary: StationarySolution, expression: sp.Basic) -> Formula:
     """The expression with every quantity replaced. Long polynomials stay abbreviated."""
-    stationary = any(not isinstance(quantity, _OF_THE_PROCESS) for quantity in expression.atoms(q.Quantity))
-    condition = stages.condition if stationary else stages.validity
-    writer = _Writer(stages)
-    replaced = expression.replace(lambda part: isinstance(part, q.Quantity), writer.write)
-    return Formula(replaced, sp.And(condition, *writer.conditions))
+    process, writer = stationary.process, _StationaryWriter(stationary)
+
+    def written(quantity: q.Quantity) -> sp.Expr:
+        match quantity.regime:
+            case None:
+                return _of_process(process, quantity)
+            case q.Stationary():
+                writer.conditions.append(stationary.condition)
+                return writer.write(quantity)
+        raise Unsupported(f"{quantity} is not derived in that regime")
+
+    replaced = expression.replace(lambda part: isinstance(part, q.Quantity), written)
+    return Formula(replaced, sp.And(process.validity, *writer.conditions))
 
 
-@dataclass
-class _Writer:
-    stages: Stages
-    conditions: list[sp.Basic] = field(default_factory=list)
+def _of_process(process: Process, quantity: q.Quantity) -> sp.Expr:
+    if isinstance(quantity, q.Burst):
+        return _at_count(lambda k: process.burst.probability.xreplace({SIZE: k}), *quantity.counts)
+    if len(process.model.species) != 1:
+        raise Unsupported(f"{quantity.spelling}(...) is for models of one species")
+    timed = process.model.timed
+    if q.WHOLE in quantity.labels and len(timed) > 1:
+        raise InputError(f"name the state in {quantity}")
+    states = [timed[0] if label == q.WHOLE else label.name for label in quantity.labels]
+    if not set(states) <= set(timed):
+        raise Unsupported(f"{quantity} names an instant state, which has weights and no rates")
+    master, counts = process.master, quantity.counts
+    if master.instant:
+        raise NotDerived(
+            "no scalar formula was found for the effective rates: they are products of matrices, level by level"
+        )
+    if isinstance(quantity, q.Rate):
+        return master.rate(states[0], counts[0], states[1], counts[1])
+    if isinstance(quantity, q.LeavingRate):
+        return master.leaving_rate(states[0], counts[0])
+    right_side = master.right_side(states[0], counts[0])
+    unnamed = quantity.state == q.WHOLE or timed == (ONLY_STATE,)
+    return right_side.xreplace({q.Label(timed[0]): q.WHOLE}) if unnamed else right_side
+
+
+class _StationaryWriter:
+    """It collects the conditions of the formulas that it writes."""
+
+    def __init__(self, solution: StationarySolution) -> None:
+        self.solution, self.model = solution, solution.model
+        self.conditions: list[sp.Basic] = []
 
     def write(self, quantity: q.Quantity) -> sp.Expr:
-        arguments: list = [argument.name if isinstance(argument, q.Label) else argument for argument in quantity.args]
+        state, names = quantity.state.name, [label.name for label in quantity.labels]
         match quantity:
             case q.Mean():
-                return self._count_moment(arguments[0], 1)
-            case q.Variance():
-                return self._variance(arguments[0])
+                return self._count_moment(names[0], 1)
+            case q.Variance() | q.Covariance():
+                return self._covariance(names[0], names[-1])
             case q.Fano():
-                mean = self._count_moment(arguments[0], 1)
-                if mean == 0:
-                    raise Unsupported("the mean is 0, so there is no Fano factor")
-                return 1 + shorter(self._count_moment(arguments[0], 2) / mean - mean)
-            case q.Covariance():
-                return self._covariance(*arguments)
+                return self._fano(names[0])
             case q.FactorialMoment():
-                return self._factorial_moment(arguments[0])
+                return self._factorial_moment(*quantity.counts)
             case q.Moment():
-                if not arguments[0].is_Integer:
-                    raise NotDerived("a raw moment is derived for a given order; factorial_moment(k) has one for all k")
-                return raw_moment(self._observed_moments(int(arguments[0])), int(arguments[0]))
+                return self._raw_moment(*quantity.counts)
             case q.ZeroInflation():
                 return self._zero_inflation()
             case q.Probability():
-                return self._probability(*arguments)
+                return self._probability(state, *quantity.counts)
             case q.Occupancy():
-                return (
-                    self._true_moment((arguments[0],), self._orders())
-                    if arguments[0] in self.stages.model.timed
-                    else sp.S.Zero
-                )
+                return self._true_moment((state,), self._orders()) if state in self.model.timed else sp.S.Zero
             case q.Generating():
-                return self._generating(*arguments)
+                return self._generating(state, *quantity.counts)
             case q.Flux():
-                return self._flux(arguments[0])
-            case q.Burst():
-                return _at_count(lambda k: self.stages.burst.chance.xreplace({SIZE: k}), arguments[0])
-        return self._dynamic(quantity, arguments)
-
-    def _dynamic(self, quantity: q.Quantity, arguments: list) -> sp.Expr:
-        model = self.stages.model
-        if len(model.species) != 1:
-            raise Unsupported(f"{quantity.spelling}(...) is for models of one species")
-        for position in range(0, len(arguments), 2):
-            if arguments[position] == q.WHOLE.name:
-                if len(model.timed) > 1:
-                    raise InputError(f"name the state in {quantity}")
-                arguments[position] = model.timed[0]
-            if arguments[position] not in model.timed:
-                raise Unsupported(f"{quantity} names an instant state, which has weights and no rates")
-        master = self.stages.master
-        if master.instant:
-            raise NotDerived(
-                "no scalar formula was found for the effective rates: they are products of matrices, level by level"
-            )
-        if isinstance(quantity, q.Ddt):
-            right_side = master.right_side(*arguments)
-            return (
-                right_side.xreplace({q.Label(model.timed[0]): q.WHOLE})
-                if len(model.timed) == 1 and (quantity.args[0] == q.WHOLE or model.timed[0] == ONLY_STATE)
-                else right_side
-            )
-        return master.rate(*arguments) if isinstance(quantity, q.Rate) else master.leaving_rate(*arguments)
+                return self._flux(state)
+        raise Unsupported(f"{quantity} is no stationary quantity")
 
     def _series(self, state: str, stages: int | None = None) -> Series:
-        series = self.stages.observed(stages).whole if state == q.WHOLE.name else self.stages.observed_in(state, stages)
-        self.conditions.append(self.stages.law.condition)
+        series = (
+            self.solution.observed(stages).whole if state == q.WHOLE.name else self.solution.observed_in(state, stages)
+        )
+        self.conditions.append(self.solution.law.condition)
         return series
 
     def _generating(self, state: str, z: sp.Expr) -> sp.Expr:
-        return measured_generating(self.stages.model.measurement, lambda k, x: value_at(self._series(state, k), x), z)
+        return measured_generating(self.model.measurement, lambda k, x: value_at(self._series(state, k), x), z)
 
     def _probability(self, state: str, n: sp.Expr) -> sp.Expr:
         try:
@@ -119,39 +116,39 @@ class _Writer:
         return _at_count(lambda count: taylor(series, 0, count), n)
 
     def _zero_inflation(self) -> sp.Expr:
-        stages = self.stages.model.measurement
+        stages = self.model.measurement
         # A stage that keeps a zero a zero, as reads do, adds no atom of its own.
         while stages and kind_of(stages[-1]).keeps_zero and not kind_of(stages[-1]).inflates:
             stages = stages[:-1]
-        law = self.stages.observed(len(stages))
+        law = self.solution.observed(len(stages))
         if not law.inflated:
             raise Unsupported("the law is not an atom at 0 plus one smooth law, so it has no zero inflation")
-        self.conditions.append(self.stages.law.condition)
+        self.conditions.append(self.solution.law.condition)
         return law.atom
 
     def _orders(self, *species: sp.Expr | str) -> tuple[int, ...]:
         names = list(map(str, species))
-        return tuple(names.count(count.name) for count in self.stages.model.species)
+        return tuple(names.count(count.name) for count in self.model.species)
 
     def _true_moment(self, states: tuple[str, ...], orders: tuple[int, ...]) -> sp.Expr:
         """A factorial moment of the true counts, summed over some states."""
-        if not self.stages.model.species:
+        if not self.model.species:
             return sp.S.One
         try:
-            found = self.stages.moments.factorial_moment(states, orders)
+            found = self.solution.moments.factorial_moment(states, orders)
         except NotDerived as open_equations:
             try:
-                law = self.stages.law
+                law = self.solution.law
             except NotDerived:
                 raise open_equations from None
-            whole = states == self.stages.model.timed
+            whole = states == self.model.timed
             series = law.total.whole if whole else tuple(term for state in states for term in law.by_state[state])
             found = Formula(_derivative_at_one(series, orders[0]), law.condition)
         self.conditions.append(found.condition)
         return found.expression
 
     def _observed_moments(self, highest: int) -> list[sp.Expr]:
-        model, seen = self.stages.model, self.stages.seen
+        model, seen = self.model, self.solution.seen
         count = next((species for species in model.observation.counted if species != 0), "")
         true = [self._true_moment(seen, self._orders(*[count] * order)) for order in range(1, highest + 1)]
         return measured_factorial_moments(model.measurement, [sp.S.One, *true])
@@ -167,20 +164,28 @@ class _Writer:
     def _count_moment(self, species: str, order: int) -> sp.Expr:
         if species == q.WHOLE.name:
             return self._observed_moments(order)[-1]
-        return self._true_moment(self.stages.model.timed, self._orders(*[species] * order))
+        return self._true_moment(self.model.timed, self._orders(*[species] * order))
 
-    def _variance(self, species: str) -> sp.Expr:
+    def _raw_moment(self, order: sp.Expr) -> sp.Expr:
+        if not order.is_Integer:
+            raise NotDerived("a raw moment is derived for a given order; factorial_moment(k) has one for all k")
+        return raw_moment(self._observed_moments(int(order)), int(order))
+
+    def _fano(self, species: str) -> sp.Expr:
         mean = self._count_moment(species, 1)
-        return mean + shorter(self._count_moment(species, 2) - mean**2)
+        if mean == 0:
+            raise Unsupported("the mean is 0, so there is no Fano factor")
+        return 1 + shorter(self._count_moment(species, 2) / mean - mean)
 
     def _covariance(self, first: str, second: str) -> sp.Expr:
         if first == second:
-            return self._variance(first)
-        both = self._true_moment(self.stages.model.timed, self._orders(first, second))
+            mean = self._count_moment(first, 1)
+            return mean + shorter(self._count_moment(first, 2) - mean**2)
+        both = self._true_moment(self.model.timed, self._orders(first, second))
         return shorter(both - self._count_moment(first, 1) * self._count_moment(second, 1))
 
     def _flux(self, state: str) -> sp.Expr:
-        model, parts = self.stages.model, []
+        model, parts = self.model, []
         for jump in model.jumps:
             if jump.target != state or jump.source == state:
                 continue
@@ -190,8 +195,8 @@ class _Writer:
                 far, boundary = support.split(jump.source, jump.rate, count)
                 for n in range(boundary):
                     if jump.source in support.states_at(n) and (excess := (jump.rate - far).subs(count, n)) != 0:
-                        parts.append(excess * taylor(self.stages.law.by_state[jump.source], 0, n))
-                        self.conditions.append(self.stages.law.condition)
+                        parts.append(excess * taylor(self.solution.law.by_state[jump.source], 0, n))
+                        self.conditions.append(self.solution.law.condition)
             for orders, coefficient in falling_coefficients(far, model.species).items():
                 parts.append(coefficient * self._true_moment((jump.source,), orders))
         return shorter(sp.Add(*parts))

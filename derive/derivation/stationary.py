@@ -1,8 +1,8 @@
-"""Everything that is derived from one model. Each stage runs when it is first needed."""
+"""A process in its stationary state: whether it has one, its law and moments, and the law of what is observed."""
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property, wraps
 from typing import Any, TypeVar, cast
 
@@ -10,28 +10,24 @@ import sympy as sp
 
 from derive.algebra.series import Series, Term, collected, value_at
 from derive.errors import NotDerived, Unsupported
-from derive.master.equation import MasterEquation
-from derive.master.generating import GeneratingSystem, generating_system
-from derive.master.space import state_space
-from derive.master.transitions import BurstLaw, burst_law, effective_transitions
+from derive.master.process import Process
 from derive.measurement.effects import kind_of, measured_series
 from derive.measurement.observation import Stage
-from derive.model.records import ONLY_STATE, Model
-from derive.reduction.limit import Reduction
-from derive.solvers.stationary.existence import existence, validity
-from derive.solvers.stationary.family import Family, recognise
-from derive.solvers.stationary.law import Distribution, Law, chain_equation, stationary_law
-from derive.solvers.stationary.moments import MomentEquations
+from derive.model.records import ONLY_STATE
+from derive.solvers.stationary.existence import existence
+from derive.solvers.stationary.law import Distribution, StationaryLaw, stationary_law
+from derive.solvers.stationary.moments import StationaryMoments
 from derive.solvers.stationary.scalar import ScalarForm, scalar_form
+from derive.solvers.stationary.zinb import ZinbParameters, recognise
 
 Result = TypeVar("Result")
 
 
-def stage(compute: Callable[[Any], Result]) -> Result:
-    """A property that remembers its result, and also that there is none."""
+def _remembered(compute: Callable[[Any], Result]) -> Result:
+    """A cached property that also remembers NotDerived, for a search that fails takes the longest."""
 
     @wraps(compute)
-    def get(self: "Stages") -> Result:
+    def get(self: "StationarySolution") -> Result:
         if compute not in self._results:
             try:
                 self._results[compute] = compute(self)
@@ -44,69 +40,41 @@ def stage(compute: Callable[[Any], Result]) -> Result:
     return cast(Result, property(get))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Stages:
-    """A stage that has no result raises NotDerived, with the cause."""
+class StationarySolution:
+    """Each part is derived when it is first needed. One that cannot be raises NotDerived, with the cause."""
 
-    full: Model  # before any reduction
-    model: Model  # the model that is solved
-    reduction: Reduction | None = None
-    _results: dict[object, object] = field(default_factory=dict, init=False)
+    def __init__(self, process: Process) -> None:
+        self.process, self.model = process, process.model
+        self._results: dict[object, object] = {}
 
-    @stage
-    def master(self) -> MasterEquation:
-        """Between timed states, where the paths through instant states can be summed."""
-        try:
-            transitions = effective_transitions(self.model)
-        except NotDerived:
-            return self.recurrence
-        support = state_space(self.model) if len(self.model.species) == 1 else None
-        return MasterEquation(self.model.timed, (), self.model.species, transitions, support)
-
-    @stage
-    def recurrence(self) -> MasterEquation:
-        """With instant states kept. Set to 0, its lines are a recurrence of finite order for P."""
-        return chain_equation(self.model)
-
-    @stage
-    def system(self) -> GeneratingSystem:
-        try:
-            return generating_system(self.master)
-        except NotDerived:
-            return generating_system(self.recurrence)
-
-    @stage
+    @_remembered
     def scalar(self) -> ScalarForm:
-        return scalar_form(self.system)
+        return scalar_form(self.process.system)
 
-    @stage
-    def burst(self) -> BurstLaw:
-        return burst_law(self.model)
-
-    @stage
-    def law(self) -> Law:
+    @_remembered
+    def law(self) -> StationaryLaw:
         """Of the true count."""
-        self.require_stationary_law()
+        self.require_law()
         if not self.model.species:
             nothing = (Term(sp.S.One),)
-            return Law({ONLY_STATE: nothing}, Distribution(nothing), sp.true, "The count is known.")
+            return StationaryLaw({ONLY_STATE: nothing}, Distribution(nothing), sp.true, "The count is known.")
         if len(self.model.species) > 1:
             raise NotDerived(
                 "joint laws of several species are not derived, only their moments; "
                 "a reduction that leaves one species has a law"
             )
-        return stationary_law(self.model)
+        return stationary_law(self.process)
 
-    @stage
-    def moments(self) -> MomentEquations:
-        return MomentEquations(self.model)
+    @_remembered
+    def moments(self) -> StationaryMoments:
+        return StationaryMoments(self.process)
 
     @cached_property
     def existence(self) -> sp.Basic | None:
         """The condition for a stationary law; None if it was not decided."""
         species = self.model.species
         if len(species) <= 1:
-            return existence(self.model) if species else sp.true
+            return existence(self.process) if species else sp.true
         conditions = []
         for count in species:
             with suppress(NotDerived):
@@ -115,19 +83,14 @@ class Stages:
         # Finite means show that a law exists; a law without them is not ruled out.
         return sp.true if conditions == [sp.true] * len(species) else None
 
-    def require_stationary_law(self) -> None:
+    def require_law(self) -> None:
         """Raise NoStationaryLaw if the model is known to have none, or several."""
         self.existence  # noqa: B018
 
     @cached_property
-    def validity(self) -> sp.Basic:
-        """That the rates are valid. The master equation needs no more."""
-        return validity(self.model)
-
-    @cached_property
     def condition(self) -> sp.Basic:
         """That the rates are valid and, as far as is known, that a stationary law exists."""
-        return sp.And(self.validity, sp.true if self.existence is None else self.existence)
+        return sp.And(self.process.validity, sp.true if self.existence is None else self.existence)
 
     @property
     def seen(self) -> tuple[str, ...]:
@@ -165,7 +128,7 @@ class Stages:
         return series
 
     @cached_property
-    def family(self) -> Family | None:
+    def family(self) -> ZinbParameters | None:
         try:
             return recognise(self.observed())
         except NotDerived:

@@ -1,0 +1,250 @@
+"""The derivation, as users hold it."""
+
+import numbers
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeAlias
+
+import sympy as sp
+
+from derive.algebra.accurate import LARGEST_EXPANDED, Accurate, at_count
+from derive.algebra.field import written_out
+from derive.algebra.series import PUBLIC_Z
+from derive.derivation.formulas import formula
+from derive.derivation.stationary import StationarySolution
+from derive.errors import DeriveError, InputError
+from derive.language import quantities as q
+from derive.language.meaning import Scope, read_value
+from derive.master.equation import MasterEquation
+from derive.master.generating import GeneratingSystem
+from derive.master.process import Process
+from derive.measurement.identifiability import Identifiability, identifiability
+from derive.model.changes import specialise
+from derive.model.records import ONLY_STATE, Model, count_symbol
+from derive.model.request import ModelRequest
+from derive.model.writing import formula_as_text
+from derive.reduction.error import ReductionError, reduction_error
+from derive.reduction.limit import Reduction
+from derive.solvers.stationary.law import StationaryLaw
+from derive.solvers.stationary.moments import Formula
+from derive.solvers.stationary.poles import poles, solved_for_a_parameter
+from derive.solvers.stationary.scalar import ScalarForm
+from derive.solvers.stationary.zinb import ZinbParameters
+
+Points: TypeAlias = "sp.Expr | complex | Iterable[Points]"
+Results: TypeAlias = "sp.Expr | Sequence[Results]"
+# Each branch solves the model again. The poles past these limits are named all the same.
+_MOST_BRANCHES, _DEEPEST_BRANCH = 4, 2
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Derivation:
+    """A model's equations, and its quantities as SymPy expressions. `derive.solve` makes one.
+
+    Each part is derived when it is first needed. One that cannot be raises NotDerived, with the cause.
+
+    >>> import derive
+    >>> bursty = derive.solve("bursty", values={"a": 2, "v": 1})
+    >>> bursty.mean, bursty.pmf(0), bursty.family.name
+    (2*b, (b + 1)**(-2), 'negative binomial')
+    """
+
+    full: Model  # before any reduction
+    process: Process  # of the model that is solved
+    reduction: Reduction | None = None
+    values: dict[sp.Symbol, sp.Expr] = field(default_factory=dict)  # the parameters that were given values
+    _on_poles: dict[tuple[sp.Symbol, sp.Expr], "Derivation"] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def stationary(self) -> StationarySolution:
+        return StationarySolution(self.process)
+
+    @property
+    def model(self) -> Model:
+        return self.process.model
+
+    @property
+    def master(self) -> MasterEquation:
+        return self.process.master
+
+    @property
+    def system(self) -> GeneratingSystem:
+        return self.process.system
+
+    @property
+    def scalar(self) -> ScalarForm:
+        return self.stationary.scalar
+
+    @property
+    def law(self) -> StationaryLaw:
+        return self.stationary.law
+
+    @property
+    def family(self) -> ZinbParameters | None:
+        return self.stationary.family
+
+    @property
+    def condition(self) -> sp.Basic:
+        return self.stationary.condition
+
+    @property
+    def request(self) -> ModelRequest:
+        """What gives this derivation again, from the model's library name or path."""
+        fast = tuple(map(str, self.full.fast)) if self.reduction else None
+        return ModelRequest(self.full.source or self.full.name, self.reduction is not None, fast, self.values)
+
+    def translate(self, expression: sp.Basic) -> sp.Basic:
+        """A formula in the full model's quantities, in those of the model that is solved."""
+        return self.reduction.translate(expression).subs(self.values) if self.reduction else expression
+
+    def formula(self, expression: sp.Basic) -> Formula:
+        """The expression with each quantity of the solved model replaced by its formula; or NotDerived.
+
+        The condition leaves out the formula's poles.
+        """
+        general, counts = _with_symbols_for_large_counts(expression)
+        found = formula(self.stationary, general)
+        if found.expression.free_symbols <= counts.keys():
+            value = _evaluable(found, counts)
+        else:  # left plain, for algebra
+            value = written_out((formula(self.stationary, expression) if counts else found).expression)
+        return Formula(value, sp.And(written_out(found.condition), *map(sp.Not, self._poles(found))))
+
+    def generic_formula(self, expression: sp.Basic) -> Formula:
+        """With the condition for the quantities to have values. Inside that condition the formula may have poles."""
+        found = formula(self.stationary, expression)
+        return Formula(written_out(found.expression), written_out(found.condition))
+
+    def poles(self, expression: sp.Basic) -> tuple[sp.Basic, ...]:
+        """The conditions on the parameters under which the expression's formula divides by 0."""
+        return self._poles(formula(self.stationary, _with_symbols_for_large_counts(expression)[0]))
+
+    def _poles(self, found: Formula) -> tuple[sp.Basic, ...]:
+        return tuple(map(written_out, poles(found, self.model)))
+
+    def __getitem__(self, text: str) -> sp.Expr:
+        """Any formula of the claims language, with n, k and z free: derivation["P(n + 1) / P(n)"]."""
+        free = {"n": count_symbol("n"), "k": count_symbol("k"), "z": PUBLIC_Z}
+        names = {**free, **{p.name: p for p in self.model.parameters}, **{p.name: x for p, x in self.values.items()}}
+        defined = dict(self.model.definitions)
+        placeholders = {name: sp.Dummy() for name in defined}
+        states = tuple(state for state in self.full.states if state != ONLY_STATE)
+        scope = Scope({**names, **placeholders}, {}, states, tuple(map(str, self.full.species)), quantities=True)
+        asked = self.translate(read_value(text, scope)).xreplace(
+            {placeholders[name]: defined[name] for name in defined}
+        )
+        return self._value(asked)
+
+    def _value(self, expression: sp.Expr, depth: int = 0) -> sp.Expr:
+        """With a branch for each pole, on which the model is solved again."""
+        general, counts = _with_symbols_for_large_counts(expression)
+        found = formula(self.stationary, general)
+        if written_out(found.condition) is sp.false:
+            return sp.oo
+        branches = []
+        for pole in self._poles(found)[:_MOST_BRANCHES] if depth < _DEEPEST_BRANCH else ():
+            with suppress(DeriveError):
+                if solution := solved_for_a_parameter(pole):
+                    branches.append((self._on_pole(*solution)._value(expression.subs(*solution), depth + 1), pole))
+        value = _evaluable(found, counts)
+        return sp.Piecewise(*branches, (value, True), evaluate=False) if branches else value
+
+    def _on_pole(self, parameter: sp.Symbol, value: sp.Expr) -> "Derivation":
+        if (parameter, value) not in self._on_poles:
+            self._on_poles[parameter, value] = Derivation(
+                self.full, Process(specialise(self.model, {parameter: value}))
+            )
+        return self._on_poles[parameter, value]
+
+    @property
+    def mean(self) -> sp.Expr:
+        return self._value(q.Mean(q.WHOLE))
+
+    @property
+    def variance(self) -> sp.Expr:
+        return self._value(q.Variance(q.WHOLE))
+
+    @property
+    def fano(self) -> sp.Expr:
+        return self._value(q.Fano(q.WHOLE))
+
+    def moment(self, order: int) -> sp.Expr:
+        return self[f"moment({formula_as_text(_count(order))})"]
+
+    def pmf(self, n: "Points | None" = None) -> Results:
+        """P(n). A range or a list of counts gives a list, and an array gives an array of the same shape."""
+        counts = count_symbol("n") if n is None else n
+        return _at_each(lambda count: self._value(q.Probability(q.WHOLE, _count(count))), counts)
+
+    def generating_function(self, z: "Points | None" = None) -> Results:
+        """G(z), at one point or at several, as in `pmf`."""
+        points = PUBLIC_Z if z is None else z
+        return _at_each(lambda point: self._value(q.Generating(q.WHOLE, _expression(point))), points)
+
+    @cached_property
+    def proof(self) -> str | None:
+        """How the closed-form law was proved; None if the substitution could not be reduced to 0."""
+        from derive.solvers.stationary.proof import proof_by_substitution
+
+        return proof_by_substitution(self.process.chain_master, self.law) if self.model.species else None
+
+    @cached_property
+    def identifiable(self) -> Identifiability:
+        def factorial_moments(highest: int) -> sp.Tuple:
+            return self.generic_formula(sp.Tuple(*map(q.FactorialMoment, range(1, highest + 1)))).expression
+
+        return identifiability(self.model.parameters, self.family, factorial_moments)
+
+    def reduction_error(self) -> ReductionError:
+        """The reduced model against the full one, where every parameter has a value."""
+        if self.reduction is None:
+            raise InputError("the model was not reduced; solve it with reduced=True")
+        return reduction_error(self.reduction, self.model, self.values)
+
+    def __repr__(self) -> str:
+        return f"<Derivation of {self.model.title!r}>"
+
+
+def _expression(given: object) -> sp.Expr:
+    if isinstance(given, bool) or not isinstance(given, sp.Expr | numbers.Complex):
+        raise InputError(f"expected a number or a SymPy expression, not {given!r}")
+    return sp.sympify(given)
+
+
+def _count(given: object) -> sp.Expr:
+    count = _expression(given)
+    if count.is_number and not count.is_real:
+        raise InputError(f"a count or an order is a finite real number, not {given}")
+    return sp.Rational(count) if count.is_Float else count
+
+
+def _at_each(function: Callable[[object], sp.Expr], points: Points) -> Results:
+    if hasattr(points, "__array_ufunc__") and not isinstance(points, numbers.Number):
+        import numpy as np  # the caller has, so it costs nothing
+
+        return np.frompyfunc(function, 1, 1)(points)
+    if isinstance(points, Iterable) and not isinstance(points, str | bytes):
+        return [_at_each(function, point) for point in points]
+    return function(points)
+
+
+def _with_symbols_for_large_counts(expression: sp.Basic) -> tuple[sp.Basic, dict[sp.Symbol, sp.Integer]]:
+    """A probability at a large count comes from the formula for all counts."""
+    general, counts = {}, {}
+    for quantity in expression.atoms(q.Probability, q.Burst):
+        *state, count = quantity.args
+        if count.is_Integer and count > LARGEST_EXPANDED and not expression.has(q.Ddt):
+            symbol = sp.Dummy("n", integer=True, nonnegative=True)
+            general[quantity], counts[symbol] = quantity.func(*state, symbol), count
+    return expression.xreplace(general), counts
+
+
+def _evaluable(found: Formula, counts: dict[sp.Symbol, sp.Integer]) -> sp.Expr:
+    value = written_out(found.expression).replace(
+        lambda part: isinstance(part, sp.Derivative), lambda part: part.doit(deep=False)
+    )
+    for symbol, count in counts.items():
+        value = at_count(value, symbol, count)
+    return Accurate(value) if isinstance(value, sp.Expr) else value
