@@ -20,6 +20,7 @@ from derive.codegen.routines import loads
 from derive.codegen.sweep import is_signed, magnitude
 from derive.language.names import python_name
 from derive.model.records import Jump, Model
+from derive.model.writing import arrow_as_text
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class _Writer:
             shared, constant = None if signed else factor, constant + own
             yield _Channel(
                 number=self.model.jumps.index(jump) + 1,
-                label=_label(self.model, jump),
+                label=arrow_as_text(self.model, jump),
                 base=base,
                 rate=self.lines("rate", constant * factor),
                 size=self.lines("size", magnitude(jump.propensity)) if signed else [],
@@ -107,15 +108,6 @@ def _stepped(count: str, changes: list[int], first: int) -> str:
     return " ".join([count, *(f"{'+' if step > 0 else '-'} {text}" for step, text in terms if step)])
 
 
-def _label(model: Model, jump: Jump) -> str:
-    def side(state: str, counts: tuple[int, ...], batches: list[str]) -> str:
-        terms = [f"{n} {name}" if n > 1 else str(name) for name, n in zip(model.species, counts, strict=True) if n]
-        return " + ".join(filter(None, [state, *terms, *batches])) or "0"
-
-    batches = [f"geometric({mean}) {model.species[species]}" for species, mean in jump.bursts]
-    return f"{side(jump.source, jump.consumed, [])} -> {side(jump.target, jump.produced, batches)}"
-
-
 def simulator_source(model: Model) -> str:
     """The definitions of `_simulate` and its kernel."""
     writer = _Writer(model)
@@ -135,7 +127,7 @@ def simulator_source(model: Model) -> str:
             "species": tuple(species.name for species in model.species),
             "first_state": model.states.index(model.timed[0]),
             "observed": tuple(model.species.index(x) if x != 0 else -1 for x in model.observation.counted) or None,
-            "jumps": tuple(_label(model, jump) for jump in model.jumps),
+            "jumps": tuple(arrow_as_text(model, jump) for jump in model.jumps),
             "signed": tuple(python_name(parameter.name) for parameter in signed_parameters(model)),
         },
     )

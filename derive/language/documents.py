@@ -12,13 +12,33 @@ from typing import Any
 
 from derive.errors import InputError, nearest
 
-MAX_BYTES = 1_000_000
+MAX_CHARACTERS = 1_000_000
 _KINDS = {str: "text in quotes", bool: "true or false", list: "a list", dict: "a table", int: "a whole number"}
 
 
 @dataclass(frozen=True)
-class TomlDocument:
+class Origin:
+    """Where a text came from. A format that knows its lines overrides `place`."""
+
     name: str
+
+    def place(self, *landmarks: str) -> str:
+        """For a message about what the landmarks lead to: a key, then an entry under it."""
+        return self.name
+
+    @contextmanager
+    def at(self, *landmarks: str) -> Iterator[None]:
+        """Put the file and line in front of an InputError raised inside."""
+        try:
+            yield
+        except InputError as error:
+            if str(error).startswith(f"{self.name}:"):
+                raise
+            raise InputError(f"{self.place(*landmarks)}: {error}") from None
+
+
+@dataclass(frozen=True)
+class TomlDocument(Origin):
     text: str
     content: dict[str, Any]  # decimals are Decimal, so that they stay exact
 
@@ -37,16 +57,6 @@ class TomlDocument:
 
     def place(self, *landmarks: str) -> str:
         return f"{self.name}:{self.line_of(*landmarks)}"
-
-    @contextmanager
-    def at(self, *landmarks: str) -> Iterator[None]:
-        """Put the file and line in front of an InputError raised inside."""
-        try:
-            yield
-        except InputError as error:
-            if str(error).startswith(f"{self.name}:"):
-                raise
-            raise InputError(f"{self.place(*landmarks)}: {error}") from None
 
     def check_keys(self, table: Mapping[str, Any], known: Iterable[str], *landmarks: str) -> None:
         allowed = list(known)
@@ -93,11 +103,11 @@ def read_document(path: Path, name: str | None = None) -> TomlDocument:
     name = name or str(path)
     try:
         with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_BYTES + 1)
+            text = file.read(MAX_CHARACTERS + 1)
     except UnicodeDecodeError:
         raise InputError(f"{name}: not UTF-8 text; save the file as UTF-8") from None
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}") from None
-    if len(text) > MAX_BYTES:
-        raise InputError(f"{name}: a file may have {MAX_BYTES} characters")
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"{name}: a file may have {MAX_CHARACTERS} characters")
     return parse_document(text, name)

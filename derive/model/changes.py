@@ -14,7 +14,7 @@ from derive.language.meaning import Scope, read_value
 from derive.language.names import python_name
 from derive.language.quantities import Quantity
 from derive.measurement.effects import with_ranges
-from derive.model.reading import check_stage
+from derive.model.building import check_stage
 from derive.model.records import Jump, Model
 
 Values = Mapping[Any, Any]

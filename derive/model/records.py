@@ -1,9 +1,11 @@
 """The model: the one record that the symbolic route, the reference and the kernels share."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import sympy as sp
 
+from derive.language.documents import Origin
 from derive.measurement.observation import Observation, Stage
 
 # The single state of a model that declares none.
@@ -16,6 +18,26 @@ def parameter_symbol(name: str) -> sp.Symbol:
 
 def count_symbol(name: str) -> sp.Symbol:
     return sp.Symbol(name, integer=True, nonnegative=True)
+
+
+@dataclass(frozen=True)
+class ModelDescription:
+    """A model as a file of any format gives it: all text, and not yet checked. The fields are a model file's keys."""
+
+    name: str
+    title: str
+    origin: Origin
+    states: Sequence[str] = ()
+    instant: Sequence[str] = ()
+    species: Sequence[str] = ()
+    parameters: Sequence[str] = ()
+    fast: Sequence[str] = ()
+    reactions: Sequence[str] = ()
+    observe: str | None = None
+    measurement: Mapping[str, str] = field(default_factory=dict)
+    define: Mapping[str, str] = field(default_factory=dict)
+    fix: Mapping[str, str] = field(default_factory=dict)
+    combinations: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,14 @@
 """Models and formulas as text that reads back."""
 
-import json
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import sympy as sp
 from sympy.printing.precedence import PRECEDENCE
 
-from derive.model.records import ONLY_STATE, Jump, Model
+from derive.language.documents import Origin
+from derive.model.formats import toml
+from derive.model.records import ONLY_STATE, Jump, Model, ModelDescription
 
 _NAMES = {"gamma": "Gamma", "RisingFactorial": "rf", "Abs": "abs", "Min": "min", "Max": "max"}
 
@@ -100,17 +101,42 @@ def formula_as_text(formula: sp.Basic) -> str:
     return _Printer().doprint(formula).replace("**", "^")
 
 
-def reaction_as_text(model: Model, jump: Jump) -> str:
-    def side(state: str, counts: tuple[int, ...], batches: list[str]) -> str:
-        molecules = [f"{n} {name}" if n > 1 else str(name) for n, name in zip(counts, model.species, strict=True) if n]
-        return " + ".join(filter(None, [state, *molecules, *batches])) or "0"
+class Participant(NamedTuple):
+    """On one side of a reaction: a state, so many molecules of a species, or a geometric batch of them."""
 
-    batches = [f"geometric({formula_as_text(mean)}) {model.species[index]}" for index, mean in jump.bursts]
+    name: str
+    number: int = 1
+    batch_mean: sp.Expr | None = None
+
+
+def participants(model: Model, jump: Jump) -> tuple[list[Participant], list[Participant]]:
+    """The reactants and the products, in the order in which they are written."""
+
+    def side(state: str, counts: tuple[int, ...]) -> list[Participant]:
+        molecules = [Participant(species.name, n) for species, n in zip(model.species, counts, strict=True) if n]
+        return molecules if state == ONLY_STATE else [Participant(state), *molecules]
+
+    batches = [Participant(model.species[index].name, batch_mean=mean) for index, mean in jump.bursts]
+    return side(jump.source, jump.consumed), side(jump.target, jump.produced) + batches
+
+
+def arrow_as_text(model: Model, jump: Jump) -> str:
+    """The reaction without its rate."""
+
+    def written(part: Participant) -> str:
+        if part.batch_mean is not None:
+            return f"geometric({formula_as_text(part.batch_mean)}) {part.name}"
+        return f"{part.number} {part.name}" if part.number > 1 else part.name
+
+    return " -> ".join(" + ".join(map(written, side)) or "0" for side in participants(model, jump))
+
+
+def reaction_as_text(model: Model, jump: Jump) -> str:
     reactants = {count: used for count, used in zip(model.species, jump.consumed, strict=True) if used}
     constant = jump.propensity / sp.Mul(*(sp.ff(count, used) / sp.factorial(used) for count, used in reactants.items()))
     rate = f"propensity({formula_as_text(jump.propensity)})" if constant.has(*reactants) else formula_as_text(constant)
     guard = "" if jump.guard is sp.true else f" if {formula_as_text(jump.guard)}"
-    return f"{side(jump.source, jump.consumed, [])} -> {side(jump.target, jump.produced, batches)} @ {rate}{guard}"
+    return f"{arrow_as_text(model, jump)} @ {rate}{guard}"
 
 
 def reactions(model: Model) -> list[Jump]:
@@ -126,42 +152,44 @@ def reactions(model: Model) -> list[Jump]:
     return merged
 
 
-def model_as_text(model: Model) -> str:
-    """A model file."""
-
-    def quoted(entry: object) -> str:
-        return json.dumps(entry, ensure_ascii=False).replace("\x7f", "\\u007f")
-
-    lists = {
-        "states": [state for state in model.states if state != ONLY_STATE],
-        "instant": model.instant,
-        "species": model.species,
-        "parameters": model.parameters,
-        "fast": model.fast,
-    }
-    lines = [f"title = {quoted(model.title)}"]
-    lines += [f"{key} = {quoted(list(map(str, names)))}" for key, names in lists.items() if names]
-    lines += ["reactions = [", *(f"  {quoted(reaction_as_text(model, jump))}," for jump in reactions(model)), "]"]
-    if model.observation.channels and model.species:
-        seen = [state for state, count in zip(model.states, model.observation.counted, strict=True) if count != 0]
-        (count,) = set(model.observation.counted) - {sp.S.Zero}
-        if not set(model.timed) <= set(seen):
-            lines.append("observe = " + quoted(f"if({' or '.join(seen)}, {count}, 0)"))
-        elif len(model.species) > 1:
-            lines.append(f"observe = {quoted(str(count))}")
-    tables: dict[str, dict[str, Any]] = {
-        "measurement": {
+def describe_model(model: Model) -> ModelDescription:
+    """What `build_model` turns into the same model."""
+    return ModelDescription(
+        name=model.name,
+        title=model.title,
+        origin=Origin(model.name),
+        states=[state for state in model.states if state != ONLY_STATE],
+        instant=model.instant,
+        species=list(map(str, model.species)),
+        parameters=list(map(str, model.parameters)),
+        fast=list(map(str, model.fast)),
+        reactions=[reaction_as_text(model, jump) for jump in reactions(model)],
+        observe=_observe(model),
+        measurement={
             stage.name: f"{stage.kind}({', '.join(map(formula_as_text, stage.arguments))})"
             for stage in model.measurement
         },
-        "define": {name: formula_as_text(meant) for name, meant in model.definitions},
-        "fit": {"combinations": list(model.fit_combinations)} if model.fit_combinations else {},
-        "fit.fix": {str(parameter): formula_as_text(value) for parameter, value in model.fit_fixed},
-    }
-    for heading, table in tables.items():
-        entries = [
-            f"{key if key.isascii() and key.isidentifier() else quoted(key)} = {quoted(entry)}"
-            for key, entry in table.items()
-        ]
-        lines += ["", f"[{heading}]", *entries] if entries else []
-    return "\n".join(lines) + "\n"
+        define={name: formula_as_text(meant) for name, meant in model.definitions},
+        fix={parameter.name: formula_as_text(value) for parameter, value in model.fit_fixed},
+        combinations=model.fit_combinations,
+    )
+
+
+def _observe(model: Model) -> str | None:
+    if not (model.observation.channels and model.species):
+        return None
+    seen = [state for state, count in zip(model.states, model.observation.counted, strict=True) if count != 0]
+    (count,) = set(model.observation.counted) - {sp.S.Zero}
+    if not set(model.timed) <= set(seen):
+        return f"if({' or '.join(seen)}, {count}, 0)"
+    return count.name if len(model.species) > 1 else None
+
+
+def model_as_text(model: Model) -> str:
+    """A model file, which `derive.parse_model` reads back as the same model.
+
+    >>> import derive
+    >>> model_as_text(derive.load_model("poisson")).splitlines()[3:7]
+    ['reactions = [', '  "0 -> m @ k_syn",', '  "m -> 0 @ v",', ']']
+    """
+    return toml.write(describe_model(model))

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import sympy as sp
 from hypothesis import given, settings
@@ -6,9 +8,12 @@ from schemes import scheme
 
 import derive
 from derive.errors import DeriveError, InputError, NoStationaryLaw
+from derive.language.documents import Origin
 from derive.language.meaning import Scope, read_value
 from derive.language.syntax import parse_formula, unparse
 from derive.library import FOLDER, library_names
+from derive.model.building import build_model
+from derive.model.records import ModelDescription
 from derive.model.support import closed_class
 from derive.model.writing import model_as_text
 
@@ -148,3 +153,17 @@ def test_any_text_is_read_or_refused(text):
 def test_a_threshold_is_found_however_it_is_written(guard, highest):
     support = closed_class(scheme(f"0 -> m @ s if {guard}", "m -> 0 @ v"))
     assert (len(support.levels), support.tail) == (highest + 1, set())
+
+
+def test_a_model_of_another_format_gets_the_same_checks():
+    lists = {"species": ["m"], "parameters": ["k_syn", "v"], "reactions": ["0 -> m @ k_syn", "m -> 0 @ v"]}
+    description = ModelDescription("gene", "Gene", Origin("gene.xml"), **lists)
+    assert build_model(description).jumps == derive.load_model("poisson").jumps
+    for change, message in [
+        ({"fast": ["w"]}, "'w' is not among the parameters"),
+        ({"parameters": ["k_syn", "v", "m"]}, "'m' is declared twice"),
+        ({"measurement": {"kept": "binomial(2)"}}, "the stage 'kept' cannot have"),
+        ({"states": [f"s{i}" for i in range(65)]}, "a model may have 64 states"),
+    ]:
+        with pytest.raises(InputError, match=f"^gene.xml: {message}"):
+            build_model(replace(description, **change))

@@ -9,6 +9,7 @@ from derive.errors import Unsupported
 from derive.language.syntax import Node
 from derive.model.records import ONLY_STATE, Jump, Model
 from derive.model.support import closed_class
+from derive.model.writing import Participant, participants
 from derive.model.writing import reactions as merged_reactions
 from derive.reporting.document import Block, Code, Math, Table, Text, listed, say, table, text
 from derive.reporting.mathematics.symbols import upright
@@ -52,19 +53,20 @@ def reaction_table(sheet: Sheet, model: Model) -> Table:
 
 
 def _reaction(sheet: Sheet, model: Model, jump: Jump) -> Math:
-    def side(state: str, counts: tuple[int, ...], batches: list[tuple[Node, sp.Symbol]]) -> Math:
-        amounts = [(Node("number", str(n)), count) for n, count in zip(counts, model.species, strict=True) if n]
-        parts = [Math(state, upright(state))] if state != ONLY_STATE else []
-        for amount, count in amounts + batches:
-            shown = [sheet.math(part) for part in (amount, name(count.name)) if part.text != "1"]
-            parts.append(Math(" ".join(part.text for part in shown), r" \, ".join(part.latex for part in shown)))
-        return Math(
-            " + ".join(part.text for part in parts) or "0", " + ".join(part.latex for part in parts) or r"\emptyset"
-        )
+    def typeset(part: Participant) -> Math:
+        if part.name in model.states:
+            return Math(part.name, upright(part.name))
+        amount = Node("number", str(part.number))
+        if part.batch_mean is not None:
+            amount = call("geometric", sheet.node(part.batch_mean, as_given=True))
+        shown = [sheet.math(node) for node in (amount, name(part.name)) if node.text != "1"]
+        return Math(" ".join(math.text for math in shown), r" \, ".join(math.latex for math in shown))
 
-    batches = [(call("geometric", sheet.node(mean, as_given=True)), model.species[i]) for i, mean in jump.bursts]
-    left, right = side(jump.source, jump.consumed, []), side(jump.target, jump.produced, batches)
-    return Math(f"{left.text} -> {right.text}", rf"{left.latex} \to {right.latex}")
+    sides = [list(map(typeset, side)) for side in participants(model, jump)]
+    return Math(
+        " -> ".join(" + ".join(math.text for math in side) or "0" for side in sides),
+        r" \to ".join(" + ".join(math.latex for math in side) or r"\emptyset" for side in sides),
+    )
 
 
 def named_states(states: tuple[str, ...] | list[str]) -> Text:
