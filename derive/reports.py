@@ -47,7 +47,7 @@ def _document(source: ModelSource | Derivation | Audit, output: str, options: Mo
     has_options = any(options.values())
     if isinstance(source, str) and source in library_names():
         if not has_options:
-            return library_document(load_model(source), check(source), None)
+            return library_document(load_model(source), check(source))
     elif isinstance(source, Audit) or (isinstance(source, str | os.PathLike) and is_claims_file(source)):
         if has_options:
             raise InputError(

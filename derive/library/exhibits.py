@@ -1,13 +1,15 @@
-"""The figures and tables of numbers that a report description can ask for. Each is computed from a model."""
+"""The figures and tables of numbers that a report description can ask for. Each is computed from a model.
+
+The simulator and the fitter are imported where they are used, so that other reports start without Numba.
+"""
 
 from collections.abc import Mapping
 from functools import lru_cache
-from types import ModuleType
-from typing import Any
+
+import numpy as np
 
 from derive.derivation import Derivation
 from derive.errors import Unsupported
-from derive.language.names import python_name
 from derive.model.records import Model
 from derive.pipeline import solve
 from derive.reduction.error import distance
@@ -22,7 +24,6 @@ from derive.reporting.mathematics.values import real_value
 DIGITS = 12
 MOST_COUNTS = 1024
 UNSHOWN_MASS = 0.002
-Modules = Mapping[str, ModuleType]
 
 
 def _solved(model: Model, *layers: Part) -> Derivation:
@@ -37,7 +38,7 @@ def _solved_once(model: Model | str, reduced: bool, values: tuple[tuple[str, str
     return solve(model, reduced=reduced, values=dict(values))
 
 
-def _spread(low: float, middle: float, high: float) -> str:
+def _with_range(low: float, middle: float, high: float) -> str:
     return "{1} ({0}–{2})".format(*(f"{value:#.3g}".rstrip(".") if value else "0" for value in (low, middle, high)))
 
 
@@ -45,12 +46,12 @@ def law_panel(title: str, models: Mapping[str, Model]) -> Panel:
     """Up to the count that leaves little of the first law unshown. Every parameter must have its value."""
     references = [Reference(model, {}, DIGITS) for model in models.values()]
     upto = 16
-    while 1 - sum(chances := references[0].pmf(upto)) > UNSHOWN_MASS:
+    while 1 - sum(probabilities := references[0].pmf(upto)) > UNSHOWN_MASS:
         if (upto := 2 * upto) > MOST_COUNTS:
             raise Unsupported(f"the law is drawn if it lies below the count {MOST_COUNTS}")
-    while upto > 6 and 1 - sum(chances[:upto]) < UNSHOWN_MASS:
+    while upto > 6 and 1 - sum(probabilities[:upto]) < UNSHOWN_MASS:
         upto -= 1
-    heights = [tuple(round(float(chance), 6) for chance in reference.pmf(upto)) for reference in references]
+    heights = [tuple(round(float(p), 6) for p in reference.pmf(upto)) for reference in references]
     return Panel(title, tuple(map(Curve, models, heights)))
 
 
@@ -64,19 +65,13 @@ def laws(part: Part, model: Model, caption: Text) -> list[Block]:
     return [figures.laws(part["name"], caption, panels)]
 
 
-def paths(part: Part, model: Model, caption: Text, modules: Modules | None) -> list[Block]:
-    import numpy as np
-
+def paths(part: Part, model: Model, caption: Text) -> list[Block]:
     from derive.simulation import simulate
 
     times, panels = np.linspace(0, part["time"], part["points"]), []
     for panel in part["panels"]:
-        given = _solved(model, part, panel).values
-        values: dict[str, Any] = {python_name(parameter.name): float(value) for parameter, value in given.items()}
-        if modules is None:
-            path = simulate(model, times, values=values, rng=part["seed"])
-        else:
-            path = modules[model.name].simulate(times, **values, rng=part["seed"])
+        values = {parameter.name: float(value) for parameter, value in _solved(model, part, panel).values.items()}
+        path = simulate(model, times, values=values, rng=part["seed"])
         curves = Curve("state", tuple(path.state.tolist())), Curve("count", tuple(path[model.species[0].name].tolist()))
         panels.append(Panel(panel["title"], curves))
     return [figures.paths(part["name"], caption, round(float(times[1]), 9), model.states, panels)]
@@ -111,7 +106,7 @@ def estimators(part: Part, notation: Notation) -> list[Block]:
         row = rows.setdefault(
             (found.cells, found.method), [f"{found.cells:,}", names[found.method], f"{found.failures:.0%}"]
         )
-        row.insert(-1, _spread(*found.quartiles))
+        row.insert(-1, _with_range(*found.quartiles))
     columns = [prose(f"${name} == {value}$", notation) for name, value in truth.items()]
     limit = tail_limit(truth["lam"], truth["h"])
     bias = prose(
@@ -122,13 +117,13 @@ def estimators(part: Part, notation: Notation) -> list[Block]:
     return [table(("Cells", "Method", *columns, "No estimate"), rows.values()), say("{}", bias)]
 
 
-def conversions(modules: Modules | None) -> list[Block]:
+def conversions() -> list[Block]:
     from derive.sequencing import census_accuracy
 
     rows: dict[str, list[str]] = {}
-    found = census_accuracy() if modules is None else census_accuracy(modules.__getitem__)
+    found = census_accuracy()
     for entry in found:
         row = rows.setdefault(entry.scenario, [entry.scenario, f"{float(rounded(entry.true_total, 3)):,.0f}"])
-        row.append(_spread(entry.low, entry.median, entry.high))
+        row.append(_with_range(entry.low, entry.median, entry.high))
     methods = [Code(method) for method in dict.fromkeys(entry.method for entry in found)]
     return [table(("Experiment", "True total", *methods), rows.values())]

@@ -2,12 +2,10 @@
 
 import difflib
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from types import ModuleType
 
-from derive.codegen import load_module, package_files
-from derive.derivation import Derivation
+from derive.codegen import package_files
 from derive.errors import InputError
 from derive.files import BANNER, is_generated, write_texts
 from derive.library import library_names
@@ -21,22 +19,6 @@ _DIFF_LINES = 20
 Progress = Callable[[str, int, int], None]
 
 
-class _Modules(Mapping[str, ModuleType]):
-    """The modules of this run, never those on disk. Each is built when a report first asks for it."""
-
-    def __init__(self, derivations: Mapping[str, Derivation]) -> None:
-        self._derivations = derivations
-
-    def __getitem__(self, name: str) -> ModuleType:
-        return load_module(self._derivations[name])
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._derivations)
-
-    def __len__(self) -> int:
-        return len(self._derivations)
-
-
 def library_files(names: list[str], progress: Progress) -> dict[str, str]:
     """The text of every file, by its path."""
     progress("modules", 0, len(names) + 1)
@@ -45,7 +27,7 @@ def library_files(names: list[str], progress: Progress) -> dict[str, str]:
     files = {f"generated/{path}": text for path, text in package_files(derivations).items()}
     for done, name in enumerate(names, 1):
         progress(name, done, len(names) + 1)
-        files |= report_files(name, _Modules(derivations))
+        files |= report_files(name)
     files |= index_file(names)
     heading = f"# {BANNER}: the files that derive regenerate wrote, and alone may remove."
     return files | {MANIFEST: "\n".join([heading, *sorted(files), ""])}
@@ -102,6 +84,7 @@ def regenerate(
     """Derive and audit the library, and write `generated/` and `reports/` under `out`.
 
     Returns the paths that changed. With `check`, writes nothing and returns a description of each difference.
+    A file that an earlier run did not write is never replaced or removed.
     """
     files = library_files(library_names(), progress or (lambda *_: None))
     return differences(Path(out), files) if check else install(Path(out), files)

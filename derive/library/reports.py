@@ -63,9 +63,9 @@ def derivation_blocks(sheet: Sheet, example: Derivation | None = None) -> list[B
     return blocks
 
 
-def library_document(model: Model, audit: AuditRecord, modules: exhibits.Modules | None) -> Document:
+def library_document(model: Model, audit: AuditRecord) -> Document:
     description = describe(model)
-    report = _LibraryReport(model, description, audit, modules)
+    report = _LibraryReport(model, description, audit)
     blocks = [block for part in description.part or _DEFAULT_PARTS for block in report.part(part)]
     return Document(description.title or model.title, tuple(blocks))
 
@@ -75,7 +75,6 @@ class _LibraryReport:
     model: Model
     description: Description
     audit: AuditRecord
-    modules: exhibits.Modules | None
 
     @cached_property
     def full(self) -> Sheet:
@@ -122,13 +121,13 @@ class _LibraryReport:
             case "laws":
                 return [*blocks, *exhibits.laws(part, self.model, caption)]
             case "paths":
-                return [*blocks, *exhibits.paths(part, self.model, caption, self.modules)]
+                return [*blocks, *exhibits.paths(part, self.model, caption)]
             case "numbers":
                 return [*blocks, *exhibits.numbers(part, self.model, notation)]
             case "estimators":
                 return [*blocks, *exhibits.estimators(part, notation)]
             case "conversions":
-                return [*blocks, *exhibits.conversions(self.modules)]
+                return [*blocks, *exhibits.conversions()]
         return [*blocks, *step(part["show"], sheet)]
 
     def _example(self, values: Part, reduced: bool) -> Sheet:
@@ -148,9 +147,9 @@ class _LibraryReport:
         return blocks
 
 
-def report_files(name: str, modules: exhibits.Modules) -> dict[str, str]:
+def report_files(name: str) -> dict[str, str]:
     """The text of each file of a library model's report, by its path."""
-    document = library_document(load_model(name), check(name), modules)
+    document = library_document(load_model(name), check(name))
     return {f"{FOLDER}/{file}": text for file, text in Report(document).markdown_files(f"{name}.md").items()}
 
 

@@ -72,7 +72,7 @@ def paper():
     with pytest.MonkeyPatch.context() as patch:
         for compiled in ("paths", "estimators"):
             patch.setattr(exhibits, compiled, lambda *_: [])
-        return Report(library_document(derive.load_model("three_state"), derive.check("three_state"), None))
+        return Report(library_document(derive.load_model("three_state"), derive.check("three_state")))
 
 
 def test_html_is_offline_and_users_text_stays_text(audit):
@@ -156,12 +156,12 @@ def test_the_drawn_law_is_the_models():
 
 
 def test_library_files_do_not_depend_on_the_run():
-    script = "import json, derive.library.reports as r; print(json.dumps(r.report_files('bursty', {})))"
+    script = "import json, derive.library.reports as r; print(json.dumps(r.report_files('bursty')))"
     seeded = {**os.environ, "PYTHONHASHSEED": "12345"}
     other = json.loads(
         subprocess.run([sys.executable, "-c", script], env=seeded, check=True, capture_output=True).stdout
     )
-    files = report_files("bursty", {})
+    files = report_files("bursty")
     assert files == other
     assert set(files) == {"reports/bursty.md", "reports/bursty-law.svg"}
     files |= index_file(["bursty"])

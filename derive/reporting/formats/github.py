@@ -19,13 +19,13 @@ def _cost(latex: str) -> int:
     return latex.count("{") + 1
 
 
-def _lean(latex: str) -> str:
+def _fewer_braces(latex: str) -> str:
     """Without the braces round a subscript or a superscript of one character."""
     return re.sub(r"(?<!\\)([_^])\{([A-Za-z0-9])\}", r"\1\2", latex)
 
 
 def _fits(lines: list[Line]) -> bool:
-    return _cost(_lean(aligned(lines))) <= FORMULA_LIMIT
+    return _cost(_fewer_braces(aligned(lines))) <= FORMULA_LIMIT
 
 
 @dataclass
@@ -38,21 +38,21 @@ class GitHubMathematics:
 
     def inline(self, latex: str) -> str | None:
         """None if GitHub would not set it."""
-        lean = _lean(latex)
-        return lean if _cost(lean) <= FORMULA_LIMIT and self._spend(_cost(lean)) else None
+        short = _fewer_braces(latex)
+        return short if _cost(short) <= FORMULA_LIMIT and self._spend(_cost(short)) else None
 
     def displayed(self, display: Display) -> Iterator[str | Listing]:
         """As few formulas as the limit allows, and text for what GitHub would not set."""
         for lines, text in _parts(display):
             runs = _runs(lines)
-            formulas = [self._spelt(aligned(run)) for run in runs]
+            formulas = [self._source(aligned(run)) for run in runs]
             if all(map(_fits, runs)) and self._spend(sum(map(_cost, formulas))):
                 yield from formulas
             else:
                 yield Listing(text)
 
-    def _spelt(self, latex: str) -> str:
-        return _lean(latex) if self.crowded or _cost(latex) > FORMULA_LIMIT else latex
+    def _source(self, latex: str) -> str:
+        return _fewer_braces(latex) if self.crowded or _cost(latex) > FORMULA_LIMIT else latex
 
     def _spend(self, cost: int) -> bool:
         self.spent += cost

@@ -8,23 +8,8 @@ from xml.etree import ElementTree
 from latex2mathml.converter import convert
 
 from derive.files import BANNER, one_line, printable
-from derive.reporting.document import (
-    Block,
-    Code,
-    Display,
-    Document,
-    Figure,
-    Folded,
-    Heading,
-    Inline,
-    Link,
-    Listing,
-    Math,
-    Paragraph,
-    Strong,
-    Table,
-    Text,
-)
+from derive.reporting import document as doc
+from derive.reporting.document import Block, Document, Inline, Text
 
 
 def as_html(document: Document) -> str:
@@ -37,7 +22,7 @@ def as_html(document: Document) -> str:
         f"<title>{_escaped(document.title)}</title>",
         f"<style>\n{style}</style></head>",
     ]
-    body = _blocks((Heading(document.title, 1), *document.blocks))
+    body = _blocks((doc.Heading(document.title, 1), *document.blocks))
     return "\n".join([*head, "<body><main>", body, "</main></body></html>"]) + "\n"
 
 
@@ -65,13 +50,13 @@ def mathml(latex: str, displayed: bool = False) -> str:
 
 def _inline(part: Inline) -> str:
     match part:
-        case Math(_, latex):
+        case doc.Math(_, latex):
             return mathml(latex)
-        case Code(text):
+        case doc.Code(text):
             return f"<code>{_escaped(text)}</code>"
-        case Strong(text):
+        case doc.Strong(text):
             return f"<strong>{_escaped(text)}</strong>"
-        case Link(text, target):
+        case doc.Link(text, target):
             return f'<a href="{escape(target)}">{_escaped(text)}</a>'
     return _escaped(part)
 
@@ -86,25 +71,25 @@ def _blocks(blocks: tuple[Block, ...]) -> str:
 
 def _block(block: Block) -> str:
     match block:
-        case Heading(text, level):
+        case doc.Heading(text, level):
             return f"<h{level}>{_escaped(text)}</h{level}>"
-        case Paragraph(text):
+        case doc.Paragraph(text):
             return f"<p>{_text(text)}</p>"
-        case Display():
+        case doc.Display():
             # MathML cannot align lines, so a grid does. The empty group gives a leading sign its spacing.
             lines = (
                 f"<span>{mathml(left, True) if left else ''}</span><span>{mathml('{}' + right, True)}</span>"
                 for left, right in block.lines
             )
             return '<div class="display">' + "\n".join(lines) + "</div>"
-        case Listing(text):
+        case doc.Listing(text):
             return f"<pre>{escape(printable(text))}</pre>"
-        case Table(header, rows):
+        case doc.Table(header, rows):
             top = "".join(f"<th>{_text(cell)}</th>" for cell in header)
             body = "\n".join(f"<tr>{''.join(f'<td>{_text(cell)}</td>' for cell in row)}</tr>" for row in rows)
             return f'<div class="table"><table>\n<tr>{top}</tr>\n{body}\n</table></div>'
-        case Figure(_, caption, svg):
+        case doc.Figure(_, caption, svg):
             drawing = re.sub(r' xmlns(:xlink)?="[^"]*"', "", svg[svg.index("<svg") :])
             return f"<figure>{drawing}<figcaption>{_text(caption)}</figcaption></figure>"
-        case Folded(summary, blocks):
+        case doc.Folded(summary, blocks):
             return f"<details><summary>{_escaped(summary)}</summary>\n{_blocks(blocks)}\n</details>"

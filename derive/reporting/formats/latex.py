@@ -5,18 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 
 from derive.files import BANNER, one_line
-from derive.reporting.document import (
-    Block,
-    Code,
-    Display,
-    Document,
-    Heading,
-    Inline,
-    Math,
-    Paragraph,
-    Table,
-    Text,
-)
+from derive.reporting import document as doc
+from derive.reporting.document import Block, Document, Inline, Text
 from derive.reporting.mathematics.symbols import GREEK_LETTERS
 
 _PREAMBLE = r"""\documentclass{article}
@@ -58,11 +48,11 @@ def aligned(lines: Sequence[tuple[str, str]]) -> str:
 def as_latex(document: Document) -> str:
     body = "\n\n".join([rf"\section*{{{_escaped(document.title)}}}", *map(_block, document.blocks)])
     # Formulas hold other letters only inside \text, so one spelling serves both modes.
-    body = re.sub(r"[^\x00-\x7f]", lambda found: f"{{{_spelt(found[0])}}}", body)
+    body = re.sub(r"[^\x00-\x7f]", lambda found: f"{{{_in_ascii(found[0])}}}", body)
     return f"% {BANNER}\n{_PREAMBLE}\n\\begin{{document}}\n\n{body}\n\n\\end{{document}}\n"
 
 
-def _spelt(character: str) -> str:
+def _in_ascii(character: str) -> str:
     """A letter that the base fonts lack is shown by its code, so that nothing is dropped unseen."""
     base, *marks = list(unicodedata.normalize("NFD", character))
     if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
@@ -78,9 +68,9 @@ def _escaped(text: str) -> str:
 
 def _inline(part: Inline) -> str:
     match part:
-        case Math(_, latex):
+        case doc.Math(_, latex):
             return f"${latex}$"
-        case Code(text):
+        case doc.Code(text):
             return rf"\texttt{{{_escaped(text)}}}"
     return _escaped(part if isinstance(part, str) else part.text)
 
@@ -91,14 +81,14 @@ def _text(text: Text) -> str:
 
 def _block(block: Block) -> str:
     match block:
-        case Heading(text):
+        case doc.Heading(text):
             return rf"\subsection*{{{_escaped(text)}}}"
-        case Paragraph(text):
+        case doc.Paragraph(text):
             return _text(text)
-        case Display():
+        case doc.Display():
             parts = (block.lines[start : start + _MOST_LINES] for start in range(0, len(block.lines), _MOST_LINES))
             return "\n".join(f"\\fitted{{\n{aligned(part)}\n}}" for part in parts)
-        case Table(header, rows):
+        case doc.Table(header, rows):
             first, *others = (" & ".join(map(_text, row)) + r" \\" for row in (header, *rows))
             return "\n".join(
                 [rf"\begin{{longtable}}{{{'l' * len(header)}}}", first, r"\hline", *others, r"\end{longtable}"]

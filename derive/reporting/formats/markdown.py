@@ -5,23 +5,8 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from derive.files import BANNER, one_line, printable
-from derive.reporting.document import (
-    Block,
-    Code,
-    Display,
-    Document,
-    Figure,
-    Folded,
-    Heading,
-    Inline,
-    Link,
-    Listing,
-    Math,
-    Paragraph,
-    Strong,
-    Table,
-    Text,
-)
+from derive.reporting import document as doc
+from derive.reporting.document import Block, Document, Inline, Text
 from derive.reporting.formats.github import GitHubMathematics
 from derive.reporting.formats.latex import aligned
 
@@ -31,7 +16,7 @@ _PAGE_IS_FULL = (
 )
 
 
-def figure_file(stem: str, figure: Figure) -> str:
+def figure_file(stem: str, figure: doc.Figure) -> str:
     return f"{stem}-{figure.name}.svg"
 
 
@@ -40,14 +25,14 @@ def as_markdown(document: Document, stem: str) -> str:
     banner = f"<!-- {BANNER}. Do not edit: it is written again from its sources. -->"
     for crowded in (False, True):
         github = GitHubMathematics(crowded)
-        body = _Writer(stem, github).blocks((Heading(document.title, 1), *document.blocks))
+        body = _Writer(stem, github).blocks((doc.Heading(document.title, 1), *document.blocks))
         if not github.is_full:
             return f"{banner}\n\n{body}\n"
     return f"{banner}\n\n{body}\n\n{_PAGE_IS_FULL}\n"
 
 
 def as_notebook(document: Document) -> str:
-    return _Writer("", None).blocks((Heading(document.title, 1), *document.blocks))
+    return _Writer("", None).blocks((doc.Heading(document.title, 1), *document.blocks))
 
 
 def _fence(text: str, least: int) -> str:
@@ -68,26 +53,26 @@ class _Writer:
 
     def _block(self, block: Block) -> str:
         match block:
-            case Heading(text, level):
-                return f"{'#' * (level + 2 * self.notebook)} {self._escaped(text)}"
-            case Paragraph(text):
+            case doc.Heading(text, level):
+                return f"{'#' * (level + 2 if self.notebook else level)} {self._escaped(text)}"
+            case doc.Paragraph(text):
                 # At the start of a line, these would open a list or a heading.
                 return re.sub(r"^(\d*)([-+=]|(?<=\d)[.)])", r"\1\\\2", self._text(text).strip())
-            case Display():
+            case doc.Display():
                 if self.github is None:
                     return f"$$\n{aligned(block.lines)}\n$$"
                 parts = self.github.displayed(block)
                 return "\n\n".join(
                     f"```math\n{part}\n```" if isinstance(part, str) else self._block(part) for part in parts
                 )
-            case Listing(text):
+            case doc.Listing(text):
                 return f"{_fence(text, 3)}text\n{printable(text)}\n{_fence(text, 3)}"
-            case Table(header, rows):
+            case doc.Table(header, rows):
                 first, *others = ([self._text(cell, in_table=True) for cell in row] for row in (header, *rows))
                 return "\n".join(f"| {' | '.join(row)} |" for row in (first, ["---"] * len(header), *others))
-            case Figure(name, caption):
+            case doc.Figure(name, caption):
                 return f"![{name}]({quote(figure_file(self.stem, block))})\n\n{self._text(caption)}"
-            case Folded(_, blocks):
+            case doc.Folded(_, blocks):
                 return self.blocks(blocks)
 
     def _escaped(self, text: str) -> str:
@@ -100,16 +85,16 @@ class _Writer:
 
     def _inline(self, part: Inline, in_table: bool) -> str:
         match part:
-            case Math(text, latex):
+            case doc.Math(text, latex):
                 if self.github is None:
                     return f"${latex}$"
                 shown = self.github.inline(latex)
-                return self._inline(Code(text), in_table) if shown is None else f"$`{shown}`$"
-            case Code(text):
+                return self._inline(doc.Code(text), in_table) if shown is None else f"$`{shown}`$"
+            case doc.Code(text):
                 code, fence = one_line(text.replace("|", r"\|") if in_table else text).strip(), _fence(text, 1)
                 return f"{fence} {code} {fence}" if "`" in text else f"`{code}`"
-            case Strong(text):
+            case doc.Strong(text):
                 return f"**{self._escaped(text).strip()}**"
-            case Link(text, target):
+            case doc.Link(text, target):
                 return f"[{self._escaped(text)}]({quote(target)})"
         return self._escaped(part)

@@ -4,18 +4,8 @@ import textwrap
 from collections.abc import Iterable
 
 from derive.files import one_line
-from derive.reporting.document import (
-    Block,
-    Code,
-    Display,
-    Document,
-    Heading,
-    Inline,
-    Math,
-    Paragraph,
-    Table,
-    Text,
-)
+from derive.reporting import document as doc
+from derive.reporting.document import Block, Document, Inline, Text
 
 WIDTH = 100
 _GLUE = "\N{NO-BREAK SPACE}"
@@ -24,15 +14,15 @@ _GLUE = "\N{NO-BREAK SPACE}"
 def plain(text: Text, gap: str = " ") -> str:
     """`gap` stands for the spaces in a formula."""
 
-    def spelt(part: Inline) -> str:
+    def written(part: Inline) -> str:
         match part:
-            case Math(formula):
+            case doc.Math(formula):
                 return formula.replace(" == ", " = ").replace(" ", gap)
-            case Code(code):
+            case doc.Code(code):
                 return f"'{one_line(code)}'"
         return one_line(part if isinstance(part, str) else part.text)
 
-    return "".join(map(spelt, text))
+    return "".join(map(written, text))
 
 
 def as_terminal(document: Document) -> str:
@@ -46,14 +36,14 @@ def _indented(lines: Iterable[str]) -> str:
 
 def _block(block: Block) -> str:
     match block:
-        case Heading(text):
+        case doc.Heading(text):
             return f"{text}\n{'-' * len(text)}"
-        case Paragraph(text):
+        case doc.Paragraph(text):
             wrapped = textwrap.fill(plain(text, _GLUE), WIDTH, break_long_words=False, break_on_hyphens=False)
             return wrapped.replace(_GLUE, " ")
-        case Display(equations):
+        case doc.Display(equations):
             return _indented(equation.text for equation in equations)
-        case Table(header, rows):
+        case doc.Table(header, rows):
             cells = [list(map(plain, row)) for row in (header, *rows)]
             widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
             return _indented("   ".join(map(str.ljust, row, widths)) for row in cells)
