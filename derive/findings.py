@@ -1,4 +1,4 @@
-"""What an audit found. Nothing here depends on the clock, so two runs give equal records."""
+"""Claims, and what an audit found of them. Nothing here depends on the clock, so two runs give equal records."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ VERDICTS: tuple[Verdict, ...] = ("proved", "confirmed", "refuted", "undecided")
 Expectation = Literal["holds", "refuted"]
 
 # Begins the remark that a claim has no value at some points, which even a one-line verdict shows.
-LACKS_VALUES = "It is read where both sides have finite real values"
+LACKS_VALUES = "The verdict covers only points where both sides have finite real values"
 
 
 @dataclass(frozen=True)

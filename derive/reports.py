@@ -35,24 +35,20 @@ def report(
     ['bursty.md']
     """
     output = "report.html" if path is None else report_path(path).name
-    report = Report(_document(source, output, options))
+    written = Report(_document(source, output, options))
     if path is not None:
-        report.save(path)
-    return report
+        written.save(path)
+    return written
 
 
 def _document(source: ModelSource | Derivation | Audit, output: str, options: ModelOptions) -> Document:
-    if unknown := options.keys() - ModelOptions.__annotations__:
-        raise TypeError(f"report() got an unexpected keyword argument '{min(unknown)}'")
-    has_options = any(options.values())
+    has_options = ModelRequest.of("", **options).has_options
     if isinstance(source, str) and source in library_names():
         if not has_options:
             return library_document(load_model(source), check(source))
     elif isinstance(source, Audit) or (isinstance(source, str | os.PathLike) and is_claims_file(source)):
         if has_options:
-            raise InputError(
-                "--reduced, --fast and --set apply to a model; a claims file says `reduced`, `fast` and `at`"
-            )
+            raise InputError("--reduced, --fast and --set apply to a model; a claim says `reduced`, `fast` and `at`")
         audit = source if isinstance(source, Audit) else check(source)
         command = ModelRequest(audit.name).command("report", output)
         return Document(audit.title, (*audit_blocks(audit), *reproduction(command)))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 
 import sympy as sp
 from flint import acb, arb, ctx
@@ -12,6 +13,16 @@ from derive.algebra.evaluation import Evaluator, exact
 from derive.algebra.hypergeometric import by_flint, hypergeometric
 
 _DOUBLINGS = 9
+
+
+def real_value(expression: sp.Expr) -> float | None:
+    """At a bounded cost. None unless the value is known to 15 digits, and is 0 or within the range of a float."""
+    for bits in (128, 512, 2048):
+        with ctx.workprec(bits), suppress(Undefined, Imprecise):
+            value = acb(Evaluator({}).value(expression)).real
+            if value.is_zero() or value.rel_accuracy_bits() > 50:
+                return float(value) if value.is_zero() or 1e-300 < abs(value) < 1e300 else None
+    return None
 
 
 def enclosed_value(expression: sp.Expr, precision: int) -> sp.Expr | None:

@@ -1,3 +1,5 @@
+"""derive check"""
+
 import click
 
 
@@ -25,7 +27,7 @@ def command(claims: tuple[str, ...], as_json: bool, only: tuple[str, ...], time_
         with Console(stderr=True).status("Checking"):
             audits.append(check(source, only=only, time_limit=time_limit))
         if not as_json:
-            click.echo("\n" * (len(audits) > 1) + output.as_text(audits[-1], verbose))
+            click.echo(("\n" if len(audits) > 1 else "") + output.as_text(audits[-1], verbose))
     if as_json:
         click.echo(json.dumps(output.as_json(audits), indent=2))
     if not all(audit.passed for audit in audits):

@@ -1,15 +1,11 @@
-"""`derive regenerate`"""
+"""derive regenerate"""
 
 import click
 
 
 @click.command("regenerate")
-@click.option(
-    "--out", default=".", metavar="DIR", type=click.Path(file_okay=False), help="Where to write. [default: here]"
-)
-@click.option(
-    "--check", is_flag=True, help="Write nothing, and fail on any difference in code, text or a figure's data."
-)
+@click.option("--out", default=".", metavar="DIR", type=click.Path(file_okay=False), help="By default, this folder.")
+@click.option("--check", is_flag=True, help="Write nothing; fail on any difference in code, text or a figure's data.")
 def command(out: str, check: bool) -> None:
     """Derive and audit the library; write generated/ and reports/."""
     from derive.library.regeneration import regenerate
@@ -22,6 +18,5 @@ def command(out: str, check: bool) -> None:
         click.echo("\n".join(found))
         click.echo(f"{len(found)} file(s) differ; run derive regenerate", err=True)
         raise SystemExit(1)
-    click.echo(
-        f"{len(found)} file(s) changed; start at {out}/reports/README.md" if found else "Everything is up to date."
-    )
+    changed = f"{len(found)} file(s) changed; start at {out}/reports/README.md"
+    click.echo(changed if found else "Everything is up to date.")

@@ -8,6 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from derive.algebra.enclosures import real_value
 from derive.derivation import Derivation
 from derive.errors import Unsupported
 from derive.model.records import Model
@@ -19,14 +20,13 @@ from derive.reporting.description import Part, prose
 from derive.reporting.document import Block, Code, Text, rounded, say, table
 from derive.reporting.figures import Curve, Panel
 from derive.reporting.mathematics.notation import Notation
-from derive.reporting.mathematics.values import real_value
 
 DIGITS = 12
 MOST_COUNTS = 1024
 UNSHOWN_MASS = 0.002
 
 
-def _solved(model: Model, *layers: Part) -> Derivation:
+def solved(model: Model, *layers: Part) -> Derivation:
     """Each layer may name a `model`, say `reduced` and give `values`; later layers win."""
     settings = {key: entry for layer in layers for key, entry in layer.items()}
     values = {name: str(value) for layer in layers for name, value in layer.get("values", {}).items()}
@@ -56,12 +56,10 @@ def law_panel(title: str, models: Mapping[str, Model]) -> Panel:
 
 
 def laws(part: Part, model: Model, caption: Text) -> list[Block]:
-    panels = [
-        law_panel(
-            panel["title"], {curve["label"]: _solved(model, part, panel, curve).model for curve in part["curves"]}
-        )
-        for panel in part["panels"]
-    ]
+    panels = []
+    for panel in part["panels"]:
+        models = {curve["label"]: solved(model, part, panel, curve).model for curve in part["curves"]}
+        panels.append(law_panel(panel["title"], models))
     return [figures.laws(part["name"], caption, panels)]
 
 
@@ -70,7 +68,7 @@ def paths(part: Part, model: Model, caption: Text) -> list[Block]:
 
     times, panels = np.linspace(0, part["time"], part["points"]), []
     for panel in part["panels"]:
-        values = {parameter.name: float(value) for parameter, value in _solved(model, part, panel).values.items()}
+        values = {parameter.name: float(value) for parameter, value in solved(model, part, panel).values.items()}
         path = simulate(model, times, values=values, rng=part["seed"])
         curves = Curve("state", tuple(path.state.tolist())), Curve("count", tuple(path[model.species[0].name].tolist()))
         panels.append(Panel(panel["title"], curves))
@@ -82,30 +80,23 @@ def numbers(part: Part, model: Model, notation: Notation) -> list[Block]:
 
     def cell(row: Part, column: Part) -> str:
         if "distance" in column:
-            first, second = (_solved(model, part, row, side).model for side in column["distance"])
+            first, second = (solved(model, part, row, side).model for side in column["distance"])
             return rounded(distance(Reference(first, {}, 20), Reference(second, {}, 20)), 3)
-        value = real_value(_solved(model, part, row, column)[column["formula"]])
+        value = real_value(solved(model, part, row, column)[column["formula"]])
         return "undecided" if value is None else rounded(value)
 
-    header = [
-        prose(part.get("corner", ""), notation),
-        *(prose(column["label"], notation) for column in part["columns"]),
-    ]
-    rows = (
-        [prose(row["label"], notation), *((cell(row, column),) for column in part["columns"])] for row in part["rows"]
-    )
-    return [table(header, rows)]
+    rows = [[prose(row["label"], notation), *((cell(row, each),) for each in part["columns"])] for row in part["rows"]]
+    labels = [part.get("corner", ""), *(column["label"] for column in part["columns"])]
+    return [table([prose(label, notation) for label in labels], rows)]
 
 
 def estimators(part: Part, notation: Notation) -> list[Block]:
     from derive.fitting import compare_estimators, tail_limit
 
     truth, names = part["values"], {"ml": "maximum likelihood", "moments": "three moments", "tail": "tail slope"}
-    rows: dict[tuple[int, str], list[str]] = {}
+    rows: dict[tuple[str, str], list[str]] = {}
     for found in compare_estimators(**truth, cells=part["cells"], samples=part["samples"], seed=part["seed"]):
-        row = rows.setdefault(
-            (found.cells, found.method), [f"{found.cells:,}", names[found.method], f"{found.failures:.0%}"]
-        )
+        row = rows.setdefault((f"{found.cells:,}", names[found.method]), [f"{found.failures:.0%}"])
         row.insert(-1, _with_range(*found.quartiles))
     columns = [prose(f"${name} == {value}$", notation) for name, value in truth.items()]
     limit = tail_limit(truth["lam"], truth["h"])
@@ -114,7 +105,8 @@ def estimators(part: Part, notation: Notation) -> list[Block]:
         f"tail slope gives $h == {rounded(limit.h, 3)}$ in place of {truth['h']}.",
         notation,
     )
-    return [table(("Cells", "Method", *columns, "No estimate"), rows.values()), say("{}", bias)]
+    header = ("Cells", "Method", *columns, "No estimate")
+    return [table(header, ([*key, *row] for key, row in rows.items())), say("{}", bias)]
 
 
 def conversions() -> list[Block]:

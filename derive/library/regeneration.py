@@ -58,17 +58,11 @@ def install(folder: Path, files: Mapping[str, str]) -> list[str]:
     """Bring the folder up to date, and return the paths that changed. Each file is whole at every moment."""
     for target in map(folder.joinpath, files):
         if os.path.lexists(target) and not is_generated(target):
-            raise InputError(
-                f"{target} was not written by derive regenerate; move it, or choose another folder with --out"
-            )
+            raise InputError(f"{target} was not written by derive regenerate; move it, or choose another --out")
         for parent in target.parents:
             if parent.exists() and not parent.is_dir():
                 raise InputError(f"{parent} is a file, and a folder is needed there")
-    changed = [
-        path
-        for path, text in files.items()
-        if not (folder / path).exists() or comparable(path, _text(folder / path)) != comparable(path, text)
-    ]
+    changed = [path for path, text in files.items() if comparable(path, _text(folder / path)) != comparable(path, text)]
     stale = _stale(folder, files)
     for path in stale:
         (folder / path).unlink(missing_ok=True)
@@ -85,6 +79,9 @@ def regenerate(
 
     Returns the paths that changed. With `check`, writes nothing and returns a description of each difference.
     A file that an earlier run did not write is never replaced or removed.
+
+    >>> regenerate("build")  # doctest: +SKIP
+    ['generated/__init__.py', ...]
     """
     files = library_files(library_names(), progress or (lambda *_: None))
     return differences(Path(out), files) if check else install(Path(out), files)

@@ -16,20 +16,9 @@ from derive.reporting import figures
 from derive.reporting.derivations import sections
 from derive.reporting.description import Description, Part, describe, prose
 from derive.reporting.diagram import diagram
-from derive.reporting.document import (
-    Block,
-    Code,
-    Document,
-    Folded,
-    Heading,
-    Link,
-    Paragraph,
-    say,
-    sentence,
-    table,
-    text,
-)
+from derive.reporting.document import Block, Code, Document, Folded, Heading, say, sentence, text
 from derive.reporting.formats.markdown import as_markdown
+from derive.reporting.mathematics.notation import Notation
 from derive.reporting.sheet import Sheet
 from derive.reporting.steps import STEPS, step
 from derive.reporting.steps.scheme import given_values
@@ -91,48 +80,46 @@ class _LibraryReport:
     def part(self, part: Part) -> list[Block]:
         blocks: list[Block] = [Heading(part["heading"], part.get("level", 2))] if "heading" in part else []
         notation = self.verdicts.notation(self.audit.results[0].claim)
-        blocks += [
-            Paragraph(prose(passage, notation)) for passage in part.get("text", "").split("\n\n") if passage.strip()
-        ]
+        passages = filter(str.strip, part.get("text", "").split("\n\n"))
+        blocks += [say("{}", prose(passage, notation)) for passage in passages]
+        return blocks + self._shown(part, notation) if "show" in part else blocks
+
+    def _shown(self, part: Part, notation: Notation) -> list[Block]:
         sheet, caption = self.reduced if part.get("reduced") else self.full, prose(part.get("caption", ""), notation)
-        match part.get("show"):
-            case None:
-                return blocks
+        match part["show"]:
             case "verdicts":
-                return [*blocks, *summary(self.audit)]
+                return summary(self.audit)
             case "errata":
-                return [*blocks, *self.verdicts.failures(typed=False)]
+                return self.verdicts.failures(typed=False)
             case "claims":
-                return [*blocks, *self.verdicts.statements(part["claims"])]
+                return self.verdicts.statements(part["claims"])
             case "readings":
                 listing = (say(READING), *self.verdicts.defined(), *self.verdicts.details(self.audit.results))
-                return [*blocks, Folded(f"The {len(self.audit.results)} claims, and how each was read", listing)]
+                return [Folded(f"The {len(self.audit.results)} claims, and how each was checked", listing)]
             case "commands":
-                name = self.model.name
-                return [*blocks, *reproduction("derive regenerate", f"derive report {name} -o {name}.html")]
+                return reproduction("derive regenerate", f"derive report {self.model.name} -o {self.model.name}.html")
             case "derivation":
-                return [*blocks, *self._derivation()]
+                return self._derivation()
             case "diagram":
                 reduction = self.reduced.derivation.reduction
                 fast = reduction.decimated if reduction and sheet is self.full else ()
-                return [*blocks, *diagram(sheet, part["name"], fast), *sheet.where()]
+                return [*diagram(sheet, part["name"], fast), *sheet.where()]
             case "error":
-                return [*blocks, *step("error", self._example(part["values"], reduced=True))]
+                return step("error", self._example(part["values"], reduced=True))
             case "laws":
-                return [*blocks, *exhibits.laws(part, self.model, caption)]
+                return exhibits.laws(part, self.model, caption)
             case "paths":
-                return [*blocks, *exhibits.paths(part, self.model, caption)]
+                return exhibits.paths(part, self.model, caption)
             case "numbers":
-                return [*blocks, *exhibits.numbers(part, self.model, notation)]
+                return exhibits.numbers(part, self.model, notation)
             case "estimators":
-                return [*blocks, *exhibits.estimators(part, notation)]
+                return exhibits.estimators(part, notation)
             case "conversions":
-                return [*blocks, *exhibits.conversions()]
-        return [*blocks, *step(part["show"], sheet)]
+                return exhibits.conversions()
+        return step(part["show"], sheet)
 
     def _example(self, values: Part, reduced: bool) -> Sheet:
-        given = {parameter: str(value) for parameter, value in values.items()}
-        return self.description.sheet(solve(self.model, reduced=reduced, values=given))
+        return self.description.sheet(exhibits.solved(self.model, {"reduced": reduced, "values": values}))
 
     def _derivation(self) -> list[Block]:
         example = self.description.example
@@ -154,7 +141,8 @@ def report_files(name: str) -> dict[str, str]:
 
 
 def index_file(names: Sequence[str]) -> dict[str, str]:
-    models = [load_model(name) for name in names]
-    rows = [(Link(model.name, f"{model.name}.md"), describe(model).title or model.title) for model in models]
     opening = say("One report for each model of the library. {} writes them all.", Code("derive regenerate"))
-    return {f"{FOLDER}/README.md": as_markdown(Document("Reports", (opening, table(("Model", "Report"), rows))), "")}
+    page = as_markdown(Document("Reports", (opening,)), "") + "\n| Model | Report |\n| --- | --- |\n"
+    for model in map(load_model, names):
+        page += f"| [{model.name}]({model.name}.md) | {describe(model).title or model.title} |\n"
+    return {f"{FOLDER}/README.md": page}

@@ -37,15 +37,32 @@ def derivation_document(derivation: Derivation) -> Document:
 
 
 def terminal(derivation: Derivation) -> str:
+    """What `derive solve` prints.
+
+    >>> import derive
+    >>> "mean = k_syn/v" in terminal(derive.solve("poisson"))
+    True
+    """
     return as_terminal(derivation_document(derivation))
 
 
 def latex(derivation: Derivation) -> str:
+    """A whole document, which pdflatex compiles.
+
+    >>> import derive
+    >>> latex(derive.solve("poisson")).splitlines()[1]
+    '\\\\documentclass{article}'
+    """
     return as_latex(derivation_document(derivation))
 
 
 def as_json(derivation: Derivation) -> dict[str, Any]:
-    """The main results are written in the parameters, for programs; `steps` holds what the terminal shows."""
+    """The main results are written in the parameters, for programs; `steps` holds what the terminal shows.
+
+    >>> import derive
+    >>> as_json(derive.solve("poisson"))["mean"]
+    'k_syn/v'
+    """
     model, steps = derivation.model, []
     for block in derivation_document(derivation).blocks:
         if isinstance(block, Heading):
@@ -90,7 +107,7 @@ def _results(derivation: Derivation) -> dict[str, Any]:
         "fano": q.Fano(q.WHOLE),
     }
 
-    def spelt(expression: sp.Basic) -> str:
+    def written(expression: sp.Basic) -> str:
         return formula_as_text(glossary.printable(expression))
 
     results: dict[str, Any] = dict.fromkeys(quantities)
@@ -103,13 +120,13 @@ def _results(derivation: Derivation) -> dict[str, Any]:
         except Unsupported as error:
             missing[key] = str(error)
             continue
-        results[key] = "inf" if found.condition is sp.false else spelt(found.expression)
+        results[key] = "inf" if found.condition is sp.false else written(found.expression)
         condition = sp.And(found.condition, *map(sp.Not, poles(found, derivation.model)))
         if condition not in (sp.true, sp.false):
-            conditions[key] = spelt(condition)
+            conditions[key] = written(condition)
     roots = [
-        {"names": list(map(str, family.names)), "coefficients": list(map(spelt, family.coefficients))}
-        for family in dict.fromkeys(glossary.roots.values())
+        {"names": list(map(str, group.names)), "coefficients": list(map(written, group.coefficients))}
+        for group in dict.fromkeys(glossary.roots.values())
     ]
     polynomials = {
         str(name): {

@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from derive.derivation import Derivation
 from derive.language.meaning import Scope, read_value
@@ -15,7 +15,7 @@ from derive.reporting.document import Code, Inline, Text
 from derive.reporting.mathematics.notation import Notation
 from derive.reporting.sheet import Sheet
 
-Part = Mapping[str, Any]
+Part = Mapping[str, Any]  # a table of the file; docs/reports.md has its keys
 
 
 @dataclass(frozen=True)
@@ -30,18 +30,19 @@ class Description:
     example: Mapping[str, Any] = field(default_factory=dict)  # values at which the law is drawn
     part: list[Part] = field(default_factory=list)
 
-    def notation_for(self, reduced: bool | None = None) -> Notation:
+    def notation_for(self, model: Literal["reduced", "full"] | None) -> Notation:
         """None leaves out the forms that hold only in the reduced or in the full model's derivation."""
-        special = {True: self.reduced, False: self.full, None: {}}[reduced]
+        special = {"reduced": self.reduced, "full": self.full, None: {}}[model]
         return Notation({**self.notation, **special}, self.in_time)
 
     def sheet(self, derivation: Derivation, own_notation: bool = True) -> Sheet:
+        """Without `own_notation`, each name looks as it does in the model file."""
         reduced = derivation.reduction is not None
         parameters = {parameter.name: parameter for parameter in (*derivation.full.parameters, *derivation.values)}
         names = {label: read_value(meant, Scope(parameters)) for label, meant in self.names.items()}
         if not reduced:  # a ratio of fast rates means something only in the limit
             names = {label: meant for label, meant in names.items() if not meant.has(*derivation.full.fast)}
-        return Sheet(derivation, names, self.notation_for(reduced) if own_notation else None)
+        return Sheet(derivation, names, self.notation_for("reduced" if reduced else "full") if own_notation else None)
 
 
 def describe(model: Model) -> Description:

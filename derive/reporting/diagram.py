@@ -32,20 +32,17 @@ class Arrow:
 def diagram(sheet: Sheet, name: str, fast: tuple[str, ...] = ()) -> list[Block]:
     """Nothing, where the picture would be too crowded to help. The `fast` states are marked."""
     model = sheet.model
-    if (
-        len(model.species) != 1
-        or not 1 < len(model.timed) <= MOST_STATES
-        or (master := sheet.derivation.master).instant
-    ):
+    if len(model.species) != 1 or not 1 < len(model.timed) <= MOST_STATES or sheet.derivation.master.instant:
         return []
+    master = sheet.derivation.master
     assert master.support
     states = master.states
     places = [(n, row) for row, state in enumerate(states) for n in COUNTS if state in master.support.states_at(n)]
+    batches = {(move.source, move.target) for move in master.transitions if move.batch is not None}
     arrows = []
     for start, end in itertools.permutations(places, 2):
         source, target = states[start[1]], states[end[1]]
-        ways = [way for way in master.transitions if (way.source, way.target) == (source, target)]
-        burst = end[0] > start[0] and any(way.batch is not None for way in ways)
+        burst = end[0] > start[0] and (source, target) in batches
         rate = sp.S.Zero if burst and start[0] else master.rate(source, sp.S(start[0]), target, sp.S(end[0]))
         if rate != 0:
             if length(sheet.shortened(rate)) > LONGEST_LABEL:
@@ -54,11 +51,14 @@ def diagram(sheet: Sheet, name: str, fast: tuple[str, ...] = ()) -> list[Block]:
     if not arrows or not all(_DRAWABLE.fullmatch(label) for label in (*states, *(arrow.label for arrow in arrows))):
         return []
     caption = "The microstates up to the count 3, and the rates between them."
-    caption += " The fast ones are shaded." * bool(fast)
-    caption += " Bursts, in orange, are drawn only from the count 0." * any(arrow.burst for arrow in arrows)
+    if fast:
+        caption += " The fast ones are shaded."
+    height = 1.3 * len(states) - 0.35
+    if any(arrow.burst for arrow in arrows):
+        caption += " Bursts, in orange, are drawn only from the count 0."
+        height += 0.65
     data = [states, fast, places, list(map(astuple, arrows))]
-    size = (8.0, 1.3 * len(states) + 0.65 * any(arrow.burst for arrow in arrows) - 0.35)
-    return [drawn(name, text(caption), data, size, lambda figure: _draw(figure, states, fast, places, arrows))]
+    return [drawn(name, text(caption), data, (8.0, height), lambda figure: _draw(figure, states, fast, places, arrows))]
 
 
 def _draw(
@@ -87,14 +87,9 @@ def _draw(
         start, end, bend = point(arrow.start), point(arrow.end), _bend(arrow, arrows)
         colour = ORANGE if arrow.burst else GREY
         ends = [(at.real, at.imag) for at in (start, end)]
-        style: dict[str, Any] = {
-            "arrowstyle": "-|>",
-            "mutation_scale": 10,
-            "shrinkA": _RADIUS,
-            "shrinkB": _RADIUS,
-            "linewidth": 0.9,
-        }
-        axes.add_patch(FancyArrowPatch(*ends, connectionstyle=f"arc3,rad={bend}", color=colour, **style))
+        line = FancyArrowPatch(*ends, arrowstyle="-|>", shrinkA=_RADIUS, shrinkB=_RADIUS, mutation_scale=10)
+        line.set(connectionstyle=f"arc3,rad={bend}", color=colour, linewidth=0.9)
+        axes.add_patch(line)
         middle = (start + end) / 2 - 0.5j * bend * (end - start)
         box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
         ink = ORANGE if arrow.burst else "black"
@@ -102,7 +97,7 @@ def _draw(
 
 
 def _bend(arrow: Arrow, arrows: list[Arrow]) -> float:
-    """Above 0, to the right of the way that the arrow goes."""
+    """Above 0, to the right of the arrow's direction."""
     across, down = (end - start for start, end in zip(arrow.start, arrow.end, strict=True))
     if across == 0 and abs(down) > 1:  # round the state between them, on its left
         return 0.55 if down > 0 else -0.95

@@ -20,13 +20,7 @@ class Strong:
     text: str
 
 
-@dataclass(frozen=True)
-class Link:
-    text: str
-    target: str
-
-
-Inline = str | Math | Code | Strong | Link
+Inline = str | Math | Code | Strong
 Text = tuple[Inline, ...]
 
 
@@ -45,6 +39,10 @@ class Paragraph:
 class Equation:
     text: str
     lines: tuple[tuple[str, str], ...]  # in LaTeX, left and right of the place where lines are aligned
+
+    def followed_by(self, text: str, latex: str) -> "Equation":
+        *lines, (left, right) = self.lines
+        return Equation(self.text + text, (*lines, (left, right + latex)))
 
 
 @dataclass(frozen=True)
@@ -113,7 +111,7 @@ def joined(sentences: Sequence[Text]) -> Paragraph:
 def listed(parts: Iterable[Inline | Text], last: str = " and ") -> Text:
     """a, b and c"""
     items = list(parts)
-    return text(last.join(filter(None, [", ".join(["{}"] * (len(items) - 1)), "{}" * bool(items)])), *items)
+    return text(last.join(", ".join(["{}"] * len(items)).rsplit(", ", 1)), *items)
 
 
 def table(header: Sequence[Inline | Text], rows: Iterable[Sequence[Inline | Text]]) -> Table:
@@ -128,4 +126,5 @@ def sentence(phrase: str) -> str:
 
 
 def rounded(number: float, digits: int = 4) -> str:
+    """With no sign on 0, and no padding in the exponent."""
     return f"{number + 0.0:.{digits}g}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")

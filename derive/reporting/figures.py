@@ -85,13 +85,10 @@ def paths(name: str, caption: Text, step: float, states: Sequence[str], panels: 
         grid = figure.subplots(2, len(panels), sharex=True, squeeze=False, height_ratios=(1, 2))
         for column, panel in zip(grid.T, panels, strict=True):
             for axes, curve, colour in zip(column, panel.curves, (ORANGE, BLUE), strict=True):
-                heights = curve.heights
-                changes = [
-                    at for at in range(len(heights)) if at in (0, len(heights) - 1) or heights[at] != heights[at - 1]
-                ]
-                axes.step(
-                    [step * at for at in changes], [heights[at] for at in changes], where="post", color=colour, lw=0.8
-                )
+                heights, last = curve.heights, len(curve.heights) - 1
+                changes = [at for at in range(last + 1) if at in (0, last) or heights[at] != heights[at - 1]]
+                times = [step * at for at in changes]
+                axes.step(times, [heights[at] for at in changes], where="post", color=colour, lw=0.8)
             column[0].set(title=panel.title, ylim=(len(states) - 0.7, -0.3))
             column[0].set_yticks(range(len(states)), states)
             column[1].set(xlabel="time", ylabel="count")

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from typing import TypeAlias
 
 import sympy as sp
 
+from derive.algebra.enclosures import real_value
 from derive.algebra.field import Abbreviation, written_out
 from derive.algebra.series import Z, value_at
 from derive.derivation import Derivation
@@ -23,20 +23,22 @@ from derive.reporting.mathematics.constants import Constants
 from derive.reporting.mathematics.glossary import Glossary, Roots, declared_names
 from derive.reporting.mathematics.notation import Notation
 from derive.reporting.mathematics.shortening import Name, Shortener, is_variable, length
-from derive.reporting.mathematics.symbols import distinct_symbols
 from derive.reporting.mathematics.trees import call, equal, name, product, total, tree, walk
 from derive.reporting.named_law import with_named_law
-from derive.solvers.stationary.moments import Formula as Conditional
+from derive.solvers.stationary.moments import Formula
 from derive.solvers.stationary.poles import poles
 
 LONGEST_SHOWN = 400  # symbols in one formula
 MOST_TERMS_SHOWN = 40
 LONGEST_INLINE = 40  # characters of the definitions that stand in a sentence
-Formula: TypeAlias = "sp.Basic | Node"
+Shown: TypeAlias = "sp.Basic | Node"
 
 
 class Sheet:
-    """`names` are defined beside the model's own; `notation` has a paper's symbols."""
+    """It remembers which names it has shown, so the steps of one derivation share a sheet.
+
+    `names` are defined beside the model's own; `notation` has a paper's symbols.
+    """
 
     def __init__(
         self, derivation: Derivation, names: Mapping[str, sp.Expr] | None = None, notation: Notation | None = None
@@ -50,13 +52,7 @@ class Sheet:
         self.z = sp.Symbol(self.glossary.letter(Z.name), **Z.assumptions0)
         direct = len(self.model.species) == 1 and self.model.observation.is_direct
         self.count = self.model.species[0] if direct else count_symbol(self.glossary.letter("n"))
-        notation = notation or Notation()
-        self.notation = replace(
-            notation,
-            forms={**distinct_symbols(taken), **notation.forms},
-            states=frozenset({*derivation.full.states, *self.model.states}),
-            declared=frozenset(taken),
-        )
+        self.notation = (notation or Notation()).declaring(taken, {*derivation.full.states, *self.model.states})
         self._shorten = Shortener(definitions.items())
         self._constants = Constants(self.glossary, self._shorten)
         self._used: set[str] = set()
@@ -79,7 +75,7 @@ class Sheet:
         except Unsupported:
             return False
         parts = sp.Tuple(*(value_at(series, Z) for series in law.by_state.values()))
-        return bool(poles(Conditional(parts, sp.And(self.derivation.condition, law.condition)), self.model))
+        return bool(poles(Formula(parts, sp.And(self.derivation.condition, law.condition)), self.model))
 
     def poles(self, *quantities: sp.Expr) -> list[Block]:
         """A paragraph on the poles of their formulas, if they have any."""
@@ -101,7 +97,7 @@ class Sheet:
     def shortened(self, expression: sp.Basic) -> sp.Basic:
         return self._shorten(self.glossary.printable(expression))
 
-    def node(self, part: Formula, as_given: bool = False) -> Node:
+    def node(self, part: Shown, as_given: bool = False) -> Node:
         if isinstance(part, Node):
             return part
         expression = self.glossary.printable(part) if as_given else self.shortened(part)
@@ -116,35 +112,33 @@ class Sheet:
         self._used |= {leaf.text for leaf in walk(node) if leaf.kind == "name"}
         return node
 
-    def math(self, part: Formula, as_given: bool = False) -> Math:
+    def math(self, part: Shown, as_given: bool = False) -> Math:
         return self.notation.math(self.node(part, as_given))
 
-    def equation(self, *sides: Formula, condition: sp.Basic = sp.true, as_given: bool = False) -> Equation:
+    def equation(self, *sides: Shown, condition: sp.Basic = sp.true, as_given: bool = False) -> Equation:
         """Where the last side is a number that is hard to judge, its decimal follows."""
         node = equal(*(self.node(side, as_given) for side in sides))
         shown = self.notation.equation(node, None if condition is sp.true else self.node(condition))
         if decimal := self._decimal(sides[-1]):
-            *lines, (left, right) = shown.lines
-            approximately = self.notation.latex(Node("number", decimal.lstrip("-")))
-            right += rf" \approx {'-' * decimal.startswith('-')}{approximately}"
-            return Equation(f"{shown.text}   (about {decimal})", (*lines, (left, right)))
+            return shown.followed_by(
+                f"   (about {decimal})", rf" \approx {self.notation.latex(Node('number', decimal))}"
+            )
         return shown
 
-    def _decimal(self, part: Formula) -> str:
+    def _decimal(self, part: Shown) -> str:
         if not isinstance(part, sp.Expr) or part.is_Integer or part.has(Quantity, Abbreviation):
             return ""
         value = self.glossary.written_out(part)
         if value.free_symbols or value.has(Quantity, sp.oo) or (value.is_Rational and max(abs(value.p), value.q) < 100):
             return ""
-        from derive.reporting.mathematics.values import real_value  # slow to import, and seldom needed
-
         return "" if (real := real_value(value)) is None else rounded(real, 6)
 
     def sentence(self, words: str) -> Text:
         """A sentence of the engine, with its equations, such as z = 1, set as mathematics."""
         pieces = re.split(r"\b([a-zA-Z](?:\(\d\))? = \d)\b", words)
         return tuple(
-            self.math(parse_formula(piece.replace("=", "=="))) if odd % 2 else piece for odd, piece in enumerate(pieces)
+            self.math(parse_formula(piece.replace("=", "=="))) if index % 2 else piece
+            for index, piece in enumerate(pieces)
         )
 
     def display(self, *equations: Equation) -> list[Block]:
@@ -158,9 +152,9 @@ class Sheet:
         while pending := self._unexplained():
             symbol = pending[0]
             self.explained.add(symbol)
-            if family := self.glossary.roots.get(symbol):
-                self.explained |= set(family.names)
-                equations += self._root_equations(family)
+            if roots := self.glossary.roots.get(symbol):
+                self.explained |= set(roots.names)
+                equations += self._root_equations(roots)
             elif symbol in self.glossary.too_long or length(self.glossary.meanings[symbol]) > LONGEST_SHOWN:
                 remarks.append(say("{} is too long to print; the Python interface returns it.", self.math(symbol)))
             elif isinstance(meant := self.glossary.meanings[symbol], Abbreviation) and meant.terms > MOST_TERMS_SHOWN:
@@ -180,13 +174,13 @@ class Sheet:
         known = (*self.glossary.roots, *self.glossary.meanings)
         return [symbol for symbol in known if symbol.name in self._used and symbol not in self.explained]
 
-    def _root_equations(self, family: Roots) -> list[Equation]:
-        if len(family.names) == 2:
-            constant, linear = family.coefficients
-            return [self.equation(sp.Add(*family.names), linear), self.equation(sp.Mul(*family.names), constant)]
+    def _root_equations(self, roots: Roots) -> list[Equation]:
+        if len(roots.names) == 2:
+            constant, linear = roots.coefficients
+            return [self.equation(sp.Add(*roots.names), linear), self.equation(sp.Mul(*roots.names), constant)]
         t = count_symbol(self.glossary.letter("t"))
-        factors = [total(name(t.name), name(root.name)) for root in family.names]
-        entries = [self._constants.named_in(self.shortened(entry)) for entry in family.coefficients]
+        factors = [total(name(t.name), name(root.name)) for root in roots.names]
+        entries = [self._constants.named_in(self.shortened(entry)) for entry in roots.coefficients]
         powers = [
             t**k * (self._constants.name(entry) if length(entry) > 4 else entry) for k, entry in enumerate(entries)
         ]
@@ -200,7 +194,7 @@ class Sheet:
         left = self.notation.latex(name(label))
         return Equation(f"{label} = [{lines}]", ((left, rf"= \begin{{pmatrix}} {body} \end{{pmatrix}}"),))
 
-    def quantity(self, function: str, *arguments: "Formula | str") -> Node:
+    def quantity(self, function: str, *arguments: "Shown | str") -> Node:
         """A call, in which a state is given by its name, and the only state of a model is left out."""
         return call(
             function, *(name(part) if isinstance(part, str) else self.node(part) for part in arguments if part != "")

@@ -1,13 +1,14 @@
-"""An audit as a document: what failed first, and then how each formula was read."""
+"""An audit as a document: what failed first, and then each claim with its account."""
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from derive.derivation import Derivation
 from derive.errors import InputError
 from derive.findings import AuditRecord, Claim, Defined, ResultRecord
 from derive.language.syntax import Node, parse_formula
+from derive.master.process import Process
 from derive.model.records import Model
 from derive.reporting.account import Fact, Formula, account, as_typed
 from derive.reporting.description import Description, prose
@@ -29,12 +30,14 @@ from derive.reporting.document import (
 )
 from derive.reporting.mathematics.glossary import declared_names
 from derive.reporting.mathematics.notation import Notation
-from derive.reporting.mathematics.symbols import distinct_symbols
 from derive.reporting.mathematics.trees import equal, name, tree
 from derive.reporting.sheet import Sheet
 from derive.reporting.steps.scheme import reaction_table
 
-READING = "Each formula stands as it was typed, and then as it was read."
+READING = (
+    "Each formula stands as it was typed, and then as it was parsed. The reference is a numerical solution of the "
+    "master equation, which shares no mathematics with the derivation."
+)
 _MEANINGS = {
     "proved": "shown by exact algebra",
     "confirmed": "not proved, but true to 50 digits at every point of a wide sample",
@@ -122,21 +125,14 @@ class Verdicts:
             given += [parse_formula(assumed.text) for assumed in claim.assume]
             condition = Node("list", children=tuple(given)) if given else None
             shown = self.notation(claim).equation(parse_formula(claim.statement.text), condition)
-            *lines, (left, right) = shown.lines
-            equations.append(replace(shown, lines=(*lines, (left, rf"{right} \qquad \text{{({result.verdict})}}"))))
+            equations.append(shown.followed_by("", rf" \qquad \text{{({result.verdict})}}"))
         return [Display(tuple(equations))]
 
     def notation(self, claim: Claim) -> Notation:
         heads = [parse_formula(entry.head.text) for entry in self.definitions]
         names = declared_names(claim.model) | {*claim.integers, *claim.reals, *(head.text for head in heads)}
-        paper = self.description.notation_for(True if claim.reduced else None) if self.description else Notation()
-        return replace(
-            paper,
-            forms={**distinct_symbols(names), **paper.forms},
-            states=frozenset(claim.model.states),
-            declared=frozenset(names),
-            functions=frozenset(head.text for head in heads if head.children),
-        )
+        paper = self.description.notation_for("reduced" if claim.reduced else None) if self.description else Notation()
+        return paper.declaring(names, claim.model.states, (head.text for head in heads if head.children))
 
     def _typesetting(self, claim: Claim) -> _Typesetting:
         return _Typesetting(self.notation(claim), claim.integers)
@@ -193,7 +189,7 @@ def audit_blocks(audit: AuditRecord) -> list[Block]:
     blocks = [Heading("Verdicts"), *summary(audit), say(READING), *verdicts.failures(typed=True)]
     blocks += [Heading("Model and definitions"), say("{}", sentence(audit.model.title))]
     if audit.model.jumps:
-        blocks.append(reaction_table(Sheet(Derivation(audit.model, audit.model)), audit.model))
+        blocks.append(reaction_table(Sheet(Derivation(audit.model, Process(audit.model))), audit.model))
     blocks += verdicts.defined()
     held = [result for result in audit.results if result.verdict in ("proved", "confirmed")]
     return [*blocks, Heading("Claims that hold"), *verdicts.details(held)] if held else blocks

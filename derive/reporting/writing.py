@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from html import escape
 from pathlib import Path
 
 from derive.derivation import Derivation
@@ -18,12 +19,14 @@ _MARKDOWN, _HTML = (".md", ".markdown"), (".html", ".htm")
 
 @dataclass(frozen=True, repr=False)
 class Report:
+    """What `derive.report` returns. A notebook displays it."""
+
     document: Document
 
     @property
     def html(self) -> str:
         """One file that needs no network."""
-        from derive.reporting.formats.html import as_html
+        from derive.reporting.formats.html import as_html  # its converter is slow to import
 
         return as_html(self.document)
 
@@ -34,6 +37,7 @@ class Report:
         return {**drawings, name: as_markdown(self.document, stem)}
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """As Markdown with its figures beside it, or as HTML, by the ending of `path`."""
         target = report_path(path)
         files = {target.name: self.html} if target.suffix.lower() in _HTML else self.markdown_files(target.name)
         for figure in (target.with_name(name) for name in files if name != target.name):
@@ -42,8 +46,6 @@ class Report:
         write_texts({target.with_name(name): text for name, text in files.items()})
 
     def _repr_html_(self) -> str:
-        from html import escape
-
         # In a frame of its own, the report's style leaves the notebook alone.
         return f'<iframe srcdoc="{escape(self.html)}" style="width: 100%; height: 40em; border: 0"></iframe>'
 

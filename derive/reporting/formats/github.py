@@ -5,14 +5,16 @@ braces, and may cost 100; all those of a page may cost 2,000.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 from derive.reporting.document import Display, Listing
 from derive.reporting.formats.latex import aligned
 
 FORMULA_LIMIT, PAGE_LIMIT = 100, 2000
 Line = tuple[str, str]
+Piece = TypeVar("Piece")
 
 
 def _cost(latex: str) -> int:
@@ -43,13 +45,14 @@ class GitHubMathematics:
 
     def displayed(self, display: Display) -> Iterator[str | Listing]:
         """As few formulas as the limit allows, and text for what GitHub would not set."""
-        for lines, text in _parts(display):
-            runs = _runs(lines)
+        for equations in _packed(display.equations, lambda equation: equation.lines):
+            # An equation that is too long for one formula goes on in the next.
+            runs = _packed(Display(tuple(equations)).lines, lambda line: [line])
             formulas = [self._source(aligned(run)) for run in runs]
             if all(map(_fits, runs)) and self._spend(sum(map(_cost, formulas))):
                 yield from formulas
             else:
-                yield Listing(text)
+                yield Listing("\n".join(equation.text for equation in equations))
 
     def _source(self, latex: str) -> str:
         return _fewer_braces(latex) if self.crowded or _cost(latex) > FORMULA_LIMIT else latex
@@ -60,24 +63,12 @@ class GitHubMathematics:
         return not self.is_full
 
 
-def _parts(display: Display) -> list[tuple[list[Line], str]]:
-    """Whole equations, as many together as fit in one formula, with their text."""
-    parts: list[tuple[list[Line], str]] = []
-    for equation in display.equations:
-        if parts and _fits([*parts[-1][0], *equation.lines]):
-            lines, text = parts.pop()
-            parts.append(([*lines, *equation.lines], f"{text}\n{equation.text}"))
+def _packed(pieces: Iterable[Piece], lines_of: Callable[[Piece], Iterable[Line]]) -> list[list[Piece]]:
+    """In order, as many together as fit in one formula."""
+    groups: list[list[Piece]] = []
+    for piece in pieces:
+        if groups and _fits([line for member in (*groups[-1], piece) for line in lines_of(member)]):
+            groups[-1].append(piece)
         else:
-            parts.append((list(equation.lines), equation.text))
-    return parts
-
-
-def _runs(lines: list[Line]) -> list[list[Line]]:
-    """An equation that is too long for one formula goes on in the next."""
-    runs: list[list[Line]] = []
-    for line in lines:
-        if runs and _fits([*runs[-1], line]):
-            runs[-1].append(line)
-        else:
-            runs.append([line])
-    return runs
+            groups.append([piece])
+    return groups

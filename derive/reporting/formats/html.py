@@ -56,8 +56,6 @@ def _inline(part: Inline) -> str:
             return f"<code>{_escaped(text)}</code>"
         case doc.Strong(text):
             return f"<strong>{_escaped(text)}</strong>"
-        case doc.Link(text, target):
-            return f'<a href="{escape(target)}">{_escaped(text)}</a>'
     return _escaped(part)
 
 

@@ -44,17 +44,13 @@ class _Writer:
     stem: str
     github: GitHubMathematics | None  # None in a notebook
 
-    @property
-    def notebook(self) -> bool:
-        return self.github is None
-
     def blocks(self, blocks: tuple[Block, ...]) -> str:
         return "\n\n".join(map(self._block, blocks))
 
     def _block(self, block: Block) -> str:
         match block:
             case doc.Heading(text, level):
-                return f"{'#' * (level + 2 if self.notebook else level)} {self._escaped(text)}"
+                return f"{'#' * (level if self.github else level + 2)} {self._escaped(text)}"
             case doc.Paragraph(text):
                 # At the start of a line, these would open a list or a heading.
                 return re.sub(r"^(\d*)([-+=]|(?<=\d)[.)])", r"\1\\\2", self._text(text).strip())
@@ -78,7 +74,7 @@ class _Writer:
     def _escaped(self, text: str) -> str:
         escaped = _MARKUP.sub(r"\\\g<0>", one_line(text))
         # A notebook looks for mathematics again after it has read the Markdown.
-        return escaped.replace(r"\$", r"\\$") if self.notebook else escaped
+        return escaped if self.github else escaped.replace(r"\$", r"\\$")
 
     def _text(self, text: Text, in_table: bool = False) -> str:
         return "".join(self._inline(part, in_table) for part in text)
@@ -95,6 +91,4 @@ class _Writer:
                 return f"{fence} {code} {fence}" if "`" in text else f"`{code}`"
             case doc.Strong(text):
                 return f"**{self._escaped(text).strip()}**"
-            case doc.Link(text, target):
-                return f"[{self._escaped(text)}]({quote(target)})"
         return self._escaped(part)

@@ -47,7 +47,7 @@ class Constants:
         return inside(formula)
 
     def _named_terms(self, total: sp.Expr, repeated: bool) -> sp.Expr:
-        # A whole number stays outside, so that a parameter and its shifts share a name.
+        # An integer stays outside, so that a parameter and its shifts share a name.
         terms, others = sp.sift(total.args, lambda term: _is_constant(term) and not term.is_Integer, binary=True)
         constant = sp.Add(*terms)
         if len(terms) < 2 or length(constant) <= LONGEST_REPEATED:

@@ -41,10 +41,8 @@ class Glossary:
     def letter(self, wanted: str) -> str:
         """The wanted letter, or a like one if it is in use; the same at every call."""
         if wanted not in self._letters:
-            spare = (
-                *_SPARE_LETTERS.get(wanted, (wanted, *("kjiln" if len(wanted) == 1 else ""))),
-                *(f"{wanted}{n}" for n in range(1, 999)),
-            )
+            similar = _SPARE_LETTERS.get(wanted) or [wanted, *("kjiln" if len(wanted) == 1 else "")]
+            spare = itertools.chain(similar, (f"{wanted}{n}" for n in itertools.count(1)))
             self._letters[wanted] = next(name for name in spare if name not in self.taken)
             self.taken.add(self._letters[wanted])
         return self._letters[wanted]
@@ -71,9 +69,9 @@ class Glossary:
         for root in (part for part in sp.preorder_traversal(expression) if isinstance(part, Root)):
             if root not in self._names:
                 stem = next(self._root_stems)
-                family = Roots(tuple(sp.Symbol(self.numbered(stem)) for _ in root.coefficients), root.coefficients)
-                for index, name in enumerate(family.names):
-                    self._names[Root(index, *root.coefficients)], self.roots[name] = name, family
+                roots = Roots(tuple(sp.Symbol(self.numbered(stem)) for _ in root.coefficients), root.coefficients)
+                for index, name in enumerate(roots.names):
+                    self._names[Root(index, *root.coefficients)], self.roots[name] = name, roots
         expression = expression.xreplace({root: self._names[root] for root in expression.atoms(Root)})
         names: dict[sp.Basic, sp.Basic] = {}
         for part in sp.preorder_traversal(expression):
@@ -81,15 +79,15 @@ class Glossary:
                 names[part] = self.named("D", part)
             elif isinstance(part, Label) and part != WHOLE:
                 # The states that stand for batches have a space in their names.
-                spelt = self.letter(part.name.replace(" ", "_")) if " " in part.name else part.name
-                names[part] = WHOLE if spelt == ONLY_STATE else Label(spelt)
+                label = self.letter(part.name.replace(" ", "_")) if " " in part.name else part.name
+                names[part] = WHOLE if label == ONLY_STATE else Label(label)
             elif isinstance(part, sp.Dummy):
                 names[part] = sp.Symbol(self.letter(part.name), **part.assumptions0)
         return expression.xreplace(names)
 
     def written_out(self, expression: sp.Expr) -> sp.Expr:
         meanings = self.meanings | {
-            name: Root(family.names.index(name), *family.coefficients) for name, family in self.roots.items()
+            name: Root(roots.names.index(name), *roots.coefficients) for name, roots in self.roots.items()
         }
         while expression.free_symbols & meanings.keys():
             expression = expression.xreplace(meanings)

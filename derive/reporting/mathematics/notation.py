@@ -2,12 +2,12 @@
 
 import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 
 from derive.language.syntax import Node, unparse
 from derive.reporting.document import Equation, Math
-from derive.reporting.mathematics.symbols import symbol, upright
+from derive.reporting.mathematics.symbols import distinct_symbols, symbol, upright
 from derive.reporting.mathematics.trees import ONE, walk
 
 LINE_WIDTH = 72  # in characters as they are seen
@@ -86,21 +86,25 @@ class Notation:
     declared: frozenset[str] = frozenset()  # names that hide the language's constants
     functions: frozenset[str] = frozenset()  # the author's, which hide the language's
 
+    def declaring(self, names: Set[str], states: Iterable[str], functions: Iterable[str] = ()) -> "Notation":
+        """For a model or a claim with these names."""
+        forms = {**distinct_symbols(names), **self.forms}
+        return Notation(forms, self.in_time, frozenset(states), frozenset(names), frozenset(functions))
+
     def math(self, node: Node) -> Math:
-        return Math(unparse(node), self._for(node).latex(node))
+        return Math(unparse(node), self._suited_to(node).latex(node))
 
     def equation(self, node: Node, condition: Node | None = None) -> Equation:
         text = unparse(node)
         if node.kind == "chain" and set(node.operators) == {"=="}:
             text = " = ".join(map(unparse, node.children))
-        lines = self._for(node)._lines(node, LINE_WIDTH - (6 + _width(condition) if condition else 0))
+        lines = self._suited_to(node)._lines(node, LINE_WIDTH - (6 + _width(condition) if condition else 0))
+        shown = Equation(text, tuple(lines))
         if condition:
-            left, right = lines.pop()
-            lines.append((left, rf"{right}, \qquad {self.latex(condition)}"))
-            text += f"   for {unparse(condition)}"
-        return Equation(text, tuple(lines))
+            return shown.followed_by(f"   for {unparse(condition)}", rf", \qquad {self.latex(condition)}")
+        return shown
 
-    def _for(self, node: Node) -> "Notation":
+    def _suited_to(self, node: Node) -> "Notation":
         changing = self.in_time and any(part.kind == "call" and part.text == "ddt" for part in walk(node))
         return replace(self, forms={**self.forms, **self.in_time}) if changing else self
 
@@ -118,9 +122,10 @@ class Notation:
         first, *others = node.children
         # A long left side is broken like the right one.
         long = _width(first) > LINE_WIDTH // 3
-        steps = list(zip(node.operators, others, strict=True))
+        steps = [("", first)] if long else []
+        steps += zip(node.operators, others, strict=True)
         lines, used = [("" if long else self.latex(first), "")], 0 if long else _width(first)
-        for relation, side in [("", first)] * long + steps:
+        for relation, side in steps:
             pieces = [(_OPERATORS.get(relation, relation), self.latex(side), _width(side))]
             if side.kind == "sum":
                 signs = (pieces[0][0], *side.operators)
@@ -173,10 +178,10 @@ class Notation:
         signed = zip(("*", *node.operators), (first, *others), strict=True)
         runs = [[factor for _, factor in run] for _, run in itertools.groupby(signed, key=lambda entry: entry[0])]
         parts = [
-            rf"\frac{{{self._factors(above, alone=True)}}}{{{self._factors(below, alone=True)}}}"
-            if below
-            else self._factors(above, alone=False)
-            for above, below in itertools.zip_longest(runs[::2], runs[1::2])
+            rf"\frac{{{self._factors(numerator, alone=True)}}}{{{self._factors(denominator, alone=True)}}}"
+            if denominator
+            else self._factors(numerator, alone=False)
+            for numerator, denominator in itertools.zip_longest(runs[::2], runs[1::2])
         ]
         return sign + self._side_by_side(parts)
 
@@ -195,9 +200,9 @@ class Notation:
     def _side_by_side(parts: list[str]) -> str:
         joined = parts[0]
         for before, part in itertools.pairwise(parts):
-            dotted = part[0] in "0123456789." or (
-                part.startswith(r"\frac") and (before[-1].isdigit() or before.startswith(r"\frac"))
-            )
+            # Without a dot, these would read as one number, one mixed fraction or one word.
+            dotted = part[0] in "0123456789."
+            dotted |= part.startswith(r"\frac") and (before[-1].isdigit() or before.startswith(r"\frac"))
             dotted |= all(re.fullmatch(r"\\mathrm\{[^{}]*\}", word) for word in (before, part))
             spaced = re.search(r"\\mathrm|\\text|\(|F_", before + part)
             joined += (r" \cdot " if dotted else r" \, " if spaced else " ") + part
@@ -211,10 +216,10 @@ class Notation:
     def _small(self, node: Node) -> str:
         """A plain ratio is easier to read on one line where the type is small."""
         if node.kind == "product" and node.operators.count("/") == 1 and node.operators[-1] == "/":
-            *above, below = node.children
-            if below.kind in ("name", "number"):
-                top = self._product(Node("product", children=tuple(above), operators=node.operators[:-1]))
-                return f"{top}/{self.latex(below)}"
+            *numerator, denominator = node.children
+            if denominator.kind in ("name", "number"):
+                top = self._product(Node("product", children=tuple(numerator), operators=node.operators[:-1]))
+                return f"{top}/{self.latex(denominator)}"
         return self.latex(node)
 
     def _call(self, node: Node) -> str:
@@ -225,15 +230,14 @@ class Notation:
         ours = function not in self.functions
         if function in ("P", "G", "ddt") and ours and len(arguments) > 1:
             # With several species, all arguments after the state are counts.
-            named = arguments[0].text in self.states
+            named = 1 if arguments[0].text in self.states else 0
             key, shown = f"{function}/{1 + named}", [*shown[:named], ", ".join(shown[named:])]
         if form := self.forms.get(key) or (ours and _CALLS.get(key)):
             return re.sub(r"#(\d)", lambda slot: shown[int(slot[1]) - 1], form)
         if ours and (special := self._special(function, arguments, shown)):
             return special
-        return ((ours and _FUNCTIONS.get(function)) or self.forms.get(function) or symbol(function)) + _fenced(
-            ", ".join(shown)
-        )
+        head = (ours and _FUNCTIONS.get(function)) or self.forms.get(function) or symbol(function)
+        return head + _fenced(", ".join(shown))
 
     def _special(self, function: str, arguments: tuple[Node, ...], shown: list[str]) -> str | None:
         match function, arguments:

@@ -9,9 +9,8 @@ import sympy as sp
 from derive.algebra.field import Field, coefficients, tidy
 from derive.language.quantities import Quantity
 
-LONGEST_SEARCHED = 260
-LONGEST_SPLIT = 42
-LONGEST_RESTARTED = 13
+# Each limit is a `length`, past which that part of the search is too slow.
+LONGEST_SEARCHED, LONGEST_SPLIT, LONGEST_RESTARTED = 260, 42, 13
 _tidy = lru_cache(maxsize=2000)(tidy)
 
 
@@ -31,9 +30,9 @@ def _length(expression: sp.Basic) -> float:
     if expression.is_Atom:
         return 0.8 if isinstance(expression, Name) else 1.0
     if expression.is_Mul or (expression.is_Pow and expression.exp.is_Integer):
-        factors = [_whole_power(factor) for factor in sp.Mul.make_args(expression) if factor != -1]
-        only_below = all(power < 0 for _, power in factors)
-        return sum(length(base) + {1: 0, -1: 0.1}.get(power, 0.5) for base, power in factors) + 1.2 * only_below
+        factors = [_integer_power(factor) for factor in sp.Mul.make_args(expression) if factor != -1]
+        numerator = 1.2 if all(power < 0 for _, power in factors) else 0  # the 1 of 1/x
+        return sum(length(base) + {1: 0, -1: 0.1}.get(power, 0.5) for base, power in factors) + numerator
     if expression.is_Add and len(expression.args) == 2:
         number, rest = expression.as_coeff_Add()
         if abs(number) == 1 and is_variable(-number * rest):  # z - 1 is read as one symbol
@@ -41,7 +40,7 @@ def _length(expression: sp.Basic) -> float:
     return sum(map(length, expression.args)) + (0.2 if expression.is_Add else 0)
 
 
-def _whole_power(factor: sp.Expr) -> tuple[sp.Expr, int]:
+def _integer_power(factor: sp.Expr) -> tuple[sp.Expr, int]:
     return (factor.base, int(factor.exp)) if factor.is_Pow and factor.exp.is_Integer else (factor, 1)
 
 
@@ -64,37 +63,37 @@ def _factors(term: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
     return sp.Mul(*rational), sp.Mul(*others)
 
 
-def _signed_well(product: sp.Expr) -> sp.Expr:
+def _with_natural_signs(product: sp.Expr) -> sp.Expr:
     """-(w - 1) x as (1 - w) x."""
     number, factors = product.as_coeff_mul()
-    turnable = [
+    negatable = [
         factor
         for factor in factors
         if (base := factor.as_base_exp())[0].is_Add
         and base[1].is_odd
         and len({term.could_extract_minus_sign() for term in base[0].args}) == 2
     ]
-    if not turnable:
+    if not negatable:
         return product
 
-    def wish(factor: sp.Expr) -> int:
-        """Above 0 if the factor reads better turned."""
+    def preference(factor: sp.Expr) -> int:
+        """Above 0 if the factor reads better negated."""
         terms = factor.as_base_exp()[0].args
         negatives = 2 * sum(term.could_extract_minus_sign() for term in terms) - len(terms)
         variable = any(map(is_variable, factor.free_symbols))
         return negatives or (0 if variable else -int(sp.sign(factor.as_base_exp()[0].as_coeff_Add()[0])))
 
-    turned = {factor for factor in turnable if wish(factor) > 0}
-    if (number < 0) != (len(turned) % 2 == 1):
-        spare = min(turnable, key=lambda factor: abs(wish(factor)))
-        turned ^= {spare} if wish(spare) == 0 or spare in turned else set()
+    negated = {factor for factor in negatable if preference(factor) > 0}
+    if (number < 0) != (len(negated) % 2 == 1):
+        spare = min(negatable, key=lambda factor: abs(preference(factor)))
+        negated ^= {spare} if preference(spare) == 0 or spare in negated else set()
 
     def opposite(factor: sp.Expr) -> sp.Expr:
         base, power = factor.as_base_exp()
-        return sp.Add(*(_signed_well(-term) for term in base.args)) ** power
+        return sp.Add(*(_with_natural_signs(-term) for term in base.args)) ** power
 
-    parts = [opposite(part) if part in turned else part for part in factors]
-    return sp.Mul(number * (-1) ** len(turned), *parts)
+    parts = [opposite(part) if part in negated else part for part in factors]
+    return sp.Mul(number * (-1) ** len(negated), *parts)
 
 
 class Shortener:
@@ -123,7 +122,7 @@ class Shortener:
             return sp.hyper(upper, lower, self(expression.argument))
         if expression.is_Mul:
             rational, others = _factors(expression)
-            return _signed_well(sp.Mul(self(rational), *map(self, sp.Mul.make_args(others))))
+            return _with_natural_signs(sp.Mul(self(rational), *map(self, sp.Mul.make_args(others))))
         if expression.is_Add:
             groups: dict[sp.Expr, sp.Expr] = {}
             for rational, others in map(_factors, expression.args):
@@ -132,9 +131,9 @@ class Shortener:
         return expression.func(*map(self, expression.args))
 
     def _shifted(self, parameter: sp.Expr) -> sp.Expr:
-        """A parameter keeps one form, whatever whole number is added to it."""
-        whole, rest = sp.sift(sp.Add.make_args(parameter), lambda term: bool(term.is_integer), binary=True)
-        return sp.Add(*whole, self(sp.Add(*rest)))
+        """A parameter keeps one form, whatever integer is added to it."""
+        integers, rest = sp.sift(sp.Add.make_args(parameter), lambda term: bool(term.is_integer), binary=True)
+        return sp.Add(*integers, self(sp.Add(*rest)))
 
     def _could_shrink(self, expression: sp.Expr) -> bool:
         """Not a polynomial or a product that holds each symbol once, unless a name can stand for a part of it."""
@@ -148,24 +147,24 @@ class Shortener:
     def _rational(self, expression: sp.Expr) -> sp.Expr:
         size = length(expression)
         if size > LONGEST_SEARCHED or not self._could_shrink(expression):
-            return _signed_well(expression)
+            return _with_natural_signs(expression)
 
         def by_parts(form: sp.Expr) -> sp.Expr:
             if form.is_Atom:
                 return form
-            parts = map(_whole_power, form.args) if form.is_Mul else ((part, 1) for part in form.args)
-            return _signed_well(
+            parts = map(_integer_power, form.args) if form.is_Mul else ((part, 1) for part in form.args)
+            return _with_natural_signs(
                 form.func(*((self(base) if length(base) < size else base) ** power for base, power in parts))
             )
 
         # A form gives way only to one that is clearly shorter.
-        handicaps = {expression: -0.3}
+        penalties = {expression: -0.3}
         for named in self._named_forms(_tidy(expression)):
-            handicaps.setdefault(named, 0)
+            penalties.setdefault(named, 0)
             split = min(self._splits(named), key=length, default=named)
             if length(split) < length(named) + 2:
-                handicaps.setdefault(split, 0 if any(map(is_variable, split.free_symbols)) else 0.6)
-        forms = [(by_parts(form), handicap) for form, handicap in handicaps.items() if length(form) < 2 * size + 4]
+                penalties.setdefault(split, 0 if any(map(is_variable, split.free_symbols)) else 0.6)
+        forms = [(by_parts(form), penalty) for form, penalty in penalties.items() if length(form) < 2 * size + 4]
         best, _ = min(forms, key=lambda entry: length(entry[0]) + entry[1])
         if best.is_Add and length(best) < 8 and best.is_polynomial() and not any(map(is_variable, best.free_symbols)):
             return min(sp.expand(best), best, key=length)
@@ -191,7 +190,7 @@ class Shortener:
             if meant.free_symbols <= expression.free_symbols
             for power in (1, -1)
         ]
-        return _natural(forms, expression)
+        return _without_new_divisors(forms, expression)
 
     def _substitutions(self, expression: sp.Expr) -> list[sp.Expr]:
         forms = [
@@ -201,7 +200,7 @@ class Shortener:
             for form in (_tidy(expression.xreplace({parameter: value})) for parameter, value in solutions)
             if form.count(name) <= 2 or not meant.has(sp.Add)
         ]
-        return _natural(forms, expression)
+        return _without_new_divisors(forms, expression)
 
     def _splits(self, expression: sp.Expr) -> Iterator[sp.Expr]:
         """The expression in powers of each of its symbols, and of z - 1."""
@@ -222,10 +221,10 @@ class Shortener:
         for z in variables:
             field = Field([expression])
             ratio = field.of(expression)
-            above, below = field.powers(ratio.numerator, z), field.powers(ratio.denominator, z)
-            if len(above) == len(below) > 1:
-                far = above[-1] / below[-1]
-                yield field.expression(far) + self._named_forms(field.expression(ratio - far))[0]
+            numerator, denominator = field.powers(ratio.numerator, z), field.powers(ratio.denominator, z)
+            if len(numerator) == len(denominator) > 1:
+                limit = numerator[-1] / denominator[-1]  # as z grows
+                yield field.expression(limit) + self._named_forms(field.expression(ratio - limit))[0]
 
 
 def _repeated(expression: sp.Expr) -> set[sp.Symbol]:
@@ -233,22 +232,22 @@ def _repeated(expression: sp.Expr) -> set[sp.Symbol]:
     return {symbol for symbol, count in uses.items() if count > 1}
 
 
-def _natural(forms: list[sp.Expr], before: sp.Expr) -> list[sp.Expr]:
-    """A name that pushes a parameter below the line does not really occur in the formula."""
+def _without_new_divisors(forms: list[sp.Expr], before: sp.Expr) -> list[sp.Expr]:
+    """A name that pushes a parameter into the denominator does not really occur in the formula."""
 
     def divisors(form: sp.Expr) -> set[sp.Expr]:
-        below = (base for base, power in map(_whole_power, sp.Mul.make_args(form)) if power < 0)
-        return {base for base in below if base.is_Symbol and not isinstance(base, Name)}
+        bases = (base for base, power in map(_integer_power, sp.Mul.make_args(form)) if power < 0)
+        return {base for base in bases if base.is_Symbol and not isinstance(base, Name)}
 
     return [form for form in forms if divisors(form) <= divisors(before)]
 
 
 def _solutions(name: sp.Symbol, meant: sp.Expr) -> list[tuple[sp.Symbol, sp.Expr]]:
-    """name = meant, solved for each parameter in which it is linear; a plain ratio only for those above the line."""
-    above, below = sp.fraction(tidy(meant))
+    """name = meant, solved for each parameter in which it is linear; a plain ratio only for its numerator's."""
+    numerator, denominator = sp.fraction(tidy(meant))
     solved = []
-    for parameter in sorted((meant if meant.has(sp.Add) else above).free_symbols, key=str):
-        powers = coefficients(above - name * below, parameter)
+    for parameter in sorted((meant if meant.has(sp.Add) else numerator).free_symbols, key=str):
+        powers = coefficients(numerator - name * denominator, parameter)
         if powers and len(powers) == 2:
             solved.append((parameter, -powers[0] / powers[1]))
     return solved

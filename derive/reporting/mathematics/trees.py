@@ -11,7 +11,7 @@ from derive.model.writing import formula_as_text
 
 ONE = Node("number", "1")
 _UNKNOWNS = frozenset({"P", "G", "diff"})
-_ABOVE_THE_LINE = frozenset({"rf", "factorial", "Gamma", "sqrt"})
+_COMBINATORIAL = frozenset({"rf", "factorial", "Gamma", "sqrt"})
 Rank = tuple[int, int, str]
 
 
@@ -118,7 +118,7 @@ def _is_diff(node: Node) -> bool:
 def _rank(factor: Node, variables: Sequence[str]) -> Rank:
     """Factors of one first rank share a fraction."""
     base, exponent = factor.children if factor.kind == "^" else (factor, ONE)
-    if base.kind == "call" and base.text in _ABOVE_THE_LINE:
+    if base.kind == "call" and base.text in _COMBINATORIAL:
         return 1, 0, ""
     if exponent.kind != "number":
         return 2, not any(part.text in variables for part in walk(exponent)), ""
@@ -136,17 +136,17 @@ def _product(node: Node, variables: Sequence[str]) -> Node:
         inner = child.kind == "product" and "/" not in child.operators
         factors += [(sign, factor) for factor in (child.children if inner else (child,)) if factor != ONE]
     ranked = [(_rank(factor, variables), sign, factor) for sign, factor in factors]
-    # A group that has nothing above the line joins the group before it, or else the one after it.
-    tops = sorted({rank[0] for rank, sign, _ in ranked if sign == "*"}) or [0]
+    # A group that has no numerator joins the group before it, or else the one after it.
+    groups = sorted({rank[0] for rank, sign, _ in ranked if sign == "*"}) or [0]
 
     def place(entry: tuple[Rank, str, Node]) -> tuple[int, bool, Rank]:
         rank, sign, _ = entry
-        return max((top for top in tops if top <= rank[0]), default=min(tops[0], 3)), sign == "/", rank
+        return max((group for group in groups if group <= rank[0]), default=min(groups[0], 3)), sign == "/", rank
 
     steps: list[tuple[str, Node]] = []
     for sign, run in itertools.groupby(sorted(ranked, key=place), key=lambda entry: entry[1]):
         parts = [factor for _, _, factor in run]
         steps += [(sign, part) for part in (parts if sign == "*" else [product(*parts)])]
-    signs, children = zip(*([("*", ONE)] * (steps[0][0] == "/") + steps), strict=True)
-    whole = Node("product", children=children, operators=signs[1:]) if len(children) > 1 else children[0]
-    return _negated(whole) if negative else whole
+    signs, children = zip(*([("*", ONE), *steps] if steps[0][0] == "/" else steps), strict=True)
+    arranged = Node("product", children=children, operators=signs[1:]) if len(children) > 1 else children[0]
+    return _negated(arranged) if negative else arranged

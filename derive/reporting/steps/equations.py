@@ -45,16 +45,16 @@ def generating_functions(sheet: Sheet) -> list[Block]:
         return []
     system = sheet.derivation.system
     several = len(system.variables) > 1
-    variables = system.variables if several else (Z,)
-    if several:
-        variables = tuple(sp.Symbol(sheet.glossary.letter(z.name), real=True) for z in system.variables)
-    renamed = dict(zip(system.variables, variables, strict=True))
+    renamed = {z: sp.Symbol(sheet.glossary.letter(z.name), real=True) if several else Z for z in system.variables}
     equations = [sheet.equation(sp.S.Zero, side.xreplace(renamed)) for side in system.right_sides.values() if side != 0]
-    kind = "partial differential equation" if several else "differential equation"
-    opening = say(f"At rest, the master equation becomes the {kind}{'s' * (len(equations) > 1)}")
-    blocks = [opening, *sheet.display(*equations)]
+    kind = "partial differential" if several else "differential"
+    noun = "equations" if len(equations) > 1 else "equation"
+    blocks = [
+        say(f"In the stationary state, the master equation becomes the {kind} {noun}"),
+        *sheet.display(*equations),
+    ]
     if system.instant:
-        blocks.append(say("The function of an instant state, or of a batch while it is made, generates weights."))
+        blocks.append(say("For an instant state, or a batch while it is made, G generates weights, not probabilities."))
     return blocks if several else [*blocks, *_scalar(sheet, len(equations))]
 
 
@@ -73,12 +73,9 @@ def _scalar(sheet: Sheet, equations: int) -> list[Block]:
     blocks: list[Block] = []
     if equations > 1:
         equation = scalar.equation.xreplace({PUBLIC_Z: Z})
-        blocks += [say("Elimination leaves one equation for the count,"), *_least(sheet, equation)]
-    blocks += [
-        say("Its coefficients give the recurrence"),
-        *_least(sheet, scalar.recurrence(n), sp.Ge(n, scalar.start)),
-    ]
-    return blocks
+        blocks += [say("Elimination leaves one equation for the count,"), *_shortest_form(sheet, equation)]
+    blocks.append(say("Its coefficients give the recurrence"))
+    return blocks + _shortest_form(sheet, scalar.recurrence(n), sp.Ge(n, scalar.start))
 
 
 def _has_law(sheet: Sheet) -> bool:
@@ -88,10 +85,10 @@ def _has_law(sheet: Sheet) -> bool:
         return False
 
 
-def _least(sheet: Sheet, vanishing: sp.Expr, condition: sp.Basic = sp.true) -> list[Block]:
+def _shortest_form(sheet: Sheet, vanishing: sp.Expr, condition: sp.Basic = sp.true) -> list[Block]:
     """The equation from its highest term down, divided by the constant that makes it shortest."""
     terms = [term.as_independent(Quantity, as_Add=False) for term in sp.Add.make_args(vanishing)]
-    terms.sort(key=lambda term: _height(term[1]), reverse=True)
+    terms.sort(key=lambda term: _order_or_shift(term[1]), reverse=True)
     leading = terms[0][0]
     variables = [symbol for symbol in leading.free_symbols if symbol == Z or symbol.is_integer]
     content = leading.as_independent(*variables, as_Add=False)[0] if variables else leading
@@ -107,7 +104,7 @@ def _least(sheet: Sheet, vanishing: sp.Expr, condition: sp.Basic = sp.true) -> l
     return sheet.display(sheet.equation(sp.S.Zero, in_order(list(map(sheet.node, best))), condition=condition))
 
 
-def _height(unknown: sp.Expr) -> tuple[bool, int]:
+def _order_or_shift(unknown: sp.Expr) -> tuple[bool, int]:
     """The order of a derivative, or the shift of a count. Boundary probabilities are lowest."""
     if isinstance(unknown, sp.Derivative):
         return True, int(unknown.derivative_count)

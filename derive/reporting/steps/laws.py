@@ -25,19 +25,19 @@ def stationary_law(sheet: Sheet) -> list[Block]:
     try:
         generating, condition = sheet.derived(Generating(WHOLE, Z))
     except NotDerived as error:
-        numeric = " The reference and a generated module compute it." if len(sheet.model.species) == 1 else ""
+        numeric = " A generated module computes it numerically." if len(sheet.model.species) == 1 else ""
         return [*blocks, say("{}{}", sentence(str(error)), numeric), *_true_law(sheet)]
+    probability = Probability(WHOLE, sheet.count)
     equations, missing = [sheet.equation(Generating(WHOLE, Z), generating, condition=condition)], []
     try:
-        chance, _ = sheet.derived(Probability(WHOLE, sheet.count))
-        equations.append(sheet.equation(Probability(WHOLE, sheet.count), chance))
+        equations.append(sheet.equation(probability, sheet.derived(probability)[0]))
     except NotDerived as error:
         missing.append(say("The probabilities are its Taylor coefficients. {}", sentence(str(error))))
     if sheet.model.species:
-        observed = " The observed count has the law" * (sheet.count not in sheet.model.species)
+        observed = "" if sheet.count in sheet.model.species else " The observed count has the law"
         blocks.append(say("{}{}", sheet.sentence(derivation.law.method), observed))
     blocks += [Display(tuple(equations)), *_eigenvalues(sheet), *_inflation(sheet), *sheet.where(), *missing]
-    blocks += [*_family(sheet), *sheet.poles(Generating(WHOLE, Z), Probability(WHOLE, sheet.count))]
+    blocks += [*_family(sheet), *sheet.poles(Generating(WHOLE, Z), probability)]
     if sheet.model.species:
         proof = derivation.proof or "The substitution of this law into its equations was not proved."
         blocks.append(say("{}", sheet.sentence(proof)))
@@ -69,11 +69,9 @@ def _inflation(sheet: Sheet) -> list[Block]:
     if not isinstance(solution, NamedSolution) or (w := solution.inflation) is None or w in sheet.explained:
         return []
     sheet.explained.add(w)
-    odds, family = total.atom / total.weight, sheet.derivation.family
+    odds, against, family = total.atom / total.weight, sp.S.One, sheet.derivation.family
     if family and family.excess is not None and family.w == total.atom:
         odds, against = family.excess, 1 / value_at(total.series, 0)
-    else:
-        against = sp.S.One
     constant = sheet.glossary.define(sheet.glossary.letter("K"), odds)
     sheet.explained.add(constant)
     equations = [sheet.equation(w, constant / (constant + against)), sheet.equation(constant, _linear(odds))]
@@ -126,11 +124,11 @@ def _promoter(model: Model) -> tuple[dict[tuple[str, str], sp.Expr], str, sp.Exp
 def _eigenvalues(sheet: Sheet) -> list[Block]:
     """With one active state, the parameters of the hypergeometric function are eigenvalues of the switching matrix."""
     model = sheet.model
-    match sheet.derivation.law.total.series, _promoter(model) if len(model.states) > 2 else None:
-        case (Term(_, (Hyper(upper, lower, _, 1),)),), (switching, active, decay) if (
-            len(upper) == len(lower) == len(model.states) - 1
-        ):
-            pass
+    if len(model.states) < 3 or not (promoter := _promoter(model)):
+        return []
+    match sheet.derivation.law.total.series:
+        case (Term(_, (Hyper(upper, lower, _, 1),)),) if len(upper) == len(lower) == len(model.states) - 1:
+            switching, active, decay = promoter
         case _:
             return []
     label = sheet.glossary.letter("Q")
@@ -150,7 +148,7 @@ def _eigenvalues(sheet: Sheet) -> list[Block]:
         ending = "With {} in this order, the switching matrix is"
         blocks = [say(template + ending, *opening, named_states(model.states)), Display((sheet.matrix(rows, label),))]
     # The matrix defines them better than a polynomial whose coefficients are too long to print.
-    sheet.explained |= {name for name, family in sheet.glossary.roots.items() if len(family.names) > 2}
+    sheet.explained |= {name for name, roots in sheet.glossary.roots.items() if len(roots.names) > 2}
     return blocks
 
 

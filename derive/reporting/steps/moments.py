@@ -9,7 +9,7 @@ from derive.errors import NotDerived, Unsupported
 from derive.language import quantities as q
 from derive.measurement.effects import variance_parts
 from derive.model.records import count_symbol
-from derive.reporting.document import Block, Equation, listed, say, sentence
+from derive.reporting.document import Block, Equation, joined, listed, say, sentence, text
 from derive.reporting.mathematics.shortening import length
 from derive.reporting.mathematics.trees import name, times, total
 from derive.reporting.sheet import Sheet
@@ -44,7 +44,7 @@ def moments(sheet: Sheet) -> list[Block]:
             value = _short_variance(sheet, quantity, value)
         conditional |= condition is not sp.true
         equations.append(sheet.equation(quantity, value, condition=condition))
-    blocks = sheet.display(*equations, *([] if several else _every_order(sheet)))
+    blocks = sheet.display(*equations, *([] if several else _factorial_moments(sheet)))
     blocks += sheet.poles(*quantities)
     if conditional:
         blocks.append(say("Outside its condition a moment is infinite, whatever its formula gives."))
@@ -54,13 +54,13 @@ def moments(sheet: Sheet) -> list[Block]:
 
 
 def _short_variance(sheet: Sheet, quantity: q.Quantity, value: sp.Expr) -> sp.Expr:
-    product = q.Mean(*quantity.args) * q.Fano(*quantity.args)
+    """A long variance is shown as the mean times the Fano factor."""
     if not sheet.glossary.written_out(value).free_symbols or length(sheet.shortened(value)) <= LONGEST_VARIANCE:
         return value
-    return product
+    return q.Mean(*quantity.args) * q.Fano(*quantity.args)
 
 
-def _every_order(sheet: Sheet) -> list[Equation]:
+def _factorial_moments(sheet: Sheet) -> list[Equation]:
     with suppress(NotDerived):
         order = sp.Symbol(sheet.glossary.letter("k"), integer=True, positive=True)
         value, condition = sheet.derived(q.FactorialMoment(order))
@@ -97,11 +97,8 @@ def definitions(sheet: Sheet) -> list[Block]:
 def measurement(sheet: Sheet) -> list[Block]:
     if not sheet.model.measurement:
         return []
-    return [
-        *(_variance_parts(sheet) if sheet.model.species else []),
-        *_zero_probability(sheet),
-        *_identifiability(sheet),
-    ]
+    variance = _variance_parts(sheet) if sheet.model.species else []
+    return [*variance, *_zero_probability(sheet), *_identifiability(sheet)]
 
 
 def _variance_parts(sheet: Sheet) -> list[Block]:
@@ -138,15 +135,10 @@ def _identifiability(sheet: Sheet) -> list[Block]:
         return []
     if found.rank == len(parameters):
         return [say("The law of the data determines every parameter.")] if parameters else []
-    blocks = [
-        say(
-            "The law of the data determines {} combinations of the {} parameters.",
-            str(found.rank),
-            str(len(parameters)),
-        )
-    ]
+    rank = f"The law of the data determines {found.rank} combinations of the {len(parameters)} parameters."
+    sentences = [text(rank)]
     if found.combinations:
-        blocks.append(say("It depends on them only through {}.", listed(map(sheet.math, found.combinations.values()))))
+        through = listed(map(sheet.math, found.combinations.values()))
+        sentences.append(text("It depends on them only through {}.", through))
     hidden = [sheet.math(parameter) for parameter in parameters if parameter not in found.determined]
-    blocks.append(say("So {} cannot be known alone.", listed(hidden)))
-    return [say(" ".join(["{}"] * len(blocks)), *(block.text for block in blocks))]
+    return [joined([*sentences, text("So {} cannot be known alone.", listed(hidden))])]

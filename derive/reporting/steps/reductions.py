@@ -8,7 +8,7 @@ from derive.errors import Unsupported
 from derive.language.quantities import Burst
 from derive.master.transitions import SIZE
 from derive.model.records import count_symbol
-from derive.reporting.document import Block, Equation, Math, listed, rounded, say, table
+from derive.reporting.document import Block, Equation, listed, rounded, say, table
 from derive.reporting.sheet import Sheet
 from derive.reporting.steps.scheme import closed_class_remarks, instant_states, named_states, reaction_table
 
@@ -20,7 +20,7 @@ def reduction(sheet: Sheet) -> list[Block]:
     if found is None:
         return []
     fast = listed(map(sheet.math, found.full.fast))
-    blocks: list[Block] = [say("Multiply {} by {}, and let it grow without bound.", fast, _speed(sheet))]
+    blocks: list[Block] = [say("Multiply {} by {}, and let it grow without bound.", fast, sheet.math(_speed(sheet)))]
     if found.short_lived:
         template = "A molecule of {} is then short-lived, and is replaced by the burst that it makes."
         blocks.append(say(template, listed(map(sheet.math, found.short_lived), " or ")))
@@ -41,15 +41,15 @@ def reduction(sheet: Sheet) -> list[Block]:
     return [*blocks, *sheet.where(), *burst_law(sheet)]
 
 
-def _speed(sheet: Sheet) -> Math:
-    return sheet.math(sp.Symbol(sheet.glossary.letter("beta")))
+def _speed(sheet: Sheet) -> sp.Symbol:
+    return sp.Symbol(sheet.glossary.letter("beta"))
 
 
 def _effective_rates(sheet: Sheet) -> list[Equation]:
     master, (count,) = sheet.derivation.master, sheet.model.species
     assert master.support
     equations = []
-    for source, target in dict.fromkeys((way.source, way.target) for way in master.transitions):
+    for source, target in dict.fromkeys((move.source, move.target) for move in master.transitions):
         levels = [sp.S(n) for n, states in enumerate(master.support.levels) if source in states]
         for start in [count] if source in master.support.tail or len(levels) > MOST_LEVELS else levels:
             for step, rate, condition in _steps(sheet, source, start, target):
@@ -68,10 +68,10 @@ def _effective_rates(sheet: Sheet) -> list[Equation]:
 def _steps(sheet: Sheet, source: str, start: sp.Expr, target: str) -> list[tuple[sp.Expr, sp.Expr, sp.Basic]]:
     """Each fixed step with its rate, and one formula with its condition for all the larger steps of a batch."""
     master = sheet.derivation.master
-    ways = [way for way in master.transitions if (way.source, way.target) == (source, target)]
-    steps = {way.change[0] for way in ways if way.batch is None} | ({0} if source == target else set())
+    moves = [move for move in master.transitions if (move.source, move.target) == (source, target)]
+    steps = {move.change[0] for move in moves if move.batch is None} | ({0} if source == target else set())
     larger = []
-    if batches := [way.change[0] for way in ways if way.batch is not None]:
+    if batches := [move.change[0] for move in moves if move.batch is not None]:
         beyond = max([*batches, *(step + 1 for step in steps)])
         steps |= set(range(min(batches), beyond))
         size, excess = count_symbol(sheet.glossary.letter(SIZE.name)), sp.Dummy(integer=True, nonnegative=True)
@@ -102,11 +102,8 @@ def error(sheet: Sheet) -> list[Block]:
         for gap in found.gaps
     ]
     template = "The reduced model against the full one, with the fast rates as given and multiplied by {}:"
-    blocks: list[Block] = [
-        say(template, _speed(sheet)),
-        table((_speed(sheet), "Total-variation distance", "Error of the mean", "Error of the variance"), rows),
-    ]
+    header = (sheet.math(_speed(sheet)), "Total-variation distance", "Error of the mean", "Error of the variance")
+    blocks: list[Block] = [say(template, header[0]), table(header, rows)]
     if found.order is None:
         return [*blocks, say("The reduction makes no error here.")]
-    inverse = sheet.math(1 / sp.Symbol(sheet.glossary.letter("beta")))
-    return [*blocks, say("The error is of order {} in {}.", f"{found.order:.2f}", inverse)]
+    return [*blocks, say("The error is of order {} in {}.", f"{found.order:.2f}", sheet.math(1 / _speed(sheet)))]

@@ -1,5 +1,6 @@
 """The reactions, and which microstates they reach."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 
@@ -69,7 +70,7 @@ def _reaction(sheet: Sheet, model: Model, jump: Jump) -> Math:
     )
 
 
-def named_states(states: tuple[str, ...] | list[str]) -> Text:
+def named_states(states: Sequence[str]) -> Text:
     return text("the state {}" if len(states) == 1 else "the states {}", listed(map(Code, states)))
 
 
@@ -95,7 +96,7 @@ def closed_class_remarks(sheet: Sheet, model: Model) -> list[Block]:
         elif holds is not sp.true:
             subject = text("{} occurs only with ", named_states([state])) if state != ONLY_STATE else ()
             limits.append((*subject, sheet.math(holds, as_given=True)))
-    return [say("In the long run {}.", listed(limits))] if limits else []
+    return [say("In the stationary state, {}.", listed(limits))] if limits else []
 
 
 def _observation(sheet: Sheet, model: Model) -> list[Block]:
