@@ -12,6 +12,7 @@ from derive.derivation import Derivation
 from derive.derivation.formulas import formula
 from derive.errors import NoStationaryLaw, Unsupported
 from derive.language import quantities as q
+from derive.master.process import Process
 from derive.model.records import ONLY_STATE
 from derive.model.writing import formula_as_text, model_as_text
 from derive.reporting.description import describe
@@ -97,7 +98,7 @@ def _content(block: Block) -> list[dict[str, Any]]:
 
 
 def _results(derivation: Derivation) -> dict[str, Any]:
-    sheet = Sheet(replace(derivation, model=replace(derivation.model, definitions=())))
+    sheet = Sheet(replace(derivation, process=Process(replace(derivation.model, definitions=()))))
     glossary = sheet.glossary
     quantities = {
         "generating_function": q.Generating(q.WHOLE, Z),
