@@ -2,13 +2,16 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from derive.cli.options import count_options, model_options
 from derive.errors import DeriveError, InputError
 from derive.files import check_outputs
+
+if TYPE_CHECKING:
+    from derive.fitting import Fits
 
 
 def _each_name(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
@@ -85,8 +88,9 @@ def command(
         raise click.UsageError("each output needs a file of its own")
     fits = _fit_with_progress(counts, models, plots, options)
     # One output that fails must not cost the others.
+    writers: list[partial[object]] = [partial(fits.to_csv, output), *(partial(fits.plot, *plot) for plot in plots)]
     failures = []
-    for write in (partial(fits.to_csv, output), *(partial(fits.plot, gene, path) for gene, path in plots)):
+    for write in writers:
         try:
             write()
         except DeriveError as error:
@@ -99,11 +103,12 @@ def command(
 
 def _fit_with_progress(
     counts: str, models: tuple[str, ...], plots: tuple[tuple[str, str], ...], options: dict[str, Any]
-) -> Any:
+) -> "Fits":
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
-    from derive.fitting.driver import fit, read_matrix
+    from derive.counts import read_counts
+    from derive.fitting import fit
     from derive.fitting.results import find_gene
 
     console = Console(stderr=True)
@@ -111,7 +116,8 @@ def _fit_with_progress(
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Reading", total=None)
         layout = {name: options.pop(name) for name in ("genes", "layer", "select", "besides")}
-        matrix = read_matrix(counts, options["capture"], options["group"], **layout)
+        describing = [name for name in (options["capture"], options["group"]) if name is not None]
+        matrix = read_counts(counts, describing=describing, **layout)
         for gene, path in plots:
             from derive.fitting.plots import image_format
 

@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from derive.counts import gene_tables, hdf5, long_tables, matrix_market
@@ -19,6 +20,14 @@ from derive.counts.survey import survey
 from derive.counts.tables import WORKBOOKS, read_sheet
 from derive.errors import InputError, nearest
 
+if TYPE_CHECKING:
+    from anndata import AnnData
+    from pandas import DataFrame
+
+CountSource: TypeAlias = (
+    "str | os.PathLike[str] | ArrayLike | sparse.sparray | sparse.spmatrix | DataFrame | AnnData | Counts"
+)
+Orientation = Literal["rows", "columns"]
 Names = str | Iterable[str] | None
 
 _NOT_READ = {
@@ -30,9 +39,9 @@ _NOT_READ = {
 
 
 def read_counts(
-    source: Any,
+    source: CountSource,
     *,
-    genes: str | None = None,
+    genes: Orientation | None = None,
     layer: str | None = None,
     select: Names | Iterable[bool] = None,
     besides: Names = None,
@@ -56,7 +65,7 @@ def read_counts(
 
 
 def read_abundances(
-    source: Any, *, genes: str | None = None, layer: str | None = None, besides: Names = None
+    source: CountSource, *, genes: str | None = None, layer: str | None = None, besides: Names = None
 ) -> Counts:
     """As `read_counts`, for values such as TPM that need not be whole."""
     return _read(source, genes, layer, Request(besides=_names(besides), whole=False))

@@ -1,18 +1,28 @@
 """Each cell's capture, and the groups of cells that are fitted apart."""
 
 import os
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from derive.counts import Counts, read_cell_values
 from derive.errors import InputError, nearest
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from derive.sequencing.ladder import Ladder
+
 TRANSCRIPTOME = 5000  # genes; in a panel, or a chosen subset, a cell's total says more about the genes than the cell
 DEPTHS = ("total_counts", "n_counts", "nCount_RNA")  # as scanpy and Seurat name a cell's total
 KEYWORDS = ("total", "spike-ins", "none")
+
+CaptureSource = str | os.PathLike[str] | ArrayLike
+LadderSource: TypeAlias = "Ladder | Mapping[str, float] | str | os.PathLike[str] | DataFrame"
 
 _SPIKE_IN_TOTALS = ("total_counts_ercc", "total_counts_ERCC")  # scanpy's, which outlive the spike-ins' rows
 _CHOICES = """Choose with --capture (in Python, capture=):
@@ -23,7 +33,7 @@ _CHOICES = """Choose with --capture (in Python, capture=):
 
 
 @dataclass(frozen=True)
-class Capture:
+class CaptureFactors:
     values: np.ndarray  # 0 or NaN for a cell that is left out
     label: str  # for the table
     note: str
@@ -31,11 +41,11 @@ class Capture:
 
     @property
     def absolute(self) -> bool:
-        """Whether the values are chances, so that thinning by them means something for any model."""
+        """Whether the values are probabilities, so that thinning by them means something for any model."""
         return bool(np.isnan(self.depth))
 
 
-def find_capture(counts: Counts, given: Any, ladder: Any) -> Capture:
+def find_capture(counts: Counts, given: CaptureSource | None, ladder: "LadderSource | None") -> CaptureFactors:
     keyword = given if isinstance(given, str) and given in KEYWORDS else None
     if ladder is not None and keyword != "spike-ins":
         raise InputError("a ladder is used only with the capture 'spike-ins'")
@@ -64,7 +74,7 @@ def find_capture(counts: Counts, given: Any, ladder: Any) -> Capture:
     return _checked(counts, _by_cell(counts, given, "capture"), "given", "the values given")
 
 
-def _default(counts: Counts) -> Capture:
+def _default(counts: Counts) -> CaptureFactors:
     """One that does not change when genes are dropped from the source, or a refusal."""
     passed_over = ""
     for name in DEPTHS:
@@ -123,21 +133,21 @@ def _spike_ins_within(counts: Counts, name: str, depths: np.ndarray) -> np.ndarr
     return np.minimum(spike_ins, depths) if included else np.zeros(len(depths))
 
 
-def _none(counts: Counts, why: str) -> Capture:
+def _none(counts: Counts, why: str) -> CaptureFactors:
     note = f"Capture: none{why}. Every cell counts alike, and burst sizes are in counted molecules."
-    return Capture(np.ones(len(counts.cells)), "none", note)
+    return CaptureFactors(np.ones(len(counts.cells)), "none", note)
 
 
-def _relative(depths: np.ndarray, label: str, how: str) -> Capture:
+def _relative(depths: np.ndarray, label: str, how: str) -> CaptureFactors:
     mean = float(depths[depths > 0].mean()) if (depths > 0).any() else 1.0
     note = (
         f"Capture: {how}, over the mean of {mean:,.6g}. "
         "Burst sizes and synthesis rates are relative: they count the molecules captured in an average cell."
     )
-    return Capture(depths / mean, f"{label} (relative)", note, mean)
+    return CaptureFactors(depths / mean, f"{label} (relative)", note, mean)
 
 
-def _checked(counts: Counts, given: Any, label: str, how: str) -> Capture:
+def _checked(counts: Counts, given: ArrayLike, label: str, how: str) -> CaptureFactors:
     try:
         values = np.asarray(given, float)
     except (TypeError, ValueError) as error:
@@ -147,12 +157,12 @@ def _checked(counts: Counts, given: Any, label: str, how: str) -> Capture:
         raise InputError(f"the capture of cell '{counts.cells[wrong[0]]}' is {values[wrong[0]]}; it must be from 0 up")
     if not (values > 0).any():
         raise InputError(f"the capture ({label}) is 0 or missing in every cell")
-    return _relative(values, label, how) if (values > 1).any() else Capture(values, label, f"Capture: {how}.")
+    return _relative(values, label, how) if (values > 1).any() else CaptureFactors(values, label, f"Capture: {how}.")
 
 
-def _by_cell(counts: Counts, given: Any, what: str) -> np.ndarray:
+def _by_cell(counts: Counts, given: ArrayLike, what: str) -> np.ndarray:
     """One value a cell. A pandas Series that names the cells is matched by name."""
-    names = [str(name) for name in given.index] if hasattr(given, "iloc") else []
+    names = [str(name) for name in getattr(given, "index", ())] if hasattr(given, "iloc") else []
     values = np.asarray(given)
     if names and tuple(names) != counts.cells:
         places = {name: place for place, name in enumerate(names)}
@@ -167,12 +177,12 @@ def _by_cell(counts: Counts, given: Any, what: str) -> np.ndarray:
     return values
 
 
-def find_groups(counts: Counts, given: Any) -> dict[Any, np.ndarray]:
+def find_groups(counts: Counts, given: str | ArrayLike | None) -> dict[Hashable, np.ndarray]:
     """The cells of each group, in order of first appearance. A cell with no label is in none."""
     if given is None:
         return {None: np.arange(len(counts.cells))}
     labels = counts.labels(given) if isinstance(given, str) else _by_cell(counts, given, "group")
-    groups: dict[Any, list[int]] = {}
+    groups: dict[Hashable, list[int]] = {}
     for cell, label in enumerate(labels.tolist()):
         if str(label) not in ("None", "nan", "<NA>", "") or (isinstance(label, str) and label):
             groups.setdefault(label, []).append(cell)

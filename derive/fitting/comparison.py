@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from derive.fitting import family_kernel
 from derive.fitting.estimators import estimate, tail_of, tail_slope
 from derive.fitting.histograms import interpolation_rule, tabulate
-from derive.fitting.roots import solve_family
+from derive.fitting.optimiser.zinb_root import solve_zinb
+from derive.runtime.compiled_law import ZINB_KERNEL
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,17 @@ class TailLimit:
 
 
 def tail_limit(lam: float = 5.0, h: float = 2.0) -> TailLimit:
+    """The tail slope's h, and the counts that it uses, for a negative binomial law. It is right only if lam = 1.
+
+    >>> round(tail_limit(lam=1, h=2).h, 6)
+    2.0
+    """
     counts = np.arange(int(lam * h + 20 * np.sqrt(lam * h * (1 + h)) + 20 * (1 + h)))
-    logp = np.empty((1, len(counts)))
-    family_kernel.likelihood(
-        family_kernel.NO_LAW, counts, np.array([0.0, lam * h, 1 / lam]), np.ones(1), logp, np.empty((1, len(counts), 0))
-    )
-    chances = np.exp(logp[0])
-    tail = tail_of(counts, chances)
-    return TailLimit(int(tail[0]), int(tail[-1]), float(tail_slope(tail, chances[tail])))
+    logp, no_score = np.empty((1, len(counts))), np.empty((1, len(counts), 0))
+    ZINB_KERNEL.function(ZINB_KERNEL.program, counts, np.array([0.0, lam * h, 1 / lam]), np.ones(1), logp, no_score)
+    probabilities = np.exp(logp[0])
+    tail = tail_of(counts, probabilities)
+    return TailLimit(int(tail[0]), int(tail[-1]), float(tail_slope(tail, probabilities[tail])))
 
 
 def compare_estimators(
@@ -53,6 +56,11 @@ def compare_estimators(
     samples: int = 200,
     seed: int = 0,
 ) -> list[Performance]:
+    """A row for each number of cells, method and parameter, from `samples` seeded ZINB samples of that size.
+
+    >>> [(row.method, row.parameter) for row in compare_estimators(cells=[300], samples=5)][2:4]
+    [('ml', 'h'), ('moments', 'w')]
+    """
     # NumPy promises never to change this generator's streams.
     rng = np.random.RandomState(seed)
     rows = []
@@ -60,10 +68,11 @@ def compare_estimators(
         counts = rng.negative_binomial(lam, 1 / (1 + h), (samples, size)) * (rng.random_sample((samples, size)) >= w)
         histograms = tabulate(counts[counts.any(axis=1)], interpolation_rule(np.ones(size), 1))
         for method in ("ml", "moments", "tail"):
-            x = solve_family(histograms, True, True) if method == "ml" else estimate(histograms, method)
-            inflation, log_mean, spread = x[~np.isnan(x).any(axis=1)].T
+            x = solve_zinb(histograms, True, True) if method == "ml" else estimate(histograms, method)
+            inflation, log_mean, dispersion = x[~np.isnan(x).any(axis=1)].T
             with np.errstate(divide="ignore"):
-                found = -np.expm1(-inflation), 1 / np.expm1(spread), np.exp(log_mean + inflation) * np.expm1(spread)
+                inverse_lam = np.expm1(dispersion)
+                found = -np.expm1(-inflation), 1 / inverse_lam, np.exp(log_mean + inflation) * inverse_lam
             for parameter, truth, values in zip(("w", "lam", "h"), (w, lam, h), found, strict=True):
                 low, middle, high = (_quantile(values, share) for share in (0.25, 0.5, 0.75))
                 error = _quantile(np.abs(values - truth), 0.5)

@@ -5,10 +5,11 @@ Fano factor these read lam = (mean + fano - h - 1)/h and w = (fano - h - 1)/(mea
 which correct the preprint's.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
-from derive.fitting.compiled import Histograms
-from derive.fitting.histograms import factorial_moment
+from derive.fitting.histograms import Histograms, factorial_moment
 
 TAIL = (0.9, 0.999)  # quantiles of the positive counts
 
@@ -31,17 +32,17 @@ def tail_slope(counts: np.ndarray, frequencies: np.ndarray) -> float:
 
 
 def estimate(histograms: Histograms, method: str) -> np.ndarray:
-    """Genes x the family's coordinates. An estimate outside the family moves to the boundary that keeps f1 and f2."""
+    """Genes x (inflation, log mean, dispersion). One out of range moves to the boundary that keeps f1 and f2."""
     with np.errstate(divide="ignore", invalid="ignore"):
         first, second = factorial_moment(histograms, 1), factorial_moment(histograms, 2)
         if method == "moments":
             h = np.where(second > 0, factorial_moment(histograms, 3) / second - second / first, 0.0)
         else:
-            genes = zip(*(np.split(part, histograms.offsets[1:-1]) for part in histograms[1:3]), strict=True)
-            h = np.array(
-                [tail_slope(counts[tail], cells[tail]) for counts, cells in genes for tail in [tail_of(counts, cells)]]
-            )
-            h = h / histograms.captures[0]
+            h = np.empty(len(first))
+            for gene, (start, stop) in enumerate(pairwise(histograms.offsets)):
+                tail = start + tail_of(histograms.counts[start:stop], histograms.cells[start:stop])
+                h[gene] = tail_slope(histograms.counts[tail], histograms.cells[tail]) / histograms.captures[0]
         excess = np.maximum(np.log(second / first**2), 0.0)
-        spread = np.minimum(-np.log1p(-np.clip(np.where(second > 0, h * first / second, h), 0.0, 1.0)), excess)
-    return np.column_stack([excess - spread, np.log(first), spread])
+        share = np.clip(np.where(second > 0, h * first / second, h), 0.0, 1.0)  # 1/(1 + lam)
+        dispersion = np.minimum(-np.log1p(-share), excess)
+    return np.column_stack([excess - dispersion, np.log(first), dispersion])

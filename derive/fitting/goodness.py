@@ -5,14 +5,16 @@ freedom for each parameter. The degrees of freedom used here are the statistic's
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse, special
 
-from derive.fitting.compiled import Histograms, Space, call_kernel
-from derive.fitting.likelihood import rates_of, run_program
-from derive.fitting.newton import solve_free
+from derive.fitting.histograms import GeneValues, Histograms
+from derive.fitting.optimiser.likelihood import Terms, copy_into, new_terms, run_kernel
+from derive.fitting.optimiser.space import SearchSpace
+from derive.fitting.optimiser.tape import Tape, parameters_of, run_tape
+from derive.fitting.optimiser.trust_region import cholesky_solve
 from derive.runtime.simd.compiling import inner, kernel
 
 LARGEST_COUNT = 20_000  # larger counts share the last class
@@ -26,9 +28,9 @@ class Strata(NamedTuple):
     """Cells of nearly equal capture. Their expected histogram is a mixture with no negative weight."""
 
     captures: np.ndarray
-    members: Any  # cells x strata
+    members: sparse.csr_array  # cells x strata
 
-    def sizes(self, values: Any) -> np.ndarray:
+    def sizes(self, values: GeneValues) -> np.ndarray:
         """Genes x strata: the cells whose value is not missing."""
         missing = sparse.csr_array(np.isnan(values)) if isinstance(values, np.ndarray) else values != values
         return np.ascontiguousarray(self.members.sum(axis=0) - (missing @ self.members).toarray())
@@ -46,7 +48,7 @@ def stratify(captures: np.ndarray) -> Strata:
 
 
 def pearson_test(
-    space: Space, histograms: Histograms, x: np.ndarray, inside: np.ndarray, strata: Strata, sizes: np.ndarray
+    space: SearchSpace, histograms: Histograms, x: np.ndarray, inside: np.ndarray, strata: Strata, sizes: np.ndarray
 ) -> dict[str, np.ndarray]:
     """`inside` marks the coordinates that are off their bounds. NaN where too few classes are left for a test."""
     statistic, freedom = _statistics(space, histograms, x, inside, strata.captures, sizes)
@@ -70,48 +72,47 @@ def _pool(expected: np.ndarray, cells: float, classes: np.ndarray) -> int:
 
 @inner
 def _absorbed(
-    jacobian: np.ndarray,
-    masses: np.ndarray,
-    score: np.ndarray,
-    classes: np.ndarray,
-    pooled: np.ndarray,
-    inside: np.ndarray,
+    tape: Tape, terms: Terms, jacobian: np.ndarray, classes: np.ndarray, pooled: np.ndarray, inside: np.ndarray
 ) -> float:
     """The degrees of freedom that the fit takes: the share of each coordinate's information that the classes keep."""
     size, last = len(inside), len(pooled) - 1
-    information, slopes, chained = np.zeros((size, size)), np.zeros((last + 1, size)), np.empty(size)
-    beyond, beyond_slope = pooled[last], np.zeros(size)
+    information, gradients, chained = np.zeros((size, size)), np.zeros((last + 1, size)), np.empty(size)
+    tail, tail_gradient = pooled[last], np.zeros(size)
     for count in range(len(classes)):
-        for stratum in range(len(masses)):
-            mass = masses[stratum, count]
+        for stratum in range(len(terms.captures)):
+            mass = terms.weights[stratum, count]
             if not mass > 0.0:
                 continue
-            beyond -= mass if classes[count] == last else 0.0
+            tail -= mass if classes[count] == last else 0.0
             for row in range(size):
                 chained[row] = 0.0
-                for rate in range(len(jacobian)):
-                    chained[row] += jacobian[rate, row] * score[stratum, count, rate]
-                slopes[classes[count], row] += mass * chained[row]
-                beyond_slope[row] -= mass * chained[row]
+                for parameter, register in enumerate(tape.parameters):
+                    chained[row] += jacobian[register, row] * terms.score[stratum, count, parameter]
+                gradients[classes[count], row] += mass * chained[row]
+                tail_gradient[row] -= mass * chained[row]
                 for column in range(row + 1):
                     information[row, column] += mass * chained[row] * chained[column]
-    for row in range(size if beyond > 1e-6 else 0):  # the counts above the highest seen are taken as one
-        slopes[last, row] += beyond_slope[row]
+    for row in range(size if tail > 1e-6 else 0):  # the counts above the highest seen are taken as one
+        gradients[last, row] += tail_gradient[row]
         for column in range(row + 1):
-            information[row, column] += beyond_slope[row] * beyond_slope[column] / beyond
+            information[row, column] += tail_gradient[row] * tail_gradient[column] / tail
     absorbed = 0.0
-    for group in range(last + 1):
+    for label in range(last + 1):
+        copy_into(chained, gradients[label])
+        cholesky_solve(information, chained, inside)
         for row in range(size):
-            chained[row] = slopes[group, row]
-        solve_free(information, chained, inside)
-        for row in range(size):
-            absorbed += chained[row] * slopes[group, row] / pooled[group]
+            absorbed += chained[row] * gradients[label, row] / pooled[label]
     return absorbed
 
 
 @kernel
 def _statistics(
-    space: Space, histograms: Histograms, x: np.ndarray, inside: np.ndarray, captures: np.ndarray, sizes: np.ndarray
+    space: SearchSpace,
+    histograms: Histograms,
+    x: np.ndarray,
+    inside: np.ndarray,
+    captures: np.ndarray,
+    sizes: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     statistics, freedom = np.zeros(len(x)), np.zeros(len(x))
     for gene in range(len(x)):
@@ -119,36 +120,33 @@ def _statistics(
         counts = np.empty(min(histograms.counts[stop - 1], LARGEST_COUNT) + 1, np.int64)
         for count in range(len(counts)):
             counts[count] = count
-        registers = run_program(space, x[gene])
-        masses, score = np.empty((len(captures), len(counts))), np.empty((len(captures), len(counts), len(space.rates)))
-        if not call_kernel(space.kernel, (space.law, counts, rates_of(space, registers), captures, masses, score)):
+        values, jacobian = run_tape(space.tape, x[gene])
+        terms = new_terms(counts, captures, len(space.tape.parameters))
+        if not run_kernel(space, parameters_of(space.tape, values), terms):
             continue
+        masses = terms.weights  # the expected cells, as strata x counts
         cells, expected, classes = 0.0, np.zeros(len(counts)), np.empty(len(counts), np.int64)
         for stratum in range(len(captures)):
             cells += sizes[gene, stratum]
             for count in range(len(counts)):
-                masses[stratum, count] = sizes[gene, stratum] * math.exp(masses[stratum, count])
+                masses[stratum, count] = sizes[gene, stratum] * math.exp(terms.logp[stratum, count])
                 expected[count] += masses[stratum, count]
         last = _pool(expected, cells, classes)
         pooled, observed, squares = np.zeros(last + 1), np.zeros(last + 1), np.zeros(last + 1)
-        for place in range(first, stop):
-            count = histograms.counts[place]
-            observed[classes[count] if count < len(counts) else last] += histograms.cells[place]
+        for entry in range(first, stop):
+            count = histograms.counts[entry]
+            observed[classes[count] if count < len(counts) else last] += histograms.cells[entry]
         for stratum in range(len(captures)):
             left, count = sizes[gene, stratum], 0
-            for group in range(last + 1 if left else 0):
-                mass = left if group == last else 0.0
-                while group < last and count < len(counts) and classes[count] == group:
+            for label in range(last + 1 if left else 0):
+                mass = left if label == last else 0.0
+                while label < last and count < len(counts) and classes[count] == label:
                     mass, count = mass + masses[stratum, count], count + 1
                 left -= mass
-                pooled[group] += mass
-                squares[group] += mass * mass / sizes[gene, stratum]
-        for group in range(last + 1):
-            statistics[gene] += (observed[group] - pooled[group]) ** 2 / pooled[group]
-            freedom[gene] += 1.0 - squares[group] / pooled[group]
-        jacobian = np.empty((len(space.rates), x.shape[1]))
-        for rate in range(len(jacobian)):
-            for row in range(x.shape[1]):
-                jacobian[rate, row] = registers[space.rates[rate], row + 1]
-        freedom[gene] -= _absorbed(jacobian, masses, score, classes, pooled, inside[gene])
+                pooled[label] += mass
+                squares[label] += mass * mass / sizes[gene, stratum]
+        for label in range(last + 1):
+            statistics[gene] += (observed[label] - pooled[label]) ** 2 / pooled[label]
+            freedom[gene] += 1.0 - squares[label] / pooled[label]
+        freedom[gene] -= _absorbed(space.tape, terms, jacobian, classes, pooled, inside[gene])
     return statistics, freedom

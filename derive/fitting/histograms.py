@@ -9,55 +9,70 @@ is astronomical at the high captures where no zero lies. So they get nodes over 
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.polynomial import chebyshev
 from scipy import sparse, special
 
-from derive.fitting.compiled import Histograms
 from derive.runtime.simd.compiling import kernel
 
 NODES = (8, 12, 18, 28, 44, 72, 128, 256)
 _DIRECT = 1 << 16  # counts below this are their own place in a table
 _ABUNDANT = 4.0  # the mean count in the deepest cell; below it 1/P(0) is at most exp(4), and interpolates well
 
+GeneValues: TypeAlias = np.ndarray | sparse.csr_array  # genes x cells, NaN if missing; dense only at one capture
 
-class Rule(NamedTuple):
+
+class Histograms(NamedTuple):
+    """Genes as runs of distinct counts. A log-likelihood is the sum of weight x logpmf over counts and captures."""
+
+    offsets: np.ndarray  # where each gene's run starts, and where the last one ends
+    counts: np.ndarray
+    cells: np.ndarray  # how many cells have that count
+    weights: np.ndarray  # counts x captures
+    captures: np.ndarray  # the nodes
+    # Genes x nodes. Where a gene's weights here are not all 0, they take the place of those of its count 0.
+    zero_weights: np.ndarray
+    zero_captures: np.ndarray
+
+
+class InterpolationRule(NamedTuple):
     captures: np.ndarray  # the nodes
     basis: np.ndarray  # cells x nodes
     totals: np.ndarray  # its column sums
     exact: bool  # the nodes are the cells' own captures
 
 
-def interpolation_rule(captures: np.ndarray, nodes: int) -> Rule:
+def interpolation_rule(captures: np.ndarray, nodes: int) -> InterpolationRule:
     distinct, places = np.unique(captures, return_inverse=True)
     if len(distinct) <= nodes:
         basis = np.eye(len(distinct))[places]
-        return Rule(distinct, basis, basis.sum(axis=0), True)
+        return InterpolationRule(distinct, basis, basis.sum(axis=0), True)
     least, most = np.log(distinct[[0, -1]])
     middle, half = (most + least) / 2, max((most - least) / 2, 1e-12)
     points = chebyshev.chebpts1(nodes)
     coefficients = chebyshev.chebvander(points, nodes - 1).T * (2 / nodes)
     coefficients[0] /= 2
     basis = np.ascontiguousarray(chebyshev.chebvander((np.log(captures) - middle) / half, nodes - 1) @ coefficients)
-    return Rule(np.minimum(np.exp(middle + half * points), distinct[-1]), basis, basis.sum(axis=0), False)
+    return InterpolationRule(np.minimum(np.exp(middle + half * points), distinct[-1]), basis, basis.sum(axis=0), False)
 
 
-def tabulate(values: Any, rule: Rule) -> Histograms:
-    """The histograms of genes x cells, with NaN for missing: a CSR array, or at one capture a dense one."""
+def tabulate(values: GeneValues, rule: InterpolationRule) -> Histograms:
     genes, width = values.shape
     if isinstance(values, np.ndarray):
         data = np.require(values, np.int64 if values.dtype.kind in "iu" else float, ["C", "W"]).ravel()
         indptr = np.arange(genes + 1) * width
     else:
         data, indptr = values.data, values.indptr.astype(np.int64)
-    offsets, names = np.zeros(genes + 1, np.int64), None
+    offsets, distinct = np.zeros(genes + 1, np.int64), None
     counts, cells = np.empty(len(data) + genes, np.int64), np.empty(len(data) + genes, np.int64)
     table = np.zeros(_DIRECT + 1, np.int64)
     if not _count(indptr, data, width, table, offsets, counts, cells):
-        names = np.unique(np.append(data[data > 0], 0))
-        data, table = np.where(np.isnan(data), np.nan, np.searchsorted(names, data)), np.zeros(len(names) + 1, np.int64)
+        # The counts are replaced by their ranks.
+        distinct = np.unique(np.append(data[data > 0], 0))
+        data = np.where(np.isnan(data), np.nan, np.searchsorted(distinct, data))
+        table = np.zeros(len(distinct) + 1, np.int64)
         _count(indptr, data, width, table, offsets, counts, cells)
     counts, cells = counts[: offsets[-1]].copy(), cells[: offsets[-1]].copy()
     if len(rule.captures) <= 1:
@@ -65,7 +80,7 @@ def tabulate(values: Any, rule: Rule) -> Histograms:
     else:
         weights, indices = np.zeros((len(counts), len(rule.captures))), values.indices.astype(np.int32, copy=False)
         _weigh(indptr, indices, data, rule.basis, rule.totals, offsets, counts, table, weights)
-    counts = counts if names is None else names[counts].astype(np.int64)
+    counts = counts if distinct is None else distinct[counts].astype(np.int64)
     return Histograms(offsets, counts, cells, weights, rule.captures, np.zeros((genes, 0)), np.zeros((genes, 0)))
 
 
@@ -85,15 +100,18 @@ def subset(histograms: Histograms, genes: np.ndarray) -> Histograms:
     sizes = np.diff(histograms.offsets)
     kept = np.repeat(genes, sizes)
     offsets = np.concatenate([[0], np.cumsum(sizes[genes])])
-    _, counts, cells, weights, captures, zero_weights, zero_captures = histograms
-    return Histograms(
-        offsets, counts[kept], cells[kept], weights[kept], captures, zero_weights[genes], zero_captures[genes]
-    )
+    runs = {name: getattr(histograms, name)[kept] for name in ("counts", "cells", "weights")}
+    rows = {name: getattr(histograms, name)[genes] for name in ("zero_weights", "zero_captures")}
+    return histograms._replace(offsets=offsets, **runs, **rows)
 
 
 def sum_by_gene(histograms: Histograms, terms: np.ndarray) -> np.ndarray:
     sizes = np.diff(histograms.offsets)
     return np.bincount(np.repeat(np.arange(len(sizes)), sizes), terms, len(sizes))
+
+
+def total_counts(histograms: Histograms) -> np.ndarray:
+    return sum_by_gene(histograms, histograms.counts * histograms.cells.astype(float))
 
 
 def factorial_moment(histograms: Histograms, order: int) -> np.ndarray:
@@ -106,10 +124,9 @@ def factorial_moment(histograms: Histograms, order: int) -> np.ndarray:
 def poisson_loglik(histograms: Histograms) -> np.ndarray:
     """Each gene's log-likelihood under the Poisson law that fits it best."""
     counts, mean = histograms.counts, factorial_moment(histograms, 1)
-    total = sum_by_gene(histograms, counts * histograms.cells.astype(float))
     log_captures = (histograms.weights * np.log(histograms.captures)).sum(axis=1)
     terms = counts * log_captures - histograms.cells * special.gammaln(counts + 1.0)
-    return sum_by_gene(histograms, terms) + total * (np.log(mean) - 1)
+    return sum_by_gene(histograms, terms) + total_counts(histograms) * (np.log(mean) - 1)
 
 
 @kernel
@@ -122,12 +139,12 @@ def _count(
     counts: np.ndarray,
     cells: np.ndarray,
 ) -> bool:
-    """False if a count is too large for the table."""
+    """Fill `offsets`, `counts` and `cells`, tallying each gene in `table`. False if a count is too large for that."""
     filled, overflow = 0, len(table) - 1
     for gene in range(len(indptr) - 1):
         row, left = data[indptr[gene] : indptr[gene + 1]], width
         for at in range(len(row)):
-            if row[at] == row[at]:
+            if row[at] == row[at]:  # not NaN
                 table[min(np.uint64(np.int64(row[at])), np.uint64(overflow))] += 1
             else:
                 left -= 1
@@ -156,23 +173,24 @@ def _weigh(
     places: np.ndarray,
     weights: np.ndarray,
 ) -> None:
-    stored = np.empty(len(totals))
+    """Sum the cells' rows of the basis by gene and count. `places` is a workspace, from a count to its entry."""
+    not_zero = np.empty(len(totals))
     for gene in range(len(indptr) - 1):
         first, stop = offsets[gene], offsets[gene + 1]
         for place in range(first, stop):
             places[counts[place]] = place
         for node in range(len(totals)):
-            stored[node] = 0.0
+            not_zero[node] = 0.0
         for at in range(indptr[gene], indptr[gene + 1]):
-            row = weights[places[np.int64(data[at])]] if data[at] > 0.0 else stored
+            row = weights[places[np.int64(data[at])]] if data[at] > 0.0 else not_zero
             cell = basis[indices[at]]
             for node in range(len(totals)):
                 row[node] += cell[node]
         if first < stop and counts[first] == 0:
             for node in range(len(totals)):
                 for place in range(first + 1, stop):
-                    stored[node] += weights[place, node]
-                weights[first, node] = totals[node] - stored[node]
+                    not_zero[node] += weights[place, node]
+                weights[first, node] = totals[node] - not_zero[node]
 
 
 @kernel

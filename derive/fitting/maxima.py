@@ -1,36 +1,43 @@
-"""Maximum likelihood for a run of genes, on as few capture nodes as each needs."""
+"""Maximum likelihood for a run of genes, on as few capture nodes as each needs.
+
+The null model, whose maximum is found too, is the model without zero inflation.
+"""
 
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from derive.fitting import roots
 from derive.fitting.cells import Cells
-from derive.fitting.charts import Chart
-from derive.fitting.compiled import Histograms, Space
 from derive.fitting.histograms import (
     NODES,
+    GeneValues,
+    Histograms,
     factorial_moment,
     poisson_loglik,
     subset,
-    sum_by_gene,
     tabulate,
+    total_counts,
     with_zeros_apart,
 )
-from derive.fitting.limits import limit_sides, search_limits
-from derive.fitting.profiles import profile
-from derive.fitting.search import log_likelihoods, maximise
-from derive.fitting.starts import choose_starts
+from derive.fitting.models.records import ParametrisedModel
+from derive.fitting.optimiser import zinb_root
+from derive.fitting.optimiser.likelihood import log_likelihoods
+from derive.fitting.optimiser.limits import limits_of, search_limits
+from derive.fitting.optimiser.multistart import maximise, moment_starts, screened_starts
+from derive.fitting.optimiser.profiles import interval_ends
+from derive.fitting.optimiser.space import SearchSpace
 
-_TIE = 1e-6  # a simpler law that loses no more log-likelihood than this is the answer
+# Differences of log-likelihood.
+_TIE = 1e-6  # a simpler law that loses no more than this is the answer
 _AS_POISSON = 1e-4  # a gain over Poisson that is as good as none
 _RESTART = 0.05  # coarser nodes that were wrong by more than this may have chosen the wrong maximum
 _BESIDE = 5e-3  # an error of this much, a standard error away, costs the maximum about half its square
-_HIGHER = 1e-3  # a point that tops the maximum by more than this is explored afresh
+_HIGHER = 1e-3  # a point that exceeds the maximum by more than this is explored afresh
+
 _EXPLORED_LEVEL, _ROUNDS = 0.95, 4
-_FEW_AXES = 3  # with more, local maxima hide from the search for limits, and profiles must look for them too
+_FEW_COORDINATES = 3  # with more, the search for limits misses local maxima, and profiles must look for them too
 
 
 @dataclass
@@ -40,28 +47,28 @@ class Maxima:
     x: np.ndarray
     loglik: np.ndarray
     converged: np.ndarray
-    null_x: np.ndarray  # the maximum without zero inflation
+    null_x: np.ndarray
     null_loglik: np.ndarray
-    ends: np.ndarray  # genes x profiled quantities x 2, on their working scales
+    ends: np.ndarray  # genes x links x 2: the intervals, on the links' scales
     limit_x: np.ndarray  # genes x limits x coordinates: the best point with one rate at 0 or infinity
     limit_loss: np.ndarray  # how far below `loglik` that is; inf if it is far outside the confidence region
     poisson_mean: np.ndarray  # NaN unless the gene is no better than Poisson
     poisson_loglik: np.ndarray  # likewise
 
     @staticmethod
-    def blank(chart: Chart, genes: int) -> "Maxima":
+    def blank(model: ParametrisedModel, genes: int) -> "Maxima":
         def empty(*shape: int) -> np.ndarray:
             return np.full((genes, *shape), np.nan)
 
-        axes, limits = len(chart.axes), len(limit_sides(chart))
+        size, limits = len(model.coordinates), len(limits_of(model.coordinates))
         return Maxima(
-            x=empty(axes),
+            x=empty(size),
             loglik=empty(),
             converged=np.zeros(genes, bool),
-            null_x=empty(axes),
+            null_x=empty(size),
             null_loglik=empty(),
-            ends=empty(len(chart.profiled), 2),
-            limit_x=empty(limits, axes),
+            ends=empty(len(model.links), 2),
+            limit_x=empty(limits, size),
             limit_loss=np.full((genes, limits), np.inf),
             poisson_mean=empty(),
             poisson_loglik=empty(),
@@ -74,132 +81,153 @@ class Maxima:
     def take(self, rows: np.ndarray) -> "Maxima":
         return Maxima(*(getattr(self, column.name)[rows] for column in fields(self)))
 
+    def reaches_poisson(self) -> np.ndarray:
+        """The genes whose best law is Poisson, at a limit. The box stops short of it, by more for larger counts."""
+        near = self.poisson_loglik - self.loglik < 1e-3 + 1e-4 * np.abs(self.loglik)
+        return near & (self.limit_loss < 1e-3).any(axis=1)
 
-def find_maxima(chart: Chart, values: Any, cells: Cells, first: Histograms, level: float, intervals: bool) -> Maxima:
-    """`first` tabulates the values, none all zero, on the coarsest rule. Intervals change nothing else."""
+
+class _Refinement(NamedTuple):
+    """What a finer interpolation rule says of the maxima that were found on a coarser one."""
+
+    error: np.ndarray
+    is_accurate: np.ndarray
+    logliks: np.ndarray  # genes x (the maximum, the null model's)
+
+
+def find_maxima(
+    model: ParametrisedModel, values: GeneValues, cells: Cells, coarsest: Histograms, level: float, intervals: bool
+) -> Maxima:
+    """`coarsest` tabulates the values, none all zero, on the first rule. Intervals change nothing else."""
 
     def prepared(histograms: Histograms, step: int) -> Histograms:
-        if (chart.is_family and chart.axis("inflation") is None) or cells.rule(step).exact:
+        if (model.is_zinb and not model.has("inflation")) or cells.rule(step).exact:
             return histograms
         return with_zeros_apart(histograms, values, cells.captures)
 
     pending = np.arange(values.shape[0])
-    maxima, histograms, error = Maxima.blank(chart, len(pending)), prepared(first, 0), np.full(len(pending), np.inf)
+    maxima, coarse, error = Maxima.blank(model, len(pending)), prepared(coarsest, 0), np.full(len(pending), np.inf)
     for step in range(len(NODES) - 1):
-        found = _search(chart, histograms, maxima.x[pending], maxima.null_x[pending], error > _RESTART)
-        finer = histograms if cells.rule(step).exact else prepared(tabulate(values, cells.rule(step + 1)), step + 1)
-        error, settled, logliks = _compare_rules(chart, histograms, finer, found)
-        if not chart.is_family and (rows := settled & np.isfinite(found.loglik)).any():
-            chosen, explored = subset(histograms, rows), found.take(rows)
-            _explore(chart, chosen, explored, level)
-            other = chosen if finer is histograms else subset(finer, rows)
-            error[rows], settled[rows], logliks[rows] = _compare_rules(chart, chosen, other, explored)
+        found = _search(model, coarse, maxima.x[pending], maxima.null_x[pending], afresh=error > _RESTART)
+        fine = coarse if cells.rule(step).exact else prepared(tabulate(values, cells.rule(step + 1)), step + 1)
+        error, accurate, logliks = _refine(model, coarse, fine, found)
+        if not model.is_zinb and (rows := accurate & np.isfinite(found.loglik)).any():
+            chosen, explored = subset(coarse, rows), found.take(rows)
+            _explore(model, chosen, explored, level)
+            finer = chosen if fine is coarse else subset(fine, rows)
+            error[rows], accurate[rows], logliks[rows] = _refine(model, chosen, finer, explored)
             found.put(rows, explored)
         found.loglik, found.null_loglik = logliks.T
-        _prefer_simpler(chart, finer, found, 1e-9 if finer is histograms else _TIE)
-        found.converged &= settled
+        _prefer_simpler(model, fine, found, 1e-9 if fine is coarse else _TIE)
+        found.converged &= accurate
         rows = found.converged & np.isfinite(found.loglik) & np.isnan(found.ends).all(axis=(1, 2))
-        rows &= ~(reaches_poisson(found) & chart.has_several_rates)  # those rows have no estimates
+        rows &= ~(found.reaches_poisson() & model.has_several_rates)  # those rows have no estimates
         if intervals and rows.any():
-            found.ends[rows] = _profile(chart, subset(histograms, rows), found.x[rows], level)[0]
+            found.ends[rows], _, _ = _profile(model, subset(coarse, rows), found.x[rows], level)
         maxima.put(pending, found)
-        if settled.all():
+        if accurate.all():
             break
-        pending, values, error = pending[~settled], values[~settled], error[~settled]
-        histograms = subset(finer, ~settled)
+        pending, values, error, coarse = (
+            pending[~accurate],
+            values[~accurate],
+            error[~accurate],
+            subset(fine, ~accurate),
+        )
     return maxima
 
 
-def reaches_poisson(found: Maxima) -> np.ndarray:
-    """The genes whose best law is the Poisson one, at a limit. The box stops short of it, by more for larger counts."""
-    near = found.poisson_loglik - found.loglik < 1e-3 + 1e-4 * np.abs(found.loglik)
-    return near & (found.limit_loss < 1e-3).any(axis=1)
-
-
-def _compare_rules(
-    chart: Chart, coarse: Histograms, finer: Histograms, found: Maxima
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The coarse rule's error, whether that is small enough, and the finer rule's two maxima.
-
-    The limits' losses are corrected to the finer rule's.
-    """
+def _refine(model: ParametrisedModel, coarse: Histograms, fine: Histograms, found: Maxima) -> _Refinement:
+    """This also corrects the limits' losses to the finer rule's."""
     own = np.column_stack([found.loglik, found.null_loglik])
-    if finer is coarse:
-        return np.zeros(len(own)), np.ones(len(own), bool), own
-    logliks, allowed = _at_both(chart, finer, found), np.minimum(1e-6 * np.abs(found.loglik), 1e-3)
+    if fine is coarse:
+        return _Refinement(np.zeros(len(own)), np.ones(len(own), bool), own)
+    logliks, allowed = _both_logliks(model, fine, found), np.minimum(1e-6 * np.abs(found.loglik), 1e-3)
     with np.errstate(invalid="ignore"):
         error = np.fmax.reduce(np.abs(logliks - own), axis=1)
-        settled = ~(error > allowed)
-        # The rules can cross at one point by chance, and their slopes then differ.
-        step = np.minimum(2 / np.sqrt(sum_by_gene(coarse, coarse.counts * coarse.cells.astype(float))), 0.1)
-        beside = np.minimum(found.x + step[:, None], chart.space.upper)[:, None]
-        first, second = (log_likelihoods(chart.space, rule, beside)[:, 0] for rule in (coarse, finer))
-        settled &= ~(np.abs(first - second) > _BESIDE)
-        # A rival must be known well enough to stay one.
+        accurate = ~(error > allowed)
+        # The rules can cross at one point by accident, and their gradients then differ.
+        step = np.minimum(2 / np.sqrt(total_counts(coarse)), 0.1)
+        beside = np.minimum(found.x + step[:, None], model.space.upper)[:, None]
+        first, second = (log_likelihoods(model.space, rule, beside)[:, 0] for rule in (coarse, fine))
+        accurate &= ~(np.abs(first - second) > _BESIDE)
+        # A limit must be known well enough to stay below the maximum.
         for limit in range(found.limit_loss.shape[1]):
             loss = found.limit_loss[:, limit]
-            rows = settled & (loss > 0) & np.isfinite(loss)
-            there = log_likelihoods(chart.space, subset(finer, rows), found.limit_x[rows, limit, None].copy())[:, 0]
+            rows = accurate & (loss > 0) & np.isfinite(loss)
+            there = log_likelihoods(model.space, subset(fine, rows), found.limit_x[rows, limit, None].copy())[:, 0]
             wrong = np.abs(found.loglik[rows] - loss[rows] - there)
-            settled[rows] = ~(wrong > np.maximum(allowed[rows], 0.02 * loss[rows]))
+            accurate[rows] = ~(wrong > np.maximum(allowed[rows], 0.02 * loss[rows]))
             loss[rows] = logliks[rows, 0] - there
-    return error, settled, logliks
+    return _Refinement(error, accurate, logliks)
 
 
-def _at_both(chart: Chart, histograms: Histograms, found: Maxima) -> np.ndarray:
-    points = [found.x] if chart.axis("inflation") is None else [found.x, found.null_x]
-    logliks = log_likelihoods(chart.space, histograms, np.stack(points, axis=1))
-    return logliks if len(points) == 2 else np.column_stack([logliks, found.null_loglik])
+def _both_logliks(model: ParametrisedModel, histograms: Histograms, found: Maxima) -> np.ndarray:
+    if model.has("inflation"):
+        return log_likelihoods(model.space, histograms, np.stack([found.x, found.null_x], axis=1))
+    return np.column_stack([log_likelihoods(model.space, histograms, found.x[:, None].copy()), found.null_loglik])
 
 
-def _search(chart: Chart, histograms: Histograms, x: np.ndarray, null_x: np.ndarray, afresh: np.ndarray) -> Maxima:
+def _without_inflation(model: ParametrisedModel) -> SearchSpace:
+    return model.space._replace(upper=np.where(model.is_kind("inflation"), 0.0, model.space.upper))
+
+
+def _search(
+    model: ParametrisedModel, histograms: Histograms, x: np.ndarray, null_x: np.ndarray, afresh: np.ndarray
+) -> Maxima:
     """Search from the given points, or `afresh` from several starts."""
-    found = Maxima.blank(chart, len(x))
-    inflation = chart.axis("inflation")
-    by_root = np.zeros(len(x), bool)
-    if chart.is_family and len(histograms.captures) == 1:
-        by_root = histograms.counts[histograms.offsets[1:] - 1] <= roots.LARGEST_COUNT
-        found.put(by_root, _by_root(chart, subset(histograms, by_root)))
-    for rows, earlier in ((~by_root & afresh, None), (~by_root & ~afresh, (x, null_x))):
-        if not rows.any():
+    found, by_root = Maxima.blank(model, len(x)), np.zeros(len(x), bool)
+    if model.is_zinb and len(histograms.captures) == 1:
+        by_root = histograms.counts[histograms.offsets[1:] - 1] <= zinb_root.MAX_COUNT
+        found.put(by_root, _by_root(model, subset(histograms, by_root)))
+    new_starts = moment_starts if model.is_zinb else screened_starts
+    for is_new in (True, False):
+        if not (rows := ~by_root & (afresh == is_new)).any():
             continue
         chosen = subset(histograms, rows)
-        starts = choose_starts(chart, chart.space, chosen) if earlier is None else x[rows, None]
-        if inflation is not None:
-            space = _without_inflation(chart.space, inflation)
-            null_starts = choose_starts(chart, space, chosen) if earlier is None else null_x[rows, None]
+        starts = new_starts(model.space, model.coordinates, chosen) if is_new else x[rows, None]
+        if model.has("inflation"):
+            space = _without_inflation(model)
+            null_starts = new_starts(space, model.coordinates, chosen) if is_new else null_x[rows, None]
             found.null_x[rows], found.null_loglik[rows], _ = maximise(space, chosen, null_starts)
             starts = np.concatenate([starts, found.null_x[rows, None]], axis=1)
-        found.x[rows], found.loglik[rows], found.converged[rows] = maximise(chart.space, chosen, starts)
+        found.x[rows], found.loglik[rows], found.converged[rows] = maximise(model.space, chosen, starts)
     return found
 
 
-def _without_inflation(space: Space, inflation: int) -> Space:
-    return space._replace(upper=np.where(np.arange(len(space.upper)) == inflation, 0.0, space.upper))
+def _by_root(model: ParametrisedModel, histograms: Histograms) -> Maxima:
+    found = Maxima.blank(model, len(histograms.offsets) - 1)
+    inflated, dispersed = model.has("inflation"), model.has("dispersion")
+    found.x[:] = zinb_root.solve_zinb(histograms, inflated, dispersed)[:, [inflated, True, dispersed]]
+    if inflated:
+        found.null_x[:] = zinb_root.solve_zinb(histograms, False, dispersed)[:, [inflated, True, dispersed]]
+    found.loglik, found.null_loglik = _both_logliks(model, histograms, found).T
+    found.converged[:] = True
+    return found
 
 
-def _explore(chart: Chart, histograms: Histograms, found: Maxima, level: float) -> None:
-    """Look for higher ground away from each maximum, and find the limits that rival it."""
-    if (inflation := chart.axis("inflation")) is not None:
-        space = _without_inflation(chart.space, inflation)
-        null = search_limits(chart, space, histograms, found.null_x, level)
+def _explore(model: ParametrisedModel, histograms: Histograms, found: Maxima, level: float) -> None:
+    """Look for higher maxima away from each one, and find the limits that rival it."""
+    limits = limits_of(model.coordinates)
+    if model.has("inflation"):
+        null = search_limits(_without_inflation(model), limits, histograms, found.null_x, level)
         found.null_x, found.null_loglik = null.x, null.loglik
         higher = null.loglik > found.loglik
         found.x[higher] = null.x[higher]
     rows = np.ones(len(found.x), bool)
     for turn in range(_ROUNDS):
         chosen = subset(histograms, rows)
-        best = search_limits(chart, chart.space, chosen, found.x[rows], level)
-        found.x[rows], found.loglik[rows], found.converged[rows], found.limit_x[rows], found.limit_loss[rows] = best
-        if len(chart.axes) <= _FEW_AXES or turn == _ROUNDS - 1:
+        best = search_limits(model.space, limits, chosen, found.x[rows], level)
+        for name, column in best._asdict().items():
+            getattr(found, name)[rows] = column
+        if len(model.coordinates) <= _FEW_COORDINATES or turn == _ROUNDS - 1:
             break
         rows[rows] = best.loglik > poisson_loglik(chosen) + _AS_POISSON
-        ends, highest, rises = _profile(chart, subset(histograms, rows), found.x[rows], _EXPLORED_LEVEL)
-        higher = rises > _HIGHER
+        ends, best_x, gains = _profile(model, subset(histograms, rows), found.x[rows], _EXPLORED_LEVEL)
+        higher = gains > _HIGHER
         if level == _EXPLORED_LEVEL:
             found.ends[rows] = np.where(higher[:, None, None], np.nan, ends)
         rows[rows] = higher
-        found.x[rows] = highest[higher]
+        found.x[rows] = best_x[higher]
     _prefer_limit(found)
 
 
@@ -213,47 +241,36 @@ def _prefer_limit(found: Maxima) -> None:
         found.limit_loss[tied] -= loss[tied, None]
 
 
-def _prefer_simpler(chart: Chart, histograms: Histograms, found: Maxima, tie: float) -> None:
+def _prefer_simpler(model: ParametrisedModel, histograms: Histograms, found: Maxima, tie: float) -> None:
     """Take no inflation, a limit or the Poisson law wherever the rest gains no more than rounding can."""
     tied = found.loglik - found.null_loglik < tie
     found.x[tied], found.loglik[tied] = found.null_x[tied], found.null_loglik[tied]
     _prefer_limit(found)
-    if chart.is_poisson:
+    if model.is_poisson:
         return
-    rows, others = np.ones(len(tied), bool), np.array([axis.role != "mean" for axis in chart.axes], bool)
-    if chart.is_family and len(histograms.captures) == 1:  # the root is exact, so only a near miss needs a look
-        rows = found.x[:, others].sum(axis=1) < 0.2
+    rows, is_mean = np.ones(len(tied), bool), model.is_kind("mean")
+    if model.is_zinb and len(histograms.captures) == 1:  # the root is exact, so only a near miss needs a look
+        rows = found.x[:, ~is_mean].sum(axis=1) < 0.2
     chosen = subset(histograms, rows)
     mean, loglik = factorial_moment(chosen, 1), poisson_loglik(chosen)
     gain = found.loglik[rows] - loglik - 1e-12 * np.abs(loglik)
     found.poisson_mean[rows] = np.where(gain <= _AS_POISSON, mean, np.nan)
     found.poisson_loglik[rows] = np.where(gain <= _AS_POISSON, loglik, np.nan)
-    if chart.is_family:
+    if model.is_zinb:
         rows[rows] = gain <= _TIE
-        found.x[rows] = np.where(others, 0.0, np.log(found.poisson_mean[rows, None]))
+        found.x[rows] = np.where(is_mean, np.log(found.poisson_mean[rows, None]), 0.0)
         found.loglik[rows] = found.null_loglik[rows] = found.poisson_loglik[rows]
         found.converged[rows] = True
 
 
-def _by_root(chart: Chart, histograms: Histograms) -> Maxima:
-    found = Maxima.blank(chart, len(histograms.offsets) - 1)
-    inflated, dispersed = chart.axis("inflation") is not None, chart.axis("spread") is not None
-    kept = [inflated, True, dispersed]
-    found.x[:] = roots.solve_family(histograms, inflated, dispersed)[:, kept]
-    if inflated:
-        found.null_x[:] = roots.solve_family(histograms, False, dispersed)[:, kept]
-    found.loglik, found.null_loglik = _at_both(chart, histograms, found).T
-    found.converged[:] = True
-    return found
-
-
 def _profile(
-    chart: Chart, histograms: Histograms, x: np.ndarray, level: float
+    model: ParametrisedModel, histograms: Histograms, x: np.ndarray, level: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The ends of the intervals around x, the highest points that the profiles met, and their rise over x."""
-    registers, places = np.unique([register for register, _ in chart.profiled.values()], return_inverse=True)
-    highest, ends, rises = x.copy(), np.zeros((len(x), 2 * len(registers))), np.zeros(len(x))
-    if len(registers):
-        space = chart.space._replace(caller=chart.caller)
-        rises = profile(space, histograms, highest, registers, special.ndtri((1 + level) / 2), ends)
-    return ends.reshape(len(x), len(registers), 2)[:, places], highest, rises
+    """As `interval_ends`, with the ends as genes x links x 2."""
+    if not model.links:
+        return np.zeros((len(x), 0, 2)), x, np.zeros(len(x))
+    registers, places = np.unique([model.registers[link.formula] for link in model.links.values()], return_inverse=True)
+    space = model.space._replace(tape=model.space.tape._replace(callbacks=model.callbacks))
+    signs, quantile = np.tile([-1.0, 1.0], len(registers)), special.ndtri((1 + level) / 2)
+    ends, best_x, gains = interval_ends(space, histograms, x, np.repeat(registers, 2), signs, quantile)
+    return ends.reshape(len(x), len(registers), 2)[:, places], best_x, gains

@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.backend_bases import FigureCanvasBase
@@ -15,15 +14,16 @@ from derive.counts import Counts
 from derive.errors import InputError, Unsupported
 from derive.files import clean_labels, replacing
 from derive.fitting.goodness import LARGEST_COUNT
+from derive.fitting.rows import Part
 
 _BARS = 60
 _PANELS = 48
 
 
-def plot_gene(counts: Counts, index: int, fits: Sequence[tuple[Any, np.ndarray]]) -> Figure:
-    """`fits` holds each part of the fit, with the gene's rates in it."""
+def plot_gene(counts: Counts, index: int, parts: Sequence[Part], parameters: Sequence[np.ndarray]) -> Figure:
+    """`parameters` holds the gene's, for each part."""
     values = replace(counts, chosen=counts.chosen[[index]]).matrix()
-    groups = {part.group: part.cells for part, _ in fits}
+    groups = {part.group: part.cells for part in parts}
     if len(groups) > _PANELS:
         raise Unsupported(f"a plot has a panel for each group, {_PANELS} at most, and there are {len(groups)} groups")
     across = min(len(groups), 3)
@@ -38,36 +38,23 @@ def plot_gene(counts: Counts, index: int, fits: Sequence[tuple[Any, np.ndarray]]
         width = -(-(top + 1) // _BARS)
         edges = np.arange(0, top + width + 1, width) - 0.5
         axes.hist(seen[~np.isnan(seen)], edges.tolist(), color="0.8", edgecolor="white", label="observed")
-        for part, rates in fits:
-            if (
-                part.group == group
-                and (expected := _expected(part.chart, rates, cells.strata, own, int(edges[-1] + 0.5))) is not None
-            ):
-                axes.plot(
-                    edges[:-1] + width / 2,
-                    expected.reshape(-1, width).sum(axis=1),
-                    ".-",
-                    linewidth=1,
-                    label=part.chart.name,
-                )
-        beyond = np.count_nonzero(seen > edges[-1])
+        for part, rates in zip(parts, parameters, strict=True):
+            if part.group != group or np.isnan(rates).any():
+                continue
+            kernel, logp = part.model.kernel, np.empty((len(cells.strata.captures), (len(edges) - 1) * width))
+            no_score = np.empty((*logp.shape, 0))
+            if kernel.function(kernel.program, np.arange(logp.shape[1]), rates, cells.strata.captures, logp, no_score):
+                expected = (cells.strata.sizes(own)[0] @ np.exp(logp)).reshape(-1, width).sum(axis=1)
+                axes.plot(edges[:-1] + width / 2, expected, ".-", linewidth=1, label=part.model.name)
         title = [] if group is None else [str(group)]
-        axes.set_title(", ".join(title + [f"{beyond} cells beyond the axis"] * bool(beyond)), parse_math=False)
+        if beyond := np.count_nonzero(seen > edges[-1]):
+            title.append(f"{beyond} cells beyond the axis")
+        axes.set_title(", ".join(title), parse_math=False)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         for text in axes.legend(frameon=False).get_texts():
             text.set_parse_math(False)
     clean_labels(figure)
     return figure
-
-
-def _expected(chart: Any, rates: np.ndarray, strata: Any, values: Any, stop: int) -> np.ndarray | None:
-    """The expected number of cells with each count below `stop`; None for a gene with no fit."""
-    logp = np.empty((len(strata.captures), stop))
-    if np.isnan(rates).any() or not chart.kernel(
-        chart.space.law, np.arange(stop), rates, strata.captures, logp, np.empty((*logp.shape, 0))
-    ):
-        return None
-    return strata.sizes(values)[0] @ np.exp(logp)
 
 
 def image_format(path: str | os.PathLike[str]) -> str:

@@ -3,38 +3,41 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from derive.counts import Counts, write_csv
 from derive.counts.extras import require
 from derive.errors import InputError, nearest
-from derive.fitting.capture import Capture
-from derive.fitting.cells import Cells
-from derive.fitting.charts import Chart
-from derive.fitting.estimates import Columns
+from derive.fitting.capture import CaptureFactors
+from derive.fitting.rows import Part, Rows
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
-@dataclass(frozen=True)
-class Part:
-    """One model on one group of cells. Each gene has a row for each part."""
-
-    group: Any
-    cells: Cells
-    chart: Chart
+_LEADING = ("status", "usable", "cells", "missing", "loglik")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fits:
-    """Columns by name, as in `fits["loglik"]`, with a row for each gene, group and model, in that order."""
+    """Columns by name, as in `fits["loglik"]`, with a row for each gene, group and model, in that order.
+
+    An estimate is NaN where the counts do not fix it; `fits["status"]` says why.
+
+    >>> import derive
+    >>> fits = derive.fit([[0, 1, 2, 5], [0, 0, 0, 0]], "poisson", genes="rows", capture="none")
+    >>> [(row["gene"], row["status"], round(row["mean"], 6)) for row in fits.rows()]
+    [('0', 'converged', 2.0), ('1', 'no counts', 0.0)]
+    """
 
     columns: Mapping[str, np.ndarray]
     notes: tuple[str, ...]  # which capture was used, what was held, what was left out
     capture: np.ndarray  # of each cell
     counts: Counts
     parts: tuple[Part, ...]
-    rates: tuple[np.ndarray, ...]  # for each part, genes x the rates of its kernel
+    parameters: tuple[np.ndarray, ...]  # for each part, genes x the parameters of its kernel
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self.columns:
@@ -47,7 +50,8 @@ class Fits:
     def __len__(self) -> int:
         return len(self["gene"])
 
-    def rows(self) -> Iterator[dict[str, Any]]:
+    def rows(self) -> Iterator[dict[str, object]]:
+        """Each row as plain Python values, by column."""
         lists = [column.tolist() for column in self.columns.values()]
         return (dict(zip(self.columns, row, strict=True)) for row in zip(*lists, strict=True))
 
@@ -62,21 +66,20 @@ class Fits:
         usable = f" Usable: {self['usable'].sum()}." if "usable" in self else ""
         return f"{len(self)} {'fit' if len(self) == 1 else 'fits'}: {tally}.{usable}"
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> "DataFrame":
         """As a pandas DataFrame."""
         return require("pandas").DataFrame(self.columns)
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
+        """A name that ends in .tsv or .gz gives tabs or compression. An old file is replaced once the new is whole."""
         write_csv(path, self.columns)
 
-    def plot(self, gene: str, path: str | os.PathLike[str] | None = None) -> Any:
+    def plot(self, gene: str, path: str | os.PathLike[str] | None = None) -> "Figure":
         """A Matplotlib figure of a gene's histogram and fitted laws, a panel for each group; also saved to `path`."""
         from derive.fitting.plots import plot_gene, save
 
         index = find_gene(self.counts, gene)
-        figure = plot_gene(
-            self.counts, index, [(part, rates[index]) for part, rates in zip(self.parts, self.rates, strict=True)]
-        )
+        figure = plot_gene(self.counts, index, self.parts, [parameters[index] for parameters in self.parameters])
         if path is not None:
             save(figure, path)
         return figure
@@ -99,39 +102,33 @@ def find_gene(counts: Counts, gene: str) -> int:
 def join(
     counts: Counts,
     parts: Sequence[Part],
-    runs: Sequence[Sequence[tuple[Columns, np.ndarray]]],
-    capture: Capture,
+    runs: Sequence[Sequence[Rows]],
+    capture: CaptureFactors,
     notes: tuple[str, ...],
 ) -> Fits:
-    """`runs` holds, for each run of genes, the columns and rates of each part."""
-    genes, models = len(counts.genes), len({part.chart.name for part in parts})
+    """`runs` holds, for each run of genes, the rows of each part."""
+    genes, models = len(counts.genes), len({part.model.name for part in parts})
     by_part = list(zip(*runs, strict=True))
-    tables = [{name: np.concatenate([run[name] for run, _ in part]) for name in part[0][0]} for part in by_part]
+    tables = [{name: np.concatenate([run.columns[name] for run in own]) for name in own[0].columns} for own in by_part]
     columns = {"gene": np.repeat(np.array(counts.genes, object), len(parts))}
     if counts.gene_ids:
         columns["gene_id"] = np.repeat(np.array(counts.gene_ids, object), len(parts))
     if parts[0].group is not None:
         columns["group"] = np.tile(np.array([part.group for part in parts], object), genes)
     if models > 1:
-        columns["model"] = np.tile(np.array([part.chart.name for part in parts], object), genes)
-    estimates = {name for part in parts for name in part.chart.columns} - {"mean"}
-    leading = ("status", "usable", "cells", "missing", "loglik")
-    names = dict.fromkeys(name for table in tables for name in table)
-    for name in sorted(
-        names,
-        key=lambda name: (
-            name not in leading,
-            name not in estimates,
-            name != "mean",
-            not name.endswith(("_low", "_high")),
-        ),
-    ):
+        columns["model"] = np.tile(np.array([part.model.name for part in parts], object), genes)
+    estimates = {name for part in parts for name in part.model.columns} - {"mean"}
+
+    def order(name: str) -> tuple[bool, ...]:
+        return name not in _LEADING, name not in estimates, name != "mean", not name.endswith(("_low", "_high"))
+
+    for name in sorted(dict.fromkeys(name for table in tables for name in table), key=order):
         columns[name] = np.stack([table.get(name, np.full(genes, np.nan)) for table in tables], axis=1).ravel()
     for criterion in ("aic", "bic") if models > 1 else ():
         rivals = columns[criterion].reshape(-1, models)
         columns[f"delta_{criterion}"] = (rivals - np.fmin.reduce(rivals, axis=1, keepdims=True)).ravel()
-    columns["held"] = np.tile(np.array([", ".join(part.chart.held) for part in parts], object), genes)
+    columns["held"] = np.tile(np.array([", ".join(part.model.held) for part in parts], object), genes)
     columns["capture"] = np.full(genes * len(parts), capture.label, object)
     columns["capture_depth"] = np.full(genes * len(parts), capture.depth)
-    rates = tuple(np.concatenate([rates for _, rates in part]) for part in by_part)
-    return Fits(columns, notes, capture.values, counts, tuple(parts), rates)
+    parameters = tuple(np.concatenate([run.parameters for run in own]) for own in by_part)
+    return Fits(columns, notes, capture.values, counts, tuple(parts), parameters)

@@ -1,113 +1,143 @@
 """A run of genes, fitted: the table's columns for one model and one group of cells."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse, special
 
 from derive.errors import InputError
 from derive.fitting.cells import Cells
-from derive.fitting.charts import Chart
-from derive.fitting.compiled import Histograms
 from derive.fitting.estimates import Columns, Estimates, find_estimates
 from derive.fitting.estimators import estimate
 from derive.fitting.goodness import pearson_test
-from derive.fitting.histograms import subset, sum_by_gene, tabulate
+from derive.fitting.histograms import GeneValues, Histograms, subset, sum_by_gene, tabulate
 from derive.fitting.maxima import Maxima, find_maxima
-from derive.fitting.problems import BURSTS
-from derive.fitting.search import log_likelihoods, register_values
+from derive.fitting.models.problems import BURSTS
+from derive.fitting.models.records import ParametrisedModel
+from derive.fitting.optimiser.likelihood import log_likelihoods, register_values
 from derive.fitting.statuses import statuses
 
-_OWN = {"gene", "gene_id", "group", "model", "status", "cells", "missing", "capture", "held", "loglik", "aic", "bic"}
-_OWN |= {"delta_aic", "delta_bic", "gof_chi2", "gof_df", "gof_p", "zero_inflation_lr", "zero_inflation_p"}
-_OWN |= {"usable", "capture_depth"}
+_RESERVED = {
+    "gene",
+    "gene_id",
+    "group",
+    "model",
+    "status",
+    "cells",
+    "missing",
+    "capture",
+    "held",
+    "loglik",
+    "aic",
+    "bic",
+}
+_RESERVED |= {"delta_aic", "delta_bic", "gof_chi2", "gof_df", "gof_p", "zero_inflation_lr", "zero_inflation_p"}
+_RESERVED |= {"usable", "capture_depth"}
 
 
 @dataclass(frozen=True)
-class Settings:
+class FitSettings:
     method: str
     level: float
     intervals: bool
     goodness: bool
 
 
-def check_names(chart: Chart) -> None:
-    taken = _OWN | {f"{name}_{end}" for name in chart.profiled for end in ("low", "high")}
-    for name in chart.columns:
+class Part(NamedTuple):
+    """One model on one group of cells. Each gene has a row for each part."""
+
+    group: Hashable
+    cells: Cells
+    model: ParametrisedModel
+
+
+class Rows(NamedTuple):
+    """A run of genes in one part."""
+
+    columns: Columns
+    parameters: np.ndarray  # genes x the parameters of the model's kernel
+
+
+def check_names(model: ParametrisedModel) -> None:
+    taken = _RESERVED | {f"{name}_{end}" for name in model.links for end in ("low", "high")}
+    for name in model.columns:
         if name in taken:
-            raise InputError(f"'{name}' in {chart.name} is also the name of a column of the fit; rename it")
+            raise InputError(f"'{name}' in {model.name} is also the name of a column of the fit; rename it")
 
 
-def fit_rows(chart: Chart, values: Any, cells: Cells, settings: Settings) -> tuple[Columns, np.ndarray]:
-    """The columns for genes x cells, and each gene's rates as the kernel takes them."""
+def fit_rows(model: ParametrisedModel, values: GeneValues, cells: Cells, settings: FitSettings) -> Rows:
     if len(cells.rule(0).captures) > 1:
         values = sparse.csr_array(values, dtype=float)
     everything = tabulate(values, cells.rule(0))
     used = sum_by_gene(everything, everything.cells).astype(np.int64)
     counted = sum_by_gene(everything, everything.counts) > 0
-    histograms, maxima = subset(everything, counted), Maxima.blank(chart, 0)
+    histograms, maxima = subset(everything, counted), Maxima.blank(model, 0)
     if counted.any():
-        maxima = _maxima(chart, values if counted.all() else values[counted], cells, histograms, settings)
-    estimates = find_estimates(chart, histograms, maxima, settings.level)
+        maxima = _maxima(model, values if counted.all() else values[counted], cells, histograms, settings)
+    estimates = find_estimates(model, histograms, maxima, settings.level)
     status = np.where(used > 0, "no counts", "no cells").astype(object)
-    status[counted] = statuses(chart, maxima, estimates, settings.method)
+    status[counted] = statuses(model, maxima, estimates, settings.method)
 
     # A search that did not converge has no estimates to show.
     found = np.isfinite(maxima.loglik) & (maxima.converged | estimates.is_poisson)
     fitted, empty = counted.copy(), ~counted & (used > 0)
     fitted[counted] = found
-    loglik = _spread(np.where(estimates.is_poisson, maxima.poisson_loglik, maxima.loglik)[found], fitted)
-    if chart.axis("mean") is not None:  # zeros are certain at mean 0, if the model can go there
+    loglik = _scatter(np.where(estimates.is_poisson, maxima.poisson_loglik, maxima.loglik)[found], fitted)
+    if model.has("mean"):  # zeros are certain at mean 0, if the model can go there
         loglik[empty] = 0.0
-    numbers = estimates.values | (_intervals(chart, maxima.ends, estimates) if settings.intervals else {})
-    numbers = {name: _spread(column[found], fitted) for name, column in numbers.items()}
+    numbers = estimates.values | (_intervals(model, maxima.ends, estimates) if settings.intervals else {})
+    numbers = {name: _scatter(column[found], fitted) for name, column in numbers.items()}
     numbers["mean"][empty] = 0.0
     columns = {
         "status": status,
-        **({"usable": _usable(chart, numbers, fitted)} if settings.intervals else {}),
+        **({"usable": _usable(model, numbers, fitted)} if settings.intervals else {}),
         "cells": used,
         "missing": len(cells.positions) - used,
         "loglik": loglik,
         **numbers,
-        "aic": 2 * chart.freedom - 2 * loglik,
-        "bic": np.log(np.maximum(used, 1)) * chart.freedom - 2 * loglik,
+        "aic": 2 * model.rank - 2 * loglik,
+        "bic": np.log(np.maximum(used, 1)) * model.rank - 2 * loglik,
     }
-    if chart.axis("inflation") is not None and settings.method == "ml":
+    if model.has("inflation") and settings.method == "ml":
         # With no inflation, the estimate is on its boundary half of the time, and the ratio is chi-squared otherwise.
         gain = np.where(estimates.is_poisson[found], 0.0, maxima.loglik[found] - maxima.null_loglik[found])
-        ratio = _spread(np.maximum(2 * gain, 0.0), fitted)
+        ratio = _scatter(np.maximum(2 * gain, 0.0), fitted)
         columns["zero_inflation_lr"] = ratio
         columns["zero_inflation_p"] = np.where(ratio == 0, 1.0, special.chdtrc(1, ratio) / 2)
     x = maxima.x[found]
     if settings.goodness:
-        inside, sizes = estimates.axes[found] == 0, cells.strata.sizes(values)[fitted]
-        test = pearson_test(chart.space, subset(histograms, found), x, inside, cells.strata, sizes)
-        columns |= {name: _spread(column, fitted) for name, column in test.items()}
-    return columns, _spread(register_values(chart.space, x, chart.space.rates), fitted)
+        inside, sizes = estimates.sides[found] == 0, cells.strata.sizes(values)[fitted]
+        test = pearson_test(model.space, subset(histograms, found), x, inside, cells.strata, sizes)
+        columns |= {name: _scatter(column, fitted) for name, column in test.items()}
+    return Rows(columns, _scatter(register_values(model.space.tape, x, model.space.tape.parameters), fitted))
 
 
-def _maxima(chart: Chart, values: Any, cells: Cells, histograms: Histograms, settings: Settings) -> Maxima:
+def _maxima(
+    model: ParametrisedModel, values: GeneValues, cells: Cells, histograms: Histograms, settings: FitSettings
+) -> Maxima:
     if settings.method == "ml":
-        return find_maxima(chart, values, cells, histograms, settings.level, settings.intervals)
-    found = Maxima.blank(chart, values.shape[0])
+        return find_maxima(model, values, cells, histograms, settings.level, settings.intervals)
+    found = Maxima.blank(model, values.shape[0])
     finest = histograms if cells.rule(0).exact else tabulate(values, cells.rule(5))
     found.x, found.converged[:] = estimate(finest, settings.method), True
-    found.loglik = log_likelihoods(chart.space, finest, found.x[:, None].copy())[:, 0]
+    found.loglik = log_likelihoods(model.space, finest, found.x[:, None].copy())[:, 0]
     return found
 
 
-def _spread(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _scatter(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The values in the rows of the mask, and NaN in the others."""
     column = np.full((len(rows), *values.shape[1:]), np.nan)
     column[rows] = values
     return column
 
 
-def _intervals(chart: Chart, ends: np.ndarray, estimates: Estimates) -> Columns:
+def _intervals(model: ParametrisedModel, ends: np.ndarray, estimates: Estimates) -> Columns:
     columns = {}
-    for place, (name, (_, back)) in enumerate(chart.profiled.items()):
+    for place, (name, link) in enumerate(model.links.items()):
         with np.errstate(divide="ignore", over="ignore"):
-            low, high = np.sort(back(ends[:, place]), axis=1).T
+            low, high = np.sort(link.inverse(ends[:, place]), axis=1).T
         value = estimates.values[name]
         low, high = np.where(value < low, value, low), np.where(value > high, value, high)
         columns[f"{name}_low"] = np.where(estimates.open_below.get(name, False), np.minimum(low, 0.0), low)
@@ -115,13 +145,13 @@ def _intervals(chart: Chart, ends: np.ndarray, estimates: Estimates) -> Columns:
     return columns
 
 
-def _usable(chart: Chart, numbers: Columns, fitted: np.ndarray) -> np.ndarray:
+def _usable(model: ParametrisedModel, numbers: Columns, fitted: np.ndarray) -> np.ndarray:
     """Whether burst frequency and size, or without them all free parameters, have estimates and closed intervals."""
-    varied = [*chart.profiled, *chart.hidden]
-    names = [name for name in BURSTS if name in varied] if set(BURSTS) <= set(chart.columns) else []
+    varied = [*model.links, *model.unidentifiable]
+    names = [name for name in BURSTS if name in varied] if set(BURSTS) <= set(model.columns) else []
     usable = fitted.copy()
-    for name in names or [name for name in varied if chart.is_family or name in chart.parameters]:
-        if name in chart.hidden:
+    for name in names or [name for name in varied if model.is_zinb or name in model.free]:
+        if name in model.unidentifiable:
             return np.zeros(len(fitted), bool)
         usable &= np.isfinite(numbers[name]) & (numbers[f"{name}_low"] > 0) & (numbers[f"{name}_high"] < np.inf)
     return usable

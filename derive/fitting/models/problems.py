@@ -3,13 +3,13 @@
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import sympy as sp
 
+from derive.derivation import Derivation
 from derive.errors import Unsupported
-from derive.fitting.programs import is_elementary
+from derive.fitting.optimiser.tape import is_elementary
 from derive.fitting.redundancy import Redundancy, find_redundancy
 from derive.language.quantities import WHOLE, Mean, Quantity
 from derive.measurement.effects import inflations, thinnings
@@ -17,12 +17,12 @@ from derive.measurement.effects import inflations, thinnings
 _DIGITS = 50
 BURSTS = ("burst_frequency", "burst_size")
 
-Point = dict[sp.Symbol, sp.Expr]
+Assignment = dict[sp.Symbol, sp.Expr]  # a value or a formula for each parameter
 
 
 @dataclass(frozen=True)
-class Problem:
-    derivation: Any
+class FitProblem:
+    derivation: Derivation
     fixed: Mapping[sp.Symbol, sp.Expr]  # parameters of the derived model that are held at numbers
     removed: Mapping[str, sp.Expr]  # parameters that were replaced before the derivation
     restricted: bool  # whether the user fixed more than the model does
@@ -47,25 +47,26 @@ class Problem:
         jumps = self.derivation.model.jumps
         return any(min(jump.change) < 0 and jump.propensity.has(parameter) for jump in jumps)
 
-    def generic_points(self, count: int) -> list[Point]:
+    def generic_points(self, count: int) -> list[Assignment]:
         """Seeded values of all parameters, moderate, so that every feature of the law shows in small counts."""
         rng = np.random.default_rng(0)
-        shares = self.inflations + self.thinnings
-        ranges = {parameter: (0.2, 0.8) if parameter in shares else (0.4, 3.0) for parameter in self.free}
+        probabilities = self.inflations + self.thinnings
+        ranges = {parameter: (0.2, 0.8) if parameter in probabilities else (0.4, 3.0) for parameter in self.free}
         return [
             {**self.fixed, **{name: sp.Float(rng.uniform(*ends), _DIGITS) for name, ends in ranges.items()}}
             for _ in range(count)
         ]
 
-    def log_gradient(self, formula: sp.Expr, point: Point) -> np.ndarray:
+    def log_gradient(self, formula: sp.Expr, point: Assignment) -> np.ndarray:
         """The derivatives of a formula's logarithm in the logarithms of the free parameters."""
         step, here = sp.Float("1e-20", _DIGITS), value_at(formula, point)
         moved = (value_at(formula, {**point, name: point[name] * (1 + step)}) for name in self.free)
         return np.array([float((there / here - 1) / step) if here else 0.0 for there in moved])
 
-    def redundancy(self, sensitivities: Sequence[np.ndarray]) -> tuple[Redundancy, dict[sp.Symbol, sp.Expr], list[str]]:
+    def redundancy(self, sensitivities: Sequence[np.ndarray]) -> tuple[Redundancy, Assignment, list[str]]:
         """The rank test's result, every parameter that is now held, and a note on each that the test held."""
         free, model = self.free, self.derivation.model
+        # Which parameter to hold: by the first of these that tells them apart, and else the last declared.
         reasons: list[Callable[[sp.Symbol], bool]] = [
             self.is_decay,
             lambda parameter: parameter in self.thinnings,
@@ -74,19 +75,15 @@ class Problem:
         ]
         preferred = sorted(range(len(free)), key=lambda at: (*(not holds(free[at]) for holds in reasons), -at))
         found = find_redundancy(sensitivities, [at for at in preferred if free[at] not in self.inflations])
-        notes = [
-            f"{free[column]} is held at 1: "
-            + (
-                f"counts fix {listed([free[at].name for at in others])} only relative to it"
-                if others
-                else "counts do not depend on it"
-            )
-            for column, others in found.held.items()
-        ]
+        notes = []
+        for column, others in found.held.items():
+            names = [free[at].name for at in others]
+            why = f"counts fix {listed(names)} only relative to it" if names else "counts do not depend on it"
+            notes.append(f"{free[column]} is held at 1: {why}")
         return found, {**self.fixed, **{free[column]: sp.S.One for column in found.held}}, notes
 
 
-def pose(derivation: Any, fixed: Mapping[sp.Symbol, sp.Expr], removed: Mapping[str, sp.Expr]) -> Problem:
+def pose(derivation: Derivation, fixed: Mapping[sp.Symbol, sp.Expr], removed: Mapping[str, sp.Expr]) -> FitProblem:
     model = derivation.model
     declared = dict(model.fit_fixed)
     definitions = dict(model.definitions)
@@ -96,23 +93,22 @@ def pose(derivation: Any, fixed: Mapping[sp.Symbol, sp.Expr], removed: Mapping[s
         if name in definitions
     }
     restricted = bool(removed) or not set(fixed) <= set(declared)
-    return Problem(
+    return FitProblem(
         derivation, {**declared, **fixed}, removed, restricted, quantities, _elementary(derivation, Mean(WHOLE))
     )
 
 
-def _elementary(derivation: Any, meant: sp.Expr) -> sp.Expr | None:
+def _elementary(derivation: Derivation, definition: sp.Expr) -> sp.Expr | None:
     with contextlib.suppress(Unsupported):
-        formula = derivation.generic_formula(meant).expression if meant.has(Quantity) else meant
+        formula = derivation.generic_formula(definition).expression if definition.has(Quantity) else definition
         if is_elementary(formula):
             return formula
     return None
 
 
-def value_at(formula: sp.Expr, point: Point) -> sp.Expr:
-    return formula.xreplace({name: sp.Float(value.evalf(_DIGITS), _DIGITS) for name, value in point.items()}).evalf(
-        _DIGITS
-    )
+def value_at(formula: sp.Expr, point: Assignment) -> sp.Expr:
+    numbers = {name: sp.Float(value.evalf(_DIGITS), _DIGITS) for name, value in point.items()}
+    return formula.xreplace(numbers).evalf(_DIGITS)
 
 
 def listed(names: Sequence[str]) -> str:

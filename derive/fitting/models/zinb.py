@@ -1,23 +1,23 @@
-"""The chart of a model whose law is zero-inflated negative binomial, or one of that family's limits."""
-
-from typing import Any
+"""The coordinates of a model whose law is zero-inflated negative binomial (ZINB), or one of that law's limits."""
 
 import numpy as np
 import sympy as sp
 from sympy.codegen.cfunctions import expm1, log1p
 
-from derive.fitting import family_kernel
-from derive.fitting.charts import Axis, Chart, Role, Scale, build_space, inflation_scale
-from derive.fitting.problems import Point, Problem, listed, value_at
+from derive.fitting.models.problems import Assignment, FitProblem, listed, value_at
+from derive.fitting.models.records import Link, ParametrisedModel, inflation_link
+from derive.fitting.optimiser.space import Coordinate, Kind, search_space
+from derive.fitting.optimiser.tape import record_tape
+from derive.runtime.compiled_law import ZINB_KERNEL
 
-# Whatever can be reported is a product of powers of these.
+# Whatever can be reported is a product of powers of these: w, 1 - w, the negative binomial's mean, and 1/lam.
 _W, _KEPT, _MU, _DISPERSION = sp.symbols("w kept mu dispersion", positive=True, cls=sp.Dummy)
 
 
-def family_chart(problem: Problem) -> Chart | None:
-    """None unless the free parameters reach the whole family, and the fitted law gives them back."""
+def parametrise_zinb(problem: FitProblem) -> ParametrisedModel | None:
+    """None unless the free parameters reach every such law, and the fitted law gives them back."""
     family, model = problem.derivation.family, problem.derivation.model
-    if family is None:
+    if family is None or not problem.free:
         return None
     factors = {_MU: family.mean}
     if family.w != 0:
@@ -41,16 +41,20 @@ def family_chart(problem: Problem) -> Chart | None:
         blank = listed([name for name in wanted if name not in products])
         notes = [f"the law depends on the rates only through {listed(model.fit_combinations)}; left empty: {blank}"]
     given = tuple(name for name in (*map(str, held), *problem.removed) if name in products)
-    return _chart(model.name, tuple(wanted), given, products, list(factors), notes)
+    return _in_zinb_coordinates(model.name, tuple(wanted), given, products, list(factors), notes)
 
 
-def _as_products(wanted: dict[str, Any], factors: Point, points: list[Point]) -> dict[str, sp.Expr]:
+def _as_products(
+    wanted: dict[str, sp.Expr | None], factors: Assignment, points: list[Assignment]
+) -> dict[str, sp.Expr]:
     table = [[value_at(formula, point) for formula in factors.values()] for point in points]
     products = {name: _as_product(formula, list(factors), table, points) for name, formula in wanted.items()}
     return {name: product for name, product in products.items() if product is not None}
 
 
-def _as_product(formula: sp.Expr | None, factors: list[sp.Symbol], table: list[list[Any]], points: list[Point]) -> Any:
+def _as_product(
+    formula: sp.Expr | None, factors: list[sp.Symbol], table: list[list[sp.Expr]], points: list[Assignment]
+) -> sp.Expr | None:
     """The formula as a constant times powers of the factors, whose values at the points are in the table; or None."""
     if formula is None:
         return None
@@ -66,58 +70,56 @@ def _as_product(formula: sp.Expr | None, factors: list[sp.Symbol], table: list[l
     return (1 if abs(first - 1) < 1e-20 else first) * sp.prod(map(sp.Pow, factors, powers))
 
 
-def _chart(
+def _in_zinb_coordinates(
     name: str,
     columns: tuple[str, ...],
     held: tuple[str, ...],
     products: dict[str, sp.Expr],
     factors: list[sp.Symbol],
     notes: list[str],
-) -> Chart:
-    roles: dict[sp.Symbol, Role] = {_W: "inflation", _MU: "mean", _DISPERSION: "spread"}
-    axes = {factor: Axis(role) for factor, role in roles.items() if factor in factors}
-    inflation, mean, spread = (axes[factor].symbol if factor in axes else sp.S.Zero for factor in roles)
+) -> ParametrisedModel:
+    kinds: dict[sp.Symbol, Kind] = {_W: "inflation", _MU: "mean", _DISPERSION: "dispersion"}
+    own = {factor: Coordinate(kind) for factor, kind in kinds.items() if factor in factors}
+    inflation, mean, dispersion = (own[factor].symbol if factor in own else sp.S.Zero for factor in kinds)
     meaning = {
         _W: -expm1(-inflation),
         _KEPT: sp.exp(-inflation),
         _MU: sp.exp(mean + inflation),
-        _DISPERSION: expm1(spread),
+        _DISPERSION: expm1(dispersion),
     }
 
-    def scale(product: sp.Expr) -> Scale:
+    def link_of(product: sp.Expr) -> Link:
         """One on which the quantity stays smooth where w or 1/lam reaches 0."""
         if product == _W:
-            return inflation_scale(axes[_W])
+            return inflation_link(own[_W])
         powers = product.as_powers_dict()
         signs = {sp.sign(powers[factor]) for factor in (_W, _DISPERSION) if factor in powers}
         if signs == {1}:
-            return Scale(log1p(product.xreplace(meaning)), lambda ends: np.expm1(np.maximum(ends, 0.0)))
+            return Link(log1p(product.xreplace(meaning)), lambda ends: np.expm1(np.maximum(ends, 0.0)))
         if signs == {-1}:
-            return Scale(log1p((1 / product).xreplace(meaning)), lambda ends: 1 / np.expm1(np.maximum(ends, 0.0)))
-        return Scale(sp.log(product.xreplace(meaning)))
+            return Link(log1p((1 / product).xreplace(meaning)), lambda ends: 1 / np.expm1(np.maximum(ends, 0.0)))
+        return Link(sp.log(product.xreplace(meaning)))
 
-    values = {column: product.xreplace(meaning) for column, product in products.items()} | {"mean": sp.exp(mean)}
-    scales = {column: scale(product) for column, product in products.items() if product.free_symbols}
-    rates = [meaning[factor] for factor in (_W, _MU, _DISPERSION)]
-    space, registers, profiled = build_space(
-        family_kernel.likelihood, family_kernel.NO_LAW, list(axes.values()), rates, values, scales
+    formulas = {column: product.xreplace(meaning) for column, product in products.items()} | {"mean": sp.exp(mean)}
+    links = {column: link_of(product) for column, product in products.items() if product.free_symbols}
+    coordinates = tuple(own.values())
+    tape, registers = record_tape(
+        [coordinate.symbol for coordinate in coordinates],
+        [meaning[factor] for factor in (_W, _MU, _DISPERSION)],
+        [*formulas.values(), *(link.formula for link in links.values())],
     )
-    return Chart(
+    return ParametrisedModel(
         name=name,
-        kernel=family_kernel.likelihood,
-        axes=tuple(axes.values()),
-        space=space,
-        parameters=(),
-        held=held,
+        kernel=ZINB_KERNEL,
+        coordinates=coordinates,
+        space=search_space(ZINB_KERNEL, coordinates, tape),
+        registers=registers,
         columns=(*columns, "mean"),
-        values=registers,
-        profiled=profiled,
-        afterwards={},
-        caller=0,
-        hidden=(),
-        freedom=len(axes),
-        rescales=True,
-        is_family=True,
-        is_poisson=len(axes) == 1,
+        formulas=formulas,
+        links=links,
+        held=held,
+        rank=len(coordinates),
+        is_poisson=len(coordinates) == 1,
         notes=tuple(notes),
+        is_zinb=True,
     )
