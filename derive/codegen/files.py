@@ -15,7 +15,7 @@ from derive.codegen.modules import module_code
 from derive.derivation import Derivation
 from derive.errors import InputError
 from derive.files import BANNER, check_outputs, one_line, write_text
-from derive.model.changes import Values
+from derive.language.values import Values
 from derive.model.reading import ModelSource
 from derive.pipeline import solve
 

@@ -1,52 +1,22 @@
 """Models from models: parameters given values, and random batches written out."""
 
-import numbers
-from collections.abc import Mapping
 from dataclasses import replace
-from decimal import Decimal
-from typing import Any
 
 import sympy as sp
 
-from derive.errors import InputError, nearest
+from derive.errors import InputError
 from derive.language.functions import bounded, is_finite_real, power
-from derive.language.meaning import Scope, read_value
-from derive.language.names import python_name
-from derive.language.quantities import Quantity
+from derive.language.values import Values, read_values
 from derive.measurement.effects import with_ranges
 from derive.model.building import check_stage
 from derive.model.records import Jump, Model
 
-Values = Mapping[Any, Any]
-
 
 def exact_values(model: Model, values: Values) -> dict[sp.Symbol, sp.Expr]:
-    """Values given as numbers, formulas in text or SymPy expressions, by name or symbol; none is left in another."""
-    parameters = {parameter.name: parameter for parameter in model.parameters}
-    plain = {name: meant for name, meant in model.definitions if not meant.has(Quantity)}
-    scope = Scope({**parameters, **plain})
-    spellings = {python_name(name): name for name in parameters}
-    exact = {}
-    for key, given in values.items():
-        name = str(key) if str(key) in parameters else spellings.get(python_name(str(key)), str(key))
-        if name not in parameters:
-            if name in dict(model.definitions):
-                raise InputError(f"'{name}' is a definition, not a parameter; set the parameters that it is made of")
-            raise InputError(f"'{key}' is not a parameter of {model.name}{nearest(name, parameters)}")
-        if isinstance(given, sp.Expr) and not given.is_Float:
-            meant = given
-        elif isinstance(given, str | numbers.Real | Decimal) and not isinstance(given, bool):
-            meant = read_value(str(given), scope)
-        else:
-            raise InputError(f"the value of '{name}' must be a number or a formula")
-        exact[parameters[name]] = bounded(meant)
-    for _ in exact:
-        exact = {parameter: meant if meant.has(parameter) else meant.subs(exact) for parameter, meant in exact.items()}
+    exact = read_values(values, model.parameters, dict(model.definitions), model.name)
     signed = {argument for argument, allowed in with_ranges(model.measurement) if allowed.signed}
     for parameter, meant in exact.items():
-        if meant.has(*exact):
-            raise InputError(f"the value of '{parameter}' depends on itself")
-        if not is_finite_real(meant) or (meant.is_negative and parameter not in signed):
+        if meant.is_negative and parameter not in signed:
             raise InputError(f"'{parameter}' must be finite and not negative, and it is {meant}")
     return exact
 

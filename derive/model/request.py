@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import Self, TypedDict
 
 from derive.errors import InputError, nearest
-from derive.model.changes import Values
+from derive.language.values import Values
 from derive.model.reading import ModelSource, load_model
 from derive.model.records import Model
 from derive.model.writing import formula_as_text

@@ -7,17 +7,17 @@ from decimal import Decimal, getcontext
 import sympy as sp
 
 from derive.errors import InputError
-from derive.model.changes import without_bursts
 from derive.model.records import Model
 from derive.reference.elimination import stationary_weights
 from derive.reference.limits import MAX_MICROSTATES, ONE, ZERO, Undecided, check_time
-from derive.reference.rates import Evaluator, as_decimal, evaluator
+from derive.reference.numeric import fixed_jumps
+from derive.reference.rates import RateFunction, as_decimal, evaluator
 
 Microstate = tuple[int, int]  # state, count
 
 
 @dataclass(frozen=True)
-class Step:
+class ChainStep:
     source: int
     target: int
     change: int
@@ -29,19 +29,19 @@ class Chain:
     """States are numbered, geometric batches are instant states, and `steps` follow the model's jumps in order."""
 
     def __init__(self, model: Model, deadline: float | None) -> None:
-        fixed = without_bursts(model)
-        self.states = fixed.states
-        self.timed = [self.states.index(state) for state in fixed.timed]
+        self.states, jumps = fixed_jumps(model)
+        number = self.states.index
+        self.timed = list(map(number, model.timed))
         self.steps = [
-            Step(self.states.index(jump.source), self.states.index(jump.target), jump.change[0], jump.rate, jump.origin)
-            for jump in fixed.jumps
+            ChainStep(number(jump.source), number(jump.target), jump.change[0], jump.rate, jump.origin)
+            for jump in jumps
         ]
         self.highest = MAX_MICROSTATES // len(self.states)
         self.reach = max([1, *(step.change for step in self.steps)])
         self._deadline = deadline
-        self._evaluators: dict[int, list[Evaluator]] = {}
+        self._evaluators: dict[int, list[RateFunction]] = {}
 
-    def evaluators(self, digits: int) -> list[Evaluator]:
+    def evaluators(self, digits: int) -> list[RateFunction]:
         if digits not in self._evaluators:
             self._evaluators[digits] = [evaluator(step.rate, 2 * digits) for step in self.steps]
         return self._evaluators[digits]
@@ -129,5 +129,5 @@ class Chain:
         return flows, sum((flow for (state, _), flow in flows.items() if may_return and state not in self.timed), ZERO)
 
 
-def _bad_rate(step: Step, count: int) -> InputError:
+def _bad_rate(step: ChainStep, count: int) -> InputError:
     return InputError(f"{step.origin}: the rate is negative or not finite at count {count}, which the model reaches")

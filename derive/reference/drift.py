@@ -1,7 +1,7 @@
 """A count past which the law can only fall off, and geometrically at least.
 
 It is a level from which n + height(state) has negative drift in every state, of the same order in n as the jumps
-that move it. Below such a level a second mode may hide, and a truncated solution stands still at the wrong answer.
+that move it. Below such a level a second mode may hide, and a truncated solution converges to the wrong answer.
 """
 
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from derive.reference.limits import to_decimal, working_digits
 from derive.reference.rates import as_decimal
 
 FIRST_LEVEL = 8
-_DIGITS = 60
+BOUND_DIGITS = 60
 _LARGEST = Decimal("1e1000")
 _ROUNDING_MARGIN = Decimal("1e-40")
 # Each step through an instant state is charged this much, so that its drift is strictly negative.
@@ -25,7 +25,7 @@ _SLACK = fmpq(1, 8)
 def drift_bound(chain: Chain) -> int | None:
     """None if there is no such level within the size limit."""
     best, level = chain.highest, FIRST_LEVEL
-    with working_digits(_DIGITS):
+    with working_digits(BOUND_DIGITS):
         while level < best:
             try:
                 bounds = [growth(step.rate, level) for step in chain.steps]
@@ -43,7 +43,7 @@ def _candidate_heights(chain: Chain, level: int) -> Iterator[list[fmpq]]:
     """From the rates frozen at the level: heights for the instant states alone, then ones that even out the drift."""
     size = len(chain.states)
     generator, loss = fmpq_mat(size, size), fmpq_mat(size, 1)
-    for step, rate_at in zip(chain.steps, chain.evaluators(_DIGITS), strict=True):
+    for step, rate_at in zip(chain.steps, chain.evaluators(BOUND_DIGITS), strict=True):
         # The heights are only a guess, so rates may be rounded into a range where fractions stay short.
         value = as_decimal(rate_at(level))
         rate = fmpq(*min(value, _LARGEST).as_integer_ratio()) if value * _LARGEST > 1 else fmpq(0)

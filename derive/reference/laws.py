@@ -10,10 +10,10 @@ from derive.model.records import Model
 from derive.reference.chain import Chain
 from derive.reference.limits import ZERO, Undecided, to_decimal
 from derive.reference.measurement import Measurement, Weights
-from derive.reference.moments import MomentEquations
+from derive.reference.moments import ExactMoments
 
 
-class Law(Protocol):
+class MeanSource(Protocol):
     def factorial_moments(self, state: Label, species: Label, order: int) -> list[Decimal]:
         """From order 0 on, within the state, before any measurement."""
 
@@ -74,7 +74,7 @@ class TruncatedLaw:
 
 class MomentLaw:
     def __init__(self, model: Model, deadline: float | None) -> None:
-        self._model, self._equations = model, MomentEquations(model, deadline)
+        self._model, self._equations = model, ExactMoments(model, deadline)
 
     def factorial_moments(self, state: Label, species: Label, order: int) -> list[Decimal]:
         counted = _counted(self._model, state, species)

@@ -6,6 +6,7 @@ from decimal import Decimal, getcontext
 import sympy as sp
 from sympy.functions.combinatorial.numbers import stirling
 
+from derive.errors import InputError
 from derive.measurement.observation import Stage
 from derive.reference.limits import MAX_STAGE_TERMS, ONE, ZERO, Undecided, check_time
 from derive.reference.rates import as_decimal, evaluator
@@ -31,6 +32,17 @@ def _power(base: Decimal, exponent: int) -> Decimal:
 
 def without_added_zeros(stages: tuple[Stage, ...]) -> list[Stage]:
     return [stage for stage in stages if stage.kind != "zero_inflated"]
+
+
+def check_arguments(stages: tuple[Stage, ...]) -> None:
+    for stage in stages:
+        for argument in stage.arguments:
+            too_low = argument.is_negative and stage.kind != "zero_inflated"
+            too_low = too_low or (argument == 0 and stage.kind == "beta_binomial")
+            too_high = stage.kind in ("binomial", "zero_inflated") and (argument - 1).is_positive
+            fractional = stage.kind == "known" and not argument.is_integer
+            if too_low or too_high or fractional or not argument.is_real:
+                raise InputError(f"the stage '{stage.name}' cannot have {stage.kind}({argument})")
 
 
 class Measurement:

@@ -7,9 +7,9 @@ from collections import defaultdict
 import sympy as sp
 from flint import fmpq, fmpq_mat, fmpq_mpoly_ctx
 
-from derive.model.changes import without_bursts
 from derive.model.records import Model
 from derive.reference.limits import MAX_MOMENT_UNKNOWNS, Undecided, check_time
+from derive.reference.numeric import fixed_jumps
 
 Unknown = tuple[str, tuple[int, ...]]  # the mean of (the state is occupied) * (the counts to these powers)
 
@@ -18,12 +18,13 @@ class InfiniteMoment(Undecided):
     """The law exists, and its moments of this order do not."""
 
 
-class MomentEquations:
+class ExactMoments:
     def __init__(self, model: Model, deadline: float | None) -> None:
-        self._model, self._deadline = without_bursts(model), deadline
+        self._model, self._deadline = model, deadline
+        self._states, self._jumps = fixed_jumps(model)
         self._ring = fmpq_mpoly_ctx.get(("x", len(model.species)))
         self._rates = []
-        for jump in self._model.jumps:
+        for jump in self._jumps:
             rate = jump.rate.as_poly(*model.species)
             if rate is None or rate.total_degree() > (jump.source == jump.target):
                 raise Undecided("the moment equations do not close")
@@ -48,7 +49,7 @@ class MomentEquations:
     def _rate_of_change(self, unknown: Unknown) -> dict[Unknown, fmpq]:
         (state, powers), counts = unknown, self._ring.gens()
         terms: dict[Unknown, fmpq] = defaultdict(fmpq)
-        for jump, rate in zip(self._model.jumps, self._rates, strict=True):
+        for jump, rate in zip(self._jumps, self._rates, strict=True):
             for end, sign, shifts in ((jump.target, 1, jump.change), (jump.source, -1, (0,) * len(counts))):
                 if end == state:
                     moved = math.prod((x + by) ** power for x, by, power in zip(counts, shifts, powers, strict=True))
@@ -59,12 +60,12 @@ class MomentEquations:
     def _solve(self, order: int) -> None:
         check_time(self._deadline)
         species = range(len(self._model.species))
-        if math.comb(order + len(species) - 1, order) * len(self._model.states) > MAX_MOMENT_UNKNOWNS:
+        if math.comb(order + len(species) - 1, order) * len(self._states) > MAX_MOMENT_UNKNOWNS:
             raise Undecided("there are too many moment equations for the reference")
         monomials = [
             tuple(map(chosen.count, species)) for chosen in itertools.combinations_with_replacement(species, order)
         ]
-        index = {unknown: row for row, unknown in enumerate(itertools.product(self._model.states, monomials))}
+        index = {unknown: row for row, unknown in enumerate(itertools.product(self._states, monomials))}
         size = len(index)
         decay, supply = fmpq_mat(size, size), fmpq_mat(size, 1)
         for unknown, row in index.items():

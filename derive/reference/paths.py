@@ -29,10 +29,10 @@ def leaving_rate(chain: Chain, start: Microstate) -> Decimal:
     return _arriving(chain, start, start[1], start.__ne__)[0]
 
 
-def burst_chance(chain: Chain, size: int, stationary: Callable[[], list[list[Decimal]]]) -> Decimal:
+def burst_probability(chain: Chain, size: int, stationary: Callable[[], list[list[Decimal]]]) -> Decimal:
     """The share of all stays in the instant states that add `size` molecules, the step into them included."""
 
-    def chance(state: int, count: int, made: int) -> Decimal:
+    def probability(state: int, count: int, made: int) -> Decimal:
         goal = count + size - made
         hits, paths = _arriving(chain, (state, count), goal, lambda end: end[0] in chain.timed and end[1] == goal)
         return hits / paths if paths else ZERO
@@ -43,9 +43,9 @@ def burst_chance(chain: Chain, size: int, stationary: Callable[[], list[list[Dec
         for index, step in enumerate(chain.steps)
         if step.source in chain.timed and step.target not in chain.timed
     }
-    alike = not any(step.rate.free_symbols for step in instant)
+    constant_weights = not any(step.rate.free_symbols for step in instant)
     kinds = {(step.target, step.change) for step in entries.values()}
-    same_everywhere = {kind: chance(kind[0], 0, kind[1]) for kind in kinds if alike}
+    same_everywhere = {kind: probability(kind[0], 0, kind[1]) for kind in kinds if constant_weights}
     if len(same_everywhere) == 1:
         return same_everywhere.popitem()[1]
     hits = bursts = ZERO
@@ -54,7 +54,11 @@ def burst_chance(chain: Chain, size: int, stationary: Callable[[], list[list[Dec
         for count, (weight, rate) in enumerate(zip(weights, chain.rates(index, range(len(weights))), strict=True)):
             if weight and rate:
                 kind = (step.target, step.change)
-                share = same_everywhere[kind] if alike else chance(step.target, count + step.change, step.change)
+                share = (
+                    same_everywhere[kind]
+                    if constant_weights
+                    else probability(step.target, count + step.change, step.change)
+                )
                 hits, bursts = hits + weight * rate * share, bursts + weight * rate
     if not bursts:
         raise Undecided("the model has no bursts: it enters no instant state and makes no random batch")

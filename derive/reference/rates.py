@@ -12,7 +12,7 @@ from flint import fmpq
 
 from derive.reference.limits import Undecided, mpmath_context, to_decimal
 
-Evaluator = Callable[[int], Any]
+RateFunction = Callable[[int], Any]
 
 _EXACT: dict[type, Callable[..., Any]] = {
     sp.Add: lambda *terms: reduce(operator.add, terms),
@@ -38,7 +38,7 @@ _ROUNDED = {sp.Pow: "power", sp.exp: "exp", sp.log: "log"}
 _MAX_BINARY_EXPONENT = 10**15
 
 
-def evaluator(expression: sp.Basic, digits: int) -> Evaluator:
+def evaluator(expression: sp.Basic, digits: int) -> RateFunction:
     """An fmpq where the rate is rational, else an mpf. It raises ArithmeticError where there is no real value."""
     context = mpmath_context(digits)
     if expression.is_Rational or expression in (sp.true, sp.false):
@@ -71,7 +71,7 @@ def as_decimal(value: Any) -> Decimal:
     return (-1) ** negative * int(mantissa) * Decimal(2) ** int(exponent)
 
 
-def _applied(function: Callable[..., Any], expression: sp.Basic, digits: int) -> Evaluator:
+def _applied(function: Callable[..., Any], expression: sp.Basic, digits: int) -> RateFunction:
     parts, context = [evaluator(argument, digits) for argument in expression.args], mpmath_context(digits)
 
     def value(count: int) -> Any:

@@ -1,4 +1,4 @@
-"""The reference: each quantity is computed with a growing truncation and precision until it stands still."""
+"""The reference: each quantity is computed with a growing truncation and precision until it converges."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,21 +9,20 @@ from functools import cached_property
 import mpmath
 import sympy as sp
 
-from derive.errors import InputError, Unsupported
 from derive.language import quantities as q
-from derive.model.changes import Values, specialise
-from derive.model.records import ONLY_STATE, Jump, Model, count_symbol
-from derive.model.support import closed_class
-from derive.model.thresholds import at_large_counts, guard_threshold
+from derive.language.values import Values
+from derive.model.records import Model
 from derive.reference import paths
 from derive.reference.chain import Chain, Microstate
-from derive.reference.drift import drift_bound
-from derive.reference.laws import Law, MomentLaw, TruncatedLaw
+from derive.reference.laws import MeanSource, MomentLaw, TruncatedLaw
 from derive.reference.limits import GUARD_DIGITS, MAX_REFINEMENTS, ZERO, Undecided, mpmath_context, working_digits
 from derive.reference.measurement import Measurement, raw_moment, without_added_zeros
 from derive.reference.moments import InfiniteMoment
+from derive.reference.numeric import numeric_model
+from derive.reference.truncation import least_truncation, unguarded
 
 _AVERAGES = (q.Mean, q.Variance, q.Fano, q.Covariance, q.Moment, q.FactorialMoment, q.Occupancy, q.Flux)
+_ONLY_MOMENTS = "with several species the reference has moments only"
 _COMPARED_COUNTS = 12
 _LONG_TRUNCATION = 150  # from here on, moment equations that close are much the quicker route
 
@@ -33,14 +32,15 @@ class Reference:
 
     Results belong to the mpmath context `context`. `deadline` is a value of time.monotonic(). Where it cannot vouch
     for a value it raises Undecided; for values at which the model is invalid, InputError or NoStationaryLaw.
+
+    >>> import derive
+    >>> reference = Reference(derive.load_model("poisson"), {"k_syn": 2, "v": 1}, digits=20)
+    >>> print(reference.context.nstr(reference.pmf(0)[0], 20))
+    0.13533528323661269189
     """
 
     def __init__(self, model: Model, values: Values, digits: int = 60, deadline: float | None = None) -> None:
-        self._model = _with_species(specialise(model, values))
-        terms = [term for jump in self._model.jumps for term in (jump.rate, *(mean for _, mean in jump.bursts))]
-        terms += self._model.observation.arguments
-        if missing := sp.Tuple(*terms).free_symbols - set(self._model.species):
-            raise InputError(f"the reference needs a value for {', '.join(sorted(map(str, missing)))}")
+        self._model = numeric_model(model, values)
         self._digits, self._deadline = digits, deadline
         self.context = mpmath_context(digits + GUARD_DIGITS)
         self._measurement = Measurement(self._model.measurement, deadline)
@@ -51,6 +51,8 @@ class Reference:
         """The quantity, whose arguments are exact numbers; for G, its derivative of that order. It may be inf."""
         if any(argument.free_symbols for argument in quantity.args):
             raise Undecided(f"the reference needs numbers as the arguments of {quantity}")
+        if quantity.regime not in (None, q.STATIONARY):
+            raise Undecided(f"{quantity} is no stationary quantity")
         if derivative and not isinstance(quantity, q.Generating):
             raise Undecided("the reference differentiates only G")
         try:
@@ -60,52 +62,44 @@ class Reference:
 
     def pmf(self, upto: int) -> list[mpmath.mpf]:
         """P(0), ..., P(upto)."""
-        return [self._mpf(chance) for chance in self._chances(q.WHOLE, range(upto + 1))]
+        return [self._mpf(probability) for probability in self._probabilities(q.WHOLE, range(upto + 1))]
 
     def _mpf(self, number: Decimal) -> mpmath.mpf:
         return self.context.mpf(str(number))
 
     def _value(self, quantity: q.Quantity, derivative: int) -> Decimal:
-        first, last = quantity.args[0], quantity.args[-1]
         if isinstance(quantity, _AVERAGES):
             return self._averaged(lambda law: self._average(quantity, law))
+        if isinstance(quantity, q.ZeroInflation):
+            return self._zero_inflation()
+        n = quantity.counts[0]
         if isinstance(quantity, q.Generating):
-            return self._generating(first, last, derivative)
+            return self._generating(quantity.state, n, derivative)
         if isinstance(quantity, q.Probability):
-            return self._chances(first, range(last, last + 1))[0] if _is_count(last) else ZERO
+            return self._probabilities(quantity.state, range(n, n + 1))[0] if _is_count(n) else ZERO
         if isinstance(quantity, q.Rate | q.LeavingRate):
-            ends = [self._microstate(*quantity.args[at : at + 2]) for at in range(0, len(quantity.args), 2)]
+            ends = list(map(self._microstate, quantity.labels, quantity.counts))
             if len(set(ends)) < len(ends):
                 raise Undecided("a rate joins two different microstates")
             rate = paths.effective_rate if len(ends) == 2 else paths.leaving_rate
-            return self._settled(lambda: [rate(self._chain, *ends)])[0]
+            return self._converged(lambda: [rate(self._chain, *ends)])[0]
         if isinstance(quantity, q.Burst):
-            if not last.is_Integer:
+            if not n.is_Integer:
                 return ZERO
-            return self._settled(lambda: [paths.burst_chance(self._chain, int(last), lambda: self._law().weights)])[0]
-        if isinstance(quantity, q.ZeroInflation):
-            return self._zero_inflation()
+            return self._converged(lambda: [paths.burst_probability(self._chain, int(n), lambda: self._law().weights)])[
+                0
+            ]
         raise Undecided(f"{quantity} is no stationary quantity")
 
     @cached_property
     def _chain(self) -> Chain:
         if len(self._model.species) > 1:
-            raise Undecided("with several species the reference has moments only")
+            raise Undecided(_ONLY_MOMENTS)
         return Chain(self._model, self._deadline)
 
     @cached_property
     def _first_top(self) -> int:
-        bound = drift_bound(self._chain)
-        if bound is None:
-            support = closed_class(self._model)
-            if support.tail:
-                raise Undecided(
-                    f"no count up to {self._chain.highest} was found past which the law falls off geometrically"
-                )
-            bound = len(support.levels)
-        # A jump that opens only at a high count may be the one way into a state, however rarely it is taken.
-        openings = [_opening(step.rate, self._model.species[0]) for step in self._chain.steps]
-        return max([bound, *openings]) + self._digits // 2 + 2 * self._chain.reach
+        return least_truncation(self._chain) + self._digits // 2 + 2 * self._chain.reach
 
     @cached_property
     def _moment_law(self) -> MomentLaw:
@@ -119,7 +113,7 @@ class Reference:
                 raise Undecided(f"the law reaches past count {self._chain.highest}, the limit of the reference")
             self._laws[self._refinement] = TruncatedLaw(self._model, self._chain, top, self._measurement)
         law = self._laws[self._refinement]
-        # A law that has not ended is exactly 0 past its truncation, and that would stand still.
+        # A law that has not ended is exactly 0 past its truncation, and that would seem to converge.
         if top < reaching and (law.edge or self._model.measurement):
             raise _TooCoarse
         return law
@@ -131,7 +125,7 @@ class Reference:
         digits_gained = (self._laws[self._refinement - 2].edge / edge).log10()
         return 0 < digits_gained * 8 * self._chain.highest < self._digits * top
 
-    def _settled(self, compute: Callable[[], list[Decimal]]) -> list[Decimal]:
+    def _converged(self, compute: Callable[[], list[Decimal]]) -> list[Decimal]:
         before = None
         # Solutions that an earlier quantity needed are there already, and shorter ones would be of no use.
         for self._refinement in range(max(len(self._laws) - 2, 0), MAX_REFINEMENTS):  # noqa: B020
@@ -145,36 +139,38 @@ class Reference:
                 ):
                     return now
             before = now
-        raise Undecided(f"the value does not stand still to {self._digits} digits as truncation and precision grow")
+        raise Undecided(f"the value does not converge to {self._digits} digits as truncation and precision grow")
 
-    def _averaged(self, compute: Callable[[Law], Decimal]) -> Decimal:
+    def _averaged(self, compute: Callable[[MeanSource], Decimal]) -> Decimal:
         try:
             if self._first_top > _LONG_TRUNCATION:
                 with suppress(Undecided):
-                    return self._settled(lambda: [compute(self._moment_law)])[0]
-            return self._settled(lambda: [compute(self._law())])[0]
+                    return self._converged(lambda: [compute(self._moment_law)])[0]
+            return self._converged(lambda: [compute(self._law())])[0]
         except Undecided as failure:
             try:
-                return self._settled(lambda: [compute(self._moment_law)])[0]
+                return self._converged(lambda: [compute(self._moment_law)])[0]
             except Undecided as second:
                 raise second if isinstance(second, InfiniteMoment) else Undecided(f"{failure}; {second}") from None
 
-    def _moments(self, law: Law, state: q.Label, species: q.Label, order: int) -> list[Decimal]:
+    def _moments(self, law: MeanSource, state: q.Label, species: q.Label, order: int) -> list[Decimal]:
         moments = law.factorial_moments(state, species, order)
         return self._measurement.factorial_moments(moments) if species == q.WHOLE else moments
 
-    def _average(self, quantity: q.Quantity, law: Law) -> Decimal:
-        first, last = quantity.args[0], quantity.args[-1]
+    def _average(self, quantity: q.Quantity, law: MeanSource) -> Decimal:
+        state = quantity.state
         if isinstance(quantity, q.Occupancy):
-            return law.factorial_moments(first, q.Label(self._model.species[0].name), 0)[0]
+            return law.factorial_moments(state, q.Label(self._model.species[0].name), 0)[0]
         if isinstance(quantity, q.Flux):
             jumps = enumerate(self._model.jumps)
-            return sum((law.flow(index) for index, jump in jumps if jump.source != jump.target == first.name), ZERO)
+            return sum((law.flow(index) for index, jump in jumps if jump.source != jump.target == state.name), ZERO)
         if isinstance(quantity, q.Moment | q.FactorialMoment):
-            if not _is_count(first):
+            (order,) = quantity.counts
+            if not _is_count(order):
                 raise Undecided("the order of a moment is a whole number")
-            moments = self._moments(law, q.WHOLE, q.WHOLE, int(first))
-            return raw_moment(moments, int(first)) if isinstance(quantity, q.Moment) else moments[-1]
+            moments = self._moments(law, q.WHOLE, q.WHOLE, int(order))
+            return raw_moment(moments, int(order)) if isinstance(quantity, q.Moment) else moments[-1]
+        first, last = quantity.labels[0], quantity.labels[-1]
         if first != last:
             return self._moment_law.covariance(first, last)
         if isinstance(quantity, q.Mean):
@@ -187,15 +183,17 @@ class Reference:
             raise Undecided("the Fano factor has no value where the mean is 0")
         return variance / mean if isinstance(quantity, q.Fano) else variance
 
-    def _chances(self, state: q.Label, counts: range) -> list[Decimal]:
-        return self._settled(lambda: [self._law(counts.stop).coefficient(state, n, sp.S.Zero) for n in counts])
+    def _probabilities(self, state: q.Label, counts: range) -> list[Decimal]:
+        return self._converged(lambda: [self._law(counts.stop).coefficient(state, n, sp.S.Zero) for n in counts])
 
     def _generating(self, state: q.Label, z: sp.Expr, order: int) -> Decimal:
         if z == 1:
             return self._averaged(lambda law: self._moments(law, state, q.WHOLE, order)[-1])
         if not (z.is_real and abs(z) <= 1):
             raise Undecided("the reference has G on [-1, 1] only")
-        return self._settled(lambda: [self._law(order + 1).coefficient(state, order, z) * int(sp.factorial(order))])[0]
+        return self._converged(lambda: [self._law(order + 1).coefficient(state, order, z) * int(sp.factorial(order))])[
+            0
+        ]
 
     def _microstate(self, state: q.Label, count: sp.Expr) -> Microstate:
         timed = self._model.timed
@@ -206,25 +204,28 @@ class Reference:
 
     def _zero_inflation(self) -> Decimal:
         """F is the law of the model without its guards and its added zeros, if the counts above 0 do follow that."""
-        model, (count, *_) = self._model, self._model.species
+        model = self._model
+        if len(model.species) > 1:
+            raise Undecided(_ONLY_MOMENTS)
         plain = replace(
             model,
-            jumps=tuple(
-                replace(jump, propensity=at_large_counts(jump.rate, count), guard=sp.true) for jump in model.jumps
-            ),
+            jumps=tuple(replace(jump, propensity=unguarded(jump.rate), guard=sp.true) for jump in model.jumps),
             observation=model.observation.with_stages(without_added_zeros(model.measurement)),
         )
         if 0 in (model.observation.counted or (0,)) or plain == model:
             raise Undecided("the reference finds the zero inflation only where guards or a stage add the zeros")
         digits = self._digits + 2 * GUARD_DIGITS
         inflated, base = (
-            Reference(each, {}, digits, self._deadline)._chances(q.WHOLE, range(_COMPARED_COUNTS))
+            Reference(each, {}, digits, self._deadline)._probabilities(q.WHOLE, range(_COMPARED_COUNTS))
             for each in (model, plain)
         )
         with working_digits(digits):
             kept = inflated[1] / base[1] if base[1] else ZERO
             extra, *gaps = (mine - kept * theirs for mine, theirs in zip(inflated, base, strict=True))
-            if any(abs(gap) > chance.scaleb(-self._digits) for gap, chance in zip(gaps, inflated[1:], strict=True)):
+            if any(
+                abs(gap) > probability.scaleb(-self._digits)
+                for gap, probability in zip(gaps, inflated[1:], strict=True)
+            ):
                 raise Undecided("the counts above 0 do not follow the law of the model without its guards")
             if not kept or abs(extra) < inflated[0].scaleb(5 - 2 * GUARD_DIGITS):
                 raise Undecided("the zero inflation cannot be told from 0")
@@ -237,23 +238,3 @@ class _TooCoarse(Exception):
 
 def _is_count(number: sp.Expr) -> bool:
     return bool(number.is_Integer and number >= 0)
-
-
-def _with_species(model: Model) -> Model:
-    """A known count is the law of a species that rises to it and stays."""
-    if model.species:
-        return model
-    count, known = count_symbol("count"), model.measurement[0].arguments[0]
-    rise = Jump(ONLY_STATE, ONLY_STATE, (0,), (1,), sp.S.One, count < known)
-    fall = Jump(ONLY_STATE, ONLY_STATE, (1,), (0,), count, count > known)
-    observation = model.observation.counting(count.name, [count])
-    return replace(model, states=(ONLY_STATE,), species=(count,), jumps=(rise, fall), observation=observation)
-
-
-def _opening(rate: sp.Expr, count: sp.Symbol) -> int:
-    """The count by which the rate has passed its guards, and each floor in it has left 0."""
-    steps = [sp.Max(floor.args[0], 1) for floor in rate.atoms(sp.floor)]
-    try:
-        return guard_threshold(sp.Tuple(rate, *steps), count)
-    except Unsupported:
-        return 0  # a kink such as that of min(a, exp(-m)) has no literal count; the drift bound must do

@@ -9,7 +9,8 @@ import numpy as np
 from derive.codegen.simulator import load_simulator
 from derive.errors import DeriveError, InputError
 from derive.language.names import python_name
-from derive.model.changes import Values, exact_values
+from derive.language.values import Values
+from derive.model.changes import exact_values
 from derive.model.reading import load_model
 from derive.model.records import Model
 from derive.runtime.simulator import MAX_EVENTS, Paths
@@ -44,7 +45,7 @@ def model_with_numbers(
     Values are given at the call, so that one compilation serves them all; only a reduction needs them beforehand.
     """
     chosen = load_model(model)
-    arrays = {key: given for key, given in values.items() if np.ndim(given)}
+    arrays = {key: given for key, given in values.items() if np.asarray(given).ndim}
     single = {key: given for key, given in values.items() if key not in arrays}
     if reduced or fast:
         from derive.pipeline import solve  # slow to import, and seldom needed

@@ -6,7 +6,8 @@ from schemes import scheme
 
 import derive
 from derive.errors import NoStationaryLaw
-from derive.language.quantities import WHOLE, Ddt, Label, Probability
+from derive.language.quantities import WHOLE, Ddt, Generating, Label, Probability
+from derive.master.process import Process
 from derive.model.request import ModelRequest
 from derive.pipeline import derivation_of
 
@@ -56,3 +57,12 @@ def test_an_instant_state_that_is_never_left_has_no_master_equation():
     model = scheme("x -> y + m @ a", "y -> x @ 1 if m < 3", states="x y", instant=["y"])
     with pytest.raises(NoStationaryLaw, match="never left"):
         derivation_of(ModelRequest(model)).master  # noqa: B018
+
+
+def test_a_model_with_no_stationary_law_has_equations_for_its_moments_and_for_g():
+    process = Process(scheme("0 -> m @ a", "m -> 2 m @ r"))
+    # d<m(m - 1)>/dt = 2 r <m(m - 1)> + 2 (a + r) <m>
+    assert process.moment_equations.time_derivative(("", (2,))) == {("", (2,)): 2 * r, ("", (1,)): 2 * a + 2 * r}
+    (z,) = process.system.variables
+    g = Generating(Label(""), z)
+    assert sp.expand(process.system.right_sides[""] - (z - 1) * (a * g + r * z * sp.Derivative(g, z))) == 0

@@ -213,7 +213,9 @@ def test_no_global_precision_is_read_or_set():
         assert (decimal.getcontext().prec, mpmath.mp.dps) == (3, 5)
 
 
-@pytest.mark.parametrize("rate", ["1 if m >= 200", "1 if m == 200", "max(0, m - 200)", "floor(m/200)"])
+@pytest.mark.parametrize(
+    "rate", ["1 if m >= 200", "1 if m == 200", "max(0, m - 200)", "floor(m/200)", "1 if sqrt(m) > 14"]
+)
 def test_a_state_that_is_entered_only_far_in_the_tail(rate):
     reactions = (f"x -> y @ {rate}", "0 -> m @ 1", "y -> y + m @ 5", "m -> 0 @ 1")
     reference = scheme(*reactions, extra='states = ["x", "y"]')
@@ -224,3 +226,27 @@ def test_the_tiny_occupancy_of_such_a_state():
     reference = scheme("x -> y @ 1 if m >= 200", "y -> x @ 1", "0 -> m @ 2", "m -> 0 @ 1", extra='states = ["x", "y"]')
     tail = mp.gammainc(200, 0, 2, regularized=True)  # P(m >= 200), of which about 1/200 is already in y
     assert 0.99 * tail < reference.value(q.Occupancy(q.Label("y"))) < tail
+
+
+@pytest.mark.parametrize("birth", ["(m - 70)^2*(1 + m)", "(1 + m^2)*abs(m - 70)", "1 + m^2 if m != 70"])
+def test_a_finite_class_below_counts_that_explode(birth):
+    model = parse_model(f'species = ["m"]\nreactions = ["0 -> m @ {birth}", "m -> 0 @ 1"]')
+    weights = [R(1)]
+    for n in range(71):
+        weights.append(weights[-1] * model.jumps[0].rate.subs(model.species[0], n) / (n + 1))
+    found = Reference(model, {}).pmf(71)
+    assert found[71] == 0
+    assert all(close(found[n], weights[n] / sum(weights)) for n in (0, 35, 70))
+
+
+def test_values_are_put_in_as_a_user_means_them():
+    reactions = '["0 -> m @ if(K < 1, lambda, min(1/K, m))", "m -> 0 @ v", "m -> 2 m @ r"]'
+    stages = '[measurement]\nkept = "binomial(c)"'
+    model = parse_model(
+        f'species = ["m"]\nparameters = ["K", "lambda", "v", "r", "c"]\nreactions = {reactions}\n{stages}'
+    )
+    values = {"K": 0, "lambda_": "3*v", "v": 0.1, "r": 0, "c": "1/2"}
+    assert close(Reference(model, values).value(q.Mean(ALL)), 1.5)
+    for wrong, message in [({"r": -1}, "not negative"), ({"c": 2}, "cannot have"), ({"v": "v"}, "depends on itself")]:
+        with pytest.raises(InputError, match=message):
+            Reference(model, values | wrong)
