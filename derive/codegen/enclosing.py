@@ -1,13 +1,13 @@
 """Code for the bounds of a formula over a range of counts, in the arithmetic of `derive.runtime.wide.intervals`."""
 
-import functools
 import itertools
-from collections.abc import Iterable
+from dataclasses import dataclass
 
 import sympy as sp
 from sympy.core.relational import Relational
 
-from derive.codegen.printing import Block, Unprintable, by_log_gamma, quotient_parts
+from derive.codegen.graph import Node, call, fold, node
+from derive.codegen.lowering import Lowering, NotComputable, by_log_gamma, first_branch, quotient_parts
 
 _FUNCTIONS = {
     sp.Add: "interval_sum",
@@ -30,6 +30,7 @@ def _varying(term: sp.Expr, count: sp.Symbol) -> sp.Expr:
 
 
 def _is_steep(expression: sp.Expr, count: sp.Symbol) -> bool:
+    """Whether it holds an exponential of the count, or a power of it that may be positive."""
     powers = (part for part in expression.atoms(sp.Pow, sp.exp) if part.has(count))
     return any(part.exp.is_negative is not True or not part.exp.is_number for part in powers)
 
@@ -49,91 +50,78 @@ def saturating(rate: sp.Expr, count: sp.Symbol) -> sp.Expr:
     for factor in sp.Mul.make_args(numerator) if sums else ():
         if factor.is_Add and _is_steep(factor, count):
             return sp.Add(*(saturating(rate / factor * term, count) for term in factor.args))
-    below = []
+    divisors = []
     for total, exponent in (factor.args for factor in sums):
         options = [_varying(term, count) for term in total.args if term.has(count) and term.is_nonnegative]
         left = {option: _combined(numerator * option**exponent) for option in options}
         best = min(options, key=lambda option: left[option].count(count), default=None)
         if best is not None and left[best].count(count) <= numerator.count(count):
             numerator, total = left[best], sp.Add(*(_combined(term / best) for term in total.args))
-        below.append(sp.Pow(total, exponent))
-    return sp.Mul(numerator, *below)
+        divisors.append(sp.Pow(total, exponent))
+    return sp.Mul(numerator, *divisors)
 
 
 def _with_rising_factorials(product: sp.Expr) -> sp.Expr:
     """Gamma(a)/Gamma(b) as (b)_(a - b), so that the two are bounded together."""
-    calls = {
-        call: call.args[0] + int(isinstance(call, sp.factorial))
-        for call in sp.ordered(product.atoms(sp.gamma, sp.factorial))
-    }
-    for (above, a), (below, b) in itertools.permutations(calls.items(), 2):
-        if above in product.args and 1 / below in product.args:
-            return _with_rising_factorials(product / above * below * sp.rf(b, a - b, evaluate=False))
+    gammas = sp.ordered(product.atoms(sp.gamma, sp.factorial))
+    arguments = {x: x.args[0] + 1 if isinstance(x, sp.factorial) else x.args[0] for x in gammas}
+    for (numerator, a), (denominator, b) in itertools.permutations(arguments.items(), 2):
+        if numerator in product.args and 1 / denominator in product.args:
+            return _with_rising_factorials(product / numerator * denominator * sp.rf(b, a - b, evaluate=False))
     return product
 
 
+@dataclass(frozen=True)
 class Enclosure:
-    """Writes into a block. `counts` names the interval of the count."""
+    """Called with a formula, gives the node of its bounds while the count lies in the interval `counts`."""
 
-    def __init__(self, block: Block, count: sp.Symbol, counts: str) -> None:
-        self._block, self._count, self._counts = block, count, counts
+    lower: Lowering
+    count: sp.Symbol
+    counts: Node
 
-    def code(self, x: sp.Basic) -> str:
-        if x == self._count:
-            return self._counts
-        if not x.has(self._count):
+    def __call__(self, x: sp.Basic) -> Node:
+        if x == self.count:
+            return self.counts
+        if not x.has(self.count):
             if isinstance(x, sp.Expr):
-                return self._call("interval_at", self._block.wide(x))
-            truth = self._block.name(self._block.code(x))
-            return f"({truth}, {truth})"
+                return call("interval_at", self.lower.wide(x))
+            return node("tuple", self.lower(x), self.lower(x))
         if isinstance(x, Relational):
             return self._comparison(x)
         if isinstance(x, sp.Piecewise):
-            (value, condition), *rest = x.args
-            otherwise = sp.Piecewise(*rest) if rest else sp.nan
-            return self._call("interval_where", *map(self.code, (condition, saturating(value, self._count), otherwise)))
+            condition, value, otherwise = first_branch(x)
+            return call("interval_where", self(condition), self(saturating(value, self.count)), self(otherwise))
         if x.is_Add and (pair := self._gamma_pair(x)):
             rest = x - sp.loggamma(pair[0], evaluate=False) + sp.loggamma(pair[1], evaluate=False)
-            return self._call("interval_sum", self._log_gamma_ratio(*pair), self.code(rest))
+            return call("interval_sum", self._log_gamma_ratio(*pair), self(rest))
         if x.is_Mul:
-            above, below = quotient_parts(_with_rising_factorials(x))
-            product = self._folded("interval_product", map(self.code, above or [sp.S.One]))
-            return self._folded("interval_quotient", [product, *map(self.code, below)])
+            numerator, denominator = quotient_parts(_with_rising_factorials(x))
+            product = fold("interval_product", map(self, numerator or [sp.S.One]))
+            return fold("interval_quotient", [product, *map(self, denominator)])
         if x.func in _FUNCTIONS:
-            name, arguments = _FUNCTIONS[x.func], [self.code(argument) for argument in x.args]
-            return self._call(name, *arguments) if len(arguments) == 1 else self._folded(name, arguments)
-        return self.code(self._rewritten(x))
+            name, arguments = _FUNCTIONS[x.func], list(map(self, x.args))
+            return call(name, *arguments) if len(arguments) == 1 else fold(name, arguments)
+        if isinstance(x, sp.logic.boolalg.BooleanFunction):
+            return self(x.to_nnf())
+        if isinstance(x, sp.gamma | sp.factorial | sp.binomial | sp.rf):
+            return self(by_log_gamma(x))
+        if isinstance(x, sp.Sum | sp.Product) and (written := x.doit(deep=False)) != x:
+            return self(written)
+        raise NotComputable(f"generated code cannot bound {str(x)[:80]}")
 
     def _gamma_pair(self, total: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
         """Of a sum that holds log Gamma(a) - log Gamma(b), where a - b is free of the count."""
-        calls = [call for call in sp.ordered(total.atoms(sp.loggamma)) if call.has(self._count)]
-        pairs = ((a.args[0], b.args[0]) for a in calls if a in total.args for b in calls if -b in total.args)
-        return next(((a, b) for a, b in pairs if not (a - b).has(self._count)), None)
+        logs = [log for log in sp.ordered(total.atoms(sp.loggamma)) if log.has(self.count)]
+        pairs = ((a.args[0], b.args[0]) for a in logs if a in total.args for b in logs if -b in total.args)
+        return next(((a, b) for a, b in pairs if not (a - b).has(self.count)), None)
 
-    def _log_gamma_ratio(self, a: sp.Expr, b: sp.Expr) -> str:
+    def _log_gamma_ratio(self, a: sp.Expr, b: sp.Expr) -> Node:
         """It is (a - b) digamma(x) at some x between the two, and log(x - 1/2) < digamma(x) < log(x)."""
-        ends = [self.code(end - shift) for end in (a, b) for shift in (0, sp.S.Half)]
-        slope = self._call("interval_log", self._folded("interval_hull", ends))
-        return self._call("interval_product", self.code(a - b), slope)
+        ends = [self(end - shift) for end in (a, b) for shift in (0, sp.S.Half)]
+        return call("interval_product", self(a - b), call("interval_log", fold("interval_hull", ends)))
 
-    def _rewritten(self, x: sp.Basic) -> sp.Basic:
-        if isinstance(x, sp.logic.boolalg.BooleanFunction):
-            return x.to_nnf()
-        if isinstance(x, sp.gamma | sp.factorial | sp.binomial | sp.rf):
-            return by_log_gamma(x)
-        if isinstance(x, sp.Sum | sp.Product) and (written := x.doit(deep=False)) != x:
-            return written
-        raise Unprintable(f"generated code cannot bound {str(x)[:80]}")
-
-    def _comparison(self, x: Relational) -> str:
-        left, right = self.code(x.lhs), self.code(x.rhs)
-        sides = {"<": [(left, right)], ">=": [(left, right)], ">": [(right, left)], "<=": [(right, left)]}
-        pairs = sides.get(x.rel_op, [(left, right), (right, left)])
-        strict = self._folded("truth_or", (self._call("interval_less", *pair) for pair in pairs))
-        return self._call("truth_not", strict) if x.rel_op in (">=", "<=", "==") else strict
-
-    def _call(self, function: str, *arguments: str) -> str:
-        return self._block.name(f"{function}({', '.join(arguments)})", "bounds")
-
-    def _folded(self, function: str, arguments: Iterable[str]) -> str:
-        return functools.reduce(lambda left, right: self._call(function, left, right), arguments)
+    def _comparison(self, x: Relational) -> Node:
+        left, right = self(x.lhs), self(x.rhs)
+        less, greater = call("interval_less", left, right), call("interval_less", right, left)
+        strict = {"<": less, ">=": less, ">": greater, "<=": greater}.get(x.rel_op, call("truth_or", less, greater))
+        return call("truth_not", strict) if x.rel_op in (">=", "<=", "==") else strict

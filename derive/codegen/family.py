@@ -6,8 +6,9 @@ from sympy.codegen.cfunctions import log1p
 from derive.algebra.field import shorter, written_out
 from derive.codegen.decay import decaying, exponentials
 from derive.codegen.domain import CAPTURE, domain_tests
-from derive.codegen.printing import Block, Unprintable, rate_names
-from derive.codegen.routines import routine
+from derive.codegen.graph import ZERO, BasicBlock, Node, call, constant, node
+from derive.codegen.lowering import Lowering, NotComputable
+from derive.codegen.routines import inputs, routine
 from derive.derivation import Derivation
 from derive.model.support import closed_class
 
@@ -22,47 +23,48 @@ def family_routine(derivation: Derivation, name: str) -> str | None:
     if len(closed_class(model).tail & set(model.timed)) > _MOST_STATES or (family := derivation.family) is None:
         return None
     w, mean, h = (written_out(x) for x in (family.w, family.mean, family.h))
-    block = Block({**rate_names(model.parameters), CAPTURE: "capture", _Q: "empty", _C: "filled"})
+    block = BasicBlock()
+    lower = Lowering(inputs(model, block))
     try:
-        size = block.name(block.code(h))
-        inflation = _inflation(block, w, mean, h) if exponentials(w) else _plain_inflation(block, w)
-        valid = block.all_of([*domain_tests(model), *sp.And.make_args(written_out(derivation.condition))])
+        burst_size = lower(h)
+        inflation = _inflation(block, lower, w, mean, h) if exponentials(w) else _plain_inflation(block, lower, w)
+        tests = [*domain_tests(model), *sp.And.make_args(written_out(derivation.condition))]
+        valid = block.name(lower.all_of(tests), "valid")
         if h == 0:
-            shape = [block.name(block.code(mean * CAPTURE), "mean"), "0.0", "0.0"]
+            first, *others = lower(mean * CAPTURE), ZERO, ZERO
         else:
-            lam, thinned = block.name(block.code(shorter(mean / h)), "lam"), block.name(f"{size} * capture", "h")
-            shape = [f"{lam} * {thinned}", thinned, f"product_error({lam}, {thinned})"]
-    except Unprintable:
+            shape = block.name(lower(shorter(mean / h)), "shape")
+            scale = block.name(burst_size * lower(CAPTURE), "scale")
+            first, *others = shape * scale, scale, call("product_error", shape, scale)
+    except NotComputable:
         return None
     if inflation is None:
         return None
-    values = [f"where({valid}, {shape[0]}, math.nan)", *shape[1:], *inflation]
-    return routine(
-        name, "The law at these rates: mean, h, residual, keep, base, weight, exponent.", model, block.lines, values
-    )
+    values = [call("where", valid, first, constant("math.nan")), *others, *inflation]
+    return routine(name, "The law at these rates: mean, h, residual, keep, base, weight, exponent.", block, values)
 
 
-def _plain_inflation(block: Block, w: sp.Expr) -> list[str]:
-    keep = block.name(block.code(1 - w if w.is_Atom else shorter(1 - w)), "keep")
-    return [keep, block.code(w), keep, "-math.inf"]
+def _plain_inflation(block: BasicBlock, lower: Lowering, w: sp.Expr) -> list[Node]:
+    keep = block.name(lower(1 - w if w.is_Atom else shorter(1 - w)), "keep")
+    return [keep, lower(w), keep, constant("-math.inf")]
 
 
-def _inflation(block: Block, w: sp.Expr, mean: sp.Expr, h: sp.Expr) -> list[str] | None:
-    """For w = (a0 C + a1 Q)/(d0 C + d1 Q). The coefficients are subtracted here, as polynomials."""
+def _inflation(block: BasicBlock, lower: Lowering, w: sp.Expr, mean: sp.Expr, h: sp.Expr) -> list[Node] | None:
+    """For w = (a0 C + a1 Q)/(d0 C + d1 Q), as in `Decaying`. The coefficients are subtracted here, as polynomials."""
     found = decaying(w)
     if found is None or len(found.numerator) != 2:
         return None
     (a0, a1), (d0, d1) = found.numerator, found.denominator
-    own = -mean * log1p(sp.cancel(h)) / h if h != 0 else -mean
-    if sp.cancel(found.exponent / own) == 1:  # to the last bit, so that the two cancel exactly
-        exponent = block.name(f"log_p0({block.name(block.code(mean))}, {block.name(block.code(h))})", "exponent")
-    else:
-        exponent = block.name(block.code(found.exponent), "exponent")
-    block.lines.append(f"empty, filled = exp({exponent}), -expm1({exponent})")
+    log_p0 = -mean * log1p(sp.cancel(h)) / h if h != 0 else -mean
+    # Where Q is the law's own P(0), it is computed as the kernel does, so that the two cancel to the last bit.
+    is_p0 = sp.cancel(found.exponent / log_p0) == 1
+    exponent = block.name(call("log_p0", lower(mean), lower(h)) if is_p0 else lower(found.exponent), "exponent")
+    lower.symbols[_Q] = block.name(call("exp", exponent), "decay")
+    lower.symbols[_C] = block.name(node("negative", call("expm1", exponent)), "complement")
     forms = ((d0 - a0, d1 - a1), (a0, sp.S.Zero), (a1 + d0 - a0, d1))
     pairs = [(shorter(sp.expand(x)), shorter(sp.expand(y))) for x, y in forms]
     total, parts = d0 * _C + d1 * _Q, [x if x == y else x * _C + y * _Q for x, y in pairs]
-    if any(map(block.may_overflow, (total, *parts))):
-        return [*(block.code(part / total) for part in parts), exponent]
-    below = block.name(block.code(total), "total")
-    return [*(f"{block.name(block.code(part))} / {below}" for part in parts), exponent]
+    if any(map(lower.may_overflow, (total, *parts))):
+        return [*(lower(part / total) for part in parts), exponent]
+    denominator = block.name(lower(total), "denominator")
+    return [*(lower(part) / denominator for part in parts), exponent]

@@ -3,9 +3,10 @@
 import sympy as sp
 
 from derive.codegen.enclosing import Enclosure, saturating
-from derive.codegen.printing import Block, rate_names
-from derive.codegen.routines import routine
-from derive.codegen.time_unit import UNIT, in_unit, unit_line
+from derive.codegen.graph import BasicBlock, Node, call, element
+from derive.codegen.lowering import Lowering
+from derive.codegen.routines import inputs, routine
+from derive.codegen.time_unit import UNIT, in_unit, time_unit
 from derive.model.records import Jump, Model
 from derive.model.thresholds import at_large_counts
 
@@ -61,16 +62,17 @@ def rate_bounds(chain: Model, name: str) -> tuple[str, list[int]]:
     """The routine that fills the runtime's `Bounds`, and the program's entries from STATE_COUNT on."""
     (count,) = chain.species
     states = (*chain.instant, *chain.timed)
-    block = Block({**rate_names(chain.parameters), UNIT: "unit"})
-    block.lines.append(unit_line(chain, block))
-    enclosure = Enclosure(block, count, block.name("interval_of(work[0], work[1])", "counts"))
+    block = BasicBlock()
+    lower = Lowering(inputs(chain, block))
+    lower.symbols[UNIT] = block.name(time_unit(chain, lower), "unit")
+    enclose = Enclosure(lower, count, block.name(call("interval_of", element("work", 0), element("work", 1)), "counts"))
 
-    def ends(formula: sp.Expr, state: str) -> str:
-        return block.name(f"interval_ends({enclosure.code(in_unit(chain, state, formula))})", "ends")
+    def ends(formula: sp.Expr, state: str) -> Node:
+        return block.name(call("interval_ends", enclose(in_unit(chain, state, formula))), "bounds")
 
     rates = [ends(saturating(jump.rate, count), jump.source) for jump in chain.jumps]
-    values = [f"{rate}[{end}]" for end in (0, 1) for rate in rates]
-    values += [f"{ends(_drift(chain, state), state)}[1]" for state in states]
+    values = [rate.item(end) for end in (0, 1) for rate in rates]
+    values += [ends(_drift(chain, state), state).item(1) for state in states]
     table = [n for jump in chain.jumps for n in (states.index(jump.source), states.index(jump.target), jump.change[0])]
     purpose = "Bounds on each jump's rate, and on each state's drift, at the counts from work[0] to work[1]."
-    return routine(name, purpose, chain, block.lines, values), [len(states), len(chain.instant), len(rates), *table]
+    return routine(name, purpose, block, values), [len(states), len(chain.instant), len(rates), *table]

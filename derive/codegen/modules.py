@@ -61,7 +61,7 @@ def _species(derivation: Derivation, quantities: Quantities) -> dict[str, object
 def module_code(derivation: Derivation) -> ModuleCode:
     model = derivation.model
     keywords = [python_name(parameter.name) for parameter in model.parameters]
-    quantities = Quantities(derivation, has_law=len(model.species) <= 1)
+    quantities = Quantities(derivation)
     context = _law(derivation, quantities) if quantities.has_law else _species(derivation, quantities)
     definitions = {
         python_name(name): (quantities.definition(name, meant), str(meant)) for name, meant in model.definitions

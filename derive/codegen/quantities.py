@@ -1,7 +1,7 @@
 """The moments and the defined names of a module: by formula where one was derived, and otherwise from the kernel."""
 
 import itertools
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import sympy as sp
 
@@ -9,8 +9,10 @@ from derive.algebra.field import shorter, written_out
 from derive.algebra.rational import TooLarge
 from derive.codegen.decay import exponentials, stabilised
 from derive.codegen.domain import is_signed
-from derive.codegen.printing import Block, Unprintable, rate_names
-from derive.codegen.rendering import render
+from derive.codegen.graph import ONE, BasicBlock, Node, call, constant, node, variable
+from derive.codegen.lowering import Lowering, NotComputable
+from derive.codegen.rendering import LocalNames
+from derive.codegen.routines import FUNCTION, function
 from derive.codegen.sweep import Sweep, sweep
 from derive.derivation import Derivation
 from derive.errors import Unsupported
@@ -33,24 +35,31 @@ def _may_multiply(model: Model) -> bool:
     return any(at_large_counts(jump.rate, count).has(count) for jump in jumps if jump.change[0] >= 0)
 
 
-@dataclass
 class Quantities:
-    """Collects the private functions of one module."""
+    """Collects the private NumPy functions of one module, and the sweeps that they call."""
 
-    derivation: Derivation
-    has_law: bool
-    functions: list[str] = field(default_factory=list)
-    rewards: dict[q.Quantity, Sweep] = field(default_factory=dict)
+    def __init__(self, derivation: Derivation) -> None:
+        self.derivation, self.model = derivation, derivation.model
+        self.has_law = len(self.model.species) <= 1
+        self.functions: list[str] = []
+        self.rewards: dict[q.Quantity, Sweep] = {}
+        names = LocalNames(FUNCTION)
+        self._arguments = {p: variable(names.new(python_name(p.name))) for p in self.model.parameters}
+        self._values = node("tuple", *self._arguments.values(), ONE)  # with a capture of 1, as a law takes them
+        self._calls: dict[Node, sp.Symbol] = {}  # what the definition in hand asks of a law, and a symbol for each
 
-    def _block(self, extra: dict[sp.Basic, str] | None = None) -> Block:
-        return Block({**rate_names(self.derivation.model.parameters), **(extra or {})}, compiled=False)
+    def _lowering(self) -> Lowering:
+        return Lowering(self._arguments | {symbol: value for value, symbol in self._calls.items()}, compiled=False)
 
-    def _function(self, name: str, lines: list[str], result: str) -> str:
-        arguments = list(rate_names(self.derivation.model.parameters).values())
-        self.functions.append(
-            render("function.py.jinja", name=name, arguments=arguments, purpose="", lines=[*lines, f"return {result}"])
-        )
+    def _function(self, name: str, result: Node) -> str:
+        arguments = [argument.label for argument in self._arguments.values()]
+        self.functions.append(function(name, "", BasicBlock([node("return", result)]), arguments))
         return name
+
+    def _is_finite(self, found: Formula) -> sp.Basic:
+        """What the formula's condition asks beyond the existence of the stationary law."""
+        exists = sp.And.make_args(written_out(self.derivation.condition))
+        return sp.And(*(set(sp.And.make_args(found.condition)) - set(exists)))
 
     def _formula(self, expression: sp.Expr) -> Formula | None:
         try:
@@ -59,7 +68,7 @@ class Quantities:
             return None
 
     def _is_large(self) -> bool:
-        return len(self.derivation.model.timed) > _MOST_STATES
+        return len(self.model.timed) > _MOST_STATES
 
     def moment(self, quantity: q.Quantity, name: str) -> str | None:
         """The name of the function with this moment's formula, if it has a rational one."""
@@ -68,29 +77,31 @@ class Quantities:
             return None
         if self.has_law and (found.expression.has(sp.hyper) or exponentials(found.expression)):
             return None
-        lawful, block = written_out(self.derivation.condition), self._block()
-        finite = sp.And(*(set(sp.And.make_args(found.condition)) - set(sp.And.make_args(lawful))))
+        exists, finite = written_out(self.derivation.condition), self._is_finite(found)
         value = found.expression if found.expression.is_positive else written_out(shorter(found.expression))
         try:
-            parts = [block.name(block.code(x)) for x in (sp.S.Zero if finite is sp.false else value, lawful, finite)]
-        except Unprintable:
+            parts = list(map(self._lowering(), (sp.S.Zero if finite is sp.false else value, exists, finite)))
+        except NotComputable:
             return None
-        return self._function(name, block.lines, f"conditional({', '.join(parts)})")
+        return self._function(name, call("conditional", *parts))
 
     def moments(self, species: q.Label = q.WHOLE, suffix: str = "") -> str | None:
         """The code of a `Moments`."""
-        model = self.derivation.model
-        if self.has_law and any(is_signed(model, jump) and jump.rate.has(*model.species) for jump in model.jumps):
+        if self.has_law and any(
+            is_signed(self.model, jump) and jump.rate.has(*self.model.species) for jump in self.model.jumps
+        ):
             return None  # only the kernel sees whether a negative rate is reached
-        if self.has_law and self._is_large() and not _may_multiply(model):
+        if self.has_law and self._is_large() and not _may_multiply(self.model):
             return None  # the kernel is quicker than so long a formula
         wanted: list[q.Quantity] = [q.Mean(species)]
         if species == q.WHOLE:
             second = self._formula(q.Variance(species))
             heavy = second is not None and second.condition != written_out(self.derivation.condition)
-            orders = _ORDERS_OF_HEAVY_TAILS if heavy else _ORDERS if len(model.states) <= 2 or not self.has_law else 2
+            orders = (
+                _ORDERS_OF_HEAVY_TAILS if heavy else _ORDERS if len(self.model.states) <= 2 or not self.has_law else 2
+            )
             wanted += [q.FactorialMoment(order) for order in range(2, orders + 1)]
-        names = (self.moment(quantity, f"_factorial_{k}{suffix}") for k, quantity in enumerate(wanted, 1))
+        names = (self.moment(quantity, f"_factorial_moment_{k}{suffix}") for k, quantity in enumerate(wanted, 1))
         factorial = list(itertools.takewhile(bool, names))
         if not factorial:
             return None
@@ -99,89 +110,78 @@ class Quantities:
 
     def definition(self, name: str, meant: sp.Expr) -> str:
         """The name of the function that computes it."""
-        values = f"({''.join(f'{rate}, ' for rate in rate_names(self.derivation.model.parameters).values())}1.0)"
+        self._calls = {}
         try:
-            calls: dict[sp.Basic, str] = {}
-            meant = meant.replace(lambda x: isinstance(x, q.Quantity), lambda x: self._resolved(x, values, calls))
-            block = self._block({call: f"value_{i}" for i, call in enumerate(calls, 1)})
-            block.lines += [f"value_{i} = {text}" for i, text in enumerate(calls.values(), 1)]
-            result = block.code(stabilised(meant.doit(deep=False) if meant.has(sp.Derivative) else meant))
+            meant = meant.replace(lambda x: isinstance(x, q.Quantity), self._resolved)
+            result = self._lowering()(stabilised(meant.doit(deep=False) if meant.has(sp.Derivative) else meant))
         except Unsupported as error:
             raise Unsupported(f"the definition '{name}' cannot be generated: {error}") from error
-        return self._function(f"_formula_of_{python_name(name)}", block.lines, result)
+        return self._function(f"_formula_of_{python_name(name)}", result)
 
-    def _resolved(self, quantity: q.Quantity, values: str, calls: dict[sp.Basic, str]) -> sp.Expr:
-        """The quantity in the parameters and in symbols that stand for `calls`."""
+    def _symbol_for(self, value: Node) -> sp.Symbol:
+        return self._calls.setdefault(value, sp.Symbol(f"call {len(self._calls)}"))
 
-        def call(text: str) -> sp.Expr:
-            symbol = sp.Symbol(f"call {list(calls.values()).index(text) if text in calls.values() else len(calls)}")
-            calls[symbol] = text
-            return symbol
-
+    def _from_law(self, quantity: q.Quantity) -> Node | None:
+        """The quantity by a method of the module's law, if it has one."""
         first, last = quantity.args[0], quantity.args[-1]
-        if self.has_law:
-            mean, variance = f"_LAW.moment(1, {values})", f"_LAW.var({values})"
-            texts = {q.Mean: mean, q.Variance: variance, q.Fano: f"fano_factor({variance}, {mean})"}
-            if first == q.WHOLE and quantity.func in texts:
-                return call(texts[quantity.func])
-            if isinstance(quantity, q.Moment) and first.is_Integer:
-                return call(f"_LAW.moment({first}, {values})")
-            if isinstance(quantity, q.Probability) and first == q.WHOLE and last.is_number:
-                return call(f"_LAW.evaluate(PMF, {float(last)}, {values})")
-        found = None if self._is_large() and self._rewards(quantity) else self._formula(quantity)
-        if (
-            found is not None
-            and self._prints(found)
-            and not (found.expression.has(sp.hyper) and self._rewards(quantity))
-        ):
-            lawful = sp.And.make_args(written_out(self.derivation.condition))
-            finite = sp.And(*(set(sp.And.make_args(found.condition)) - set(lawful)))
+        if isinstance(quantity, q.Moment) and first.is_Integer:
+            return call("_LAW.moment", constant(int(first)), self._values)
+        if isinstance(quantity, q.Probability) and first == q.WHOLE and last.is_number:
+            return call("_LAW.evaluate", constant("PMF"), constant(float(last)), self._values)
+        mean, variance = call("_LAW.moment", constant(1), self._values), call("_LAW.var", self._values)
+        methods = {q.Mean: mean, q.Variance: variance, q.Fano: call("fano_factor", variance, mean)}
+        return methods.get(quantity.func) if first == q.WHOLE else None
+
+    def _resolved(self, quantity: q.Quantity) -> sp.Expr:
+        """The quantity in the parameters and in the symbols of `_calls`."""
+        if self.has_law and (value := self._from_law(quantity)):
+            return self._symbol_for(value)
+        first, rewards = quantity.args[0], self._rewards(quantity)
+        found = None if rewards and self._is_large() else self._formula(quantity)
+        if found is not None and self._is_computable(found) and not (rewards and found.expression.has(sp.hyper)):
             moment = isinstance(quantity, q.Mean | q.Variance | q.Fano | q.Moment | q.FactorialMoment | q.Covariance)
-            return sp.Piecewise((found.expression, finite), (sp.oo if moment else sp.nan, True))
-        if rewards := self._rewards(quantity):
+            return sp.Piecewise((found.expression, self._is_finite(found)), (sp.oo if moment else sp.nan, True))
+        if rewards:
             if quantity not in self.rewards:
                 name = f"_reward_{len(self.rewards) + 1}"
-                model = self.derivation.model
-                unmeasured = replace(model, observation=model.observation.with_stages(()))
+                unmeasured = replace(self.model, observation=self.model.observation.with_stages(()))
                 self.rewards[quantity] = sweep(unmeasured, None, name, rewards)
-            return call(f"{self.rewards[quantity].name.upper()}.reward({values})")
+            return self._symbol_for(call(f"{self.rewards[quantity].name.upper()}.reward", self._values))
         if self.has_law and isinstance(quantity, q.FactorialMoment) and first.is_Integer:
             x = sp.Dummy()
             terms = sp.Poly(sp.expand_func(sp.ff(x, first)), x).terms()
-            return sp.Add(*(number * self._resolved(q.Moment(k), values, calls) for (k,), number in terms))
+            return sp.Add(*(number * self._resolved(q.Moment(k)) for (k,), number in terms))
         if self.has_law and isinstance(quantity, q.Variance | q.Fano) and self._is_direct(whole=True):
-            return self._resolved(quantity.func(q.WHOLE), values, calls)
+            return self._resolved(quantity.func(q.WHOLE))
         raise Unsupported(f"{quantity} has no formula that generated code can compute")
 
-    def _prints(self, found: Formula) -> bool:
+    def _is_computable(self, found: Formula) -> bool:
         try:
-            return all(self._block().code(x) for x in (found.expression, found.condition))
-        except Unprintable:
+            return all(self._lowering()(x) for x in (found.expression, found.condition))
+        except NotComputable:
             return False
 
     def _is_direct(self, whole: bool = False) -> bool:
-        model = self.derivation.model
-        return not model.measurement and not (whole and self.derivation.stationary.seen != model.timed)
+        return not self.model.measurement and not (whole and self.derivation.stationary.seen != self.model.timed)
 
     def _rewards(self, quantity: q.Quantity) -> dict[str, sp.Expr] | None:
         """For each state a formula in the count, whose stationary mean is the quantity."""
-        model = self.derivation.model
-        if not self.has_law or not model.species:
+        if not self.has_law or not self.model.species:
             return None
-        (count,), label, last = model.species, quantity.args[0], quantity.args[-1]
-        states = [state for state in model.timed if label in (q.WHOLE, q.Label(state))]
-        observed = dict(zip(model.states, model.observation.counted, strict=True))
+        (count,), label, last = self.model.species, quantity.args[0], quantity.args[-1]
+        states = [state for state in self.model.timed if label in (q.WHOLE, q.Label(state))]
+        observed = dict(zip(self.model.states, self.model.observation.counted, strict=True))
         if isinstance(quantity, q.Flux):
-            entering = [jump for jump in model.jumps if jump.target == label.name != jump.source]
+            entering = [jump for jump in self.model.jumps if jump.target == label.name != jump.source]
             return {
                 s: sp.Add(*(jump.rate for jump in entering if jump.source == s))
-                for s in model.states
+                for s in self.model.states
                 if any(jump.source == s for jump in entering)
             }
         if isinstance(quantity, q.Occupancy):
             return dict.fromkeys(states, sp.S.One)
         if isinstance(quantity, q.Mean):
-            return dict.fromkeys(model.timed, count)
+            return dict.fromkeys(self.model.timed, count)
         if isinstance(quantity, q.Probability) and self._is_direct():
             return {state: sp.Piecewise((1, sp.Eq(observed[state], last)), (0, True)) for state in states}
         if isinstance(quantity, q.Generating) and self._is_direct():

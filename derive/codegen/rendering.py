@@ -1,30 +1,57 @@
-"""The one Jinja environment."""
+"""The one Jinja environment, and names that keep clear of the templates' own."""
 
 import functools
+import re
+from collections import Counter
 from collections.abc import Container
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
+_FOLDER = Path(__file__).parent / "templates"
+
 
 def unused_name(name: str, taken: Container[str]) -> str:
-    """The name, with as many underscores after it as keep it apart from the user's."""
+    """The name, with as many underscores after it as keep it apart from those that are taken."""
     return unused_name(f"{name}_", taken) if name in taken else name
 
 
+_ENVIRONMENT = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(_FOLDER),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_ENVIRONMENT.filters["unused_name"] = unused_name
+
+
+def render(template: str, **context: object) -> str:
+    return _ENVIRONMENT.get_template(template).render(**context)
+
+
 @functools.cache
-def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters["unused_name"] = unused_name
-    return environment
+def _words(template: str) -> set[str]:
+    """Those outside its docstrings, comments and format specifiers."""
+    text = (_FOLDER / template).read_text(encoding="utf-8")
+    return set(re.findall(r"\w+", re.sub(r'""".*"""|#.*|%[sdr]\b', "", text)))
 
 
-def render(template: str, **context: Any) -> str:
-    return _environment().get_template(template).render(**context)
+class LocalNames:
+    """The variables of one function of a template. None hides a helper or takes a word of the template's code."""
+
+    def __init__(self, template: str) -> None:
+        self._reserved = _words("imports.py.jinja") | _words(template)
+        self._counts = Counter[str]()
+        self.taken: set[str] = set()
+
+    def new(self, name: str) -> str:
+        # A template that has `sum_{{ i }}` takes every such name.
+        while name in self.taken or not self._reserved.isdisjoint((name, name.rstrip("0123456789"))):
+            name += "_"
+        self.taken.add(name)
+        return name
+
+    def numbered(self, name: str) -> str:
+        self._counts[name] += 1
+        return self.new(f"{name}_{self._counts[name]}")

@@ -1,24 +1,33 @@
-"""The frame of a model's compiled routines."""
+"""The frame of a model's private functions."""
 
-from derive.codegen.printing import rate_names, words
-from derive.codegen.rendering import render
+from collections.abc import Iterable
+
+import sympy as sp
+
+from derive.codegen.domain import CAPTURE
+from derive.codegen.graph import BasicBlock, Node, element, node
+from derive.codegen.printing import print_blocks
+from derive.codegen.rendering import LocalNames, render
+from derive.language.names import python_name
 from derive.model.records import Model
 
-
-def loads(model: Model, lines: list[str]) -> list[str]:
-    """The lines that fetch those arguments which the code uses."""
-    used = words(lines)
-    names = [*rate_names(model.parameters).values(), "capture"]
-    return [f"{name} = rates[{i}]" for i, name in enumerate(names) if name in used]
+FUNCTION = "function.py.jinja"
 
 
-def routine(name: str, purpose: str, model: Model, lines: list[str], values: list[str]) -> str:
-    """A routine that writes these values into its workspace."""
-    lines = [*lines, *(f"work[{i}] = {value}" for i, value in enumerate(values))]
-    return render(
-        "function.py.jinja",
-        name=name,
-        arguments=["rates", "level", "work"],
-        purpose=purpose,
-        lines=[*loads(model, lines), *lines],
-    )
+def inputs(model: Model, block: BasicBlock) -> dict[sp.Basic, Node]:
+    """The parameters and the capture, which the block fetches from the array `rates` if it needs them."""
+    symbols = enumerate((*model.parameters, CAPTURE))
+    return {symbol: block.name(node("input", label=f"rates[{i}]"), python_name(symbol.name)) for i, symbol in symbols}
+
+
+def function(name: str, purpose: str, block: BasicBlock, arguments: list[str] | None = None) -> str:
+    """Without `arguments`, it has those of a compiled routine."""
+    body = print_blocks(LocalNames(FUNCTION), block)[block]
+    return render(FUNCTION, name=name, arguments=arguments, purpose=purpose, body=body)
+
+
+def routine(name: str, purpose: str, block: BasicBlock, values: Iterable[Node]) -> str:
+    """A compiled routine that writes these values into its workspace."""
+    for i, value in enumerate(values):
+        block.assign(element("work", i), value)
+    return function(name, purpose, block)

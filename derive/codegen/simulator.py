@@ -11,16 +11,19 @@ from types import ModuleType
 
 import sympy as sp
 
-from derive.codegen.domain import signed_parameters
+from derive.codegen.domain import is_signed, magnitude, signed_parameters
+from derive.codegen.graph import ZERO, BasicBlock, Node, binary, call, constant, node, variable
 from derive.codegen.helpers import with_helpers
 from derive.codegen.loading import load_source
-from derive.codegen.printing import Block, rate_names
-from derive.codegen.rendering import render
-from derive.codegen.routines import loads
-from derive.codegen.sweep import is_signed, magnitude
+from derive.codegen.lowering import Lowering
+from derive.codegen.printing import print_blocks
+from derive.codegen.rendering import LocalNames, render
+from derive.codegen.routines import inputs
 from derive.language.names import python_name
 from derive.model.records import Jump, Model
 from derive.model.writing import arrow_as_text
+
+_TEMPLATE = "simulator.py.jinja"
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,8 @@ class _Channel:
     number: int
     label: str
     base: str  # the partial sum to which `rate` is added
-    rate: list[str]  # lines that set `rate`: that of all jumps since `base`
-    size: list[str]  # lines that set `size`, against which a negative rate may be mere rounding; none if it has a sign
+    rate: BasicBlock  # sets `rate`: that of all jumps since `base`
+    size: BasicBlock | None  # sets `size`, against which a negative rate may be mere rounding; None if it has a sign
     target: int
     changes: tuple[tuple[str, int], ...]
     bursts: tuple[tuple[str, int], ...]  # the count, and the index of the batch's mean
@@ -43,39 +46,42 @@ class _Loop:
     instant: bool
     branching: tuple[_Channel, ...]  # these leave the state or draw a batch
     staying: tuple[_Channel, ...]
-    steps: list[str]  # the lines that carry out a staying jump
+    steps: BasicBlock  # carries out a staying jump
 
 
 class _Writer:
+    """Collects the blocks of the kernel."""
+
     def __init__(self, model: Model) -> None:
-        self.model = model
-        self.counts = [f"n_{python_name(species.name)}" for species in model.species]
-        self.names = rate_names(model.parameters) | dict(zip(model.species, self.counts, strict=True))
-        self.written: list[str] = []
+        self.model, self.variables, self.head = model, LocalNames(_TEMPLATE), BasicBlock()
+        self.counts = [self.variables.new(python_name(species.name)) for species in model.species]
+        self.symbols = inputs(model, self.head) | dict(zip(model.species, map(variable, self.counts), strict=True))
+        self.bodies: list[BasicBlock] = []
         self.means = list(dict.fromkeys(mean for jump in model.jumps for _, mean in jump.bursts))
 
-    def lines(self, variable: str, expression: sp.Basic) -> list[str]:
-        block = Block(self.names)
-        last = f"{variable} = {block.code(expression)}"
-        self.written += [*block.lines, last]
-        return [*block.lines, last]
+    def block(self, values: dict[str, Node]) -> BasicBlock:
+        self.bodies.append(BasicBlock([node("assign", variable(name), value) for name, value in values.items()]))
+        return self.bodies[-1]
+
+    def formula(self, name: str, expression: sp.Basic) -> BasicBlock:
+        return self.block({name: Lowering(self.symbols)(expression)})
 
     def channels(self, jumps: list[Jump]) -> Iterator[_Channel]:
         """Neighbours whose rates differ by a constant factor are summed as one, which shortens the chain of additions
         that each event waits for."""
-        base, shared, constant = "0.0", None, sp.S.Zero  # from 0.0, no total is -0.0 and no wait -inf
+        base, shared, coefficient = "0.0", None, sp.S.Zero  # from 0.0, no total is -0.0 and no wait -inf
         for at, jump in enumerate(jumps):
             signed = is_signed(self.model, jump)
             own, factor = jump.rate.as_independent(*self.model.species, as_Add=False)
             if at and (signed or factor != shared):
-                base, constant = f"sum_{at - 1}", sp.S.Zero
-            shared, constant = None if signed else factor, constant + own
+                base, coefficient = f"sum_{at - 1}", sp.S.Zero
+            shared, coefficient = None if signed else factor, coefficient + own
             yield _Channel(
                 number=self.model.jumps.index(jump) + 1,
                 label=arrow_as_text(self.model, jump),
                 base=base,
-                rate=self.lines("rate", constant * factor),
-                size=self.lines("size", magnitude(jump.propensity)) if signed else [],
+                rate=self.formula("rate", coefficient * factor),
+                size=self.formula("size", magnitude(jump.propensity)) if signed else None,
                 target=self.model.states.index(jump.target),
                 changes=tuple((count, step) for count, step in zip(self.counts, jump.change, strict=True) if step),
                 bursts=tuple((self.counts[species], self.means.index(mean)) for species, mean in jump.bursts),
@@ -88,40 +94,50 @@ class _Writer:
         jumps = sorted(self.model.jumps_from(state), key=order)
         staying = [jump for jump in jumps if jump.target == state and not jump.bursts]
         branching = [jump for jump in jumps if jump not in staying]
-        steps = [
-            f"{count} = {_stepped(count, [jump.change[at] for jump in staying], len(branching))}"
-            for at, count in enumerate(self.counts)
-            if any(jump.change[at] for jump in staying)
-        ]
+        changes = {count: [jump.change[at] for jump in staying] for at, count in enumerate(self.counts)}
+        steps = self.block({count: _stepped(count, x, len(branching)) for count, x in changes.items() if any(x)})
         channels = tuple(self.channels(branching + staying))
         return _Loop(state, state in self.model.instant, channels[: len(branching)], channels[len(branching) :], steps)
 
 
-def _stepped(count: str, changes: list[int], first: int) -> str:
+def _stepped(count: str, changes: list[int], first: int) -> Node:
     """The new count, as a staircase in `pick`: the last jump's change, and a riser at each sum where changes differ.
 
     A choice between a constant and 0 compiles to a mask; nested choices would become branches.
     """
-    terms = [(changes[-1], f"{abs(changes[-1])}.0")]
+    total, terms = variable(count), [(changes[-1], constant(float(abs(changes[-1]))))]
     for at, (before, after) in enumerate(pairwise(changes), first):
-        terms.append((before - after, f"where(pick < sum_{at}, {abs(before - after)}.0, 0.0)"))
-    return " ".join([count, *(f"{'+' if step > 0 else '-'} {text}" for step, text in terms if step)])
+        is_earlier = binary(variable("pick"), "<", variable(f"sum_{at}"))
+        terms.append((before - after, call("where", is_earlier, constant(float(abs(before - after))), ZERO)))
+    for step, size in terms:
+        if step:
+            total = binary(total, "+" if step > 0 else "-", size)
+    return total
+
+
+def _stages(model: Model) -> str:
+    """The lines that set `stages`: the name, the kind and the arguments of each."""
+    block = BasicBlock()
+    lower = Lowering(inputs(model, block), compiled=False)
+    stages = [(stage.name, stage.kind, list(map(lower, stage.arguments))) for stage in model.measurement]
+    stages.append(("capture", "binomial", [variable("capture")]))
+    rows = (node("tuple", constant(repr(name)), constant(repr(kind)), *values) for name, kind, values in stages)
+    block.assign(variable("stages"), node("list", *rows))
+    return print_blocks(LocalNames(_TEMPLATE), block)[block]
 
 
 def simulator_source(model: Model) -> str:
     """The definitions of `_simulate` and its kernel."""
     writer = _Writer(model)
-    means, loops = [writer.lines("mean", mean) for mean in writer.means], list(map(writer.loop, model.states))
-    staging = Block(writer.names, compiled=False)
-    stages = [(stage.name, stage.kind, list(map(staging.code, stage.arguments))) for stage in model.measurement]
+    means, loops = [writer.formula("mean", mean) for mean in writer.means], list(map(writer.loop, model.states))
     return render(
-        "simulator.py.jinja",
+        _TEMPLATE,
+        code=print_blocks(writer.variables, writer.head, *writer.bodies),
+        head=writer.head,
         counts=writer.counts,
-        loads=loads(model, writer.written),
         means=means,
         loops=loops,
-        stages=stages,
-        staging=loads(model, [*staging.lines, *(code for _, _, codes in stages for code in codes)]) + staging.lines,
+        stages=_stages(model),
         scheme={
             "states": model.states,
             "species": tuple(species.name for species in model.species),

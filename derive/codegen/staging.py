@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import sympy as sp
 
 from derive.codegen.domain import CAPTURE, comparison
-from derive.codegen.printing import Block, rate_names
-from derive.codegen.routines import routine
+from derive.codegen.graph import BasicBlock
+from derive.codegen.lowering import Lowering
+from derive.codegen.routines import inputs, routine
 from derive.measurement.observation import Stage
 from derive.model.records import Model
 
@@ -42,10 +43,11 @@ def split_stages(model: Model, name: str) -> tuple[Model, Staging | None]:
     simple = next((i for i, stage in enumerate(model.measurement) if stage.kind not in _SIMPLE), None)
     if simple is None:
         return model, None
-    later, block = _merged(model.measurement[simple:]), Block({**rate_names(model.parameters), CAPTURE: "capture"})
+    later, block = _merged(model.measurement[simple:]), BasicBlock()
+    lower = Lowering(inputs(model, block))
     pairs = [*((*stage.arguments, sp.S.Zero)[:2] for stage in later), (CAPTURE, sp.S.Zero)]
-    values = [block.code(argument) for pair in pairs for argument in pair]
-    code = routine(name, "Two arguments for each stage, and for the capture.", model, block.lines, values)
+    values = [lower(argument) for pair in pairs for argument in pair]
+    code = routine(name, "Two arguments for each stage, and for the capture.", block, values)
     return replace(model, observation=model.observation.with_stages(model.measurement[:simple])), Staging(
         [stage.kind.upper() for stage in later], code
     )

@@ -6,25 +6,28 @@ from dataclasses import dataclass, replace
 import sympy as sp
 
 from derive.codegen.domain import CAPTURE, comparison, domain_tests, is_signed, magnitude
-from derive.codegen.elimination import (
-    DOWN,
-    REWARD,
-    SAME,
-    TRAPPED,
-    UP,
-    Column,
-    Level,
-    Phase,
-    Row,
-    eliminate_level,
-    product,
+from derive.codegen.elimination import DOWN, REWARD, SAME, TRAPPED, UP, Column, Level, Phase, Row, eliminate_level
+from derive.codegen.graph import (
+    ONE,
+    ZERO,
+    BasicBlock,
+    Node,
+    binary,
+    call,
+    constant,
+    element,
+    fold,
+    node,
+    variable,
+    walk,
 )
 from derive.codegen.horizon import hides_nothing, rate_bounds, truncation_may_mislead
-from derive.codegen.printing import Block, rate_names, words
-from derive.codegen.rendering import render
-from derive.codegen.routines import loads
+from derive.codegen.lowering import Lowering
+from derive.codegen.printing import print_blocks
+from derive.codegen.rendering import LocalNames, render
+from derive.codegen.routines import inputs
 from derive.codegen.thinning import rescaled_jumps
-from derive.codegen.time_unit import UNIT, in_unit, unit_line
+from derive.codegen.time_unit import UNIT, in_unit, time_unit
 from derive.errors import Unsupported
 from derive.measurement.effects import inflations, thinnings
 from derive.model.changes import without_bursts
@@ -34,9 +37,14 @@ from derive.model.thresholds import guard_threshold
 from derive.runtime.levels.sweep import ROOT_ROW
 
 MAX_BATCH = 200
+_TEMPLATE = "sweep.py.jinja"
 _NEAR_GUARDS = 4
 _BUNDLE = 30  # Numba cannot compile a longer tuple in a loop
 _SEEN, _UNSEEN, _FAULT = ((REWARD, name) for name in ("seen", "unseen", "fault"))
+_THINNING = sp.Dummy("thinning")  # the probability that a molecule is counted
+_ZERO, _ONE = variable("zero"), variable("one")  # in the number type of the workspace
+Rewards = Mapping[str, sp.Expr] | None
+Returns = dict[tuple[Phase, Column], Node]
 
 
 @dataclass(frozen=True)
@@ -50,7 +58,7 @@ class Sweep:
     rescales: bool
 
 
-def _step(rows: dict[Phase, Row], source: Phase, target: str, size: int, rate: str) -> None:
+def _step(rows: dict[Phase, Row], source: Phase, target: str, size: int, rate: Node) -> None:
     """Enter a jump. One of several molecules passes through instant phases, a level at a time."""
     if abs(size) > MAX_BATCH:
         raise Unsupported(f"a generated kernel takes fixed batches of up to {MAX_BATCH} molecules, not {abs(size)}")
@@ -60,7 +68,7 @@ def _step(rows: dict[Phase, Row], source: Phase, target: str, size: int, rate: s
         rows[source].setdefault((UP if size > 0 else DOWN if size else SAME, following), []).append(rate)
     if following not in rows:
         rows[following] = {}
-        _step(rows, following, target, left, "1.0")
+        _step(rows, following, target, left, ONE)
 
 
 def _has_rare_passages(model: Model) -> bool:
@@ -69,138 +77,134 @@ def _has_rare_passages(model: Model) -> bool:
     return not hides_nothing(chain) or truncation_may_mislead(chain) or closed_class(model).threshold > _NEAR_GUARDS
 
 
-def _rows(model: Model, block: Block, rewards: Mapping[str, sp.Expr] | None) -> dict[Phase, Row]:
+def _rows(model: Model, block: BasicBlock, lower: Lowering, rewards: Rewards) -> dict[Phase, Row]:
+    """The rates out of each phase of one level, and its rewards."""
     chain, scaled = without_bursts(model), rescaled_jumps(model) or ()
     rows: dict[Phase, Row] = {state: {} for state in chain.states}
     for state, observed in zip(chain.states, chain.observation.counted, strict=True):
         if state in chain.timed:
-            rows[state][_SEEN if observed != 0 or rewards is not None else _UNSEEN] = ["1.0"]
+            rows[state][_SEEN if observed != 0 or rewards is not None else _UNSEEN] = [ONE]
         if rewards and state in rewards:
-            rows[state][_UNSEEN] = [block.name(block.code(rewards[state]), "reward")]
-    own_unit = _has_rare_passages(model)
+            rows[state][_UNSEEN] = [block.name(lower(rewards[state]), "reward")]
     for jump in chain.jumps:
-        formula, size = (
-            in_unit(chain, jump.source, x) if own_unit else x for x in (jump.rate, magnitude(jump.propensity))
-        )
-        rate = block.name(block.code(formula), "rate")
+        formula, size = jump.rate, magnitude(jump.propensity)
+        if UNIT in lower.symbols:
+            formula, size = in_unit(chain, jump.source, formula), in_unit(chain, jump.source, size)
+        rate = lower(formula)
         if is_signed(chain, jump):
-            rate = block.name(f"rounded_rate({rate}, {block.code(size)})", "rate")
-            rows[jump.source].setdefault(_FAULT, []).append(f"unusable({rate})")
-            rate = block.name(f"usable({rate})", "rate")
-        if jump.change[0] < 0 and block.may_overflow(jump.rate):
-            rate = block.name(f"flushed({rate})", "rate")
+            rate = call("rounded_rate", rate, lower(size))
+            rows[jump.source].setdefault(_FAULT, []).append(call("unusable", rate))
+            rate = call("usable", rate)
+        if jump.change[0] < 0 and lower.may_overflow(jump.rate):
+            rate = call("flushed", rate)
         if jump in scaled and rewards is None:
-            rate = block.name(f"chance * {rate}", "rate")
-        _step(rows, jump.source, jump.target, jump.change[0], rate)
+            rate = lower(_THINNING) * rate
+        _step(rows, jump.source, jump.target, jump.change[0], block.name(rate, "rate"))
     return rows
 
 
-def _level(model: Model, rewards: Mapping[str, sp.Expr] | None) -> tuple[Block, Level, dict[tuple[Phase, Column], str]]:
-    """One level's code, its results, and the returns above the top, where a jump up comes straight back."""
-    start: dict[tuple[Phase, Column], str] = {}
-    while True:
-        block = Block({**rate_names(model.parameters), model.species[0]: "count", UNIT: "unit"})
-        rows = _rows(model, block, rewards)
-        entries = [*dict.fromkeys(phase for row in rows.values() for kind, phase in row if kind == UP)]
-        start = start or {(entry, (DOWN, entry[0] if isinstance(entry, tuple) else entry)): "one" for entry in entries}
-        level = eliminate_level(block, rows, entries, {key: f"above_{i}" for i, key in enumerate(start)})
-        if level.returns.keys() <= start.keys():
-            return block, level, start
-        start |= {key: "zero" for key in level.returns if key not in start}
+def _item(name: str, index: int) -> Node:
+    return element(f"{name}_{index // _BUNDLE}", index % _BUNDLE)
 
 
-def _item(name: str, index: int) -> str:
-    return f"{name}s_{index // _BUNDLE}[{index % _BUNDLE}]"
-
-
-def _bundled(name: str, values: Iterable[str]) -> list[str]:
-    """The lines that put values into tuples. Numba's time grows with each variable that is assigned in a loop."""
-    lines, values = [], list(values)
+def _bundle(block: BasicBlock, name: str, values: Iterable[Node]) -> None:
+    """Put values into tuples, for `_item`. Numba's time grows with each variable that is assigned in a loop."""
+    values = list(values)
     for start in range(0, len(values), _BUNDLE):
-        lines += [f"{name}s_{start // _BUNDLE} = (", *(f"    {x}," for x in values[start : start + _BUNDLE]), ")"]
-    return lines
+        block.assign(variable(f"{name}_{start // _BUNDLE}"), node("tuple", *values[start : start + _BUNDLE]))
 
 
-def _carrying(block: Block, level: Level, start: dict[tuple[Phase, Column], str]) -> tuple[list[str], ...]:
-    """The level's lines, and the first and the next values of those returns that the level below uses."""
-    names, used = {key: f"above_{i}" for i, key in enumerate(start)}, list[tuple[Phase, Column]]()
-    while True:
-        values = [level.returns.get(key, "zero") for key in used]
-        lines = block.needed([*level.gains.values(), *values])
-        mentioned = words([*lines, *level.gains.values(), *values])
-        if (wanted := [key for key in start if names[key] in mentioned]) == used:
+def _descent(model: Model, head: BasicBlock, lower: Lowering, rewards: Rewards) -> tuple[BasicBlock, Level]:
+    """The body of the loop downwards. `head` sets the returns above the top, where a jump up comes straight back."""
+    rates = BasicBlock()
+    rows = _rows(model, rates, lower, rewards)
+    entries = [*dict.fromkeys(phase for row in rows.values() for kind, phase in row if kind == UP)]
+    at_top: Returns = {(entry, (DOWN, entry[0] if isinstance(entry, tuple) else entry)): _ONE for entry in entries}
+    while True:  # until a level has no return that the level above lacks
+        block = BasicBlock([*rates.steps], {**rates.names})
+        above = {key: variable(f"above_{i}") for i, key in enumerate(at_top)}
+        level = eliminate_level(block, rows, entries, above)
+        if level.returns.keys() <= at_top.keys():
             break
-        used = wanted
-    carried = [
-        f"where({value} > 0.0, one, zero)" if key[1][0] == TRAPPED else f"cast_like(work, {value})"
-        for key, value in zip(used, values, strict=True)
-    ]
-    return (
-        [*(f"{names[key]} = {_item('return', i)}" for i, key in enumerate(used)), *lines],
-        [start[key] for key in used],
-        carried,
-    )
+        at_top |= {key: _ZERO for key in level.returns if key not in at_top}
+    for slot, gain in enumerate(level.gains.values()):
+        block.assign(element("work", f"row + {slot}"), gain)
+    carried: Returns = {}
+    while True:  # only those returns are carried down that a statement needs, or another carried return
+        live = set(walk([*block.live_steps(), *carried.values()]))
+        needed = {key: level.returns.get(key, _ZERO) for key in at_top if above[key] in live}
+        if needed == carried:
+            break
+        carried = needed
+    block.steps[:0] = [node("assign", above[key], _item("returns", i)) for i, key in enumerate(carried)]
+    _bundle(head, "returns", (at_top[key] for key in carried))
+    _bundle(block, "returns", (_carried(column, value) for (_, column), value in carried.items()))
+    return block, level
 
 
-def _climb(level: Level) -> tuple[list[str], list[str]]:
-    """The lines that give a level's gains from those of the level below, and their values."""
-    block, terms = Block({}, prefix="next"), {column: list[str]() for column in level.root}
+def _carried(column: Column, value: Node) -> Node:
+    """In the workspace's number type. Of a trap, it matters only whether it can be reached."""
+    if column[0] == TRAPPED:
+        return call("where", binary(value, ">", ZERO), _ONE, _ZERO)
+    return call("cast_like", variable("work"), value)
+
+
+def _ascent(level: Level) -> dict[str, BasicBlock]:
+    """The blocks that set the gains: at the root, when they are rescaled, and from those of the level below."""
+    at_root, rescaling, climbing, slots = BasicBlock(), BasicBlock(), BasicBlock(), range(len(level.root))
+    _bundle(at_root, "gains", (element("work", f"ROOT_ROW + {i}") for i in slots))
+    _bundle(rescaling, "gains", (_item("gains", i) * variable("factor") for i in slots))
+    terms = {column: list[Node]() for column in level.root}
     for slot, (entry, column) in enumerate(level.gains):
-        terms[column].append(product(_item("gain", level.root.index((UP, entry))), f"work[row + {slot}]"))
-    values = [block.name(block.total(parts)) if parts else "zero" for parts in terms.values()]
-    return block.lines, values
+        terms[column].append(_item("gains", level.root.index((UP, entry))) * element("work", f"row + {slot}"))
+    _bundle(climbing, "gains", (climbing.name(fold("+", parts or [_ZERO]), "gain") for parts in terms.values()))
+    return {"at_root": at_root, "rescaling": rescaling, "climbing": climbing}
 
 
-def _head(model: Model, existence: sp.Basic | None, rewards: Mapping[str, sp.Expr] | None) -> list[str]:
-    block, rescales = Block({**rate_names(model.parameters), CAPTURE: "capture"}, prefix="fixed"), rescaled_jumps(model)
-    tests = domain_tests(model) + [comparison(CAPTURE, "<=", 1)] * (rescales is None)
-    refusal = "SOLVED"
+def _head(model: Model, existence: sp.Basic | None) -> tuple[BasicBlock, dict[sp.Basic, Node]]:
+    """The block that fills the head of the workspace, and the values that it hands to the levels."""
+    block, rescales = BasicBlock(), rescaled_jumps(model) is not None
+    lower = Lowering(inputs(model, block))
+    tests = domain_tests(model) if rescales else [*domain_tests(model), comparison(CAPTURE, "<=", 1)]
+    status = constant("SOLVED")
     if existence not in (None, sp.true):  # it was derived for positive rates
-        silent = [block.code(comparison(parameter, "==", 0)) for parameter in model.parameters]
-        exists = block.chain(f"({block.code(existence)})", (f"| ({test})" for test in silent))
-        refusal = f"where({block.name(exists)}, SOLVED, UNSTABLE)"
+        zeros = [lower(comparison(parameter, "==", 0)) for parameter in model.parameters]
+        status = call(
+            "where", block.name(fold("|", [lower(existence), *zeros]), "exists"), status, constant("UNSTABLE")
+        )
     inflation, kept = sp.S.Zero, sp.S.One
-    for chance in inflations(model.measurement):
-        inflation, kept = chance + (1 - chance) * inflation, (1 - chance) * kept
-    chance = block.code(sp.Mul(CAPTURE, *thinnings(model.measurement)))
-    values = {
-        "work[HEAD.status]": f"where({block.all_of(tests)}, {refusal}, OUTSIDE_DOMAIN)",
-        "work[HEAD.kept]": block.code(kept),
-        "work[HEAD.inflation]": block.code(inflation),
-        "work[HEAD.thinning]": chance if rescales is None else "1.0",
-        **({"chance": chance} if rescales and rewards is None else {}),
-    }
+    for dropout in inflations(model.measurement):
+        inflation, kept = dropout + (1 - dropout) * inflation, (1 - dropout) * kept
+    thinning = block.name(lower(sp.Mul(CAPTURE, *thinnings(model.measurement))), "thinning")
+    status = call("where", block.name(lower.all_of(tests), "valid"), status, constant("OUTSIDE_DOMAIN"))
+    block.assign(element("work", "HEAD.status"), status)
+    block.assign(element("work", "HEAD.kept"), lower(kept))
+    block.assign(element("work", "HEAD.inflation"), lower(inflation))
+    block.assign(element("work", "HEAD.thinning"), ONE if rescales else thinning)
     if _has_rare_passages(model):
-        block.lines.append(unit_line(without_bursts(model), block))
-    return [*block.lines, *(f"{place} = {value}" for place, value in values.items())]
+        lower.symbols[UNIT] = block.name(time_unit(without_bursts(model), lower), "unit")
+    return block, {**lower.symbols, _THINNING: thinning}
 
 
-def sweep(model: Model, existence: sp.Basic | None, name: str, rewards: Mapping[str, sp.Expr] | None = None) -> Sweep:
+def sweep(model: Model, existence: sp.Basic | None, name: str, rewards: Rewards = None) -> Sweep:
     """With `rewards`, a formula in the count for some states, it is the sweep that `LevelLaw.reward` needs."""
-    block, level, returns = _level(model, rewards)
-    lines, start, carried = _carrying(block, level, returns)
-    head, (climbing, gains) = _head(model, existence, rewards), _climb(level)
+    head, symbols = _head(model, existence)
+    descent, level = _descent(model, head, Lowering({**symbols, model.species[0]: variable("count")}), rewards)
+    blocks = {"head": head, "descent": descent, **_ascent(level)}
+    texts = print_blocks(LocalNames(_TEMPLATE), *blocks.values())
     first_row, width = ROOT_ROW + len(level.root), max(3, len(level.gains))
-    position = {column[1]: _item("gain", i) for i, column in enumerate(level.root) if column[0] == REWARD}
-    rising = [_item("gain", i) for i, column in enumerate(level.root) if column[0] == UP]
+    gains = {column: _item("gains", i).label for i, column in enumerate(level.root)}
     code = render(
-        "sweep.py.jinja",
+        _TEMPLATE,
         name=name,
-        head=[*loads(model, [*head, *lines]), *head],
         first_row=first_row,
         width=width,
-        start=_bundled("return", start),
-        level=lines,
-        carried=_bundled("return", carried),
-        stored=list(level.gains.values()),
-        seen=position.get("seen", "zero"),
-        unseen=position.get("unseen"),
+        seen=gains.get(_SEEN, "zero"),
+        unseen=gains.get(_UNSEEN),
+        fault=gains.get(_FAULT),
+        rising=[gain for (kind, _), gain in gains.items() if kind == UP],
         rewarded=rewards is not None,
-        fault=position.get("fault"),
-        flux=" + ".join(rising) or "zero",
-        at_root=_bundled("gain", (f"work[ROOT_ROW + {i}]" for i in range(len(gains)))),
-        rescaling=_bundled("gain", (f"{_item('gain', i)} * factor" for i in range(len(gains)))),
-        climbing=[*climbing, *_bundled("gain", gains)],
+        **{key: texts[block] for key, block in blocks.items()},
     )
     least = max(
         [closed_class(model).threshold, *(guard_threshold(x, *model.species) for x in (rewards or {}).values())]

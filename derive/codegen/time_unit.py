@@ -2,7 +2,8 @@
 
 import sympy as sp
 
-from derive.codegen.printing import Block
+from derive.codegen.graph import Node, call
+from derive.codegen.lowering import Lowering
 from derive.model.records import Model
 from derive.model.thresholds import branches
 
@@ -17,10 +18,10 @@ def _rate_constant(formula: sp.Expr, chain: Model) -> sp.Expr:
     return abs(constant) if len(constant.free_symbols) == int(formula.has(*chain.parameters)) else sp.S.Zero
 
 
-def unit_line(chain: Model, block: Block) -> str:
-    """Sets `unit`, a power of two."""
+def time_unit(chain: Model, lower: Lowering) -> Node:
+    """The value of UNIT, a power of two."""
     formulas = (piece for jump in chain.jumps if jump.source in chain.timed for piece in branches(jump.propensity))
-    return f"unit = time_unit({block.code(sp.Add(*(_rate_constant(formula, chain) for formula in formulas)))})"
+    return call("time_unit", lower(sp.Add(*(_rate_constant(formula, chain) for formula in formulas))))
 
 
 def in_unit(chain: Model, state: str, rate: sp.Expr) -> sp.Expr:

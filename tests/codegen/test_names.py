@@ -94,9 +94,9 @@ def test_a_definition_wins_over_a_function_of_the_module(route):
     assert (module.covariance(other=3), module.covariance_("x", "y", other=3)) == (6, 1.5)
 
 
-def test_a_model_can_hide_no_helper_behind_its_prefixes():
+def test_a_model_can_hide_no_helper_behind_an_underscore():
     imported = parse_source(render("imports.py.jinja")).imports
-    assert not [name for name in imported if name.startswith(("_", "k_", "n_"))]
+    assert not [name for name in imported if name.startswith("_")]
     for name in ("_LAW", "＿LAW"):
         with pytest.raises(InputError):
             derive.parse_model(model_file(["m -> 0 @ 1"], species=["m"], parameters=[name]))
