@@ -12,6 +12,7 @@ from derive.algebra.enclosures import real_value
 from derive.derivation import Derivation
 from derive.errors import Unsupported
 from derive.model.records import Model
+from derive.model.request import ModelRequest
 from derive.pipeline import solve
 from derive.reduction.error import distance
 from derive.reference import Reference
@@ -24,18 +25,15 @@ from derive.reporting.mathematics.notation import Notation
 DIGITS = 12
 MOST_COUNTS = 1024
 UNSHOWN_MASS = 0.002
+_solve_once = lru_cache(maxsize=4)(solve)
 
 
 def solved(model: Model, *layers: Part) -> Derivation:
     """Each layer may name a `model`, say `reduced` and give `values`; later layers win."""
     settings = {key: entry for layer in layers for key, entry in layer.items()}
     values = {name: str(value) for layer in layers for name, value in layer.get("values", {}).items()}
-    return _solved_once(settings.get("model", model), settings.get("reduced", False), tuple(values.items()))
-
-
-@lru_cache(maxsize=4)
-def _solved_once(model: Model | str, reduced: bool, values: tuple[tuple[str, str], ...]) -> Derivation:
-    return solve(model, reduced=reduced, values=dict(values))
+    request = ModelRequest.of(settings.get("model", model), reduced=settings.get("reduced", False), values=values)
+    return _solve_once(request)
 
 
 def _with_range(low: float, middle: float, high: float) -> str:

@@ -54,14 +54,18 @@ def differences(folder: Path, files: Mapping[str, str]) -> list[str]:
     return found
 
 
+def _check_folder(folder: Path) -> None:
+    for path in (folder, *folder.parents):
+        if path.exists() and not path.is_dir():
+            raise InputError(f"{path} is a file, and a folder is needed there")
+
+
 def install(folder: Path, files: Mapping[str, str]) -> list[str]:
     """Bring the folder up to date, and return the paths that changed. Each file is whole at every moment."""
     for target in map(folder.joinpath, files):
         if os.path.lexists(target) and not is_generated(target):
             raise InputError(f"{target} was not written by derive regenerate; move it, or choose another --out")
-        for parent in target.parents:
-            if parent.exists() and not parent.is_dir():
-                raise InputError(f"{parent} is a file, and a folder is needed there")
+        _check_folder(target.parent)
     changed = [path for path, text in files.items() if comparable(path, _text(folder / path)) != comparable(path, text)]
     stale = _stale(folder, files)
     for path in stale:
@@ -82,6 +86,10 @@ def regenerate(
 
     >>> regenerate("build")  # doctest: +SKIP
     ['generated/__init__.py', ...]
+    >>> regenerate(__file__)  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    derive.errors.InputError: ... is a file, and a folder is needed there
     """
+    _check_folder(Path(out))
     files = library_files(library_names(), progress or (lambda *_: None))
     return differences(Path(out), files) if check else install(Path(out), files)

@@ -1,8 +1,7 @@
 """The one account of a verdict: the facts that explain it, in order. The terminal and the reports both print these."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import sympy as sp
 
@@ -26,8 +25,7 @@ class Spelling(Protocol):
     def values(self, pairs: Sequence[tuple[Formula, object]]) -> Text: ...
 
 
-@dataclass(frozen=True)
-class Fact:
+class Fact(NamedTuple):
     label: str  # begins each of its lines in the terminal
     sentence: str  # stands for the label in a report, with {} in the place of the phrases
     phrases: Sequence[Inline | Text] = ()  # several are alternatives
@@ -55,7 +53,7 @@ def account(
         place = text(", in the definition of {}", Code(repair.definition)) if repair.definition else ""
         yield Fact("repair", "One edit makes it true: {}.", [text("{}{} ({})", repair.edit, place, repair.verdict)])
         sides = (repair.definition, repair.formula.text) if repair.definition else (repair.formula.text,)
-        yield Fact("to get", "", equations=[sides])
+        yield Fact("to get", "That gives", equations=[sides])
     if cases := [text("{} ({})", spell.formula(case.condition.text), case.verdict) for case in finding.special_cases]:
         yield Fact("holds if", "As it stands, the claim holds if {}.", cases)
     for other in corrections:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from derive.files import one_line
-from derive.findings import LACKS_VALUES, AuditRecord, Counterexample, Finding, ResultRecord
+from derive.findings import LACKS_VALUES, AuditRecord, Counterexample, Finding, Repair, ResultRecord
 from derive.model.writing import formula_as_text
 from derive.reporting.account import Formula, account, as_typed
 from derive.reporting.document import Text, text
@@ -22,8 +22,14 @@ def _counterexample_json(found: Counterexample) -> Json:
     }
 
 
+def _repair_json(repair: Repair) -> Json:
+    definition = repair.definition or None
+    return {"edit": repair.edit, "definition": definition, "formula": repair.formula.text, "verdict": repair.verdict}
+
+
 def _claim_json(result: ResultRecord, audit: AuditRecord) -> Json:
     claim, finding, repair = result.claim, result.finding, result.finding.repair
+    cases = [{"condition": case.condition.text, "verdict": case.verdict} for case in finding.special_cases]
     return {
         "id": claim.id,
         "verdict": finding.verdict,
@@ -41,16 +47,8 @@ def _claim_json(result: ResultRecord, audit: AuditRecord) -> Json:
         "order": finding.order or None,
         "counterexample": finding.counterexample and _counterexample_json(finding.counterexample),
         "derived": {formula_as_text(quantity): formula_as_text(form) for quantity, form in finding.derived},
-        "repair": repair
-        and {
-            "edit": repair.edit,
-            "definition": repair.definition or None,
-            "formula": repair.formula.text,
-            "verdict": repair.verdict,
-        },
-        "special_cases": [
-            {"condition": case.condition.text, "verdict": case.verdict} for case in finding.special_cases
-        ],
+        "repair": repair and _repair_json(repair),
+        "special_cases": cases,
         "corrects": claim.corrects or None,
         "corrected_by": [other.id for other in audit.corrections(claim.id)],
     }

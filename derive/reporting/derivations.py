@@ -70,7 +70,6 @@ def as_json(derivation: Derivation) -> dict[str, Any]:
             steps.append({"title": block.text, "content": (content := [])})
         else:
             content += _content(block)
-    family = derivation.family
     return {
         "model": model.name,
         "title": model.title,
@@ -80,7 +79,7 @@ def as_json(derivation: Derivation) -> dict[str, Any]:
         "parameters": list(map(str, model.parameters)),
         "values": {str(parameter): formula_as_text(value) for parameter, value in derivation.values.items()},
         "model_file": model_as_text(model),
-        "family": family and family.name,
+        "family": derivation.family and derivation.family.name,
         **_results(derivation),
         "steps": steps,
     }

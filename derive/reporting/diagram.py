@@ -2,8 +2,8 @@
 
 import itertools
 import re
-from dataclasses import astuple, dataclass
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import sympy as sp
 
@@ -21,8 +21,7 @@ _DRAWABLE = re.compile(r"(?:[\w +\-/(){}^.,]|\\[,_]|\\(?!text|begin|left|binom)[
 Place = tuple[int, int]  # count, row
 
 
-@dataclass(frozen=True)
-class Arrow:
+class Arrow(NamedTuple):
     start: Place
     end: Place
     label: str
@@ -57,13 +56,11 @@ def diagram(sheet: Sheet, name: str, fast: tuple[str, ...] = ()) -> list[Block]:
     if any(arrow.burst for arrow in arrows):
         caption += " Bursts, in orange, are drawn only from the count 0."
         height += 0.65
-    data = [states, fast, places, list(map(astuple, arrows))]
-    return [drawn(name, text(caption), data, (8.0, height), lambda figure: _draw(figure, states, fast, places, arrows))]
+    data = (states, fast, places, arrows)
+    return [drawn(name, text(caption), data, (8.0, height), lambda figure: _draw(figure, *data))]
 
 
-def _draw(
-    figure: Any, states: tuple[str, ...], fast: tuple[str, ...], places: list[Place], arrows: list[Arrow]
-) -> None:
+def _draw(figure: Any, states: Sequence[str], fast: Sequence[str], places: list[Place], arrows: list[Arrow]) -> None:
     from matplotlib.patches import FancyArrowPatch
 
     figure.set_layout_engine("none")

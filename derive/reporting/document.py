@@ -9,6 +9,10 @@ class Math:
     text: str  # in the language of model and claims files
     latex: str
 
+    @staticmethod
+    def join(text: str, latex: str, parts: Sequence["Math"]) -> "Math":
+        return Math(text.join(part.text for part in parts), latex.join(part.latex for part in parts))
+
 
 @dataclass(frozen=True)
 class Code:

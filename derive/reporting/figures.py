@@ -5,8 +5,7 @@ import io
 import json
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from derive.files import BANNER, clean_labels
 from derive.reporting.document import Figure, Text
@@ -24,14 +23,12 @@ _STYLE = {
 _DIGEST = re.compile(rf"<!-- {BANNER}; data (\w+) -->")
 
 
-@dataclass(frozen=True)
-class Curve:
+class Curve(NamedTuple):
     label: str
     heights: tuple[float, ...]
 
 
-@dataclass(frozen=True)
-class Panel:
+class Panel(NamedTuple):
     title: str
     curves: tuple[Curve, ...]
 
@@ -60,7 +57,6 @@ def comparable(path: str, text: str) -> str:
 
 def laws(name: str, caption: Text, panels: Sequence[Panel]) -> Figure:
     """In each panel the first law is drawn as bars, and the others as points."""
-    from matplotlib.ticker import MaxNLocator
 
     def draw(figure: Any) -> None:
         for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
@@ -70,12 +66,12 @@ def laws(name: str, caption: Text, panels: Sequence[Panel]) -> Figure:
             for curve, colour, marker in zip(others, (ORANGE, "black"), "ox", strict=False):
                 axes.plot(curve.heights, marker, color=colour, markersize=4, label=curve.label)
             axes.set(title=panel.title, xlabel="count")
-            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+            axes.locator_params("x", nbins=6, integer=True, steps=[1, 2, 5, 10])
             if others:
                 axes.legend()
         figure.axes[0].set_ylabel("probability")
 
-    return drawn(name, caption, list(map(astuple, panels)), (min(5.0 * len(panels), 8.6), 2.8), draw)
+    return drawn(name, caption, panels, (min(5.0 * len(panels), 8.6), 2.8), draw)
 
 
 def paths(name: str, caption: Text, step: float, states: Sequence[str], panels: Sequence[Panel]) -> Figure:
@@ -92,6 +88,6 @@ def paths(name: str, caption: Text, step: float, states: Sequence[str], panels: 
             column[0].set(title=panel.title, ylim=(len(states) - 0.7, -0.3))
             column[0].set_yticks(range(len(states)), states)
             column[1].set(xlabel="time", ylabel="count")
-            column[1].yaxis.get_major_locator().set_params(integer=True)
+            column[1].locator_params("y", integer=True)
 
-    return drawn(name, caption, [step, states, list(map(astuple, panels))], (8.6, 3.6), draw)
+    return drawn(name, caption, [step, states, panels], (8.6, 3.6), draw)

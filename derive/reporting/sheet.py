@@ -24,7 +24,7 @@ from derive.reporting.mathematics.glossary import Glossary, Roots, declared_name
 from derive.reporting.mathematics.notation import Notation
 from derive.reporting.mathematics.shortening import Name, Shortener, is_variable, length
 from derive.reporting.mathematics.trees import call, equal, name, product, total, tree, walk
-from derive.reporting.named_law import with_named_law
+from derive.reporting.named_law import NamedSolution, with_named_law
 from derive.solvers.stationary.moments import Formula
 from derive.solvers.stationary.poles import poles
 
@@ -68,18 +68,19 @@ class Sheet:
         needs = set(sp.And.make_args(found.condition)) - set(sp.And.make_args(self.derivation.condition))
         return found.expression, sp.And(*needs)
 
+    @property
+    def has_law(self) -> bool:
+        return isinstance(self.solution, NamedSolution)
+
     @cached_property
     def _law_has_poles(self) -> bool:
-        try:
-            law = self.derivation.law
-        except Unsupported:
-            return False
+        law = self.derivation.law
         parts = sp.Tuple(*(value_at(series, Z) for series in law.by_state.values()))
         return bool(poles(Formula(parts, sp.And(self.derivation.condition, law.condition)), self.model))
 
     def poles(self, *quantities: sp.Expr) -> list[Block]:
         """A paragraph on the poles of their formulas, if they have any."""
-        if not self._law_has_poles:  # what the moment equations give has none within its condition
+        if not (self.has_law and self._law_has_poles):  # the moment equations give none within their conditions
             return []
         found: dict[sp.Basic, None] = {}
         for quantity in quantities:
@@ -87,10 +88,7 @@ class Sheet:
                 found |= dict.fromkeys(poles(formula(self.derivation.stationary, quantity), self.model))
         if not found:
             return []
-        template = (
-            "These formulas divide by 0 where {}. For the formulas that hold at such a pole, "
-            "solve the model with those values, as by {}."
-        )
+        template = "These formulas divide by 0 where {}. For those that hold at such a pole, give its values by {}."
         places = listed((self.math(pole, as_given=True) for pole in found), " or where ")
         return [say(template, places, Code("--set")), *self.where()]
 
@@ -120,9 +118,8 @@ class Sheet:
         node = equal(*(self.node(side, as_given) for side in sides))
         shown = self.notation.equation(node, None if condition is sp.true else self.node(condition))
         if decimal := self._decimal(sides[-1]):
-            return shown.followed_by(
-                f"   (about {decimal})", rf" \approx {self.notation.latex(Node('number', decimal))}"
-            )
+            latex = self.notation.latex(Node("number", decimal))
+            return shown.followed_by(f"   (about {decimal})", rf" \approx {latex}")
         return shown
 
     def _decimal(self, part: Shown) -> str:
@@ -136,10 +133,8 @@ class Sheet:
     def sentence(self, words: str) -> Text:
         """A sentence of the engine, with its equations, such as z = 1, set as mathematics."""
         pieces = re.split(r"\b([a-zA-Z](?:\(\d\))? = \d)\b", words)
-        return tuple(
-            self.math(parse_formula(piece.replace("=", "=="))) if index % 2 else piece
-            for index, piece in enumerate(pieces)
-        )
+        pieces[1::2] = [self.math(parse_formula(equation.replace("=", "=="))) for equation in pieces[1::2]]
+        return tuple(pieces)
 
     def display(self, *equations: Equation) -> list[Block]:
         return [Display(equations), *self.where()] if equations else []

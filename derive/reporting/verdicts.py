@@ -78,8 +78,8 @@ class _Typesetting:
 
     def _chain(self, *sides: Formula) -> Math | Code:
         parts = list(map(self.formula, sides))
-        typed, latex = " = ".join(part.text for part in parts), [part.latex for part in parts if isinstance(part, Math)]
-        return Math(typed, " = ".join(latex)) if len(latex) == len(parts) else Code(typed)
+        typeset = [part for part in parts if isinstance(part, Math)]
+        return Math.join(" = ", " = ", typeset) if typeset == parts else Code(" = ".join(part.text for part in parts))
 
     def display(self, equations: Sequence[tuple[Formula, ...]]) -> Block:
         try:
@@ -155,18 +155,15 @@ class Verdicts:
         return blocks + self._paragraphs(result, facts)
 
     def _paragraphs(self, result: ResultRecord, facts: Sequence[Fact]) -> list[Block]:
-        """The facts run on as sentences, up to each one that has equations to display."""
+        """The facts run on as sentences, and a paragraph ends at each one that has equations to display."""
         verdict = result.verdict.capitalize() + ("." if result.as_expected else ", which was not expected.")
         blocks: list[Block] = []
         sentences: list[Text] = [(Strong(verdict),)]
         for fact in facts:
-            if not fact.equations:
-                sentences.append(text(fact.sentence, listed(fact.phrases, " or ")))
-                continue
-            for paragraph in (sentences, [text(fact.sentence)]):
-                blocks += [joined(paragraph)] if any(paragraph) else []
-            blocks.append(self._typesetting((fact.about or result).claim).display(fact.equations))
-            sentences = []
+            sentences.append(text(fact.sentence, *([listed(fact.phrases, " or ")] if fact.phrases else [])))
+            if fact.equations:
+                blocks += [joined(sentences), self._typesetting((fact.about or result).claim).display(fact.equations)]
+                sentences = []
         return [*blocks, joined(sentences)] if sentences else blocks
 
 

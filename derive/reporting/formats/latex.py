@@ -90,7 +90,6 @@ def _block(block: Block) -> str:
             return "\n".join(f"\\fitted{{\n{aligned(part)}\n}}" for part in parts)
         case doc.Table(header, rows):
             first, *others = (" & ".join(map(_text, row)) + r" \\" for row in (header, *rows))
-            return "\n".join(
-                [rf"\begin{{longtable}}{{{'l' * len(header)}}}", first, r"\hline", *others, r"\end{longtable}"]
-            )
+            begin = rf"\begin{{longtable}}{{{'l' * len(header)}}}"
+            return "\n".join([begin, first, r"\hline", *others, r"\end{longtable}"])
     raise TypeError(f"the LaTeX document cannot hold {type(block).__name__}")

@@ -11,9 +11,7 @@ from derive.reporting.formats.github import GitHubMathematics
 from derive.reporting.formats.latex import aligned
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|~$&#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@(?=\w)")
-_PAGE_IS_FULL = (
-    "GitHub sets no more mathematics on one page, so the last formulas are text. The HTML report sets them all."
-)
+_PAGE_IS_FULL = "GitHub sets no more mathematics on one page, so the last formulas are text. The HTML sets them all."
 
 
 def figure_file(stem: str, figure: doc.Figure) -> str:

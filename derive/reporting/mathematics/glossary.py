@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import sympy as sp
 
@@ -14,8 +14,7 @@ from derive.model.records import ONLY_STATE, Model
 _SPARE_LETTERS = {"z": "zxy", "t": "txy", "w": "wW", "Q": "QM", "K": "KR", "beta": ["beta", "B"]}
 
 
-@dataclass(frozen=True)
-class Roots:
+class Roots(NamedTuple):
     """(t + names[0]) ... (t + names[-1]) = t^d + ... + coefficients[1] t + coefficients[0]"""
 
     names: tuple[sp.Symbol, ...]

@@ -248,7 +248,8 @@ class Notation:
             case "rf", (_, _):
                 return f"{_fenced(shown[0])}_{{{shown[1]}}}"
             case "hyp1f1" | "hyp2f1", (*upper, lower, argument):
-                return self._special("hyper", (_list(*upper), _list(lower), argument), [])
+                lists = Node("list", children=tuple(upper)), Node("list", children=(lower,))
+                return self._special("hyper", (*lists, argument), [])
             case "hyper", (upper_list, lower_list, _):
                 sizes = f"{{}}_{{{len(upper_list.children)}}}F_{{{len(lower_list.children)}}}"
                 return sizes + _fenced(r";\, ".join(f"{{{self.latex(argument)}}}" for argument in arguments))
@@ -288,7 +289,3 @@ class Notation:
                 rows.append(rf"{self.latex(other)} & \text{{otherwise}}")
                 return r"\begin{cases} " + r" \\ ".join(rows) + r" \end{cases}"
             arguments = other.children
-
-
-def _list(*items: Node) -> Node:
-    return Node("list", children=items)

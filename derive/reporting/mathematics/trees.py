@@ -55,9 +55,7 @@ def _arranged(node: Node, variables: Sequence[str]) -> Node:
     node = replace(node, children=tuple(_arranged(child, variables) for child in node.children))
     if node.kind == "sum":
         return _sum(node, variables)
-    if node.kind == "product":
-        return _product(node, variables)
-    return node
+    return _product(node, variables) if node.kind == "product" else node
 
 
 def _unsigned(node: Node) -> tuple[bool, Node]:

@@ -61,7 +61,7 @@ def generating_functions(sheet: Sheet) -> list[Block]:
 def _scalar(sheet: Sheet, equations: int) -> list[Block]:
     derivation = sheet.derivation
     try:
-        if equations > MOST_ELIMINATED and _has_law(sheet):
+        if equations > MOST_ELIMINATED and sheet.has_law:
             return []
         scalar = derivation.scalar
         if length(scalar.equation) > LONGEST_SCALAR:
@@ -76,13 +76,6 @@ def _scalar(sheet: Sheet, equations: int) -> list[Block]:
         blocks += [say("Elimination leaves one equation for the count,"), *_shortest_form(sheet, equation)]
     blocks.append(say("Its coefficients give the recurrence"))
     return blocks + _shortest_form(sheet, scalar.recurrence(n), sp.Ge(n, scalar.start))
-
-
-def _has_law(sheet: Sheet) -> bool:
-    try:
-        return bool(sheet.derivation.law)
-    except NotDerived:
-        return False
 
 
 def _shortest_form(sheet: Sheet, vanishing: sp.Expr, condition: sp.Basic = sp.true) -> list[Block]:

@@ -20,8 +20,7 @@ MOST_MATRIX_ROWS = 5
 
 
 def stationary_law(sheet: Sheet) -> list[Block]:
-    derivation = sheet.derivation
-    blocks = _existence(sheet)
+    derivation, blocks = sheet.derivation, _existence(sheet)
     try:
         generating, condition = sheet.derived(Generating(WHOLE, Z))
     except NotDerived as error:
@@ -91,8 +90,7 @@ def _linear(expression: sp.Expr) -> sp.Expr:
 
 
 def _family(sheet: Sheet) -> list[Block]:
-    family = sheet.solution.family
-    if family is None:
+    if (family := sheet.solution.family) is None:
         return []
     parts = {"mean": family.mean} if family.h == 0 else {"shape": family.lam, "scale": family.h}
     if family.w != 0:

@@ -93,14 +93,10 @@ def error(sheet: Sheet) -> list[Block]:
     if derivation.reduction is None or derivation.model.parameters:
         return []
     found = derivation.reduction_error()
-    rows = [
-        (
-            str(gap.speed),
-            "" if gap.distance is None else rounded(gap.distance),
-            *(f"{rounded(100 * error, 3)}%" for error in (gap.mean_error, gap.variance_error)),
-        )
-        for gap in found.gaps
-    ]
+    rows = []
+    for gap in found.gaps:
+        errors = (f"{rounded(100 * error, 3)}%" for error in (gap.mean_error, gap.variance_error))
+        rows.append((str(gap.speed), "" if gap.distance is None else rounded(gap.distance), *errors))
     template = "The reduced model against the full one, with the fast rates as given and multiplied by {}:"
     header = (sheet.math(_speed(sheet)), "Total-variation distance", "Error of the mean", "Error of the variance")
     blocks: list[Block] = [say(template, header[0]), table(header, rows)]

@@ -40,15 +40,10 @@ def given_values(sheet: Sheet, values: dict[sp.Symbol, sp.Expr]) -> Text:
 
 
 def reaction_table(sheet: Sheet, model: Model) -> Table:
-    jumps = merged_reactions(model)
-    rows = [
-        (
-            _reaction(sheet, model, jump),
-            sheet.math(jump.propensity, as_given=True),
-            "" if jump.guard is sp.true else sheet.math(jump.guard, as_given=True),
-        )
-        for jump in jumps
-    ]
+    rows = []
+    for jump in merged_reactions(model):
+        arrow, propensity = _reaction(sheet, model, jump), sheet.math(jump.propensity, as_given=True)
+        rows.append((arrow, propensity, "" if jump.guard is sp.true else sheet.math(jump.guard, as_given=True)))
     columns = 3 if any(row[2] for row in rows) else 2
     return table(("Reaction", "Propensity", "Only if")[:columns], (row[:columns] for row in rows))
 
@@ -60,14 +55,10 @@ def _reaction(sheet: Sheet, model: Model, jump: Jump) -> Math:
         amount = Node("number", str(part.number))
         if part.batch_mean is not None:
             amount = call("geometric", sheet.node(part.batch_mean, as_given=True))
-        shown = [sheet.math(node) for node in (amount, name(part.name)) if node.text != "1"]
-        return Math(" ".join(math.text for math in shown), r" \, ".join(math.latex for math in shown))
+        return Math.join(" ", r" \, ", [sheet.math(node) for node in (amount, name(part.name)) if node.text != "1"])
 
-    sides = [list(map(typeset, side)) for side in participants(model, jump)]
-    return Math(
-        " -> ".join(" + ".join(math.text for math in side) or "0" for side in sides),
-        r" \to ".join(" + ".join(math.latex for math in side) or r"\emptyset" for side in sides),
-    )
+    sides = (list(map(typeset, side)) or [Math("0", r"\emptyset")] for side in participants(model, jump))
+    return Math.join(" -> ", r" \to ", [Math.join(" + ", " + ", side) for side in sides])
 
 
 def named_states(states: Sequence[str]) -> Text:
