@@ -103,7 +103,7 @@ def estimators(part: Part, notation: Notation) -> list[Block]:
         f"tail slope gives $h == {rounded(limit.h, 3)}$ in place of {truth['h']}.",
         notation,
     )
-    header = ("Cells", "Method", *columns, "No estimate")
+    header: list[str | Text] = ["Cells", "Method", *columns, "No estimate"]
     return [table(header, ([*key, *row] for key, row in rows.items())), say("{}", bias)]
 
 
