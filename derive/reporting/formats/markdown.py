@@ -23,14 +23,14 @@ def as_markdown(document: Document, stem: str) -> str:
     banner = f"<!-- {BANNER}. Do not edit: it is written again from its sources. -->"
     for crowded in (False, True):
         github = GitHubMathematics(crowded)
-        body = _Writer(stem, github).blocks((doc.Heading(document.title, 1), *document.blocks))
+        body = _Markdown(stem, github).blocks((doc.Heading(document.title, 1), *document.blocks))
         if not github.is_full:
             return f"{banner}\n\n{body}\n"
     return f"{banner}\n\n{body}\n\n{_PAGE_IS_FULL}\n"
 
 
 def as_notebook(document: Document) -> str:
-    return _Writer("", None).blocks((doc.Heading(document.title, 1), *document.blocks))
+    return _Markdown("", None).blocks((doc.Heading(document.title, 1), *document.blocks))
 
 
 def _fence(text: str, least: int) -> str:
@@ -38,7 +38,7 @@ def _fence(text: str, least: int) -> str:
 
 
 @dataclass(frozen=True)
-class _Writer:
+class _Markdown:
     stem: str
     github: GitHubMathematics | None  # None in a notebook
 
