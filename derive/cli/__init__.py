@@ -6,7 +6,6 @@ import os
 import sys
 import traceback
 from collections import Counter
-from typing import Any
 
 import click
 
@@ -52,7 +51,7 @@ class _Commands(click.Group):
             _refuse_repeats(command, ctx, arguments)
         return name, command, arguments
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> object:
         _prepare_streams()
         try:
             return super().invoke(ctx)

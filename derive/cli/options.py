@@ -1,9 +1,11 @@
 """The options that apply wherever a MODEL stands, and wherever counts are read."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 import click
+
+_repeatable = partial(click.option, multiple=True)
 
 
 def _names(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
@@ -28,43 +30,21 @@ def _one_layer(_context: click.Context, _option: click.Parameter, given: tuple[s
     return given[0] if given else None
 
 
-def count_options(command: Callable[..., Any]) -> Callable[..., Any]:
+def count_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add the keywords `genes`, `layer` and `besides`, as `derive.read_counts` takes them."""
-    for option in (
-        click.option(
-            "--besides",
-            multiple=True,
-            metavar="NAME",
-            help="A row or column that is no gene and no cell, and is set aside. May be repeated.",
-        ),
-        click.option(
-            "--layer", multiple=True, metavar="NAME", callback=_one_layer, help="The layer that holds the values."
-        ),
-        click.option("--genes", type=click.Choice(["rows", "columns"]), help="Where a table has its genes."),
-    ):
-        command = option(command)
-    return command
+    genes = click.option("--genes", type=click.Choice(["rows", "columns"]), help="Where a table has its genes.")
+    layer = _repeatable("--layer", metavar="NAME", callback=_one_layer, help="The layer that holds the values.")
+    text = "A row or column that is no gene and no cell, and is set aside. May be repeated."
+    besides = _repeatable("--besides", metavar="NAME", help=text)
+    return genes(layer(besides(command)))
 
 
-def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the keywords `reduced`, `fast` and `values`, as `derive.solve` takes them."""
-    for option in (
-        click.option(
-            "--set",
-            "values",
-            multiple=True,
-            metavar="NAME=VALUE",
-            callback=assignments,
-            help="Give a parameter a value. May be repeated.",
-        ),
-        click.option(
-            "--fast",
-            multiple=True,
-            metavar="NAMES",
-            callback=_names,
-            help="The parameters that grow without bound, separated by commas. Implies --reduced.",
-        ),
-        click.option("--reduced", is_flag=True, help="Use the limit in which the fast parameters grow without bound."),
-    ):
-        command = option(command)
-    return command
+def model_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the keywords of `ModelOptions`."""
+    text = "Use the limit in which the fast parameters grow without bound."
+    reduced = click.option("--reduced", is_flag=True, help=text)
+    text = "The parameters that grow without bound, separated by commas. Implies --reduced."
+    fast = _repeatable("--fast", metavar="NAMES", callback=_names, help=text)
+    text = "Give a parameter a value. May be repeated."
+    values = _repeatable("--set", "values", metavar="NAME=VALUE", callback=assignments, help=text)
+    return reduced(fast(values(command)))

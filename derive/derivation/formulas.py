@@ -97,11 +97,10 @@ class _StationaryWriter:
         raise Unsupported(f"{quantity} is no stationary quantity")
 
     def _series(self, state: str, stages: int | None = None) -> Series:
-        series = (
-            self.solution.observed(stages).whole if state == q.WHOLE.name else self.solution.observed_in(state, stages)
-        )
         self.conditions.append(self.solution.law.condition)
-        return series
+        if state == q.WHOLE.name:
+            return self.solution.observed(stages).expanded
+        return self.solution.observed_in(state, stages)
 
     def _generating(self, state: str, z: sp.Expr) -> sp.Expr:
         return measured_generating(self.model.measurement, lambda k, x: value_at(self._series(state, k), x), z)
@@ -141,8 +140,8 @@ class _StationaryWriter:
                 law = self.solution.law
             except NotDerived:
                 raise open_equations from None
-            whole = states == self.model.timed
-            series = law.total.whole if whole else tuple(term for state in states for term in law.by_state[state])
+            in_states = tuple(term for state in states for term in law.by_state[state])
+            series = law.total.expanded if states == self.model.timed else in_states
             found = Formula(_derivative_at_one(series, orders[0]), law.condition)
         self.conditions.append(found.condition)
         return found.expression
@@ -189,15 +188,15 @@ class _StationaryWriter:
         for jump in model.jumps:
             if jump.target != state or jump.source == state:
                 continue
-            far = jump.rate
+            tail_rate = jump.rate
             if len(model.species) == 1:
                 (count,), support = model.species, closed_class(model)
-                far, boundary = support.split(jump.source, jump.rate, count)
+                tail_rate, boundary = support.split(jump.source, jump.rate, count)
                 for n in range(boundary):
-                    if jump.source in support.states_at(n) and (excess := (jump.rate - far).subs(count, n)) != 0:
+                    if jump.source in support.states_at(n) and (excess := (jump.rate - tail_rate).subs(count, n)) != 0:
                         parts.append(excess * taylor(self.solution.law.by_state[jump.source], 0, n))
                         self.conditions.append(self.solution.law.condition)
-            for orders, coefficient in falling_coefficients(far, model.species).items():
+            for orders, coefficient in falling_coefficients(tail_rate, model.species).items():
                 parts.append(coefficient * self._true_moment((jump.source,), orders))
         return shorter(sp.Add(*parts))
 
@@ -211,7 +210,7 @@ def _derivative_at_one(series: Series, order: int) -> sp.Expr:
 
 
 def _at_count(coefficient: Callable[[sp.Expr], sp.Expr], n: sp.Expr) -> sp.Expr:
-    """A formula that was derived for whole n >= 0, at any n: it is 0 elsewhere."""
+    """A formula that was derived for integers n >= 0, at any n: it is 0 elsewhere."""
     valid = sp.And(sp.true if n.is_nonnegative else n >= 0, sp.true if n.is_integer else sp.Eq(n, sp.floor(n)))
     if valid is sp.false:
         return sp.S.Zero

@@ -128,14 +128,12 @@ class Derivation:
         """Any formula of the claims language, with n, k and z free: derivation["P(n + 1) / P(n)"]."""
         free = {"n": count_symbol("n"), "k": count_symbol("k"), "z": PUBLIC_Z}
         names = {**free, **{p.name: p for p in self.model.parameters}, **{p.name: x for p, x in self.values.items()}}
-        defined = dict(self.model.definitions)
-        placeholders = {name: sp.Dummy() for name in defined}
+        # The definitions are in the solved model's quantities already, so they are put in after the translation.
+        placeholders = {name: sp.Dummy() for name, _ in self.model.definitions}
         states = tuple(state for state in self.full.states if state != ONLY_STATE)
         scope = Scope({**names, **placeholders}, {}, states, tuple(map(str, self.full.species)), quantities=True)
-        asked = self.translate(read_value(text, scope)).xreplace(
-            {placeholders[name]: defined[name] for name in defined}
-        )
-        return self._value(asked)
+        asked = self.translate(read_value(text, scope))
+        return self._value(asked.xreplace({placeholders[name]: meant for name, meant in self.model.definitions}))
 
     def _value(self, expression: sp.Expr, depth: int = 0) -> sp.Expr:
         """With a branch for each pole, on which the model is solved again."""
@@ -144,7 +142,8 @@ class Derivation:
         if written_out(found.condition) is sp.false:
             return sp.oo
         branches = []
-        for pole in self._poles(found)[:_MOST_BRANCHES] if depth < _DEEPEST_BRANCH else ():
+        branching = self._poles(found)[:_MOST_BRANCHES] if depth < _DEEPEST_BRANCH else ()
+        for pole in branching:
             with suppress(DeriveError):
                 if solution := solved_for_a_parameter(pole):
                     branches.append((self._on_pole(*solution)._value(expression.subs(*solution), depth + 1), pole))
@@ -171,6 +170,7 @@ class Derivation:
         return self._value(q.Fano(q.WHOLE))
 
     def moment(self, order: int) -> sp.Expr:
+        """The raw moment of the observed count; `oo` if it is infinite."""
         return self[f"moment({formula_as_text(_count(order))})"]
 
     def pmf(self, n: "Points | None" = None) -> Results:
@@ -234,10 +234,10 @@ def _with_symbols_for_large_counts(expression: sp.Basic) -> tuple[sp.Basic, dict
     """A probability at a large count comes from the formula for all counts."""
     general, counts = {}, {}
     for quantity in expression.atoms(q.Probability, q.Burst):
-        *state, count = quantity.args
+        (count,) = quantity.counts
         if count.is_Integer and count > LARGEST_EXPANDED and not expression.has(q.Ddt):
             symbol = sp.Dummy("n", integer=True, nonnegative=True)
-            general[quantity], counts[symbol] = quantity.func(*state, symbol), count
+            general[quantity], counts[symbol] = quantity.xreplace({count: symbol}), count
     return expression.xreplace(general), counts
 
 

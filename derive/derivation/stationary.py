@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, wraps
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 import sympy as sp
 
@@ -23,7 +23,7 @@ from derive.solvers.stationary.zinb import ZinbParameters, recognise
 Result = TypeVar("Result")
 
 
-def _remembered(compute: Callable[[Any], Result]) -> Result:
+def _remembered(compute: Callable[["StationarySolution"], Result]) -> Result:
     """A cached property that also remembers NotDerived, for a search that fails takes the longest."""
 
     @wraps(compute)
@@ -115,16 +115,16 @@ class StationarySolution:
                 if inflated
                 else Distribution((Term(sp.S.One, (), hidden), *series), inflated=False)
             )
-        for step in self.model.measurement[:stages]:
-            law = _measured(step, law)
+        for stage in self.model.measurement[:stages]:
+            law = _measured(stage, law)
         return law
 
     def observed_in(self, state: str, stages: int | None = None) -> Series:
         series = self.law.by_state[state] if state in self.model.timed else ()
         if state not in self.seen:
             series = (Term(sp.S.One, (), value_at(series, 1)),)
-        for step in self.model.measurement[:stages]:
-            series = measured_series(step, series)
+        for stage in self.model.measurement[:stages]:
+            series = measured_series(stage, series)
         return series
 
     @cached_property
@@ -135,14 +135,14 @@ class StationarySolution:
             return None
 
 
-def _measured(step: Stage, law: Distribution) -> Distribution:
-    kind = kind_of(step)
+def _measured(stage: Stage, law: Distribution) -> Distribution:
+    kind = kind_of(stage)
     if kind.inflates:
-        (inflation,) = step.arguments
+        (inflation,) = stage.arguments
         return replace(law, atom=inflation + (1 - inflation) * law.atom, weight=(1 - inflation) * law.weight)
     if kind.keeps_zero or law.atom == 0:
-        return replace(law, series=measured_series(step, law.series))
-    return Distribution(measured_series(step, law.whole), inflated=False)
+        return replace(law, series=measured_series(stage, law.series))
+    return Distribution(measured_series(stage, law.expanded), inflated=False)
 
 
 def _normalised(series: Series, mass: sp.Expr) -> Series:

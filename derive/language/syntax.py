@@ -1,5 +1,6 @@
 """Text to syntax trees, and back. Users' text goes nowhere else."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
@@ -14,6 +15,7 @@ MAX_DEPTH = 60
 KEYWORDS = frozenset({"if", "and", "or", "not", "implies", "iff"})
 # What a formula pasted from a paper carries in place of plain operators.
 _TYPOGRAPHY = str.maketrans({"−": "-", "×": "*", "·": "*", "≤": "<=", "≥": ">=", "≠": "!=", "→": "->", "∅": "0"})
+Parsed = Sequence[Any]  # the tokens of a rule of the grammar, and what its inner rules gave
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Node:
 
 
 @dataclass(frozen=True)
-class Term:
+class ReactionTerm:
     """`name`, `count name`, or `batch(argument) name`."""
 
     name: str
@@ -41,8 +43,8 @@ class Term:
 
 @dataclass(frozen=True)
 class ReactionLine:
-    left: tuple[Term, ...]
-    right: tuple[Term, ...]
+    left: tuple[ReactionTerm, ...]
+    right: tuple[ReactionTerm, ...]
     reversible: bool
     constants: tuple[Node, ...]
     guard: Node | None
@@ -57,48 +59,50 @@ def _series(kind: str) -> Any:
 
 
 class _Builder(lark.Transformer):
+    """Lark calls the method that has the name of each rule in grammar.lark."""
+
     iff, implies, or_, and_ = map(_operation, ("iff", "implies", "or", "and"))
     negation, power, list = map(_operation, ("not", "^", "list"))
     chain, sum, product = map(_series, ("chain", "sum", "product"))
 
-    def number(self, items: Any) -> Node:
+    def number(self, items: Parsed) -> Node:
         return Node("number", str(items[0]))
 
-    def name(self, items: Any) -> Node:
+    def name(self, items: Parsed) -> Node:
         return Node("name", str(items[0]))
 
-    def call(self, items: Any) -> Node:
+    def call(self, items: Parsed) -> Node:
         return Node("call", str(items[0]), tuple(items[1:]))
 
-    def choice(self, items: Any) -> Node:
+    def choice(self, items: Parsed) -> Node:
         return Node("call", "if", tuple(items))
 
-    def minus(self, items: Any) -> Node:
+    def minus(self, items: Parsed) -> Node:
         return Node("minus", children=(items[1],))
 
-    def plus(self, items: Any) -> Node:
+    def plus(self, items: Parsed) -> Node:
         return items[1]
 
-    def nothing(self, items: Any) -> None:
+    def nothing(self, items: Parsed) -> None:
         if items[0] != "0":
             raise InputError(f"'{items[0]}' counts no species; write 0 for nothing")
 
-    def single(self, items: Any) -> Term:
-        return Term(str(items[0]))
+    def single(self, items: Parsed) -> ReactionTerm:
+        return ReactionTerm(str(items[0]))
 
-    def batch(self, items: Any) -> Term:
-        return Term(str(items[1]), str(items[0]))
+    def batch(self, items: Parsed) -> ReactionTerm:
+        return ReactionTerm(str(items[1]), str(items[0]))
 
-    def random_batch(self, items: Any) -> Term:
-        return Term(str(items[2]), batch=Node("call", str(items[0]), (items[1],)))
+    def random_batch(self, items: Parsed) -> ReactionTerm:
+        return ReactionTerm(str(items[2]), batch=Node("call", str(items[0]), (items[1],)))
 
-    def side(self, items: Any) -> tuple[Term, ...]:
+    def side(self, items: Parsed) -> tuple[ReactionTerm, ...]:
         return tuple(term for term in items if term)
 
-    def guard(self, items: Any) -> tuple[Node]:
+    def guard(self, items: Parsed) -> tuple[Node]:
         return (items[0],)
 
-    def reaction(self, items: Any) -> ReactionLine:
+    def reaction(self, items: Parsed) -> ReactionLine:
         left, arrow, right, *constants = items
         guard = constants.pop()[0] if isinstance(constants[-1], tuple) else None
         return ReactionLine(left, right, arrow == "<->", tuple(constants), guard)

@@ -28,7 +28,7 @@ class Line:
 
 @dataclass(frozen=True)
 class MasterEquation:
-    """P is any distribution on the `state_space`. With several species, P is 0 wherever a count is negative."""
+    """P is any distribution on the state space. With several species, P is 0 wherever a count is negative."""
 
     states: tuple[str, ...]
     instant: tuple[str, ...]  # those among `states` that were not summed out; their P is a weight, not a probability
@@ -38,7 +38,10 @@ class MasterEquation:
 
     def rate(self, source: str, count: sp.Expr, target: str, new_count: sp.Expr) -> sp.Expr:
         """Between two microstates; 0 from a microstate to itself."""
-        total = sp.Add(*(self._flow(way, count, new_count) for way in self._between(source, target)))
+        between = (
+            transition for transition in self.transitions if (transition.source, transition.target) == (source, target)
+        )
+        total = sp.Add(*(self._flow(transition, count, new_count) for transition in between))
         return sp.Piecewise((0, sp.Eq(new_count - count, 0)), (total, True)) if source == target else total
 
     def leaving_rate(self, state: str, count: sp.Expr) -> sp.Expr:
@@ -46,9 +49,9 @@ class MasterEquation:
 
     def right_side(self, state: str, count: sp.Expr) -> sp.Expr:
         if count.is_Integer or self._boundary > MAX_BOUNDARY_LINES:
-            return self._right_side(state, count, far=False)
-        near = [(self._right_side(state, sp.S(n), far=False), sp.Eq(count, n)) for n in range(self._boundary)]
-        return sp.Piecewise(*near, (self._right_side(state, count, far=True), True))
+            return self._right_side(state, count, in_tail=False)
+        near = [(self._right_side(state, sp.S(n), in_tail=False), sp.Eq(count, n)) for n in range(self._boundary)]
+        return sp.Piecewise(*near, (self._right_side(state, count, in_tail=True), True))
 
     @cached_property
     def lines(self) -> tuple[Line, ...]:
@@ -71,34 +74,35 @@ class MasterEquation:
                 (state, count, True, sp.Ge(count, boundary)) for state in self.states if state in self.support.tail
             ]
         return tuple(
-            Line(state, (n,), self._right_side(state, n, far), condition, state in self.instant)
-            for state, n, far, condition in cases
+            Line(state, (n,), self._right_side(state, n, in_tail), condition, state in self.instant)
+            for state, n, in_tail, condition in cases
         )
 
-    def _between(self, source: str, target: str) -> list[Transition]:
-        return [way for way in self.transitions if (way.source, way.target) == (source, target)]
-
-    def _flow(self, way: Transition, count: sp.Expr, new_count: sp.Expr) -> sp.Expr:
-        excess = sp.expand(new_count - count - way.change[0])
-        joined = sp.Eq(excess, 0) if way.batch is None else sp.Ge(excess, 0)
-        return (
-            sp.S.Zero if joined is sp.false else sp.Piecewise((self._weight(way, count, new_count), joined), (0, True))
-        )
+    def _flow(self, transition: Transition, count: sp.Expr, new_count: sp.Expr) -> sp.Expr:
+        excess = sp.expand(new_count - count - transition.change[0])
+        joined = sp.Eq(excess, 0) if transition.batch is None else sp.Ge(excess, 0)
+        if joined is sp.false:
+            return sp.S.Zero
+        return sp.Piecewise((self._weight(transition, count, new_count), joined), (0, True))
 
     @cached_property
     def _leaving(self) -> dict[str, sp.Expr]:
         leaving = dict.fromkeys(self.states, sp.S.Zero)
-        for way in self.transitions:
-            returns = way.source == way.target and way.change[0] <= 0
-            leaving[way.source] += way.rate * (way.weight - (batch_of(way, sp.S(-way.change[0])) if returns else 0))
+        for transition in self.transitions:
+            returns = transition.source == transition.target and transition.change[0] <= 0
+            leaving[transition.source] += transition.rate * (
+                transition.weight - (batch_of(transition, sp.S(-transition.change[0])) if returns else 0)
+            )
         return {state: _collected(rate, self.species[0]) for state, rate in leaving.items()}
 
-    def _settled_from(self, way: Transition) -> int:
+    def _settled_from(self, transition: Transition) -> int:
         """The count of its source from which one formula gives a transition's flow."""
         assert self.support
         levels, tail = self.support.levels, self.support.tail
-        changes = [n + 1 for n, states in enumerate(levels) if (way.source in states) != (way.source in tail)]
-        guarded = way.rate if way.batch is None else way.rate * batch_of(way, sp.S.One)
+        changes = [
+            n + 1 for n, states in enumerate(levels) if (transition.source in states) != (transition.source in tail)
+        ]
+        guarded = transition.rate if transition.batch is None else transition.rate * batch_of(transition, sp.S.One)
         return max([guard_threshold(guarded, self.species[0]), *changes])
 
     @cached_property
@@ -108,62 +112,67 @@ class MasterEquation:
         return max(
             [
                 len(self.support.levels),
-                *(self._settled_from(way) + max(way.change[0], 0) for way in self.transitions),
-                *(1 for way in self.transitions if way.batch is not None),
+                *(self._settled_from(transition) + max(transition.change[0], 0) for transition in self.transitions),
+                *(1 for transition in self.transitions if transition.batch is not None),
             ]
         )
 
-    def _probability(self, state: str, count: sp.Expr, far: bool) -> sp.Expr:
+    def _probability(self, state: str, count: sp.Expr, in_tail: bool) -> sp.Expr:
         assert self.support
         unknown = Probability(Label(state), count)
-        if far or count.is_Integer:
-            inside = self.support.tail if far else self.support.states_at(int(count)) if count >= 0 else ()
-            return unknown if state in inside else sp.S.Zero
+        if in_tail:
+            return unknown if state in self.support.tail else sp.S.Zero
+        if count.is_Integer:
+            return unknown if count >= 0 and state in self.support.states_at(int(count)) else sp.S.Zero
         return sp.Piecewise((unknown, self.support.holds(state, count)), (0, True))
 
-    def _right_side(self, state: str, count: sp.Expr, far: bool) -> sp.Expr:
-        """With `far`, the count is past the boundary."""
+    def _right_side(self, state: str, count: sp.Expr, in_tail: bool) -> sp.Expr:
+        """The gains from other microstates, less the loss. With `in_tail`, the count is past the boundary lines."""
         (species,) = self.species
         gains: dict[sp.Expr, sp.Expr] = {}
         sums = []
-        for way in self.transitions:
-            if way.target != state:
+        for transition in self.transitions:
+            if transition.target != state:
                 continue
-            step = way.change[0]
-            last = count - step - int(way.source == state and step == 0)
-            settled = replace(way, rate=at_large_counts(way.rate, species)) if far else way
-            if way.batch is None:
-                sources = [(settled, last, far)] if step or way.source != state else []
+            step = transition.change[0]
+            # The highest count that it can come from. A microstate gains nothing from itself.
+            last = count - 1 if transition.source == state and step == 0 else count - step
+            settled = replace(transition, rate=at_large_counts(transition.rate, species)) if in_tail else transition
+            # Each source is a transition, its count, and whether that is past the boundary. Others go into a sum.
+            if transition.batch is None:
+                sources = [(settled, last, in_tail)] if step or transition.source != state else []
             elif count.is_Integer:
-                sources = [(way, sp.S(n), False) for n in range(last + 1) if (way.source, n) != (state, count)]
+                sources = [
+                    (transition, sp.S(n), False) for n in range(last + 1) if (transition.source, n) != (state, count)
+                ]
             else:
-                first = self._settled_from(way) if far else 0
-                sources = [(way, sp.S(n), False) for n in range(first)]
-                term = self._weight(settled, _SOURCE, count) * self._probability(way.source, _SOURCE, far)
-                if step < 0 and way.source == state:
+                first = self._settled_from(transition) if in_tail else 0
+                sources = [(transition, sp.S(n), False) for n in range(first)]
+                term = self._weight(settled, _SOURCE, count) * self._probability(transition.source, _SOURCE, in_tail)
+                if step < 0 and transition.source == state:
                     term *= sp.Piecewise((0, sp.Eq(_SOURCE, count)), (1, True))
                 sums += [sp.Sum(term, (_SOURCE, first, last))] if term != 0 else []
-            for used, source, is_far in sources:
-                if (probability := self._probability(way.source, source, is_far)) != 0:
+            for used, source, source_in_tail in sources:
+                if (probability := self._probability(transition.source, source, source_in_tail)) != 0:
                     gains[probability] = gains.get(probability, 0) + self._weight(used, source, count)
-        leaving = at_large_counts(self._leaving[state], species) if far else self._leaving[state]
-        loss = leaving.xreplace({species: count}) * self._probability(state, count, far)
+        leaving = at_large_counts(self._leaving[state], species) if in_tail else self._leaving[state]
+        loss = leaving.xreplace({species: count}) * self._probability(state, count, in_tail)
         return sp.Add(*(weight * probability for probability, weight in gains.items()), *sums, -loss)
 
-    def _weight(self, way: Transition, count: sp.Expr, new_count: sp.Expr) -> sp.Expr:
+    def _weight(self, transition: Transition, count: sp.Expr, new_count: sp.Expr) -> sp.Expr:
         """The rate of a transition between counts that it is known to join."""
-        size = sp.expand(new_count - count - way.change[0])
-        batch = 1 if way.batch is None else batch_of(way, size if size.is_Integer else SIZE)
-        return (way.rate * batch).xreplace({self.species[0]: count, SIZE: size})
+        size = sp.expand(new_count - count - transition.change[0])
+        batch = 1 if transition.batch is None else batch_of(transition, size if size.is_Integer else SIZE)
+        return (transition.rate * batch).xreplace({self.species[0]: count, SIZE: size})
 
     def _joint_right_side(self, state: str) -> sp.Expr:
         gains = []
-        for way in self.transitions:
-            if way.target == state:
-                before = [count - step for count, step in zip(self.species, way.change, strict=True)]
-                rate = way.rate.xreplace(dict(zip(self.species, before, strict=True)))
-                gains.append(rate * Probability(Label(way.source), *before))
-        leaving = sp.Add(*(way.rate for way in self.transitions if way.source == state))
+        for transition in self.transitions:
+            if transition.target == state:
+                before = [count - step for count, step in zip(self.species, transition.change, strict=True)]
+                rate = transition.rate.xreplace(dict(zip(self.species, before, strict=True)))
+                gains.append(rate * Probability(Label(transition.source), *before))
+        leaving = sp.Add(*(transition.rate for transition in self.transitions if transition.source == state))
         return sp.Add(*gains, -leaving * Probability(Label(state), *self.species))
 
 

@@ -1,4 +1,4 @@
-"""The stationary master equation as differential equations for generating functions."""
+"""The master equation as differential equations for generating functions."""
 
 import itertools
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ Form = dict[Function | Constant, sp.Expr]
 
 @dataclass(frozen=True)
 class GeneratingSystem:
-    """For each state, a linear form that is the time derivative of its generating function, and so 0 at rest."""
+    """For each state, a linear form that is the time derivative of its generating function."""
 
     variables: tuple[sp.Symbol, ...]
     forms: dict[str, Form]  # with one species, in Z
@@ -77,29 +77,29 @@ def generating_system(master: MasterEquation) -> GeneratingSystem:
     species, support = master.species, master.support
     variables = (Z,) if len(species) == 1 else tuple(sp.Symbol(f"z_{count}", real=True) for count in species)
     forms: dict[str, Form] = {state: {} for state in master.states if support is None or state in support.states}
-    for way in master.transitions:
-        if way.source not in forms:
+    for transition in master.transitions:
+        if transition.source not in forms:
             continue
-        if way.generating is None:
+        if transition.generating is None:
             raise NotDerived("the size of a burst depends on the count")
         # The generating function of rate x P(source, .)
         flow: Form = {}
-        far = way.rate
+        tail_rate = transition.rate
         if support:
             (count,) = species
-            far, boundary = support.split(way.source, way.rate, count)
+            tail_rate, boundary = support.split(transition.source, transition.rate, count)
             if boundary > MAX_BOUNDARY:
                 raise NotDerived(f"boundary probabilities are named up to the count {MAX_BOUNDARY}, not {boundary}")
             for n in range(boundary):
-                if way.source in support.states_at(n):
-                    flow[Constant(way.source, n)] = (way.rate - far).subs(count, n) * Z**n
-        for orders, coefficient in falling_coefficients(far, species).items():
-            flow[Function(way.source, orders)] = coefficient * sp.Mul(*map(sp.Pow, variables, orders))
-        mark = way.generating * sp.Mul(*map(sp.Pow, variables, way.change))
+                if transition.source in support.states_at(n):
+                    flow[Constant(transition.source, n)] = (transition.rate - tail_rate).subs(count, n) * Z**n
+        for orders, coefficient in falling_coefficients(tail_rate, species).items():
+            flow[Function(transition.source, orders)] = coefficient * sp.Mul(*map(sp.Pow, variables, orders))
+        mark = transition.generating * sp.Mul(*map(sp.Pow, variables, transition.change))
         for key, coefficient in flow.items():
-            add(forms[way.source], key, -coefficient * way.weight)
+            add(forms[transition.source], key, -coefficient * transition.weight)
             if coefficient != 0:
-                add(forms[way.target], key, coefficient * mark)
+                add(forms[transition.target], key, coefficient * mark)
     tidied = {state: {key: shorter(entry) for key, entry in form.items()} for state, form in forms.items()}
     kept = {state: {key: entry for key, entry in form.items() if entry != 0} for state, form in tidied.items()}
     return GeneratingSystem((PUBLIC_Z,) if len(species) == 1 else variables, kept, master.instant)

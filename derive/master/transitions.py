@@ -1,6 +1,7 @@
 """The transitions between timed states: every path through instant states is summed."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import sympy as sp
 
@@ -42,7 +43,8 @@ def effective_transitions(chain: Model) -> tuple[Transition, ...]:
     if chain.instant and len(chain.species) > 1:
         raise NotDerived("with several species, the paths through instant states are not summed")
     transitions = []
-    exits = {state: _exits(chain, state) for state in _entries(chain)}
+    entered = {jump.target for jump in chain.jumps if jump.source not in chain.instant}
+    exits = {state: _exits(chain, state) for state in chain.instant if state in entered}
     for direct in direct_transitions(chain):
         if direct.source in chain.instant:
             continue
@@ -50,22 +52,17 @@ def effective_transitions(chain: Model) -> tuple[Transition, ...]:
             transitions.append(direct)
             continue
         (count,), (step,) = chain.species, direct.change
-        for way in exits[direct.target]:
-            batch = None if way.batch is None else way.batch.xreplace({count: count + step})
-            rate = direct.rate * way.rate.xreplace({count: count + step})
+        for transition in exits[direct.target]:
+            batch = None if transition.batch is None else transition.batch.xreplace({count: count + step})
+            rate = direct.rate * transition.rate.xreplace({count: count + step})
             transitions.append(
-                replace(way, source=direct.source, rate=rate, change=(step + way.change[0],), batch=batch)
+                replace(transition, source=direct.source, rate=rate, change=(step + transition.change[0],), batch=batch)
             )
     return tuple(transitions)
 
 
-def _entries(chain: Model) -> list[str]:
-    entered = {jump.target for jump in chain.jumps if jump.source not in chain.instant}
-    return [state for state in chain.instant if state in entered]
-
-
 def _exits(chain: Model, entry: str) -> list[Transition]:
-    """The ways from an instant state to the timed ones, with their chances as rates."""
+    """The transitions from an instant state to the timed ones, with their probabilities as rates."""
     reached = [entry]
     for state in reached:
         reached += [
@@ -90,32 +87,29 @@ def _exits(chain: Model, entry: str) -> list[Transition]:
     for jump in jumps:
         if jump.target not in reached:
             add(leaving, jump.target, visits[jump.source] * jump.rate * Z ** jump.change[0])
-    return [way for target, generating in leaving.items() for way in _expanded(entry, target, generating)]
+    return [transition for target, generating in leaving.items() for transition in _expanded(entry, target, generating)]
 
 
 def _expanded(source: str, target: str, generating: sp.Expr) -> list[Transition]:
-    """One transition for each term above the line of a rational generating function."""
+    """One transition for each term in the numerator of a rational generating function."""
     field = Field([generating, Z])
     ratio = field.of(generating)
     first, *others = field.powers(ratio.denominator, Z)
     loops = {stride: field.expression(-entry / first) for stride, entry in enumerate(others, 1) if entry}
-    ways = []
-    for step, entry in enumerate(field.powers(ratio.numerator, Z)):
-        way = Transition(source, target, field.expression(entry / first), (step,))
-        if entry and loops:
-            looping = 1 / (1 - sp.Add(*(chance * Z**stride for stride, chance in loops.items())))
-            way = replace(
-                way,
-                batch=_reciprocal_coefficient(field, ratio.denominator, loops),
-                generating=looping,
-                weight=tidy(looping.xreplace({Z: 1})),
-            )
-        ways += [way] if entry else []
-    return ways
+    exits = [
+        Transition(source, target, field.expression(entry / first), (step,))
+        for step, entry in enumerate(field.powers(ratio.numerator, Z))
+        if entry
+    ]
+    if not (exits and loops):
+        return exits
+    looping = 1 / (1 - sp.Add(*(probability * Z**stride for stride, probability in loops.items())))
+    batch, weight = _reciprocal_coefficient(field, ratio.denominator, loops), tidy(looping.xreplace({Z: 1}))
+    return [replace(transition, batch=batch, generating=looping, weight=weight) for transition in exits]
 
 
 def _reciprocal_coefficient(field: Field, denominator: object, loops: dict[int, sp.Expr]) -> sp.Expr:
-    """The coefficient of Z^SIZE in 1/(1 - sum(chance Z^stride))."""
+    """The coefficient of Z^SIZE in 1/(1 - sum(probability Z^stride))."""
     factors = field.factors(denominator, Z)
     if all(len(powers) == 2 for powers, _ in factors):
         geometric = [(field.expression(-powers[1] / powers[0]), times) for powers, times in factors]
@@ -141,7 +135,7 @@ def _reciprocal_coefficient(field: Field, denominator: object, loops: dict[int, 
 
 
 def _exits_by_level(chain: Model, entry: str, jumps: list[Jump]) -> list[Transition]:
-    """Where the weights depend on the count, a burst's chance is a product over the levels that it passes."""
+    """Where the weights depend on the count, a burst's probability is a product over the levels that it passes."""
     (count,) = chain.species
     loops = [jump for jump in jumps if jump.target in chain.instant]
     if any(jump.target != entry or jump.change != (1,) for jump in loops):
@@ -152,17 +146,19 @@ def _exits_by_level(chain: Model, entry: str, jumps: list[Jump]) -> list[Transit
     total = sp.Add(*(jump.rate for jump in jumps))
     onward = shorter(sp.Add(*(jump.rate for jump in loops)) / total)
     passing = sp.Product(onward.xreplace({count: count + _LEVEL}), (_LEVEL, 0, SIZE - 1))
-    ways: list[Transition] = []
+    exits: list[Transition] = []
     for jump in jumps:
-        if jump not in loops:
-            chance = shorter(jump.rate / total)
-            batch = passing * chance.xreplace({count: count + SIZE})
-            ways.append(
-                Transition(entry, jump.target, sp.S.One, jump.change, batch, None, sp.S(int(not ways)))
-                if loops
-                else Transition(entry, jump.target, chance, jump.change)
-            )
-    return ways
+        if jump in loops:
+            continue
+        probability = shorter(jump.rate / total)
+        if loops:
+            batch = passing * probability.xreplace({count: count + SIZE})
+            # The batches of all exits together weigh 1, and the first carries that.
+            weight = sp.S.Zero if exits else sp.S.One
+            exits.append(Transition(entry, jump.target, sp.S.One, jump.change, batch, None, weight))
+        else:
+            exits.append(Transition(entry, jump.target, probability, jump.change))
+    return exits
 
 
 def batch_of(transition: Transition, size: sp.Expr) -> sp.Expr:
@@ -184,26 +180,29 @@ def burst_law(chain: Model) -> BurstLaw:
     """The law of the number of molecules made between one timed state and the next."""
     if len(chain.species) != 1 or not chain.instant:
         raise Unsupported("the model has no bursts: it has no random batch, and no instant state until it is reduced")
-    laws = {}
-    for entry, step in dict.fromkeys(
-        (jump.target, jump.change[0])
-        for jump in chain.jumps
-        if jump.source not in chain.instant and jump.target in chain.instant
-    ):
-        ways = _exits(chain, entry)
-        if any(way.generating is None or way.rate.has(*chain.species) for way in ways):
+    entries = (jump for jump in chain.jumps if jump.source not in chain.instant and jump.target in chain.instant)
+    laws = set()
+    for entry, step in dict.fromkeys((jump.target, jump.change[0]) for jump in entries):
+        exits = _exits(chain, entry)
+        if any(transition.generating is None or transition.rate.has(*chain.species) for transition in exits):
             raise Unsupported("the size of a burst depends on the count; use rate(state, n, state, n + k)")
-        laws[tidy(sp.Add(*(way.rate * way.generating * Z ** (way.change[0] + step) for way in ways)))] = entry
-    making = [generating for generating in laws if generating != 1]
+        laws.add(
+            tidy(
+                sp.Add(
+                    *(
+                        transition.rate * transition.generating * Z ** (transition.change[0] + step)
+                        for transition in exits
+                    )
+                )
+            )
+        )
+    making = laws - {1}
     if len(making) != 1:
         raise Unsupported(f"the model has {len(making)} burst-size laws; use rate(state, n, state, n + k)")
     (generating,) = making
     if coefficients(sp.denom(generating), Z)[0] == 0:  # type: ignore[index]
         raise Unsupported("a burst of this model can lower the count; use rate(state, n, state, n + k)")
-    chance = sp.Add(
-        *(
-            way.rate * delayed(lambda size, way=way: batch_of(way, size), SIZE, way.change[0])  # type: ignore[misc]
-            for way in _expanded("", "", generating)
-        )
+    probability = sp.Add(
+        *(part.rate * delayed(partial(batch_of, part), SIZE, part.change[0]) for part in _expanded("", "", generating))
     )
-    return BurstLaw(chance, generating, tidy(generating.diff(Z).xreplace({Z: 1})))
+    return BurstLaw(probability, generating, tidy(generating.diff(Z).xreplace({Z: 1})))

@@ -56,11 +56,8 @@ def _specialised(jump: Jump, exact: dict[sp.Symbol, sp.Expr]) -> Jump | None:
         raise InputError(f"{jump.origin}: with these values the reaction has no finite rate or batch")
     if any(mean.is_negative for _, mean in bursts):
         raise InputError(f"{jump.origin}: with these values the mean of the batch is negative")
-    bursts = tuple(burst for burst in bursts if burst[1] != 0)
-    idle = jump.source == jump.target and not any(jump.change) and not bursts
-    if propensity == 0 or guard is sp.false or idle:
-        return None
-    return replace(jump, propensity=propensity, guard=guard, bursts=bursts)
+    jump = replace(jump, propensity=propensity, guard=guard, bursts=tuple(burst for burst in bursts if burst[1] != 0))
+    return None if propensity == 0 or guard is sp.false or jump.is_idle else jump
 
 
 def without_bursts(model: Model) -> Model:

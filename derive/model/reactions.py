@@ -7,7 +7,7 @@ import sympy as sp
 from derive.errors import InputError, nearest
 from derive.language.functions import bounded, is_finite_real
 from derive.language.meaning import Scope, condition, value
-from derive.language.syntax import Node, Term, parse_reaction
+from derive.language.syntax import Node, ReactionTerm, parse_reaction
 from derive.model.poles import without_inner_poles
 from derive.model.records import ONLY_STATE, Jump, count_symbol
 
@@ -24,7 +24,7 @@ def in_state(scope: Scope, state: str) -> Scope:
 
 def read_jumps(text: str, scope: Scope, instant: tuple[str, ...], origin: str) -> list[Jump]:
     line = parse_reaction(text)
-    directions = [(line.left, line.right), (line.right, line.left)][: 1 + line.reversible]
+    directions = [(line.left, line.right), (line.right, line.left)] if line.reversible else [(line.left, line.right)]
     if len(line.constants) != len(directions):
         raise InputError("'<->' takes two rates, forward and backward" if line.reversible else "'->' takes one rate")
     jumps = []
@@ -48,7 +48,9 @@ def read_jumps(text: str, scope: Scope, instant: tuple[str, ...], origin: str) -
     return jumps
 
 
-def _side(terms: tuple[Term, ...], scope: Scope) -> tuple[str | None, tuple[int, ...], tuple[tuple[int, sp.Expr], ...]]:
+def _side(
+    terms: tuple[ReactionTerm, ...], scope: Scope
+) -> tuple[str | None, tuple[int, ...], tuple[tuple[int, sp.Expr], ...]]:
     """The state, the fixed counts and the random batches of one side."""
     state, counts, bursts = None, [0] * len(scope.species), []
     for term in terms:
@@ -84,14 +86,14 @@ def _burst_mean(batch: Node, scope: Scope) -> sp.Expr:
 def _propensity(constant: Node, consumed: tuple[int, ...], scope: Scope) -> tuple[sp.Expr, sp.Basic]:
     """The whole rate, and the guard that it needs so that no count goes below 0."""
     reactants = [(count_symbol(name), used) for name, used in zip(scope.species, consumed, strict=True) if used]
-    whole = constant.kind == "call" and constant.text == "propensity" and len(constant.children) == 1
-    rate = bounded(value(constant.children[0] if whole else constant, scope))
+    is_propensity = constant.kind == "call" and constant.text == "propensity" and len(constant.children) == 1
+    rate = bounded(value(constant.children[0] if is_propensity else constant, scope))
     if not is_finite_real(rate):
         raise InputError(f"the rate {rate} is not a finite real number")
     if rate.is_negative:
         raise InputError(f"the rate {rate} is negative")
     rate = without_inner_poles(rate, [count_symbol(name) for name in scope.species])
-    if whole:
+    if is_propensity:
         unguarded = [(count, used) for count, used in reactants if any(rate.subs(count, n) != 0 for n in range(used))]
         return rate, sp.And(*(count >= used for count, used in unguarded))
     for count, used in reactants:

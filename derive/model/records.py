@@ -59,6 +59,10 @@ class Jump:
         return tuple(made - used for made, used in zip(self.produced, self.consumed, strict=True))
 
     @property
+    def is_idle(self) -> bool:
+        return self.source == self.target and not any(self.change) and not self.bursts
+
+    @property
     def rate(self) -> sp.Expr:
         return self.propensity if self.guard is sp.true else sp.Piecewise((self.propensity, self.guard), (0, True))
 

@@ -75,8 +75,8 @@ def closed_class(model: Model) -> Support:
             elif kind == "positive" and 0 <= n + jump.change[0] < top:
                 successors[jump.source, n].append((jump.target, n + jump.change[0]))
     members = _only_closed_class(model, successors, trusted, top - reach, faults)
-    for microstate in sorted(members & faults.keys(), key=lambda microstate: microstate[::-1]):
-        raise InputError(faults[microstate] + ", which the model reaches")
+    if reached := members & faults.keys():
+        raise InputError(faults[min(reached, key=_by_count)] + ", which the model reaches")
     levels = [frozenset(state for state in chain.states if (state, n) in members) for n in range(trusted)]
     tail = frozenset().union(*levels[trusted - reach :])
     while levels and levels[-1] == tail:
@@ -85,6 +85,10 @@ def closed_class(model: Model) -> Support:
         if jump.source in tail:
             _check_sign_far_out(jump, count)
     return Support(tuple(levels), tail, threshold)
+
+
+def _by_count(microstate: Microstate) -> tuple[int, str]:
+    return microstate[::-1]
 
 
 def _kinds_of_rate(rate: sp.Expr, count: sp.Symbol, turns: set[int], top: int) -> list[str]:
@@ -96,8 +100,10 @@ def _kinds_of_rate(rate: sp.Expr, count: sp.Symbol, turns: set[int], top: int) -
     for n in range(top):
         if n in changing or periodic or (irregular and (n < _EXAMINED or kinds[-1] != "positive")):
             value = rate.subs(count, n)
-            fault = "negative" if value.is_negative else "not finite" if value.has(sp.zoo, sp.nan, sp.I) else ""
-            kind = fault or ("zero" if value == 0 else "positive")
+            if value.is_negative or value.has(sp.zoo, sp.nan, sp.I):
+                kind = "negative" if value.is_negative else "not finite"
+            else:
+                kind = "zero" if value == 0 else "positive"
         kinds.append(kind)
     start = max(turns)
     if "positive" not in kinds[start:] and at_large_counts(rate, count).has(sp.floor):
@@ -119,15 +125,15 @@ def _only_closed_class(
     ]
     (count,) = model.species
     if len(closed) != 1 and faults:
-        raise InputError(faults[min(faults, key=lambda microstate: microstate[::-1])])
+        raise InputError(faults[min(faults, key=_by_count)])
     if not closed:
         raise NoStationaryLaw(f"no stationary law: {count} grows without bound, for nothing brings it back down")
     for members in closed:
         if not any(state in model.timed for state, _ in members):
-            state, n = min(members, key=lambda member: member[::-1])
+            state, n = min(members, key=_by_count)
             raise NoStationaryLaw(f"no stationary law: the instant state '{state}' is never left at {count} = {n}")
     if len(closed) > 1:
-        lowest = sorted((min(members, key=lambda member: member[::-1]) for members in closed), key=lambda m: m[::-1])
+        lowest = sorted((min(members, key=_by_count) for members in closed), key=_by_count)
         first, second = (
             f"({state}, {count} = {n})" if state != ONLY_STATE else f"{count} = {n}" for state, n in lowest[:2]
         )

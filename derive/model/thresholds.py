@@ -53,10 +53,10 @@ def guard_threshold(rate: sp.Expr, count: sp.Symbol) -> int:
 
 def at_large_counts(rate: sp.Expr, count: sp.Symbol) -> sp.Expr:
     """The rate at large counts: its literal conditions are settled, and those that hold a parameter stay."""
-    far = guard_threshold(rate, count) + 1
+    large = guard_threshold(rate, count) + 1
     rate = rate.rewrite(sp.Min, sp.Max, sp.Abs, sp.Piecewise) if rate.has(sp.Min, sp.Max, sp.Abs) else rate
     settled = {
-        relation: relation.subs(count, far)
+        relation: relation.subs(count, large)
         for relation in rate.atoms(Relational)
         if (relation.lhs - relation.rhs).is_rational_function(count)
     }

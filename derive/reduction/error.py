@@ -16,7 +16,7 @@ SPEEDS = (1, 10, 100)
 
 
 @dataclass(frozen=True)
-class Gap:
+class ErrorAtSpeed:
     """With the fast parameters multiplied by `speed`. The errors are relative to the full model."""
 
     speed: int
@@ -27,7 +27,7 @@ class Gap:
 
 @dataclass(frozen=True)
 class ReductionError:
-    gaps: tuple[Gap, ...]  # the first is at the given rates
+    gaps: tuple[ErrorAtSpeed, ...]  # the first is at the given rates
     order: float | None  # the error falls as beta^-order; None if there is no error
 
 
@@ -44,7 +44,7 @@ def reduction_error(reduction: Reduction, reduced: Model, values: dict[sp.Symbol
         errors = [
             float(limit.value(quantity) / exact.value(quantity) - 1) for quantity in (Mean(subject), Variance(subject))
         ]
-        gaps.append(Gap(speed, distance(limit, exact) if len(full.species) == 1 else None, *errors))
+        gaps.append(ErrorAtSpeed(speed, distance(limit, exact) if len(full.species) == 1 else None, *errors))
     before, last = (gap.distance or max(abs(gap.mean_error), abs(gap.variance_error)) for gap in gaps[-2:])
     order = math.log(before / last, SPEEDS[-1] / SPEEDS[-2]) if last > 10.0 ** (2 - _DIGITS) else None
     return ReductionError(tuple(gaps), order)

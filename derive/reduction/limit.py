@@ -26,15 +26,14 @@ class Reduction:
         return expression.replace(lambda part: isinstance(part, q.Quantity), self._limit_of)
 
     def _limit_of(self, quantity: q.Quantity) -> sp.Expr:
-        names = [argument.name for argument in quantity.args if isinstance(argument, q.Label)]
+        names = [label.name for label in quantity.labels]
         refusal = Unsupported(f"{quantity} has no finite limit that the reduced model can give")
         if set(names) & set(map(str, self.short_lived)):
             if isinstance(quantity, q.Fano):
                 raise refusal
             return sp.S.Zero
-        dynamic = isinstance(quantity, q.Rate | q.LeavingRate | q.Ddt)
-        if dynamic and set(names) & {*self.decimated, *self.shares}:
-            raise Unsupported(f"{quantity} names a fast state, which the reduced model does not rest in")
+        if quantity.regime is None and set(names) & {*self.decimated, *self.shares}:
+            raise Unsupported(f"{quantity} names a fast state, in which the reduced model spends no time")
         if isinstance(quantity, q.Flux) and set(names) & {*self.partly_decimated, *self.shares}:
             raise refusal
         if not names or names[0] not in self.shares:
@@ -66,7 +65,7 @@ def reduce(full: Model) -> Reduction:
     model, twins = decimated(model, fast, slow)
     model = with_geometric_batches(model, [phase for phase in phases if phase in model.states])
     if not model.timed:
-        raise Unsupported("every state is fast, and none is left to rest in; check which parameters are fast")
+        raise Unsupported("every state is fast, so none takes any time; check which parameters are fast")
     names = _proper_names(full, model)
     model = replace(
         model,

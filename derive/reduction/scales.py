@@ -57,13 +57,13 @@ def _branches(jump: Jump) -> list[Jump]:
 def split_by_speed(model: Model) -> tuple[list[Jump], list[Jump]]:
     """The parts of the jumps that are of order beta, and those of order 1. An instant state's jumps count as fast."""
     parts: dict[str, list[tuple[int, Jump]]] = {state: [] for state in model.states}
-    for whole in model.jumps:
-        if whole.guard.has(*model.fast):
-            raise Unsupported(f"{whole.origin}: a guard cannot hold a fast parameter")
-        bursts = tuple((species, finite_limit(mean, model.fast, whole.origin)) for species, mean in whole.bursts)
+    for written in model.jumps:
+        if written.guard.has(*model.fast):
+            raise Unsupported(f"{written.origin}: a guard cannot hold a fast parameter")
+        bursts = tuple((species, finite_limit(mean, model.fast, written.origin)) for species, mean in written.bursts)
         if any(mean == 0 for _, mean in bursts):
-            raise Unsupported(f"{whole.origin}: the batch vanishes in the limit")
-        for jump in _branches(whole) if whole.propensity.has(*model.fast) else [whole]:
+            raise Unsupported(f"{written.origin}: the batch vanishes in the limit")
+        for jump in _branches(written) if written.propensity.has(*model.fast) else [written]:
             for degree, term in expansion(jump.propensity, model.fast, jump.origin).items():
                 term = jump.propensity if shorter(term - jump.propensity) == 0 else term
                 parts[jump.source].append((degree, replace(jump, propensity=term, bursts=bursts)))

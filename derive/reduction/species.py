@@ -27,7 +27,7 @@ def short_lived(model: Model, fast: list[Jump]) -> list[int]:
 
 
 @dataclass
-class _Lives:
+class _Lifetimes:
     """Each molecule lives its whole life in an instant state, which then returns to where the molecule was made."""
 
     removed: list[int]
@@ -86,7 +86,7 @@ def without_short_lived(
         raise Unsupported(
             f"the observed {counts[-1]} is removed fast; no limit is derived where the count itself is fast"
         )
-    lives = _Lives(removed, model.species, {index: _events(model, fast, index, removed) for index in removed})
+    lifetimes = _Lifetimes(removed, model.species, {index: _events(model, fast, index, removed) for index in removed})
     fast = [jump for jump in fast if not jump.rate.has(*counts)]
     # On the slow time scale no short-lived molecule is ever present.
     absent = dict.fromkeys(counts, 0)
@@ -96,8 +96,8 @@ def without_short_lived(
         if jump.rate.subs(absent) != 0
     ]
     chain = without_bursts(replace(model, jumps=(*fast, *slow)))
-    jumps = [lives.rerouted(jump) for jump in chain.jumps]
-    added = (*chain.states[len(model.states) :], *lives.phases.values())
+    jumps = [lifetimes.rerouted(jump) for jump in chain.jumps]
+    added = (*chain.states[len(model.states) :], *lifetimes.phases.values())
     species = tuple(count for count in model.species if count not in counts)
     observation = model.observation
     if not observation.channels and len(species) == 1:
@@ -112,7 +112,7 @@ def without_short_lived(
     is_slow = range(len(fast), len(fast) + len(slow))
     return (
         smaller,
-        [jump for position, jump in enumerate(jumps) if position not in is_slow] + lives.jumps,
+        [jump for position, jump in enumerate(jumps) if position not in is_slow] + lifetimes.jumps,
         [jumps[position] for position in is_slow],
     )
 
@@ -140,26 +140,26 @@ def with_geometric_batches(model: Model, phases: list[str]) -> Model:
 
 
 def _without(model: Model, phase: str, outcomes: list[Jump]) -> Model:
-    """Each jump into an instant state goes straight on to its outcomes, whose propensities are their chances."""
+    """Each jump into an instant state goes straight on to its outcomes, whose propensities are their probabilities."""
     jumps = []
     for jump in model.jumps:
         if jump.source != phase and jump.target == phase:
             jumps += [
                 replace(
                     jump,
-                    target=way.target,
-                    propensity=jump.propensity * way.propensity,
-                    bursts=jump.bursts + way.bursts,
-                    produced=tuple(map(operator.add, jump.produced, way.produced)),
+                    target=outcome.target,
+                    propensity=jump.propensity * outcome.propensity,
+                    bursts=jump.bursts + outcome.bursts,
+                    produced=tuple(map(operator.add, jump.produced, outcome.produced)),
                 )
-                for way in outcomes
+                for outcome in outcomes
             ]
         elif jump.source != phase:
             jumps.append(jump)
     kept = [index for index, state in enumerate(model.states) if state != phase]
     return replace(
         model,
-        jumps=tuple(jump for jump in jumps if jump.source != jump.target or any(jump.change) or jump.bursts),
+        jumps=tuple(jump for jump in jumps if not jump.is_idle),
         states=tuple(model.states[index] for index in kept),
         instant=tuple(state for state in model.instant if state != phase),
         observation=model.observation.over_states(kept),

@@ -87,15 +87,13 @@ def _stationary_parts(model: Model, inside: list[Jump], members: list[str], time
 
 def _combined(jumps: list[Jump]) -> list[Jump]:
     """Jumps that do the same are added up, and those that do nothing are dropped."""
-    alike: dict[Jump, list[Jump]] = {}
+    by_effect: dict[Jump, list[Jump]] = {}
     for jump in jumps:
-        if jump.propensity != 0 and (jump.source != jump.target or any(jump.change) or jump.bursts):
-            alike.setdefault(replace(jump, propensity=sp.S.One), []).append(jump)
+        if jump.propensity != 0 and not jump.is_idle:
+            by_effect.setdefault(replace(jump, propensity=sp.S.One), []).append(jump)
     return [
-        replace(first, propensity=shorter(sp.Add(first.propensity, *(jump.propensity for jump in others))))
-        if others
-        else first
-        for first, *others in alike.values()
+        replace(same[0], propensity=shorter(sp.Add(*(jump.propensity for jump in same)))) if len(same) > 1 else same[0]
+        for same in by_effect.values()
     ]
 
 
@@ -106,11 +104,11 @@ def _slow_condition(model: Model, jumps: list[Jump]) -> sp.Basic:
     if not counts or total.is_positive:
         return sp.false
     count = counts[0]
-    far, last = at_large_counts(total, count), max(settled_count(jump.rate, count) for jump in jumps)
-    if len(counts) > 1 or last > MAX_SLOW_LEVELS or far.has(sp.Piecewise):
+    tail_rate, last = at_large_counts(total, count), max(settled_count(jump.rate, count) for jump in jumps)
+    if len(counts) > 1 or last > MAX_SLOW_LEVELS or tail_rate.has(sp.Piecewise):
         raise Unsupported(f"could not tell at which counts the state '{jumps[0].source}' is fast")
     near = [sp.Eq(count, n) for n in range(last) if total.subs(count, n) == 0]
-    return sp.Or(*near, count >= last if far == 0 else sp.false)
+    return sp.Or(*near, count >= last if tail_rate == 0 else sp.false)
 
 
 def decimated(model: Model, fast: list[Jump], slow: list[Jump]) -> tuple[Model, dict[str, str]]:
@@ -119,11 +117,11 @@ def decimated(model: Model, fast: list[Jump], slow: list[Jump]) -> tuple[Model, 
     Also returns the twin of each such state.
     """
     leaving = {state: [jump for jump in fast if jump.source == state] for state in model.states}
-    resting = {
+    slow_where = {
         state: _slow_condition(model, jumps) for state, jumps in leaving.items() if jumps and state not in model.instant
     }
-    twins = {state: f"{state} 1" for state, condition in resting.items() if condition is not sp.false}
-    gone = [state for state in resting if state not in twins]
+    twins = {state: f"{state} 1" for state, condition in slow_where.items() if condition is not sp.false}
+    gone = [state for state in slow_where if state not in twins]
     jumps = [replace(jump, source=twins.get(jump.source, jump.source)) for jump in fast]
     jumps += [jump for jump in slow if jump.source not in gone]
     routed = []
@@ -134,11 +132,11 @@ def decimated(model: Model, fast: list[Jump], slow: list[Jump]) -> tuple[Model, 
         if jump.bursts:
             raise Unsupported(f"{jump.origin}: a random batch ends in a state that is fast only at some counts")
         after = {count: count + step for count, step in zip(model.species, jump.change, strict=True)}
-        stays = resting[jump.target].xreplace(after)
+        stays = slow_where[jump.target].xreplace(after)
         cases = ((jump.target, sp.And(jump.guard, stays)), (twins[jump.target], sp.And(jump.guard, sp.Not(stays))))
         routed += [replace(jump, target=target, guard=guard) for target, guard in cases if guard is not sp.false]
     nothing = (0,) * len(model.species)
-    routed += [Jump(twin, state, nothing, nothing, sp.S.One, resting[state]) for state, twin in twins.items()]
+    routed += [Jump(twin, state, nothing, nothing, sp.S.One, slow_where[state]) for state, twin in twins.items()]
     states = (*model.states, *twins.values())
     instant = tuple(state for state in states if state in (*model.instant, *gone, *twins.values()))
     observation = model.observation.with_hidden_states(len(twins))

@@ -17,7 +17,7 @@ Microstate = tuple[int, int]  # state, count
 
 
 @dataclass(frozen=True)
-class ChainStep:
+class Step:
     source: int
     target: int
     change: int
@@ -33,8 +33,7 @@ class Chain:
         number = self.states.index
         self.timed = list(map(number, model.timed))
         self.steps = [
-            ChainStep(number(jump.source), number(jump.target), jump.change[0], jump.rate, jump.origin)
-            for jump in jumps
+            Step(number(jump.source), number(jump.target), jump.change[0], jump.rate, jump.origin) for jump in jumps
         ]
         self.highest = MAX_MICROSTATES // len(self.states)
         self.reach = max([1, *(step.change for step in self.steps)])
@@ -129,5 +128,5 @@ class Chain:
         return flows, sum((flow for (state, _), flow in flows.items() if may_return and state not in self.timed), ZERO)
 
 
-def _bad_rate(step: ChainStep, count: int) -> InputError:
+def _bad_rate(step: Step, count: int) -> InputError:
     return InputError(f"{step.origin}: the rate is negative or not finite at count {count}, which the model reaches")

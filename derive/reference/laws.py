@@ -1,7 +1,6 @@
 """Two sources of stationary means: a truncated solution of the master equation, and the moment equations."""
 
 from decimal import Decimal
-from typing import Protocol
 
 import sympy as sp
 
@@ -11,14 +10,6 @@ from derive.reference.chain import Chain
 from derive.reference.limits import ZERO, Undecided, to_decimal
 from derive.reference.measurement import Measurement, Weights
 from derive.reference.moments import ExactMoments
-
-
-class MeanSource(Protocol):
-    def factorial_moments(self, state: Label, species: Label, order: int) -> list[Decimal]:
-        """From order 0 on, within the state, before any measurement."""
-
-    def flow(self, jump: int) -> Decimal:
-        """How often the model's jump of this number fires."""
 
 
 def _counted(model: Model, state: Label, species: Label) -> list[tuple[str, sp.Expr]]:
@@ -53,6 +44,7 @@ class TruncatedLaw:
         return counts
 
     def factorial_moments(self, state: Label, species: Label, order: int) -> list[Decimal]:
+        """From order 0 on, within the state, before any measurement."""
         terms = self._counts(state, species)
         moments = [sum(terms, ZERO)]
         for _ in range(order):
@@ -61,6 +53,7 @@ class TruncatedLaw:
         return moments
 
     def flow(self, jump: int) -> Decimal:
+        """How often the model's jump of this number fires."""
         weights = self.weights[self._chain.steps[jump].source]
         rates = self._chain.rates(jump, range(len(weights)))
         return sum((weight * rate for weight, rate in zip(weights, rates, strict=True) if rate), ZERO)

@@ -5,9 +5,10 @@ import time
 from contextlib import AbstractContextManager
 from decimal import Decimal
 from functools import cache
-from typing import Any
 
 import mpmath
+import sympy as sp
+from flint import fmpq
 
 from derive.errors import Unsupported
 
@@ -41,6 +42,5 @@ def mpmath_context(digits: int) -> mpmath.MPContext:
     return context
 
 
-def to_decimal(rational: Any) -> Decimal:
-    """A rational of SymPy or FLINT."""
+def to_decimal(rational: sp.Rational | fmpq) -> Decimal:
     return Decimal(int(rational.p)) / int(rational.q)

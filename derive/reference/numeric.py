@@ -54,9 +54,8 @@ def _numeric_jump(jump: Jump, numbers: dict[sp.Symbol, sp.Expr]) -> Jump | None:
     bursts = tuple((species, mean) for species, written in jump.bursts if (mean := _at(written, numbers)) != 0)
     if not is_finite_real(propensity) or any(mean.is_negative or not is_finite_real(mean) for _, mean in bursts):
         raise InputError(f"{jump.origin}: with these values the reaction has no finite rate or no valid batch")
-    if propensity == 0 or guard is sp.false or not (bursts or any(jump.change) or jump.source != jump.target):
-        return None
-    return replace(jump, propensity=propensity, guard=guard, bursts=bursts)
+    jump = replace(jump, propensity=propensity, guard=guard, bursts=bursts)
+    return None if propensity == 0 or guard is sp.false or jump.is_idle else jump
 
 
 def _with_species(model: Model) -> Model:

@@ -4,7 +4,6 @@ import operator
 from collections.abc import Callable
 from decimal import Decimal
 from functools import reduce
-from typing import Any
 
 import mpmath
 import sympy as sp
@@ -12,9 +11,10 @@ from flint import fmpq
 
 from derive.reference.limits import Undecided, mpmath_context, to_decimal
 
-RateFunction = Callable[[int], Any]
+Number = fmpq | mpmath.mpf
+RateFunction = Callable[[int], Number]
 
-_EXACT: dict[type, Callable[..., Any]] = {
+_EXACT: dict[type, Callable[..., Number]] = {
     sp.Add: lambda *terms: reduce(operator.add, terms),
     sp.Mul: lambda *factors: reduce(operator.mul, factors),
     sp.Min: min,
@@ -63,18 +63,17 @@ def evaluator(expression: sp.Basic, digits: int) -> RateFunction:
     return lambda count: _by_sympy(expression.xreplace(dict.fromkeys(expression.free_symbols, sp.S(count))), context)
 
 
-def as_decimal(value: Any) -> Decimal:
-    """A value of an evaluator."""
+def as_decimal(value: Number) -> Decimal:
     if isinstance(value, fmpq):
         return to_decimal(value)
     negative, mantissa, exponent, _ = value._mpf_
     return (-1) ** negative * int(mantissa) * Decimal(2) ** int(exponent)
 
 
-def _applied(function: Callable[..., Any], expression: sp.Basic, digits: int) -> RateFunction:
+def _applied(function: Callable[..., Number], expression: sp.Basic, digits: int) -> RateFunction:
     parts, context = [evaluator(argument, digits) for argument in expression.args], mpmath_context(digits)
 
-    def value(count: int) -> Any:
+    def value(count: int) -> Number:
         values = [part(count) for part in parts]
         if context.mpf in map(type, values):
             values = [_rounded(x, context) for x in values]
@@ -83,18 +82,18 @@ def _applied(function: Callable[..., Any], expression: sp.Basic, digits: int) ->
     return value
 
 
-def _rounded(value: Any, context: mpmath.MPContext) -> Any:
+def _rounded(value: Number, context: mpmath.MPContext) -> Number:
     return context.mpf(int(value.p)) / int(value.q) if isinstance(value, fmpq) else value
 
 
-def _by_sympy(number: sp.Expr, context: mpmath.MPContext) -> Any:
+def _by_sympy(number: sp.Expr, context: mpmath.MPContext) -> Number:
     if number.is_Rational:
         return fmpq(number.p, number.q)
     value = number.evalf(context.dps)
     return _real(context.mpf(value) if value.is_Float or value == 0 else None)
 
 
-def _real(number: Any) -> Any:
+def _real(number: Number) -> Number:
     if not hasattr(number, "_mpf_") or not mpmath.isfinite(number):
         raise ArithmeticError
     if abs(number._mpf_[2]) > _MAX_BINARY_EXPONENT:

@@ -14,7 +14,7 @@ from derive.language.values import Values
 from derive.model.records import Model
 from derive.reference import paths
 from derive.reference.chain import Chain, Microstate
-from derive.reference.laws import MeanSource, MomentLaw, TruncatedLaw
+from derive.reference.laws import MomentLaw, TruncatedLaw
 from derive.reference.limits import GUARD_DIGITS, MAX_REFINEMENTS, ZERO, Undecided, mpmath_context, working_digits
 from derive.reference.measurement import Measurement, raw_moment, without_added_zeros
 from derive.reference.moments import InfiniteMoment
@@ -126,6 +126,7 @@ class Reference:
         return 0 < digits_gained * 8 * self._chain.highest < self._digits * top
 
     def _converged(self, compute: Callable[[], list[Decimal]]) -> list[Decimal]:
+        """The values, once two refinements agree. Each doubles the truncation and adds digits."""
         before = None
         # Solutions that an earlier quantity needed are there already, and shorter ones would be of no use.
         for self._refinement in range(max(len(self._laws) - 2, 0), MAX_REFINEMENTS):  # noqa: B020
@@ -141,7 +142,8 @@ class Reference:
             before = now
         raise Undecided(f"the value does not converge to {self._digits} digits as truncation and precision grow")
 
-    def _averaged(self, compute: Callable[[MeanSource], Decimal]) -> Decimal:
+    def _averaged(self, compute: Callable[[TruncatedLaw | MomentLaw], Decimal]) -> Decimal:
+        """From the truncated law or from the moment equations, whichever is quicker or works at all."""
         try:
             if self._first_top > _LONG_TRUNCATION:
                 with suppress(Undecided):
@@ -153,11 +155,11 @@ class Reference:
             except Undecided as second:
                 raise second if isinstance(second, InfiniteMoment) else Undecided(f"{failure}; {second}") from None
 
-    def _moments(self, law: MeanSource, state: q.Label, species: q.Label, order: int) -> list[Decimal]:
+    def _moments(self, law: TruncatedLaw | MomentLaw, state: q.Label, species: q.Label, order: int) -> list[Decimal]:
         moments = law.factorial_moments(state, species, order)
         return self._measurement.factorial_moments(moments) if species == q.WHOLE else moments
 
-    def _average(self, quantity: q.Quantity, law: MeanSource) -> Decimal:
+    def _average(self, quantity: q.Quantity, law: TruncatedLaw | MomentLaw) -> Decimal:
         state = quantity.state
         if isinstance(quantity, q.Occupancy):
             return law.factorial_moments(state, q.Label(self._model.species[0].name), 0)[0]

@@ -57,7 +57,7 @@ def _existence(sheet: Sheet) -> list[Block]:
 
 def _true_law(sheet: Sheet) -> list[Block]:
     with suppress(NotDerived):
-        shown = sheet.equation(Generating(WHOLE, Z), value_at(sheet.solution.law.total.whole, Z))
+        shown = sheet.equation(Generating(WHOLE, Z), value_at(sheet.solution.law.total.expanded, Z))
         return [say("Before the measurement, the count has the generating function"), *sheet.display(shown)]
     return []
 

@@ -33,14 +33,14 @@ def by_flux_balance(chain: Model, support: Support) -> Tail | None:
     keys = (state, burst, 0), (burst, burst, 1), (burst, state, 0)
     if len(chain.states) != 2 or rates.keys() != set(keys):
         return None
-    starting, going_on, ending = (rates[key] for key in keys)
-    if going_on.has(count) or ending.has(count):
+    starting, continuing, ending = (rates[key] for key in keys)
+    if continuing.has(count) or ending.has(count):
         return None
     # The bursts that reach m from below balance the deaths at m. Of them and of those that start at m, a share go on.
-    weight = (starting + death) / (going_on + ending)
+    weight = (starting + death) / (continuing + ending)
     first = weight.subs(count, _lowest_count(support))
-    law = _from_ratio(going_on * weight, death, count, support, sp.S.One)
-    weights = _from_ratio(going_on * weight.subs(count, count + 1), death, count, support, first)
+    law = _from_ratio(continuing * weight, death, count, support, sp.S.One)
+    weights = _from_ratio(continuing * weight.subs(count, count + 1), death, count, support, first)
     if law is None or weights is None:
         return None
     method = "The balance of bursts and deaths between two counts gives a rational ratio P(m + 1)/P(m)."
@@ -54,13 +54,13 @@ def _lowest_count(support: Support) -> int:
 def _from_ratio(birth: sp.Expr, death: sp.Expr, count: sp.Symbol, support: Support, first: sp.Expr) -> Series | None:
     """The series whose coefficients start at `first` and have the ratio birth(m)/death(m + 1)."""
     start = max(support.threshold, len(support.levels))
-    far = at_large_counts(birth, count).subs(count, INDEX + start) / at_large_counts(death, count).subs(
+    tail_ratio = at_large_counts(birth, count).subs(count, INDEX + start) / at_large_counts(death, count).subs(
         count, INDEX + start + 1
     )
-    field = Field([far, INDEX])
+    field = Field([tail_ratio, INDEX])
     if start > MAX_THRESHOLD or any(part != INDEX and part.has(INDEX) for part in field.generators):
         return None
-    ratio = field.of(far)
+    ratio = field.of(tail_ratio)
     if any(
         len(powers) > 3 for side in (ratio.numerator, ratio.denominator) for powers, _ in field.factors(side, INDEX)
     ):
@@ -68,11 +68,11 @@ def _from_ratio(birth: sp.Expr, death: sp.Expr, count: sp.Symbol, support: Suppo
     weights = {_lowest_count(support): first}
     for n in range(min(weights), start):
         weights[n + 1] = tidy(weights[n] * birth.subs(count, n) / death.subs(count, n + 1))
-    # The far formula often holds below the threshold too, and then one function covers those counts.
-    while start - 1 in weights and tidy(weights[start] / weights[start - 1] - far.subs(INDEX, -1)) == 0:
-        far, start = far.subs(INDEX, INDEX - 1), start - 1
-    field = Field([far, INDEX])
-    term = summed(factored(field, field.of(far)), sp.S.Zero)
+    # The formula for large counts often holds below the threshold too, and then one function covers those counts.
+    while start - 1 in weights and tidy(weights[start] / weights[start - 1] - tail_ratio.subs(INDEX, -1)) == 0:
+        tail_ratio, start = tail_ratio.subs(INDEX, INDEX - 1), start - 1
+    field = Field([tail_ratio, INDEX])
+    term = summed(factored(field, field.of(tail_ratio)), sp.S.Zero)
     if term is None or analytic_condition(term.factors) is sp.false:
         return None
     head = Term(sp.Add(*(weight * Z**n for n, weight in weights.items() if n < start)))

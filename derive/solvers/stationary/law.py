@@ -34,7 +34,8 @@ class Distribution:
     inflated: bool = True
 
     @property
-    def whole(self) -> Series:
+    def expanded(self) -> Series:
+        """As one series."""
         atom = (Term(sp.S.One, (), self.atom),) if self.atom != 0 else ()
         return atom + scaled(self.series, self.weight)
 
@@ -66,8 +67,8 @@ def stationary_law(process: Process) -> StationaryLaw:
         reason = "its scalar equation is too large to examine"
     except NotDerived as error:
         reason = str(error)
-    if whole := by_flux_balance(chain, support):
-        return _normalised(chain, whole, {})
+    if balanced := by_flux_balance(chain, support):
+        return _normalised(chain, balanced, {})
     raise NotDerived(f"no closed form was found for the stationary law: {reason}")
 
 
@@ -112,11 +113,11 @@ def _boundary_corrections(chain: Model, support: Support, tail: Tail) -> dict[Mi
         add(rows.setdefault(source, {}), key, -rate)
         add(rows.setdefault(target, {}), key, rate)
 
-    far_jumps = tail_jumps(chain, support)
+    large_count_jumps = tail_jumps(chain, support)
     for n in range(boundary):
         for state in chain.states:
             here, coefficient = (state, n), taylor(tail.by_state.get(state, ()), 0, n)
-            for jump in far_jumps:
+            for jump in large_count_jumps:
                 if jump.source == state:
                     flow(here, (jump.target, n + jump.change[0]), CONSTANT, -jump.rate.subs(count, n) * coefficient)
             if state not in support.states_at(n) | support.tail:

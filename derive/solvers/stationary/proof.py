@@ -47,13 +47,13 @@ def _residuals(chain: MasterEquation, law: StationaryLaw) -> tuple[str, list[sp.
 
 def proof_by_substitution(chain: MasterEquation, law: StationaryLaw) -> str | None:
     """What was shown by exact algebra, as a sentence; None if the substitution could not be reduced to 0."""
-    whole = value_at(law.total.whole, _z)
-    parts = sp.Tuple(whole, *(value_at(series, _z) for series in law.by_state.values()))
+    total = value_at(law.total.expanded, _z)
+    parts = sp.Tuple(total, *(value_at(series, _z) for series in law.by_state.values()))
     if parts.has(Abbreviation) or (law.coefficient_proof and parts.has(Root)):
         return law.coefficient_proof
     where, residuals = _residuals(chain, law)
     timed = sp.Add(*(value_at(law.by_state[state], _z) for state in chain.states if state not in chain.instant))
-    residuals += [value_at(law.total.whole, 1) - 1, timed - whole]
+    residuals += [value_at(law.total.expanded, 1) - 1, timed - total]
     deadline, domain = time.monotonic() + SECONDS, sp.And(law.condition, _z < 1)
     if all(prove(sp.Eq(residual, 0, evaluate=False), domain, deadline) for residual in residuals):
         return f"Proved by substitution: the law satisfies {where}, and G(1) = 1."

@@ -63,15 +63,15 @@ def by_single_source(chain: Model, support: Support) -> Tail | None:
     rates = set(map(tidy, decay.values()))
     if len(rates) != 1 or 0 in rates:
         return None
-    (lifetime_rate,) = rates
+    (decay_rate,) = rates
     for state in timed:
-        add(matrix[state], state, INDEX * lifetime_rate)
+        add(matrix[state], state, INDEX * decay_rate)
     for basal in dict.fromkeys([sp.S.Zero, *(making.get((state, state), sp.S.Zero) for state in timed)]):
         excess = dict(making)
         for state in timed:
             add(excess, (state, state), -basal)
         if source := _rank_one({key: rate for key, rate in excess.items() if tidy(rate) != 0}, timed[0]):
-            return _single_source_series(matrix, timed, *source, tidy(basal / lifetime_rate))
+            return _single_source_series(matrix, timed, *source, tidy(basal / decay_rate))
     return None
 
 
@@ -108,8 +108,8 @@ def _single_source_series(
     known = {**response, CONSTANT: field.one}
     satisfied = not any(sum((entry * known[key] for key, entry in line.items()), field.zero) for line in rows)
     feedback = sum((field.of(rate) * response[state] for state, rate in row.items()), field.zero)
-    whole = sum((response[state] for state in timed), field.zero)
-    if not whole:
+    summed_response = sum((response[state] for state in timed), field.zero)
+    if not summed_response:
         return None
     growth = factored(field, feedback) if feedback else TermRatio(sp.S.Zero)
     prefactor = (Exponential(basal),) if basal != 0 else ()
@@ -118,10 +118,10 @@ def _single_source_series(
         if not part:
             return ()
         term = summed(factored(field, part).step() * growth, sp.S.One)
-        start = field.expression(field.substituted(part / whole, INDEX, field.zero), named=True)
+        start = field.expression(field.substituted(part / summed_response, INDEX, field.zero), named=True)
         return (Term(start, prefactor + term.factors),) if term and start != 0 else None
 
-    by_state, total = {state: series(part) for state, part in response.items()}, series(whole)
+    by_state, total = {state: series(part) for state, part in response.items()}, series(summed_response)
     if total is None or None in by_state.values() or not total[0].factors:
         return None
     method = "With one source of molecules, the coefficients about z = 1 have a rational ratio."

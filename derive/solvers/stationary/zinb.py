@@ -13,8 +13,8 @@ from derive.solvers.stationary.law import Distribution
 class ZinbParameters:
     """G = w + (1 - w) (1 + h (1 - z))^(-mean/h), and w + (1 - w) exp(mean (z - 1)) where h is 0.
 
-    Where a boundary sets w, the odds w/(1 - w) are `excess` times the chance of 0 without inflation. That form holds
-    where the chance itself underflows.
+    Where a boundary sets w, the odds w/(1 - w) are `excess` times P(0) of the law without inflation. That form holds
+    where this P(0) underflows.
     """
 
     w: sp.Expr
