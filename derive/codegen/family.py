@@ -9,6 +9,7 @@ from derive.codegen.domain import CAPTURE, domain_tests
 from derive.codegen.graph import ZERO, BasicBlock, Node, call, constant, node
 from derive.codegen.lowering import Lowering, NotComputable
 from derive.codegen.routines import inputs, routine
+from derive.codegen.ties import with_ties
 from derive.derivation import Derivation
 from derive.model.support import closed_class
 
@@ -28,7 +29,7 @@ def family_routine(derivation: Derivation, name: str) -> str | None:
     try:
         burst_size = lower(h)
         inflation = _inflation(block, lower, w, mean, h) if exponentials(w) else _plain_inflation(block, lower, w)
-        tests = [*domain_tests(model), *sp.And.make_args(written_out(derivation.condition))]
+        tests = [*domain_tests(model), *sp.And.make_args(with_ties(written_out(derivation.condition)))]
         valid = block.name(lower.all_of(tests), "valid")
         if h == 0:
             first, *others = lower(mean * CAPTURE), ZERO, ZERO

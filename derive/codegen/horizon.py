@@ -6,6 +6,7 @@ from derive.codegen.enclosing import Enclosure, saturating
 from derive.codegen.graph import BasicBlock, Node, call, element
 from derive.codegen.lowering import Lowering
 from derive.codegen.routines import inputs, routine
+from derive.codegen.ties import with_ties, with_zeros
 from derive.codegen.time_unit import UNIT, in_unit, time_unit
 from derive.model.records import Jump, Model
 from derive.model.thresholds import at_large_counts
@@ -47,6 +48,10 @@ def truncation_may_mislead(chain: Model) -> bool:
     )
 
 
+def _for_bounds(rate: sp.Expr, count: sp.Symbol) -> sp.Expr:
+    return with_ties(with_zeros(saturating(rate, count), count))
+
+
 def _drift(chain: Model, state: str) -> sp.Expr:
     """Polynomial rates are added up first, so that a birth and a death that nearly balance have tight bounds."""
     (count,), polynomial, others = chain.species, sp.S.Zero, []
@@ -54,7 +59,7 @@ def _drift(chain: Model, state: str) -> sp.Expr:
         if _only_grows(jump.rate, jump, count):
             polynomial += jump.change[0] * jump.rate
         elif jump.change[0]:
-            others.append(jump.change[0] * sp.Max(saturating(jump.rate, count), 0, evaluate=False))
+            others.append(jump.change[0] * sp.Max(_for_bounds(jump.rate, count), 0, evaluate=False))
     return sp.Add(sp.horner(sp.Poly(polynomial, count)), *others)
 
 
@@ -70,7 +75,7 @@ def rate_bounds(chain: Model, name: str) -> tuple[str, list[int]]:
     def ends(formula: sp.Expr, state: str) -> Node:
         return block.name(call("interval_ends", enclose(in_unit(chain, state, formula))), "bounds")
 
-    rates = [ends(saturating(jump.rate, count), jump.source) for jump in chain.jumps]
+    rates = [ends(_for_bounds(jump.rate, count), jump.source) for jump in chain.jumps]
     values = [rate.item(end) for end in (0, 1) for rate in rates]
     values += [ends(_drift(chain, state), state).item(1) for state in states]
     table = [n for jump in chain.jumps for n in (states.index(jump.source), states.index(jump.target), jump.change[0])]

@@ -9,6 +9,7 @@ from sympy.core.relational import Relational
 
 from derive.codegen.graph import ONE, ZERO, Node, binary, call, constant, fold, node
 from derive.codegen.overflow import Ranges, binary_parts
+from derive.codegen.ties import with_ties
 from derive.errors import Unsupported
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
@@ -75,7 +76,7 @@ class Lowering:
 
     def __call__(self, expression: sp.Basic) -> Node:
         self._ranges.learn(expression)
-        return self._plain(expression)
+        return self._plain(with_ties(expression))
 
     def all_of(self, tests: Iterable[sp.Basic]) -> Node:
         return fold("&", (self._plain(test) for test in dict.fromkeys(tests) if test is not sp.true))

@@ -27,6 +27,7 @@ from derive.codegen.printing import print_blocks
 from derive.codegen.rendering import LocalNames, render
 from derive.codegen.routines import inputs
 from derive.codegen.thinning import rescaled_jumps
+from derive.codegen.ties import with_zeros
 from derive.codegen.time_unit import UNIT, in_unit, time_unit
 from derive.errors import Unsupported
 from derive.measurement.effects import inflations, thinnings
@@ -90,7 +91,7 @@ def _rows(model: Model, block: BasicBlock, lower: Lowering, rewards: Rewards) ->
         formula, size = jump.rate, magnitude(jump.propensity)
         if UNIT in lower.symbols:
             formula, size = in_unit(chain, jump.source, formula), in_unit(chain, jump.source, size)
-        rate = lower(formula)
+        rate = lower(with_zeros(formula, *chain.species))
         if is_signed(chain, jump):
             rate = call("rounded_rate", rate, lower(size))
             rows[jump.source].setdefault(_FAULT, []).append(call("unusable", rate))
