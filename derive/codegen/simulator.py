@@ -19,6 +19,7 @@ from derive.codegen.lowering import Lowering
 from derive.codegen.printing import print_blocks
 from derive.codegen.rendering import LocalNames, render
 from derive.codegen.routines import inputs
+from derive.codegen.staging import CAPTURE_STAGE, kind_source
 from derive.language.names import python_name
 from derive.model.records import Jump, Model
 from derive.model.writing import arrow_as_text
@@ -120,8 +121,11 @@ def _stages(model: Model) -> str:
     block = BasicBlock()
     lower = Lowering(inputs(model, block), compiled=False)
     stages = [(stage.name, stage.kind, list(map(lower, stage.arguments))) for stage in model.measurement]
-    stages.append(("capture", "binomial", [variable("capture")]))
-    rows = (node("tuple", constant(repr(name)), constant(repr(kind)), *values) for name, kind, values in stages)
+    stages.append((CAPTURE_STAGE.name, CAPTURE_STAGE.kind, [variable("capture")]))
+    rows = (
+        node("tuple", constant(repr(name)), constant(f"_{kind.upper()}"), node("list", *values))
+        for name, kind, values in stages
+    )
     block.assign(variable("stages"), node("list", *rows))
     return print_blocks(LocalNames(_TEMPLATE), block)[block]
 
@@ -138,6 +142,7 @@ def simulator_source(model: Model) -> str:
         means=means,
         loops=loops,
         stages=_stages(model),
+        kinds={stage.kind: kind_source(stage.kind) for stage in (*model.measurement, CAPTURE_STAGE)},
         scheme={
             "states": model.states,
             "species": tuple(species.name for species in model.species),

@@ -1,12 +1,10 @@
-"""Draws from the standard laws that stay right at huge parameters, and the measurement stages that are made of them.
+"""Draws from the standard laws that stay right at huge parameters.
 
 NumPy's rejection methods subtract terms as large as the parameter, so their error grows with it: at a mean of 5e15 its
 Poisson variance is a quarter too large. Past the bounds below, a draw is a polynomial in a normal one instead, whose
 error falls as the parameter grows. On both sides it is within about 1e-6 of the law, in total variation.
 """
 
-import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -75,27 +73,3 @@ def binomial_draws(trials: np.ndarray, chance: Values, rng: np.random.Generator)
         rare[~wide] = points - rng.poisson(points * (points - 1.0) / (2.0 * n[~wide]))
         draws[many] = np.where(p > 0.5, n - rare, rare)
     return draws
-
-
-def measure(counts: np.ndarray, stages: Sequence[tuple[Any, ...]], rng: np.random.Generator) -> np.ndarray:
-    """Pass counts through stages, each (name, kind, arguments...); every entry is a cell of its own."""
-    shape, counts = np.shape(counts), np.ravel(counts)
-    for name, kind, first, *rest in stages:
-        chance = kind in ("binomial", "zero_inflated")
-        if not all(0 <= value < math.inf for value in (first, *rest)) or (chance and first > 1):
-            raise ValueError(f"{name}: {kind}({', '.join(map(str, (first, *rest)))}) cannot be simulated")
-        if kind == "known":
-            if first != int(first):
-                raise ValueError(f"{name}: a known count is a whole number, not {first}")
-            counts = whole_numbers(np.full(counts.shape, first))
-        elif kind == "zero_inflated":
-            counts = counts * (rng.random(counts.shape) >= first)
-        elif kind == "beta_binomial":
-            counts = binomial_draws(counts, beta_draws(first, rest[0], counts.shape, rng), rng)
-        elif kind in ("poisson", "gamma_poisson"):
-            with np.errstate(over="ignore"):
-                reads = float(first) if kind == "poisson" else gamma_draws(first, counts.shape, rng) * rest[0]
-                counts = poisson_draws(np.where(counts > 0, reads, 0.0) * counts, rng)
-        elif first < 1:
-            counts = binomial_draws(counts, first, rng)
-    return counts.reshape(shape)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .sampling import measure
+from .stages import AppliedStage, measure
 from .threads import in_threads
 
 MAX_EVENTS = 10**9
@@ -56,7 +56,7 @@ def run_paths(
     simulate_paths: Callable[..., int],
     scheme: Scheme,
     rates: np.ndarray,
-    stages: Sequence[tuple[Any, ...]],
+    stages: Sequence[AppliedStage],
     times: Any,
     size: Any,
     rng: Any,
@@ -94,7 +94,7 @@ def run_paths(
     if scheme.observed is not None:
         observed = measure(np.choose(np.array(scheme.observed)[state] + 1, [0, *counts]), stages, generator)
     by_name = dict(zip(scheme.species, counts, strict=True))
-    is_measured = -1 in (scheme.observed or ()) or any(stage[1:] != ("binomial", 1) for stage in stages)
+    is_measured = -1 in (scheme.observed or ()) or not all(stage.keeps_all for stage in stages)
     return Paths(times, scheme.states, state, by_name, observed, is_measured, events.reshape(shape))
 
 

@@ -1,13 +1,21 @@
 """Draws at huge and tiny parameters, against the laws that they must approach."""
 
+import math
+
 import numpy as np
 import pytest
 from scipy import stats
 
 import derive
-from derive.runtime.sampling import binomial_draws, gamma_draws, measure, poisson_draws
+from derive.codegen.staging import kind_source
+from derive.runtime.sampling import binomial_draws, gamma_draws, poisson_draws
+from derive.runtime.stages import AppliedStage, StageKind, measure
 
 SIZE = 200_000
+
+
+def one_stage(kind, *arguments):
+    return [AppliedStage("stage", eval(kind_source(kind), {"StageKind": StageKind, "math": math}), arguments)]
 
 
 def assert_normal(draws, mean, variance):
@@ -87,17 +95,17 @@ def test_small_and_huge_means_in_one_array():
     ],
 )
 def test_stages_on_huge_counts(stage, mean, variance):
-    assert_normal(measure(np.full(SIZE, 10**15), [("stage", *stage)], np.random.default_rng(8)), mean, variance)
+    assert_normal(measure(np.full(SIZE, 10**15), one_stage(*stage), np.random.default_rng(8)), mean, variance)
 
 
 def test_stages_at_tiny_parameters_and_past_the_limit():
     rng, counts = np.random.default_rng(9), np.full(SIZE, 7)
-    all_or_none = measure(counts, [("stage", "beta_binomial", 1e-300, 3e-300)], rng)
+    all_or_none = measure(counts, one_stage("beta_binomial", 1e-300, 3e-300), rng)
     assert set(all_or_none) == {0, 7} and all_or_none.mean() == pytest.approx(7 / 4, rel=0.02)
-    assert not measure(counts, [("stage", "gamma_poisson", 1e-300, 1e300)], rng).any()
+    assert not measure(counts, one_stage("gamma_poisson", 1e-300, 1e300), rng).any()
     for stage in (("known", 1e19), ("poisson", 2e18), ("poisson", 1e308), ("gamma_poisson", 1e200, 1e200)):
         with pytest.raises(ValueError, match="too large"):
-            measure(counts, [("stage", *stage)], rng)
+            measure(counts, one_stage(*stage), rng)
 
 
 def test_the_stages_of_a_module(route):
