@@ -139,7 +139,7 @@ def mix(
     while lowest < highest and before[highest, 0] == -math.inf:
         highest -= 1
     rough, windows = np.empty(len(before)), np.empty((len(counts), 2), np.int64)
-    possible, step, terms, last = np.empty(len(counts)), 1, 0, 0
+    possible, step, terms, first, last = np.empty(len(counts)), 1, 0, highest, 0
     while 2 * step <= len(counts):
         step *= 2
     while step:
@@ -150,14 +150,14 @@ def mix(
             windows[i, 0], windows[i, 1] = low, high
             possible[i] = rough[high] > -math.inf
             if possible[i]:
-                terms, last = terms + high - low, max(last, high)
+                terms, first, last = terms + high - low, min(first, low), max(last, high)
         step //= 2
     if terms > _MOST_TERMS:
         return -1
     varying, weights = len(factors), before[: last + 1].copy()
     if factors[-1].after == 0:  # it is the same for every k
         varying -= 1
-        for n in range(windows[0, 0], last + 1):
+        for n in range(first, last + 1):
             weights[n, 0] += _log_factors(factors[varying:], values[varying:], 0, n, weights[n])
     for i in range(len(counts)):
         low, high = windows[i, 0], windows[i, 1] if possible[i] else -1
