@@ -25,6 +25,7 @@ def comparison(value: sp.Expr, order: str, bound: sp.Expr | int) -> sp.Basic:
 def domain_tests(model: Model) -> list[sp.Basic]:
     signed = signed_parameters(model)
     tests = [comparison(value, ">=", 0) for value in (*model.parameters, CAPTURE) if value not in signed]
+    tests += [comparison(parameter, ">", 0) for parameter in model.positive]
     tests.append(comparison(sp.Add(*model.parameters, CAPTURE), "<", sp.oo))
     return tests + range_tests(model.measurement)
 

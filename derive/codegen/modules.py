@@ -71,6 +71,7 @@ def module_code(derivation: Derivation) -> ModuleCode:
         "law.py.jinja" if quantities.has_law else "species.py.jinja",
         keywords=keywords,
         signed=tuple(python_name(parameter.name) for parameter in signed_parameters(model)),
+        positive=tuple(python_name(parameter.name) for parameter in model.positive),
         staged=tuple(python_name(parameter.name) for parameter in model.parameters if parameter in staged),
         functions=quantities.functions,
         rewards=list(quantities.rewards.values()),

@@ -150,6 +150,7 @@ def simulator_source(model: Model) -> str:
             "observed": tuple(model.species.index(x) if x != 0 else -1 for x in model.observation.counted) or None,
             "jumps": tuple(arrow_as_text(model, jump) for jump in model.jumps),
             "signed": tuple(python_name(parameter.name) for parameter in signed_parameters(model)),
+            "positive": tuple(python_name(parameter.name) for parameter in model.positive),
         },
     )
 

@@ -63,6 +63,8 @@ class Scope:
     bound: Mapping[str, sp.Basic] = field(default_factory=dict)
     expanding: tuple[str, ...] = ()
     expanded: dict[object, sp.Basic] = field(default_factory=dict, compare=False)  # give a changed scope a new one
+    # It gathers the symbols that settled a comparison by being positive, as K does in K > 0.
+    taken_positive: set[sp.Symbol] = field(default_factory=set, compare=False)
 
 
 def read_value(text: str, scope: Scope) -> sp.Expr:
@@ -111,14 +113,19 @@ def meaning(node: Node, scope: Scope) -> sp.Basic:
             raise InputError(f"'{shortened(unparse(node))}' divides by zero")
         return sp.Mul(first, *(factor if sign == "*" else 1 / factor for sign, factor in steps))
     try:
-        return sp.And(
-            *(
-                _RELATIONS[sign](left, right, evaluate=scope.decide)
-                for left, (sign, right) in zip(operands, steps, strict=False)
-            )
-        )
+        pairs = zip(operands, steps, strict=False)
+        return sp.And(*(_comparison(left, sign, right, scope) for left, (sign, right) in pairs))
     except TypeError:
         raise InputError(f"'{shortened(unparse(node))}' compares values that are not real") from None
+
+
+def _comparison(left: sp.Expr, sign: str, right: sp.Expr, scope: Scope) -> Boolean:
+    meant = _RELATIONS[sign](left, right, evaluate=scope.decide)
+    if meant in (sp.true, sp.false):
+        may_vanish = {x: sp.Dummy(nonnegative=True) for x in (left - right).free_symbols if x.is_positive}
+        if may_vanish and _RELATIONS[sign](left.xreplace(may_vanish), right.xreplace(may_vanish)) != meant:
+            scope.taken_positive.update(may_vanish)
+    return meant
 
 
 def _name(name: str, scope: Scope) -> sp.Basic:

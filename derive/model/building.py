@@ -66,6 +66,7 @@ def build_model(description: ModelDescription, source: str = "") -> Model:
         observation=Observation(_channels(description, scope, states), measurement),
         instant=instant,
         fast=tuple(map(parameter_symbol, dict.fromkeys(description.fast))),
+        positive=tuple(parameter for parameter in scope.names.values() if parameter in scope.taken_positive),
         definitions=definitions,
         fit_fixed=fixed,
         fit_combinations=tuple(description.combinations),

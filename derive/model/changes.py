@@ -18,6 +18,8 @@ def exact_values(model: Model, values: Values) -> dict[sp.Symbol, sp.Expr]:
     for parameter, meant in exact.items():
         if meant.is_negative and parameter not in signed:
             raise InputError(f"'{parameter}' must be finite and not negative, and it is {meant}")
+        if parameter in model.positive and meant.is_zero:
+            raise InputError(f"'{parameter}' must be positive, for a condition in the model takes it to be")
     return exact
 
 
@@ -35,6 +37,7 @@ def specialise(model: Model, values: Values) -> Model:
         parameters=(*(parameter for parameter in model.parameters if parameter not in exact), *sorted(new, key=str)),
         jumps=tuple(jump for old in model.jumps if (jump := _specialised(old, exact))),
         fast=tuple(parameter for parameter in model.fast if parameter not in exact),
+        positive=tuple(sorted(sp.Tuple(*model.positive).subs(exact).free_symbols, key=str)),
         observation=observation,
         definitions=tuple(
             (name, at_values)

@@ -84,6 +84,7 @@ class Model:
     observation: Observation
     instant: tuple[str, ...] = ()
     fast: tuple[sp.Symbol, ...] = ()
+    positive: tuple[sp.Symbol, ...] = ()  # these may not be 0, for a condition such as K > 0 was taken to hold
     definitions: tuple[tuple[str, sp.Expr], ...] = ()  # written out in parameters and quantities
     fit_fixed: tuple[tuple[sp.Symbol, sp.Expr], ...] = ()  # [fit] fix: parameters that a fit holds
     fit_combinations: tuple[str, ...] = ()  # [fit] combinations: the defined names that a fit estimates

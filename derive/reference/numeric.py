@@ -18,6 +18,8 @@ def numeric_model(model: Model, values: Values) -> Model:
     for parameter, number in numbers.items():
         if number.is_negative and parameter not in signed:
             raise InputError(f"'{parameter}' must be finite and not negative, and it is {number}")
+        if number.is_zero and parameter in model.positive:
+            raise InputError(f"'{parameter}' must be positive, for a condition in the model takes it to be")
     jumps = tuple(jump for written in model.jumps if (jump := _numeric_jump(written, numbers)))
     observation = model.observation.with_arguments(lambda argument, _: _at(argument, numbers))
     terms = [term for jump in jumps for term in (jump.propensity, jump.guard, *(mean for _, mean in jump.bursts))]

@@ -31,6 +31,7 @@ class Domain(NamedTuple):
 
     names: tuple[str, ...]
     signed: tuple[str, ...] = ()  # these may be negative
+    positive: tuple[str, ...] = ()  # these may not be 0
     staged: tuple[str, ...] = ()  # these stand in measurement stages
     rescales: bool = False  # whether thinning is a rescaling, so that the capture may exceed 1
 
@@ -41,6 +42,8 @@ class Domain(NamedTuple):
 
     def check(self, columns: Iterable[Any]) -> None:
         for name, column in zip((*self.names, "capture"), columns, strict=False):
+            if name in self.positive and np.any(column == 0.0):
+                raise ValueError(f"{name} must be positive, for a condition in the model takes it to be")
             is_chance = name == "capture" and not self.rescales
             least, most = -1e308 if name in self.signed else 0.0, 1.0 if is_chance else 1.7e308
             if column.size == 1 and least <= column.item() <= most:

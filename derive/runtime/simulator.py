@@ -27,6 +27,7 @@ class Scheme:
     observed: tuple[int, ...] | None  # for each state the index of the observed species, or -1 for a count of 0
     jumps: tuple[str, ...]
     signed: tuple[str, ...]  # the parameters that may be negative
+    positive: tuple[str, ...]  # those that may not be 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,8 @@ def checked_rates(scheme: Scheme, given: Mapping[str, Any]) -> np.ndarray:
     for name, value in given.items():
         if np.ndim(value) != 0 or not math.isfinite(value) or (value < 0 and name not in scheme.signed):
             raise ValueError(f"{name} must be one finite number, not negative, and it is {value}")
+        if value == 0 and name in scheme.positive:
+            raise ValueError(f"{name} must be positive, for a condition in the model takes it to be")
     return np.array(list(given.values()), dtype=float)
 
 

@@ -16,6 +16,7 @@ from derive.model.building import build_model
 from derive.model.records import ModelDescription
 from derive.model.support import closed_class
 from derive.model.writing import model_as_text
+from derive.reference import Reference
 
 GOOD = (FOLDER / "telegraph.toml").read_text()
 
@@ -167,3 +168,20 @@ def test_a_model_of_another_format_gets_the_same_checks():
     ]:
         with pytest.raises(InputError, match=f"^gene.xml: {message}"):
             build_model(replace(description, **change))
+
+
+def test_a_parameter_that_settled_a_condition_by_being_positive_is_never_0():
+    model = scheme("0 -> m @ if(K > 0, 1, 5) + if(s >= 0, s, 7)", "m -> 0 @ 1")
+    assert [parameter.name for parameter in model.positive] == ["K"]
+    others, module = {"s": 0}, derive.load_module(model)
+    assert derive.solve(model, values={"K": 2, **others}).mean == 1
+    assert module.mean(K=2, **others) == 1
+    for route in (
+        lambda values: derive.solve(model, values=values),
+        lambda values: Reference(model, values),
+        lambda values: module.mean(**values),
+        lambda values: module.pmf(1, **values),
+        lambda values: module.simulate([1], **values),
+    ):
+        with pytest.raises(ValueError, match="must be positive"):
+            route({"K": 0, **others})
