@@ -63,8 +63,8 @@ def _drift(chain: Model, state: str) -> sp.Expr:
     return sp.Add(sp.horner(sp.Poly(polynomial, count)), *others)
 
 
-def rate_bounds(chain: Model, name: str) -> tuple[str, list[int]]:
-    """The routine that fills the runtime's `Bounds`, and the program's entries from STATE_COUNT on."""
+def rate_bounds(chain: Model, name: str) -> tuple[str, tuple[tuple[int, int, int], ...]]:
+    """The routine that fills the runtime's `Bounds`, and the `jumps` of its `SweepLayout`."""
     (count,) = chain.species
     states = (*chain.instant, *chain.timed)
     block = BasicBlock()
@@ -78,6 +78,6 @@ def rate_bounds(chain: Model, name: str) -> tuple[str, list[int]]:
     rates = [ends(_for_bounds(jump.rate, count), jump.source) for jump in chain.jumps]
     values = [rate.item(end) for end in (0, 1) for rate in rates]
     values += [ends(_drift(chain, state), state).item(1) for state in states]
-    table = [n for jump in chain.jumps for n in (states.index(jump.source), states.index(jump.target), jump.change[0])]
+    jumps = tuple((states.index(jump.source), states.index(jump.target), jump.change[0]) for jump in chain.jumps)
     purpose = "Bounds on each jump's rate, and on each state's drift, at the counts from work[0] to work[1]."
-    return routine(name, purpose, block, values), [len(states), len(chain.instant), len(rates), *table]
+    return routine(name, purpose, block, values), jumps

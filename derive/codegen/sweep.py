@@ -35,7 +35,8 @@ from derive.model.changes import without_bursts
 from derive.model.records import Jump, Model
 from derive.model.support import closed_class
 from derive.model.thresholds import guard_threshold
-from derive.runtime.levels.sweep import ROOT_ROW
+from derive.runtime.levels.law import SweepLayout
+from derive.runtime.levels.workspace import ROOT_ROW
 
 MAX_BATCH = 200
 _TEMPLATE = "sweep.py.jinja"
@@ -54,7 +55,7 @@ class Sweep:
 
     name: str
     code: str
-    layout: tuple[int, ...]
+    layout: SweepLayout
     rates: str | None
     rescales: bool
 
@@ -213,12 +214,13 @@ def sweep(model: Model, existence: sp.Basic | None, name: str, rewards: Rewards 
     # Below the largest batch, a top level would see no jump end.
     least += max((abs(jump.change[0]) - 1 for jump in model.jumps), default=0)
     chain = without_bursts(model)
-    layout, rates = [first_row, width, max(least - 1, 0), int(truncation_may_mislead(chain))], None
+    layout, rates = SweepLayout(first_row, width, max(least - 1, 0), truncation_may_mislead(chain)), None
     # A reward with a guard is watched as a jump that changes nothing, so that the top passes that guard too.
     idle = [Jump(state, state, (0,), (0,), x) for state, x in (rewards or {}).items() if x.has(sp.Piecewise)]
     watched = replace(chain, jumps=(*chain.jumps, *idle))
     if not hides_nothing(watched):
         rates = f"{name}_rates"
-        scan, table = rate_bounds(watched, rates)
-        code, layout = f"{code}\n\n{scan}", layout + table
-    return Sweep(name, code, tuple(layout), rates, rescaled_jumps(model) is not None)
+        scan, jumps = rate_bounds(watched, rates)
+        layout = layout._replace(states=len(chain.states), instant_states=len(chain.instant), jumps=jumps)
+        code = f"{code}\n\n{scan}"
+    return Sweep(name, code, layout, rates, rescaled_jumps(model) is not None)

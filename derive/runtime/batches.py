@@ -44,13 +44,13 @@ class Domain(NamedTuple):
         for name, column in zip((*self.names, "capture"), columns, strict=False):
             if name in self.positive and np.any(column == 0.0):
                 raise ValueError(f"{name} must be positive, for a condition in the model takes it to be")
-            is_chance = name == "capture" and not self.rescales
-            least, most = -1e308 if name in self.signed else 0.0, 1.0 if is_chance else 1.7e308
+            is_probability = name == "capture" and not self.rescales
+            least, most = -1e308 if name in self.signed else 0.0, 1.0 if is_probability else 1.7e308
             if column.size == 1 and least <= column.item() <= most:
                 continue
             if (outside := (column < least) | (column > most)).any():
                 wanted = "finite" if least < 0.0 else "finite and not negative"
-                if is_chance:
+                if is_probability:
                     wanted = "from 0 to 1 in this model, where thinning is no rescaling of the rates"
                 raise ValueError(f"{name} must be {wanted}, and it is {np.asarray(column)[outside].flat[0]}")
 

@@ -4,16 +4,13 @@ import math
 
 from .simd.compiling import inlined
 
-LOGPMF, PMF, CDF, SF, PPF = range(5)
-SOLVED, OUTSIDE_DOMAIN, UNSTABLE, NOT_UNIQUE, BAD_RATE, TOO_LONG, BAD_INFLATION, FAINT_RATE = range(8)
+LOGPMF, PMF, CDF, SF, PPF = range(5)  # the methods of a law, as scipy.stats names them
+# Why there is no result; `tabled_law` has the words.
+SOLVED, OUTSIDE_DOMAIN, UNSTABLE, NOT_UNIQUE, BAD_RATE, TOO_LONG, BAD_INFLATION, FAINT_RATE, UNDERFLOW = range(9)
 
 # Two ways of summing round otherwise, and ppf(cdf(n)) must still be n. So a quantile may fall short of its probability
 # by this share of the smaller tail.
 QUANTILE_SLACK = 1e-12
-
-# A program is an array of integers that describes a model to the shared kernels. These are its first entries:
-# the addresses of its routine for floats, duals and lanes, and whether that routine gives a family or sweeps levels.
-ON_FLOATS, ON_DUALS, ON_LANES, IS_ZINB = range(4)
 
 
 @inlined
@@ -22,10 +19,10 @@ def is_count(value: float) -> bool:
 
 
 @inlined
-def off_support(kind: int, value: float) -> float:
+def off_support(method: int, value: float) -> float:
     """The function at NaN, or at a value where no law has mass; for the tails, at one below 0 or infinite."""
     if math.isnan(value):
         return math.nan
-    if kind == LOGPMF:
+    if method == LOGPMF:
         return -math.inf
-    return 1.0 if (kind == CDF and value > 0.0) or (kind == SF and value < 0.0) else 0.0
+    return 1.0 if (method == CDF and value > 0.0) or (method == SF and value < 0.0) else 0.0

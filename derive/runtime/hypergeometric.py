@@ -23,7 +23,7 @@ def _series(upper: Sequence[Any], lower: Sequence[Any], x: Any) -> tuple[Any, An
     raise ValueError("a hypergeometric series needs too many terms at these rates")
 
 
-def _hypergeometric(above: int, *arguments: float) -> float:
+def _hypergeometric(upper_count: int, *arguments: float) -> float:
     if not all(map(math.isfinite, arguments)):
         return math.nan
     digits = 40
@@ -31,12 +31,12 @@ def _hypergeometric(above: int, *arguments: float) -> float:
         context = decimal.Context(prec=digits, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN)
         with decimal.localcontext(context):
             *shifts, x = map(decimal.Decimal, arguments)
-            upper, lower, factor = shifts[:above], shifts[above:], decimal.Decimal(1)
+            upper, lower, factor = shifts[:upper_count], shifts[upper_count:], decimal.Decimal(1)
             if any(b <= 0 and b == int(b) for b in lower):
                 return math.nan
-            if x < 0 and len(lower) == 1 and above == 1:  # Kummer's transformation
+            if x < 0 and len(lower) == 1 and upper_count == 1:  # Kummer's transformation
                 upper, x, factor = [lower[0] - upper[0]], -x, x.exp()
-            elif x < 0 and len(lower) == 1 and above == 2:  # Pfaff's
+            elif x < 0 and len(lower) == 1 and upper_count == 2:  # Pfaff's
                 upper, x, factor = [upper[0], lower[0] - upper[1]], x / (x - 1), (1 - x) ** -upper[0]
             total, largest = _series(upper, lower, x)
             if abs(total).scaleb(digits - 24) > largest or (total == 0 and digits > 400):

@@ -41,10 +41,12 @@ def with_slack(cdf: np.ndarray) -> np.ndarray:
     return cdf + QUANTILE_SLACK * np.minimum(cdf, 1.0 - cdf)
 
 
-def tabled_quantiles(batch: Batch, starts: np.ndarray, cdf: np.ndarray, chances: np.ndarray) -> tuple[Any, Any]:
+def tabled_quantiles(batch: Batch, starts: np.ndarray, cdf: np.ndarray, probabilities: np.ndarray) -> tuple[Any, Any]:
     """The quantiles, and the positions of those that are not below the last entry of their table."""
-    tables, out = _guided(batch, starts, with_slack(cdf)), np.empty(len(chances))
-    return out, scan_parts(out, lambda at, missed: invert(chances[at], batch.inner, at.start, *tables, out[at], missed))
+    tables, out = _guided(batch, starts, with_slack(cdf)), np.empty(len(probabilities))
+    return out, scan_parts(
+        out, lambda at, missed: invert(probabilities[at], batch.inner, at.start, *tables, out[at], missed)
+    )
 
 
 def tabled_draws(batch: Batch, starts: np.ndarray, cdf: np.ndarray, generator: Any) -> tuple[Any, Any]:
@@ -62,12 +64,12 @@ def tabled_draws(batch: Batch, starts: np.ndarray, cdf: np.ndarray, generator: A
 
 
 class Law:
-    """Each method takes `values`: the parameters in order, then the capture."""
+    """The law of a module's count. Each method takes `values`: the parameters in order, then the capture."""
 
     domain: Domain
     rescales: bool  # whether thinning is a rescaling of rates
 
-    def evaluate(self, kind: int, x: Any, values: Sequence[Any]) -> Any:
+    def evaluate(self, method: int, x: Any, values: Sequence[Any]) -> Any:
         raise NotImplementedError
 
     def draws(self, batch: Batch, generator: np.random.Generator) -> np.ndarray:
@@ -80,8 +82,7 @@ class Law:
             raise ValueError(f"the parameters do not fit into the size {shape}")
         if 0 in batch.shape:
             return np.zeros(batch.shape, np.int64)
-        if any(
-            map(math.isnan, batch.values if batch.sets == 1 else map(np.min, batch.values))
-        ):  # only floats can pass it through
+        if any(map(math.isnan, batch.values if batch.sets == 1 else map(np.min, batch.values))):
+            # Integers cannot hold NaN, so these draws are floats.
             return self.evaluate(PPF, open_uniform(generator, batch.shape), values)
         return self.draws(batch, generator).reshape(batch.shape)[()]

@@ -31,9 +31,9 @@ def stirling_numbers(order: int) -> np.ndarray:
     return np.array(row, float)
 
 
-def conditional(value: Any, lawful: Any, finite: Any) -> Any:
-    """A moment's formula: infinite where it does not exist, and NaN where it says nothing."""
-    return np.where(lawful, np.where(finite, value + 0.0 * value, np.inf), np.nan)
+def conditional(value: Any, has_law: Any, finite: Any) -> Any:
+    """A moment's formula: infinite where the moment does not exist, and NaN where the formula does not hold."""
+    return np.where(has_law, np.where(finite, value + 0.0 * value, np.inf), np.nan)
 
 
 def lacks_nan(arrays: Sequence[np.ndarray]) -> Any:
@@ -63,7 +63,7 @@ class Moments(NamedTuple):
             return np.where(known[-1] == np.inf, np.inf, np.nan) if known else np.nan
         return sum(map(operator.mul, stirling_numbers(order)[1:], known)) if known else np.nan
 
-    def spread(self, *values: Any) -> Any:
+    def captured_variance(self, *values: Any) -> Any:
         *rates, capture = values
         if self.variance is None:
             return np.nan
@@ -98,7 +98,7 @@ class SpeciesMoments:
         return defined_value("the moment", lambda *x: formulas.raw(order, *x) if order else 1.0, self.domain, values)
 
     def var(self, values: Sequence[Any], species: Any = None) -> Any:
-        return defined_value("the variance", self._of(species).spread, self.domain, values)
+        return defined_value("the variance", self._of(species).captured_variance, self.domain, values)
 
     def covariance(self, first: str, second: str, values: Sequence[Any]) -> Any:
         if first == second:

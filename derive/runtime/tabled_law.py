@@ -19,6 +19,7 @@ from .codes import (
     PMF,
     PPF,
     TOO_LONG,
+    UNDERFLOW,
     UNSTABLE,
 )
 from .law import Law, open_uniform, tabled_draws, tabled_quantiles, with_slack
@@ -26,7 +27,8 @@ from .moments import Moments, checked_order, lacks_nan
 from .wide.arrays import without_overflow
 
 _TABLE_ENTRIES = 2**22
-_FEW_CHANCES = 1000  # for fewer, a guide table is not worth making
+_FEW_QUANTILES = 1000  # for fewer, a guide table is not worth making
+_SUSPECT_LOGARITHM = -600.0  # that of a probability beyond an underflowing rate is lower
 _REFUSALS = {
     OUTSIDE_DOMAIN: "a measurement stage cannot have these values",
     UNSTABLE: "there is no stationary law, for the count grows without bound",
@@ -35,6 +37,7 @@ _REFUSALS = {
     TOO_LONG: "there is no stationary law, or this count or this law's tail needs more than {levels:,} levels",
     FAINT_RATE: "the law may have a mode beyond a rate that is too small for floating point",
     BAD_INFLATION: "the zero inflation is so negative that P(0) would be",
+    UNDERFLOW: "the count lies beyond a rate that is too small for floating point, so only `pmf` can be given",
 }
 
 
@@ -43,8 +46,9 @@ class TabledLaw(Law):
 
     formulas: Moments
     most_levels: int
+    may_underflow = False  # whether a rate may fall below the range of floats as the count grows
 
-    def runs(self, kind: int, counts: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def runs(self, method: int, counts: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The function for each row at its run of the counts, or at all of them if they are one run."""
         raise NotImplementedError
 
@@ -55,37 +59,61 @@ class TabledLaw(Law):
         """First a count with next to no mass above it, for each row; then whether there is none at all."""
         raise NotImplementedError
 
+    def underflows(self, rates: np.ndarray, count: float) -> bool:
+        """Whether the way up to that count takes a rate that is positive, but too small for floats."""
+        return False
+
+    def check_underflow(self, logp: np.ndarray, counts: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> None:
+        """Refuse the logarithms that an underflow has spoilt."""
+        if (suspect := logp < _SUSPECT_LOGARITHM).any():
+            counts = np.resize(counts, len(logp))
+            counts = np.where(suspect & (counts == np.floor(counts)) & (counts < np.inf), counts, 0)
+            for rates, highest in zip(rows, np.maximum.reduceat(counts, starts[:-1]), strict=True):
+                if highest > 0 and self.underflows(rates, highest):
+                    raise self.refusal(UNDERFLOW, rates)
+
+    def checked_logpmf(self, method: int, counts: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        logp = self.runs(method, counts, starts, rows)
+        self.check_underflow(logp, counts, starts, rows)
+        return logp
+
+    def checked_gradients(self, counts: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        self.checked_logpmf(LOGPMF, counts, starts, rows)
+        return self.gradients(counts, starts, rows)
+
     def refusal(self, status: int, rates: np.ndarray) -> ValueError:
         self.domain._replace(rescales=self.rescales).check(rates)
         cause = _REFUSALS[status].format(levels=self.most_levels)
         shown = self.domain.quoted(rates, self.domain.staged if status in (OUTSIDE_DOMAIN, BAD_INFLATION) else ())
         return ValueError(f"{cause} ({shown})" if shown else cause)
 
-    def evaluate(self, kind: int, x: Any, values: Sequence[Any]) -> Any:
+    def evaluate(self, method: int, x: Any, values: Sequence[Any]) -> Any:
         points = real_array("the count", x)
-        if kind != PPF and are_plain(values):
+        runs = self.checked_logpmf if self.may_underflow and method == LOGPMF else self.runs
+        if method != PPF and are_plain(values):
             counts, rows = points.astype(float, order="C").ravel(), np.array([values], float)
-            out = self.runs(kind, counts, np.array([0, len(counts)]), rows)
+            out = runs(method, counts, np.array([0, len(counts)]), rows)
             return out if points.ndim == 1 else out.reshape(points.shape)[()]
-        if are_plain(values) and points.size < _FEW_CHANCES and ((points > 0.0) & (points < 1.0)).all():
+        if are_plain(values) and points.size < _FEW_QUANTILES and ((points > 0.0) & (points < 1.0)).all():
             cdf = self._cdf(np.array(values, float))
             return np.searchsorted(with_slack(cdf), points) + 0.0 * cdf[0]
         batch = arrange(self.domain, points.shape, values)
         if 0 in batch.shape:
             return np.empty(batch.shape)
-        if kind == PPF:
+        if method == PPF:
             return batch.from_runs(self._quantiles(batch, batch.by_set(points)))
         own = tuple(itertools.dropwhile(lambda length: length == 1, points.shape))
-        alike = batch.outer == 1 and points.size == batch.inner and batch.shape[len(batch.shape) - len(own) :] == own
-        counts = points.astype(float, order="C").ravel() if alike else batch.by_set(points)
+        shared = batch.outer == 1 and points.size == batch.inner and batch.shape[len(batch.shape) - len(own) :] == own
+        counts = points.astype(float, order="C").ravel() if shared else batch.by_set(points)
         starts = np.arange(batch.sets + 1) * (batch.outer * batch.inner)
-        return batch.from_runs(self.runs(kind, counts, starts, batch.rows()))
+        return batch.from_runs(runs(method, counts, starts, batch.rows()))
 
     def score(self, x: Any, values: Sequence[Any]) -> dict[str, Any]:
         points = real_array("the count", x)
         batch = arrange(self.domain, points.shape, values)
         starts = np.arange(batch.sets + 1) * (batch.outer * batch.inner)
-        scores = self.gradients(batch.by_set(points), starts, batch.rows())
+        gradients = self.checked_gradients if self.may_underflow else self.gradients
+        scores = gradients(batch.by_set(points), starts, batch.rows())
         return {name: batch.from_runs(scores[:, j]) for j, name in enumerate(self.domain.names)}
 
     def _cdf(self, rates: np.ndarray) -> np.ndarray:
@@ -104,16 +132,17 @@ class TabledLaw(Law):
             run = slice(first * reuse, (first + step) * reuse)
             yield run, Batch((), 1, len(starts) - 1, reuse, []), starts, np.fmin(cdf, 1.0)
 
-    def _quantiles(self, batch: Batch, chances: np.ndarray) -> np.ndarray:
-        rows, out = batch.rows(), np.empty(len(chances))
+    def _quantiles(self, batch: Batch, probabilities: np.ndarray) -> np.ndarray:
+        rows, out = batch.rows(), np.empty(len(probabilities))
         tops, bounded = self.outlines(rows)[:2]
         for run, piece, starts, cdf in self._tables(batch, rows, tops):
-            out[run] = tabled_quantiles(piece, starts, cdf, chances[run])[0]
-        out[~((chances >= 0.0) & (chances <= 1.0))] = np.nan
-        out[chances == 0.0] = -1.0
-        by_set, certain = out.reshape(batch.sets, -1), (chances == 1.0).reshape(batch.sets, -1)
+            out[run] = tabled_quantiles(piece, starts, cdf, probabilities[run])[0]
+        out[~((probabilities >= 0.0) & (probabilities <= 1.0))] = np.nan
+        out[probabilities == 0.0] = -1.0
+        by_set, certain = out.reshape(batch.sets, -1), (probabilities == 1.0).reshape(batch.sets, -1)
         for row in np.flatnonzero(certain.any(axis=1)):
-            by_set[row, certain[row]] = self._last_count(rows[row], int(tops[row])) if bounded[row] else np.inf
+            ends = bounded[row] and not self.underflows(rows[row], tops[row] + 1)
+            by_set[row, certain[row]] = self._last_count(rows[row], int(tops[row])) if ends else np.inf
         by_set[np.isnan(rows).any(axis=1)] = np.nan
         return out
 
@@ -122,7 +151,7 @@ class TabledLaw(Law):
 
     def draws(self, batch: Batch, generator: np.random.Generator) -> np.ndarray:
         rows, pieces = batch.rows(), []
-        if batch.sets == 1 and batch.inner < _FEW_CHANCES:
+        if batch.sets == 1 and batch.inner < _FEW_QUANTILES:
             return np.searchsorted(self._cdf(rows[0]), open_uniform(generator, batch.inner))
         for _, piece, starts, cdf in self._tables(batch, rows, self.outlines(rows)[0]):
             out, missed = tabled_draws(piece, starts, cdf, generator)
@@ -130,15 +159,17 @@ class TabledLaw(Law):
             pieces.append(out)
         return np.asarray(batch.from_runs(pieces[0] if len(pieces) == 1 else np.concatenate(pieces)))
 
-    def table(self, kind: int, rates: np.ndarray, length: int) -> np.ndarray:
-        return self.runs(kind, np.arange(length, dtype=float), np.array([0, length]), rates[None])
+    def table(self, method: int, rates: np.ndarray, length: int) -> np.ndarray:
+        return self.runs(method, np.arange(length, dtype=float), np.array([0, length]), rates[None])
 
     def _sum(self, weight: Callable[[np.ndarray, np.ndarray], np.ndarray], rates: np.ndarray) -> float:
         """The sum of weight(counts, probabilities) x probabilities, taken until its terms have died away."""
         length = int(self.outlines(rates[None])[0, 0]) + 8
         while length < self.most_levels:
-            chances = self.table(PMF, rates, length)
-            terms = np.where(chances > 0.0, weight(np.arange(length, dtype=float), chances) * chances, 0.0)
+            probabilities = self.table(PMF, rates, length)
+            terms = np.where(
+                probabilities > 0.0, weight(np.arange(length, dtype=float), probabilities) * probabilities, 0.0
+            )
             if not np.abs(terms[-(length // 8) :]).sum() > 1e-15 * np.abs(terms).sum():
                 return terms.sum()
             length *= 2
@@ -163,4 +194,6 @@ class TabledLaw(Law):
         return self._summary(lambda *arrays: self.formulas.raw(order, *arrays), lambda n, _: n**order, values)
 
     def var(self, values: Sequence[Any]) -> Any:
-        return self._summary(self.formulas.spread, lambda n, chances: (n - n @ chances) ** 2, values)
+        return self._summary(
+            self.formulas.captured_variance, lambda n, probabilities: (n - n @ probabilities) ** 2, values
+        )

@@ -73,20 +73,20 @@ def guide_table(starts: Any, cdf: Any, cells: int) -> Any:
 
 
 @inlined
-def _invert(chance: float, cdf: Any, guide: Any, cells: Any, start: Any, size: Any) -> Any:
-    count = np.uint64(guide[start * cells + np.uint64(np.int64(chance * np.int64(size * cells)))])
-    while cdf[start + count] < chance:
+def _invert(q: float, cdf: Any, guide: Any, cells: Any, start: Any, size: Any) -> Any:
+    count = np.uint64(guide[start * cells + np.uint64(np.int64(q * np.int64(size * cells)))])
+    while cdf[start + count] < q:
         count += np.uint64(1)
     return count
 
 
 @kernel
-def invert(chances: Any, inner: int, first: int, starts: Any, cdf: Any, guide: Any, out: Any, missed: Any) -> int:
+def invert(probabilities: Any, inner: int, first: int, starts: Any, cdf: Any, guide: Any, out: Any, missed: Any) -> int:
     sets, misses, cells = len(starts) - 1, 0, np.uint64(len(guide) // len(cdf))
     owner, left = first // inner % sets, inner - first % inner
     for i in range(len(out)):
         start, size = starts[owner], starts[owner + 1] - starts[owner]
-        count = _invert(chances[i], cdf, guide, cells, start, size) if 0.0 < chances[i] < 1.0 else size
+        count = _invert(probabilities[i], cdf, guide, cells, start, size) if 0.0 < probabilities[i] < 1.0 else size
         out[i] = np.int64(count)
         if count + np.uint64(1) >= size:
             missed[misses] = i
@@ -106,12 +106,12 @@ def draw(seed: Any, inner: int, first: int, starts: Any, cdf: Any, guide: Any, o
     while at < np.uint64(len(out)):
         start, size = starts[owner], starts[owner + 1] - starts[owner]
         for i in range(at, min(stop, np.uint64(len(out)))):
-            chance, stream = next_uniform(stream)
-            chance = max(chance, 2.0**-54)
-            count = _invert(chance, cdf, guide, cells, start, size)
+            q, stream = next_uniform(stream)
+            q = max(q, 2.0**-54)
+            count = _invert(q, cdf, guide, cells, start, size)
             out[i] = count
             if count + np.uint64(1) == size:
-                bits[i], missed[misses] = chance, i
+                bits[i], missed[misses] = q, i
                 misses += 1
         owner, at, stop = owner + 1 if owner + 1 < sets else 0, stop, stop + np.uint64(inner)
     return misses
@@ -133,12 +133,12 @@ def draw_one_set(seed: Any, direct: Any, cdf: Any, out: Any, missed: Any) -> int
             out[i] = count = direct[cell]
             if count < 0:
                 within, stream = next_uniform(stream)
-                chance, count = min(max((cell + within) / DIRECT_CELLS, 2.0**-66), 1.0 - 2.0**-53), -1 - count
-                while cdf[count] < chance:
+                q, count = min(max((cell + within) / DIRECT_CELLS, 2.0**-66), 1.0 - 2.0**-53), -1 - count
+                while cdf[count] < q:
                     count += 1
                 out[i] = count
                 if count + 1 == len(cdf):
-                    bits[i], missed[misses] = chance, i
+                    bits[i], missed[misses] = q, i
                     misses += 1
     return misses
 

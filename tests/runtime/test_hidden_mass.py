@@ -217,3 +217,25 @@ def test_random_feedback_agrees_with_the_reference_in_any_call_and_unit(seed):
             assert_has_law(module, law, **scaled)
             assert module.mean(**scaled) == pytest.approx(mean, rel=1e-11)
     assert answered
+
+
+FADING = 'species = ["m"]\nparameters = ["k", "K"]\nreactions = ["0 -> m @ k*exp(-m) if m != K", "m -> 0 @ 1"]'
+
+
+def test_a_logarithm_beyond_an_underflowing_rate_is_refused():
+    module, rates = derive.load_module(derive.parse_model(FADING)), {"k": 3.0, "K": 10**5}
+
+    def log_weight(n):
+        return n * mp.log(3) - mp.mpf(n * (n - 1)) / 2 - mp.loggamma(n + 1)
+
+    exact = log_weight(700) - mp.log(sum(mp.exp(log_weight(n)) for n in range(30)))
+    assert module.logpmf(700, **rates) == pytest.approx(float(exact), rel=1e-14)
+    assert module.score(700, **rates)["k"] == pytest.approx((700 - module.mean(**rates)) / 3, rel=1e-12)
+    for count in (720, 800, [[1], [800]]):  # the rate has few digits at 720, and is 0 at 800
+        for function, k in ((module.logpmf, 3.0), (module.logpmf, np.linspace(1, 3, 70)), (module.score, 3.0)):
+            with pytest.raises(ValueError, match="too small for floating point"):
+                function(count, k=k, K=10**5)
+    assert module.pmf(800, **rates) == 0
+    # These probabilities are truly 0.
+    for count, changed in ((800, {"K": 10}), (800, {"k": 0}), (800, {"capture": 0}), (800.5, {}), (np.inf, {})):
+        assert module.logpmf(count, **rates | changed) == -np.inf

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..programs import JumpEntry, Program
 from ..simd.calls import check_interrupt, run_routine
 from ..simd.compiling import inlined, inner
-from .sweep import INSTANT_COUNT, JUMP_COUNT, JUMPS, ON_RATES, STATE_COUNT
+from ..simd.primitives import load_record
+from ..wide.intervals import TINY
 
 # Added to a horizon: the count may rise for good, so the law is known only if a barrier keeps it below that horizon.
 NEEDS_BARRIER = 2**60
@@ -35,22 +37,21 @@ class Bounds(NamedTuple):
 
 
 @inner
-def _empty_bounds(program: Any) -> Bounds:
-    jumps = program[JUMP_COUNT]
-    work = np.zeros(2 * jumps + program[STATE_COUNT] + 2)
+def _empty_bounds(program: Program) -> Bounds:
+    jumps = program.jump_count
+    work = np.zeros(2 * jumps + program.states + 2)
     return Bounds(work, work[:jumps], work[jumps : 2 * jumps], work[2 * jumps :])
 
 
 @inlined
-def _enclose(program: Any, rates: Any, first: float, last: float, bounds: Bounds) -> None:
+def _enclose(program: Program, rates: Any, first: float, last: float, bounds: Bounds) -> None:
     bounds.work[0], bounds.work[1] = first, last
-    run_routine(program[ON_RATES], rates, 0, bounds.work)
+    run_routine(program.rate_bounds, rates, 0, bounds.work)
 
 
 @inlined
-def _jump(program: Any, index: int) -> tuple[int, int, int]:
-    """Its source, its target and its change of the count."""
-    return program[JUMPS + 3 * index], program[JUMPS + 3 * index + 1], program[JUMPS + 3 * index + 2]
+def _jump(program: Program, index: int) -> JumpEntry:
+    return load_record(JumpEntry, program.jumps, 3 * index, 1, 0)
 
 
 @inner
@@ -77,33 +78,33 @@ def _eliminate(state: int, low: Any, high: Any, drift: Any, longest: float) -> b
 
 
 @inner
-def _falls(program: Any, bounds: Bounds, count: float, low: Any, high: Any) -> bool:
+def _falls(program: Program, bounds: Bounds, count: float, low: Any, high: Any) -> bool:
     """Whether the count falls in every state, once the instant states and those where it may rise are eliminated."""
-    states, drift = program[STATE_COUNT], bounds.drift
+    states, drift = program.states, bounds.drift
     for source in range(states):
         for target in range(states):
             low[source, target] = high[source, target] = 0.0
-    for j in range(program[JUMP_COUNT]):
+    for j in range(program.jump_count):
         source, target, _ = _jump(program, j)
         if source != target:
             low[source, target] += max(bounds.low[j], 0.0)
             high[source, target] += max(bounds.high[j], 0.0)
     state = 0
     while state < states:
-        instant = state < program[INSTANT_COUNT]  # these come first
+        instant = state < program.instant_states  # these come first
         if instant or not drift[state] < 0.0:
             if not _eliminate(state, low, high, drift, math.inf if instant else _LONGEST_EXCURSION * count):
                 return False
-            state = min(state + 1, program[INSTANT_COUNT])
+            state = min(state + 1, program.instant_states)
         else:
             state += 1
     return True
 
 
 @inner
-def _last_rise(program: Any, rates: Any, bounds: Bounds) -> float:
+def _last_rise(program: Program, rates: Any, bounds: Bounds) -> float:
     """A count above which the law is shown to fall. The ranges go downwards, as wide as the bounds allow."""
-    shape = (program[STATE_COUNT], program[STATE_COUNT])
+    shape = (program.states, program.states)
     low, high, last, octaves = np.empty(shape), np.empty(shape), _FARTHEST, 16.0
     for tried in range(1, _MOST_RANGES):
         check_interrupt(tried % 2**14 == 0)
@@ -121,20 +122,20 @@ def _last_rise(program: Any, rates: Any, bounds: Bounds) -> float:
 
 
 @inner
-def _last_change(program: Any, rates: Any, bounds: Bounds, with_zeros: bool) -> float:
+def _last_change(program: Program, rates: Any, bounds: Bounds, with_zeros: bool) -> float:
     """A count past those where a rate turns negative, a removal stalls, or a jump that was rare sets in.
 
     Such a jump may be the one way into a state, however seldom the count gets there.
     """
-    before, totals = _empty_bounds(program), np.empty(program[STATE_COUNT])
+    before, totals = _empty_bounds(program), np.empty(program.states)
     first, found = 1.0, 0.0
     while first < _FOLLOWED:
         _enclose(program, rates, first, 2.0 * first - 1.0, bounds)
         for state in range(len(totals)):
             totals[state] = 0.0
-        for j in range(program[JUMP_COUNT]):
-            totals[_jump(program, j)[0]] += max(before.high[j], 0.0)
-        for j in range(program[JUMP_COUNT]):
+        for j in range(program.jump_count):
+            totals[_jump(program, j).source] += max(before.high[j], 0.0)
+        for j in range(program.jump_count):
             (source, target, step), low, high = _jump(program, j), bounds.low[j], bounds.high[j]
             rare = _SUDDEN * max(before.high[j], 0.0)
             sets_in = rare < high and rare <= totals[source] and not (step == -1 and source == target)
@@ -147,16 +148,16 @@ def _last_change(program: Any, rates: Any, bounds: Bounds, with_zeros: bool) -> 
 
 
 @inner
-def _passes_faint_rate(program: Any, rates: Any, bounds: Bounds, top: float) -> bool:
+def _passes_faint_rate(program: Program, rates: Any, bounds: Bounds, top: float) -> bool:
     """Whether, up to the top, the way up or the way back down to another mode is so slow that floats lose it."""
     first, width, may_fall = 0.0, 0.0, False
     while first < top:
         _enclose(program, rates, first, min(first + width, top), bounds)
         up_low = up_high = down_low = down_high = total = 0.0
         leaps = False
-        for j in range(program[JUMP_COUNT]):
+        for j in range(program.jump_count):
             (source, target, step), low, high = _jump(program, j), max(bounds.low[j], 0.0), max(bounds.high[j], 0.0)
-            timed, bursts = source >= program[INSTANT_COUNT], target < program[INSTANT_COUNT]
+            timed, bursts = source >= program.instant_states, target < program.instant_states
             if timed and (step > 0 or bursts):
                 up_low, up_high, leaps = up_low + low, up_high + high, leaps or bursts or step > 1
             if step < 0:
@@ -176,7 +177,16 @@ def _passes_faint_rate(program: Any, rates: Any, bounds: Bounds, top: float) -> 
 
 
 @inner
-def horizon(program: Any, rates: Any, most_levels: int) -> int:
+def has_underflowing_rate(program: Program, rates: Any, count: int) -> bool:
+    bounds, found = _empty_bounds(program), False
+    _enclose(program, rates, float(count), float(count), bounds)
+    for high in bounds.high:
+        found |= 0.0 < high <= TINY
+    return found
+
+
+@inner
+def horizon(program: Program, rates: Any, most_levels: int) -> int:
     """A count past which the law only falls; or see NEEDS_BARRIER and UNRESOLVED."""
     bounds = _empty_bounds(program)
     rise = _last_rise(program, rates, bounds)

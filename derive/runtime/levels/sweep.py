@@ -2,46 +2,16 @@
 
 The sweep eliminates the levels from the top down, in the way of Grassmann, Taksar and Heyman: each pivot is a sum of
 exit rates, so nothing is subtracted. A state with no exit left is the root of a closed class. From there the sweep
-climbs again. Its workspace is a `Head`, the root's gains, and then a `Row` for each level.
+climbs again.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..simd.compiling import inlined, inner
 from ..simd.elementary import maximum
 from ..simd.primitives import any_lane, chained, exponent_of, primal, two_to, where
-
-
-class Head(NamedTuple):
-    """The start of the workspace. `total`, `unseen` and `top_weight` are in units of 2^peak."""
-
-    status: Any  # whether the rates are in the model's domain, and have a stationary law
-    roots: Any  # how many closed classes there are
-    root_level: Any
-    bad_rate: Any  # whether a rate is negative or not finite at a count that has mass
-    total: Any  # the weight of all levels
-    unseen: Any  # the weight of the states that are observed as 0
-    top_weight: Any
-    peak: Any
-    thinning: Any  # the probability of the binomial thinning that is still to be applied
-    kept: Any  # 1 - inflation
-    inflation: Any
-
-
-class Row(NamedTuple):
-    """What the climb leaves at the start of a level's row. `seen` and `flux` are in units of 2^exponent."""
-
-    seen: Any  # the weight of that count
-    flux: Any  # the rate of going higher
-    exponent: Any
-
-
-# The position of each field, for the code that writes them. The root's gains follow the head.
-ROOT_ROW = len(Head._fields)
-HEAD, ROW = Head(*range(ROOT_ROW)), Row(*range(len(Row._fields)))
-# The entries of a program that follow the common ones.
-ON_RATES, FIRST_ROW, ROW_WIDTH, LEAST_TOP, TWO_TOPS, STATE_COUNT, INSTANT_COUNT, JUMP_COUNT, JUMPS = range(4, 13)
+from .workspace import HEAD
 
 _RANGE = 2.0**128
 

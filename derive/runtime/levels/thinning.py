@@ -1,22 +1,32 @@
-"""From a finished sweep to the law of the observed count: normalised, thinned and zero-inflated.
-
-A table has a mantissa, a float or a dual, and a power of two for each count. So no probability underflows.
-"""
+"""From a finished sweep to the law of the observed count: normalised, thinned and zero-inflated."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..codes import BAD_INFLATION, SOLVED, TOO_LONG
+from ..programs import Program
 from ..simd.calls import check_interrupt
 from ..simd.compiling import inlined, inner
 from ..simd.elementary import log
 from ..simd.primitives import cast_like, exponent_of, floats_in, floor, load, primal, store, two_to
-from .sweep import FIRST_ROW, HEAD, ROW, ROW_WIDTH
-from .truncation import settle
+from .truncation import Goal, settle
+from .workspace import Header, Workspace, header, level_row
 
 _MOST_THINNING_TERMS = 2e9
+
+
+class Probabilities(NamedTuple):
+    """A mantissa, which is a float or a dual, and a power of two for each count. So none underflows."""
+
+    mantissas: Any
+    exponents: Any
+
+
+@inlined
+def new_table(length: int, size: int) -> Probabilities:
+    return Probabilities(np.empty(length * size), np.empty(length))
 
 
 @inlined
@@ -32,23 +42,26 @@ def as_logarithm(mantissa: Any, exponent: float) -> Any:
 
 
 @inner
-def normalise(program: Any, work: Any, size: int, lane: int, length: int, model: Any, table: Any) -> None:
-    mantissas, exponents = table
-    scale, peak = 1.0 / load(work, HEAD.total * size + lane, model), work[HEAD.peak * size + lane]
-    row, step = program[FIRST_ROW] * size + lane, program[ROW_WIDTH] * size
+def normalised(work: Workspace, lane: int, length: int, like: Any, table: Probabilities) -> Probabilities:
+    """The first levels' probabilities, in that table if it has room."""
+    if len(table.exponents) < length:
+        table = new_table(length, floats_in(like))
+    head = header(work, lane, like)
+    scale = 1.0 / head.total
     for n in range(length):
-        store(mantissas, n * floats_in(model), load(work, row + ROW.seen * size, model) * scale)
-        exponents[n] = load(work, row + ROW.exponent * size, 0.0) - peak
-        row += step
+        row = level_row(work, lane, n, like)
+        store(table.mantissas, n * floats_in(like), row.seen * scale)
+        table.exponents[n] = primal(row.exponent) - primal(head.peak)
+    return table
 
 
 @inner
-def _thinned(count: int, chance: Any, start: Any, table: Any, length: int, share: float) -> tuple[Any, float, int]:
-    """The sum over n of P(n) C(n, count) c^count (1 - c)^(n - count), and the last n with more than `share` of it."""
+def _thinned(count: int, p: Any, start: Any, table: Probabilities, length: int, share: float) -> tuple[Any, float, int]:
+    """The sum over n of P(n) C(n, count) p^count (1 - p)^(n - count), and the last n with more than `share` of it."""
     (mantissas, exponents), (binomial, power_of_two) = table, start
-    lost, total, unit, last = 1.0 - chance, cast_like(chance, 0.0), -1e18, 0
+    lost, total, unit, last = 1.0 - p, cast_like(p, 0.0), -1e18, 0
     for n in range(count, length):
-        term, exponent = binomial * load(mantissas, n * floats_in(chance), chance), power_of_two + exponents[n]
+        term, exponent = binomial * load(mantissas, n * floats_in(p), p), power_of_two + exponents[n]
         if exponent > unit and term > 0.0:
             total, unit = total * two_to(unit - exponent), exponent
         term = term * two_to(min(exponent - unit, 1023.0))
@@ -63,84 +76,76 @@ def _thinned(count: int, chance: Any, start: Any, table: Any, length: int, share
 
 
 @inner
-def _thin(chance: Any, table: Any, length: int, wanted: int) -> None:
+def _thin(p: Any, table: Probabilities, length: int, wanted: int) -> None:
     """Thin the first `wanted` entries in place."""
-    start = cast_like(chance, 1.0), 0.0
+    power, exponent = cast_like(p, 1.0), 0.0  # p^count
     for count in range(wanted):
         check_interrupt((count + 1) * length % 2**19 < length)
-        total, unit, _ = _thinned(count, chance, start, table, length, 1.0)
-        store(table[0], count * floats_in(chance), total)
-        table[1][count] = unit
-        following = start[0] * chance
+        total, table.exponents[count], _ = _thinned(count, p, (power, exponent), table, length, 1.0)
+        store(table.mantissas, count * floats_in(p), total)
+        following = power * p
         shift = exponent_of(primal(following)) if following > 0.0 else 0.0
-        start = following * two_to(-shift), start[1] + shift
+        power, exponent = following * two_to(-shift), exponent + shift
 
 
 @inner
-def inflate(work: Any, size: int, lane: int, length: int, model: Any, table: Any) -> int:
+def inflate(head: Header, length: int, table: Probabilities) -> int:
     """Add to the count 0 what is not seen, and apply the zero inflation."""
-    mantissas, exponents = table
-    kept, inflation = load(work, HEAD.kept * size + lane, model), load(work, HEAD.inflation * size + lane, model)
-    unseen = load(work, HEAD.unseen * size + lane, model) / load(work, HEAD.total * size + lane, model)
-    extra, zero = inflation + kept * unseen, kept * load(mantissas, 0, model)
+    (mantissas, exponents), kept = table, head.kept
+    extra, zero = head.inflation + kept * (head.unseen / head.total), kept * load(mantissas, 0, kept)
     if extra == 0.0:  # it may still have a derivative
         zero = zero + extra * two_to(min(-exponents[0], 1023.0))
     else:
         zero, exponents[0] = extra + as_probability(zero, exponents[0]), 0.0
     if zero < 0.0:
-        if zero < 1e-13 * inflation:
+        if zero < 1e-13 * head.inflation:
             return BAD_INFLATION
-        zero = cast_like(model, 0.0)
+        zero = cast_like(kept, 0.0)
     store(mantissas, 0, zero)
-    if floats_in(model) > 1 or kept != 1.0:
+    if floats_in(kept) > 1 or kept != 1.0:
         for n in range(1, length):
-            store(mantissas, n * floats_in(model), kept * load(mantissas, n * floats_in(model), model))
+            store(mantissas, n * floats_in(kept), kept * load(mantissas, n * floats_in(kept), kept))
     return SOLVED
 
 
-@inlined
-def with_room(table: Any, length: int, model: Any) -> Any:
-    return table if len(table[1]) >= length else (np.empty(length * floats_in(model)), np.empty(length))
-
-
 @inner
-def _is_thinned(work: Any, size: int) -> bool:
-    thinned = work[HEAD.thinning * size] != 1.0
-    for slope in range(1, size):
-        thinned |= work[HEAD.thinning * size + slope] != 0.0
+def _is_thinned(work: Workspace) -> bool:
+    """Also by a probability of 1 that has derivatives."""
+    thinned = header(work, 0, 0.0).thinning != 1.0
+    for derivative in range(1, work.size):
+        thinned |= header(work, derivative, 0.0).thinning != 0.0
     return thinned
 
 
 @inner
 def observe(
-    program: Any, address: int, rates: Any, least: int, need: int, whole: bool, goal: Any, model: Any, space: Any
+    program: Program, rates: Any, least: int, need: int, with_tail: bool, goal: Goal, like: Any, scratch: Any
 ) -> tuple[int, int, Any]:
-    """The table up to the count `need`, or if `whole`, as far as the sum beyond that count needs it.
+    """The table up to the count `need`, or `with_tail`, as far as the sum beyond that count needs it.
 
-    Returns a status, the table's length, and the space (workspace, table). Counts past the length have probability 0.
+    Returns a status, the table's length, and the scratch (workspace, table). Past the length, probabilities are 0.
     """
-    (work, table), size, deep = space, floats_in(model), need
+    (work, table), deep = scratch, need
+    address = program.on_duals if floats_in(like) > 1 else program.on_floats
     while True:
-        status, top, work = settle(program, address, (size, 1), rates, least, deep, goal, work)
+        status, top, work = settle(program, address, rates, least, deep, goal, work)
         if status != SOLVED:
             return status, 0, (work, table)
-        length = top + 1 if whole else min(need, top) + 1
-        table = with_room(table, top + 1, model)
-        if not _is_thinned(work, size):
-            normalise(program, work, size, 0, length, model, table)
+        length, is_thinned = top + 1 if with_tail else min(need, top) + 1, _is_thinned(work)
+        table = normalised(work, 0, top + 1 if is_thinned else length, like, table)
+        if not is_thinned:
             break
-        normalise(program, work, size, 0, top + 1, model, table)
-        chance = load(work, HEAD.thinning * size, model)
-        if whole:
-            expected = primal(chance) * top
+        p = header(work, 0, like).thinning
+        if with_tail:
+            expected = primal(p) * top
             length = min(length, int(max(expected, need) + 9.0 * math.sqrt(expected)) + 40)
         if float(length) * top > _MOST_THINNING_TERMS:
             return TOO_LONG, 0, (work, table)
         # A trial on the highest count shows whether the levels reach far enough; its scale does not matter.
-        last = _thinned(min(need, top), chance, (cast_like(model, 1.0), 0.0), table, top + 1, 2.0 ** -goal[0])[2]
+        _, _, last = _thinned(min(need, top), p, (cast_like(like, 1.0), 0.0), table, top + 1, 2.0**-goal.bits)
         reached = last + (top - deep) // 8 < top
-        if top < deep or (reached and (last <= deep or not whole)):
-            _thin(chance, table, top + 1, length)
+        if top < deep or (reached and (last <= deep or not with_tail)):
+            _thin(p, table, top + 1, length)
             break
         deep = last + last // 8 if reached else top
-    return inflate(work, size, 0, length, model, table), length, (work, table)
+    return inflate(header(work, 0, like), length, table), length, (work, table)

@@ -1,104 +1,94 @@
 """Choosing the top level: the sweep is repeated, higher each time, until what it cuts off cannot matter."""
 
 import math
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from ..codes import BAD_RATE, FAINT_RATE, NOT_UNIQUE, SOLVED, TOO_LONG
+from ..programs import Program
+from ..simd.arithmetic import LANE_COUNT
 from ..simd.calls import check_interrupt, run_routine
 from ..simd.compiling import inlined, inner
 from ..simd.primitives import exponent_of, two_to
 from .horizon import NEEDS_BARRIER, UNRESOLVED, horizon
-from .sweep import FIRST_ROW, HEAD, LEAST_TOP, ON_RATES, ROW, ROW_WIDTH, TWO_TOPS
+from .workspace import Header, Workspace, header, level_row, log2_flux, new_workspace
 
 MOST_FLOATS = 2**25  # in a workspace: 256 MB
 _VANISHED = -1200.0  # log2 of a probability that is surely 0 as a float
 
 
+class Goal(NamedTuple):
+    bits: float  # of accuracy
+    most_floats: int  # in the workspace
+    may_vanish: bool  # whether the levels whose probability is 0 as a float may be left out
+
+
 @inlined
-def room_above(count: int) -> int:
+def _room_above(count: int) -> int:
     return count + int(3.5 * math.sqrt(count)) + 18
 
 
 @inner
-def least_top(program: Any, rates: Any) -> int:
-    """For `settle`."""
-    if not program[ON_RATES]:
-        return program[LEAST_TOP]
-    found = horizon(program, rates, MOST_FLOATS // program[ROW_WIDTH])
-    return max(found, program[LEAST_TOP] + (NEEDS_BARRIER if found >= NEEDS_BARRIER else 0))
-
-
-@inlined
-def _height(program: Any, work: Any, size: int, lane: int, level: int) -> float:
-    """log2 of the flux out of a level, to within 1."""
-    row = (program[FIRST_ROW] + level * program[ROW_WIDTH]) * size + lane
-    flux = work[row + ROW.flux * size]
-    return (
-        exponent_of(flux) + work[row + ROW.exponent * size] - work[HEAD.peak * size + lane] if flux > 0.0 else -math.inf
-    )
+def least_top(program: Program, rates: Any) -> int:
+    """The level that a sweep must pass; or see NEEDS_BARRIER and UNRESOLVED."""
+    if not program.rate_bounds:
+        return program.least_top
+    found = horizon(program, rates, MOST_FLOATS // program.row_width)
+    return max(found, program.least_top + (NEEDS_BARRIER if found >= NEEDS_BARRIER else 0))
 
 
 @inner
-def is_bounded(program: Any, work: Any, size: int, top: int) -> bool:
-    """Whether the law has no mass at all above the top."""
-    return _height(program, work, size, 0, top) == -math.inf
-
-
-@inner
-def _shortfall(program: Any, work: Any, size: int, lane: int, need: int, top: int, bits: float) -> float:
+def _shortfall(work: Workspace, lane: int, need: int, top: int, bits: float) -> float:
     """By how many bits the top is too heavy, against the whole and against the heaviest level from `need` up."""
-    edge = exponent_of(work[HEAD.top_weight * size + lane] / work[HEAD.total * size + lane]) + bits
-    last, heaviest = _height(program, work, size, lane, top), -math.inf
+    head = header(work, lane, 0.0)
+    last, heaviest = log2_flux(work, lane, top), -math.inf
     if last == -math.inf:
         return 0.0
     for level in range(need, top):
-        heaviest = max(heaviest, _height(program, work, size, lane, level))
+        heaviest = max(heaviest, log2_flux(work, lane, level))
         if heaviest >= last + bits:
             break
-    return max(edge, last + bits - heaviest)
+    return max(exponent_of(head.top_weight / head.total) + bits, last + bits - heaviest)
 
 
 @inner
-def _next_top(program: Any, work: Any, size: int, lane: int, top: int, shortfall: float) -> int:
+def _next_top(work: Workspace, lane: int, top: int, shortfall: float) -> int:
     span = top // 4
-    fall = _height(program, work, size, lane, top - span - 2) - _height(program, work, size, lane, top - 2)
+    fall = log2_flux(work, lane, top - span - 2) - log2_flux(work, lane, top - 2)
     levels = 1.1 * (shortfall + 2.0) * span / fall if fall > 1.0 else 2.0 * top
     return top + int(min(levels, 6.0 * top)) + 8 + top // 16
 
 
 @inner
-def _has_vanished(program: Any, work: Any, size: int, lane: int, top: int) -> bool:
+def _has_vanished(work: Workspace, lane: int, top: int) -> bool:
     """Judged against the greatest flux, so that the unit of time drops out."""
-    least = _height(program, work, size, lane, top) - _VANISHED
+    least = log2_flux(work, lane, top) - _VANISHED
     for level in range(top):
-        if _height(program, work, size, lane, level) > least:
+        if log2_flux(work, lane, level) > least:
             return True
     return least == -math.inf
 
 
 @inlined
-def _probability(program: Any, work: Any, size: int, lane: int, level: int) -> tuple[float, float]:
+def _probability(work: Workspace, lane: int, level: int) -> tuple[float, float]:
     """A mantissa and a power of two."""
-    row = (program[FIRST_ROW] + level * program[ROW_WIDTH]) * size + lane
-    mantissa = work[row + ROW.seen * size] / work[HEAD.total * size + lane]
-    return mantissa, work[row + ROW.exponent * size] - work[HEAD.peak * size + lane]
+    head, row = header(work, lane, 0.0), level_row(work, lane, level, 0.0)
+    return row.seen / head.total, row.exponent - head.peak
 
 
 @inner
-def _agree(program: Any, work: Any, other: Any, shape: Any, need: int, top: int, bits: float) -> bool:
+def _agree(work: Workspace, other: Workspace, lanes: int, need: int, top: int, bits: float) -> bool:
     """Whether two sweeps give one law: at each level up to `need`, and in all up to `top`, the lower of their tops."""
-    (size, lanes), tolerance = shape, 2.0 ** (10.0 - bits) + 2.0**-50 * top
+    tolerance = 2.0 ** (10.0 - bits) + 2.0**-50 * top
     for lane in range(lanes):
-        unseen = work[HEAD.unseen * size + lane] / work[HEAD.total * size + lane]
-        if abs(other[HEAD.unseen * size + lane] / other[HEAD.total * size + lane] - unseen) > tolerance * abs(unseen):
+        head, other_head = header(work, lane, 0.0), header(other, lane, 0.0)
+        unseen = head.unseen / head.total
+        if abs(other_head.unseen / other_head.total - unseen) > tolerance * abs(unseen):
             return False
         for level in range(top + 1):
-            mine, exponent = _probability(program, work, size, lane, level)
-            theirs, their_exponent = _probability(program, other, size, lane, level)
-            gap = abs(mine - theirs * two_to(min(their_exponent - exponent, 1023.0)))
-            if gap > tolerance * mine and (level <= need or gap * two_to(exponent) > tolerance):
+            mantissa, exponent = _probability(work, lane, level)
+            other_mantissa, other_exponent = _probability(other, lane, level)
+            gap = abs(mantissa - other_mantissa * two_to(min(other_exponent - exponent, 1023.0)))
+            if gap > tolerance * mantissa and (level <= need or gap * two_to(exponent) > tolerance):
                 return False
     return True
 
@@ -113,66 +103,63 @@ def _second_top(top: int) -> int:
 
 
 @inner
-def _verdict(work: Any, size: int, lane: int) -> int:
-    if work[HEAD.status * size + lane] != SOLVED:
-        return int(work[HEAD.status * size + lane])
-    if work[HEAD.roots * size + lane] > 1.0:
+def _status(head: Header) -> int:
+    if head.status != SOLVED:
+        return int(head.status)
+    if head.roots > 1.0:
         return NOT_UNIQUE
-    if work[HEAD.bad_rate * size + lane] != 0.0 or not 0.0 < work[HEAD.total * size + lane] < math.inf:
-        return BAD_RATE
-    return SOLVED
+    return SOLVED if head.bad_rate == 0.0 and 0.0 < head.total < math.inf else BAD_RATE
 
 
 @inner
 def settle(
-    program: Any, address: int, shape: Any, rates: Any, least: int, need: int, goal: Any, work: Any
-) -> tuple[int, int, Any]:
+    program: Program, address: int, rates: Any, least: int, need: int, goal: Goal, work: Workspace
+) -> tuple[int, int, Workspace]:
     """Sweep until the levels up to `need` are right. Returns a status, the top, and the workspace, perhaps a new one.
 
-    `shape` is (floats in a number, lanes). `goal` is (bits of accuracy, most floats of workspace, whether the levels
-    whose probability is 0 as a float may be left out). The top is below `need` only if the rest is 0 in that sense.
-    `least` is from `least_top`.
+    The top is below `need` only if the rest of the law is 0, or may vanish. `least` is from `least_top`.
     """
-    (size, lanes), (bits, most_floats, may_vanish) = shape, goal
-    ceiling = (most_floats // size - program[FIRST_ROW]) // program[ROW_WIDTH] - 1
+    lanes = LANE_COUNT if work.size == LANE_COUNT else 1
+    ceiling = (goal.most_floats // work.size - program.first_row) // program.row_width - 1
     hopeless, barred = FAINT_RATE if least == UNRESOLVED else TOO_LONG, NEEDS_BARRIER <= least < UNRESOLVED
     least -= NEEDS_BARRIER if barred else 0
     need = max(need, least)
-    top = room_above(least if barred else max(least, min(need, 2**14)))
+    top = _room_above(least if barred else max(least, min(need, 2**14)))
     earlier, earlier_top = work, -1  # a sweep that a second top has yet to confirm
     while True:
         top = min(top, ceiling)
-        floats = (program[FIRST_ROW] + (top + 1) * program[ROW_WIDTH]) * size
-        if len(work) < floats:
-            work = np.empty(floats)
+        floats = (program.first_row + (top + 1) * program.row_width) * work.size
+        if len(work.floats) < floats:
+            work = new_workspace(program, work.size, floats)
         check_interrupt(floats > 2**17)
-        run_routine(address, rates, top if least < ceiling else 0, work)
+        run_routine(address, rates, top if least < ceiling else 0, work.floats)
         if least >= ceiling:
-            return hopeless if work[HEAD.status] == SOLVED else int(work[HEAD.status]), top, work
+            status = int(header(work, 0, 0.0).status)
+            return hopeless if status == SOLVED else status, top, work
         wanted = top
         for lane in range(lanes):
-            status = _verdict(work, size, lane)
+            status = _status(header(work, lane, 0.0))
             if status != SOLVED:
                 return status, top, work
             if barred:
-                if _height(program, work, size, lane, top) > -math.inf:
+                if log2_flux(work, lane, top) > -math.inf:
                     return TOO_LONG, top, work
             elif need < top:
-                shortfall = _shortfall(program, work, size, lane, need, top, bits)
+                shortfall = _shortfall(work, lane, need, top, goal.bits)
                 if shortfall > 0.0:
-                    wanted = max(wanted, _next_top(program, work, size, lane, top, shortfall))
-            elif _height(program, work, size, lane, top) > -math.inf:
-                if may_vanish and _has_vanished(program, work, size, lane, top):
+                    wanted = max(wanted, _next_top(work, lane, top, shortfall))
+            elif log2_flux(work, lane, top) > -math.inf:
+                if goal.may_vanish and _has_vanished(work, lane, top):
                     continue
-                if not may_vanish and need >= ceiling:
+                if not goal.may_vanish and need >= ceiling:
                     return TOO_LONG, top, work
-                wanted = max(wanted, room_above(min(need, 4 * top) if may_vanish else need))
+                wanted = max(wanted, _room_above(min(need, 4 * top) if goal.may_vanish else need))
         if wanted == top:
-            if barred or need >= top or not program[TWO_TOPS]:
+            if barred or need >= top or not program.two_tops:
                 return SOLVED, top, work
-            if earlier_top >= 0 and _agree(program, work, earlier, shape, need, earlier_top, bits):
+            if earlier_top >= 0 and _agree(work, earlier, lanes, need, earlier_top, goal.bits):
                 return SOLVED, top, work
-            earlier, earlier_top, work, wanted = work, top, np.empty(0), _second_top(top)
+            earlier, earlier_top, work, wanted = work, top, new_workspace(program, work.size, 0), _second_top(top)
         if top == ceiling:
             return TOO_LONG, top, work
         top = wanted

@@ -1,4 +1,4 @@
-"""Two more kinds of number for Numba, so that one formula serves three purposes.
+"""Two more types of number for Numba, so that one formula serves three purposes.
 
 A float is one value. `Lanes` is eight values in vector registers. A `Dual` is a value with four derivatives.
 Their operators are emitted as LLVM instructions, which costs little to compile and leaves nothing to a vectoriser.
@@ -48,28 +48,28 @@ FLOAT, LANES, DUAL, MASK = types.float64, Lanes(), Dual(), Mask("Mask")
 @register_model(Dual)
 @register_model(Mask)
 class _Layout(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, kind.layout)
+    def __init__(self, manager: Any, number_type: Any) -> None:
+        super().__init__(manager, number_type, number_type.layout)
 
 
-def widest(*kinds: Any) -> Any:
-    """The kind of number that a formula in these gives; None if one of them is no number."""
-    if all(isinstance(kind, _Compound | types.Float | types.Integer) for kind in kinds):
-        return next((kind for kind in kinds if isinstance(kind, _Compound)), FLOAT)
+def widest(*number_types: Any) -> Any:
+    """The type of number that a formula in these gives; None if one of them is no number."""
+    if all(isinstance(number_type, _Compound | types.Float | types.Integer) for number_type in number_types):
+        return next((number_type for number_type in number_types if isinstance(number_type, _Compound)), FLOAT)
     return None
 
 
-def operand(kind: Any) -> Any:
-    return kind if isinstance(kind, _Compound) else FLOAT
+def operand(number_type: Any) -> Any:
+    return number_type if isinstance(number_type, _Compound) else FLOAT
 
 
-def spread(builder: Any, value: Any, model: Any) -> Any:
-    """The value in every lane, if `model` is a vector and it is not."""
-    if isinstance(value.type, ir.VectorType) or not isinstance(model, ir.VectorType):
+def broadcast(builder: Any, value: Any, like: Any) -> Any:
+    """The value in every lane, if `like` is a vector and it is not."""
+    if isinstance(value.type, ir.VectorType) or not isinstance(like, ir.VectorType):
         return value
     index = ir.IntType(32)
-    single = builder.insert_element(ir.VectorType(value.type, model.count)(ir.Undefined), value, index(0))
-    return builder.shuffle_vector(single, single, ir.VectorType(index, model.count)(None))
+    single = builder.insert_element(ir.VectorType(value.type, like.count)(ir.Undefined), value, index(0))
+    return builder.shuffle_vector(single, single, ir.VectorType(index, like.count)(None))
 
 
 def parts(builder: Any, number: Any) -> tuple[Any, Any]:
@@ -79,15 +79,17 @@ def parts(builder: Any, number: Any) -> tuple[Any, Any]:
     return builder.extract_value(number, 0), builder.extract_value(number, 1) if number.type == Dual.layout else None
 
 
-def joined(builder: Any, kind: Any, value: Any, slopes: Any = None) -> Any:
-    if kind == FLOAT:
+def joined(builder: Any, number_type: Any, value: Any, derivatives: Any = None) -> Any:
+    if number_type == FLOAT:
         return value
-    number = builder.insert_value(kind.layout(None), spread(builder, value, kind.layout.elements[0]), 0)
-    return number if slopes is None else builder.insert_value(number, slopes, 1)
+    number = builder.insert_value(
+        number_type.layout(None), broadcast(builder, value, number_type.layout.elements[0]), 0
+    )
+    return number if derivatives is None else builder.insert_value(number, derivatives, 1)
 
 
 def instruction(builder: Any, name: str, left: Any, right: Any) -> Any:
-    left, right = spread(builder, left, right.type), spread(builder, right, left.type)
+    left, right = broadcast(builder, left, right.type), broadcast(builder, right, left.type)
     return getattr(builder, name)(left, right, flags=("contract",))
 
 
@@ -96,10 +98,10 @@ def llvm_function(builder: Any, name: str, *values: Any) -> Any:
     suffix = "f64" if shape == DOUBLE else f"v{shape.count}f64"
     prototype = ir.FunctionType(shape, [shape] * len(values))
     function = cgutils.get_or_insert_function(builder.module, prototype, f"llvm.{name}.{suffix}")
-    return builder.call(function, [spread(builder, value, shape) for value in values])
+    return builder.call(function, [broadcast(builder, value, shape) for value in values])
 
 
-def combined(builder: Any, kind: Any, name: str, left: Any, right: Any) -> Any:
+def combined(builder: Any, number_type: Any, name: str, left: Any, right: Any) -> Any:
     """The sum, difference, product or quotient, with its derivatives."""
     (a, da), (b, db) = parts(builder, left), parts(builder, right)
     value = instruction(builder, name, a, b)
@@ -108,10 +110,10 @@ def combined(builder: Any, kind: Any, name: str, left: Any, right: Any) -> Any:
         db = instruction(builder, "fmul", db, factor)
     if da is not None and name == "fmul":
         da = instruction(builder, "fmul", da, b)
-    slopes = da if db is None else db if da is None else instruction(builder, "fadd", da, db)
-    if slopes is not None and name == "fdiv":
-        slopes = instruction(builder, "fmul", slopes, builder.fdiv(DOUBLE(1.0), b))
-    return joined(builder, kind, value, slopes)
+    derivatives = da if db is None else db if da is None else instruction(builder, "fadd", da, db)
+    if derivatives is not None and name == "fdiv":
+        derivatives = instruction(builder, "fmul", derivatives, builder.fdiv(DOUBLE(1.0), b))
+    return joined(builder, number_type, value, derivatives)
 
 
 def _define_operator(operation: Any, name: str) -> None:
@@ -120,10 +122,12 @@ def _define_operator(operation: Any, name: str) -> None:
     @type_callable(operation)
     def _typing(_context: Any) -> Any:
         def result(left: Any, right: Any) -> Any:
-            kind = widest(left, right)
-            if not isinstance(kind, _Compound):
+            number_type = widest(left, right)
+            if not isinstance(number_type, _Compound):
                 return None
-            return ((MASK if kind == LANES else types.boolean) if compares else kind)(operand(left), operand(right))
+            return ((MASK if number_type == LANES else types.boolean) if compares else number_type)(
+                operand(left), operand(right)
+            )
 
         return result
 
@@ -131,7 +135,7 @@ def _define_operator(operation: Any, name: str) -> None:
         if not compares:
             return combined(builder, signature.return_type, name, *values)
         a, b = (parts(builder, value)[0] for value in values)
-        return builder.fcmp_ordered(name, spread(builder, a, b.type), spread(builder, b, a.type))
+        return builder.fcmp_ordered(name, broadcast(builder, a, b.type), broadcast(builder, b, a.type))
 
     for pair in ((_Compound, _Compound), (_Compound, types.Float), (types.Float, _Compound)):
         lower_builtin(operation, *pair)(emit)
@@ -143,7 +147,7 @@ def _define_connective(operation: Any, name: str) -> None:
         return lambda left, right: MASK if MASK in (left, right) else None
 
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return getattr(builder, name)(*(spread(builder, value, Mask.layout) for value in values))
+        return getattr(builder, name)(*(broadcast(builder, value, Mask.layout) for value in values))
 
     for pair in ((Mask, Mask), (Mask, types.Boolean), (types.Boolean, Mask)):
         lower_builtin(operation, *pair)(emit)
@@ -179,5 +183,5 @@ def _emit_negation(_context: Any, builder: Any, signature: Any, values: Any) -> 
 
 @lower_cast(types.Float, _Compound)
 @lower_cast(types.Integer, _Compound)
-def _emit_constant(context: Any, builder: Any, source: Any, kind: Any, value: Any) -> Any:
-    return joined(builder, kind, context.cast(builder, value, source, FLOAT))
+def _emit_constant(context: Any, builder: Any, source: Any, number_type: Any, value: Any) -> Any:
+    return joined(builder, number_type, context.cast(builder, value, source, FLOAT))

@@ -3,7 +3,7 @@
 A model's routine is passed by address. So everything else is compiled once, for all models.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from numba import types
@@ -13,6 +13,7 @@ from numba.core.cgutils import ir
 from numba.extending import intrinsic
 
 from ..threads import raise_if_interrupted
+from .arithmetic import DUAL, FLOAT, LANES
 from .caching import cache_for
 from .compiling import OPTIONS, compiler_lock
 from .primitives import pointer_into
@@ -23,7 +24,7 @@ _ARGUMENTS = (_INTEGERS, _INTEGERS, _VECTOR, _VECTOR, types.float64[:, ::1], typ
 
 
 class Routine:
-    """A model's function of (rates, level, work), written once and compiled for each kind of number on demand."""
+    """A model's function of (rates, level, work), written once and compiled for each type of number on demand."""
 
     def __init__(self, function: Callable[..., None]) -> None:
         self._function, self._cache = function, cache_for(function)  # now, while the file is the one that was imported
@@ -38,6 +39,12 @@ class Routine:
                 compiled.compile()
                 self._compiled[number] = compiled
             return self._compiled[number].address
+
+    def addresses(self, fields: Iterable[str]) -> dict[str, int]:
+        """For those fields of a `Program`."""
+        return {
+            field: self.address({"on_floats": FLOAT, "on_duals": DUAL, "on_lanes": LANES}[field]) for field in fields
+        }
 
 
 def _emit_call(builder: Any, address: Any, rates: Any, level: Any, work: Any) -> None:

@@ -31,10 +31,10 @@ def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
     return compiled
 
 
-def _unliteral(kind: Any) -> Any:
-    if isinstance(kind, types.BaseAnonymousTuple):
-        return types.Tuple([_unliteral(part) for part in kind])
-    return types.unliteral(kind)
+def _unliteral(number_type: Any) -> Any:
+    if isinstance(number_type, types.BaseAnonymousTuple):
+        return types.Tuple([_unliteral(part) for part in number_type])
+    return types.unliteral(number_type)
 
 
 def inner(function: Callable[..., Any], *, inline: bool = False) -> Any:

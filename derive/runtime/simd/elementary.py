@@ -26,16 +26,16 @@ _STIRLING_SERIES = (
 )
 
 
-def _extended(of_float: Callable[..., Any], of_lanes: Callable[..., Any], slope: Callable[..., Any]) -> Any:
-    """One function for every kind of number. `slope` takes the argument and the value."""
-    derivative = inlined(slope)
+def _extended(of_float: Callable[..., Any], of_lanes: Callable[..., Any], derivative: Callable[..., Any]) -> Any:
+    """One function for every type of number. `derivative` takes the argument and the value."""
+    compiled_derivative = inlined(derivative)
 
     def function(x: Any) -> Any:
         return of_float(x)
 
     def of_dual(x: Any) -> Any:
         value = of_float(primal(x))
-        return chained(x, value, derivative(primal(x), value))
+        return chained(x, value, compiled_derivative(primal(x), value))
 
     def choose(x: Any) -> Any:
         return of_lanes if x == LANES else of_dual if x == DUAL else function

@@ -16,13 +16,13 @@ from .arithmetic import (
     LANE_COUNT,
     LANES,
     MASK,
+    broadcast,
     combined,
     instruction,
     joined,
     llvm_function,
     operand,
     parts,
-    spread,
     widest,
 )
 
@@ -49,7 +49,7 @@ def variable(_typing: Any, value: Any, position: Any) -> Any:
 
     def emit(builder: Any, number: Any, index: Any) -> Any:
         positions = ir.VectorType(_WORD, DERIVATIVE_COUNT)(list(range(DERIVATIVE_COUNT)))
-        chosen = builder.icmp_signed("==", positions, spread(builder, index, positions.type))
+        chosen = builder.icmp_signed("==", positions, broadcast(builder, index, positions.type))
         return joined(builder, DUAL, number, builder.uitofp(chosen, DUAL.layout.elements[1]))
 
     return DUAL(FLOAT, types.int64), _emitter(emit)
@@ -61,10 +61,10 @@ def derivative_of(_typing: Any, dual: Any, position: Any) -> Any:
 
 
 @intrinsic
-def cast_like(_typing: Any, model: Any, value: Any) -> Any:
-    """The value as the kind of number that `model` is, or points to."""
-    kind = getattr(model, "dtype", model)
-    return kind(model, kind), _emitter(lambda _builder, _model, number: number)
+def cast_like(_typing: Any, like: Any, value: Any) -> Any:
+    """The value as the type of number that `like` is, or points to."""
+    number_type = getattr(like, "dtype", like)
+    return number_type(like, number_type), _emitter(lambda _builder, _model, number: number)
 
 
 @intrinsic
@@ -76,29 +76,29 @@ def primal(_typing: Any, number: Any) -> Any:
 
 
 @intrinsic
-def chained(_typing: Any, argument: Any, value: Any, slope: Any) -> Any:
-    """f(argument), from f's value and slope there. A derivative of 0 stays 0, whatever the slope."""
-    kind = widest(argument, value)
+def chained(_typing: Any, argument: Any, value: Any, derivative: Any) -> Any:
+    """f(argument), from f's value and derivative there. A derivative of 0 stays 0, whatever f's."""
+    number_type = widest(argument, value)
 
     def emit(builder: Any, number: Any, result: Any, factor: Any) -> Any:
-        slopes = parts(builder, number)[1]
-        if slopes is not None:
-            still = builder.fcmp_ordered("==", slopes, slopes.type(None))
-            slopes = builder.select(still, slopes, instruction(builder, "fmul", slopes, factor))
-        return joined(builder, kind, parts(builder, result)[0], slopes)
+        derivatives = parts(builder, number)[1]
+        if derivatives is not None:
+            still = builder.fcmp_ordered("==", derivatives, derivatives.type(None))
+            derivatives = builder.select(still, derivatives, instruction(builder, "fmul", derivatives, factor))
+        return joined(builder, number_type, parts(builder, result)[0], derivatives)
 
-    return kind(operand(argument), operand(value), operand(slope)), _emitter(emit)
+    return number_type(operand(argument), operand(value), operand(derivative)), _emitter(emit)
 
 
 @intrinsic
 def where(_typing: Any, condition: Any, chosen: Any, other: Any) -> Any:
-    kind = LANES if condition == MASK else widest(chosen, other)
+    number_type = LANES if condition == MASK else widest(chosen, other)
 
     def emit(builder: Any, test: Any, *numbers: Any) -> Any:
         pairs = zip(*(parts(builder, number) for number in numbers), strict=True)
-        return joined(builder, kind, *(builder.select(test, a, b) for a, b in pairs if a is not None))
+        return joined(builder, number_type, *(builder.select(test, a, b) for a, b in pairs if a is not None))
 
-    return kind(MASK if condition == MASK else types.boolean, kind, kind), _emitter(emit)
+    return number_type(MASK if condition == MASK else types.boolean, number_type, number_type), _emitter(emit)
 
 
 @intrinsic
@@ -111,8 +111,10 @@ def any_lane(_typing: Any, condition: Any) -> Any:
 
 def _stepwise(name: str) -> Any:
     def typing(_typing: Any, number: Any) -> Any:
-        kind = operand(number)
-        return kind(kind), _emitter(lambda b, x: joined(b, kind, llvm_function(b, name, parts(b, x)[0])))
+        number_type = operand(number)
+        return number_type(number_type), _emitter(
+            lambda b, x: joined(b, number_type, llvm_function(b, name, parts(b, x)[0]))
+        )
 
     return intrinsic(typing)
 
@@ -124,21 +126,21 @@ flat_sqrt = _stepwise("sqrt")  # without derivatives
 @intrinsic
 def flat_power(_typing: Any, base: Any, exponent: Any) -> Any:
     """Without derivatives."""
-    kind = LANES if LANES in (base, exponent) else FLOAT
-    emit = _emitter(lambda b, x, y: joined(b, kind, llvm_function(b, "pow", parts(b, x)[0], parts(b, y)[0])))
-    return kind(operand(base), operand(exponent)), emit
+    number_type = LANES if LANES in (base, exponent) else FLOAT
+    emit = _emitter(lambda b, x, y: joined(b, number_type, llvm_function(b, "pow", parts(b, x)[0], parts(b, y)[0])))
+    return number_type(operand(base), operand(exponent)), emit
 
 
 @intrinsic
 def product_error(_typing: Any, left: Any, right: Any) -> Any:
     """What rounding takes from left * right, exactly."""
-    kind = widest(left, right)
+    number_type = widest(left, right)
 
     def emit(builder: Any, *numbers: Any) -> Any:
         a, b = (parts(builder, number)[0] for number in numbers)
-        return joined(builder, kind, llvm_function(builder, "fma", a, b, builder.fneg(builder.fmul(a, b))))
+        return joined(builder, number_type, llvm_function(builder, "fma", a, b, builder.fneg(builder.fmul(a, b))))
 
-    return kind(kind, kind), _emitter(emit)
+    return number_type(number_type, number_type), _emitter(emit)
 
 
 @intrinsic
@@ -172,8 +174,8 @@ def exponent_of(_typing: Any, number: Any) -> Any:
     def emit(builder: Any, x: Any) -> Any:
         value = parts(builder, x)[0]
         words = _words(value)
-        field = builder.lshr(builder.bitcast(value, words), spread(builder, _WORD(52), words))
-        shifted = builder.bitcast(builder.or_(field, spread(builder, _WORD(0x433 << 52), words)), value.type)
+        field = builder.lshr(builder.bitcast(value, words), broadcast(builder, _WORD(52), words))
+        shifted = builder.bitcast(builder.or_(field, broadcast(builder, _WORD(0x433 << 52), words)), value.type)
         return joined(builder, number, instruction(builder, "fsub", shifted, DOUBLE(2.0**52 + 1023)))
 
     return number(number), _emitter(emit)
@@ -181,36 +183,52 @@ def exponent_of(_typing: Any, number: Any) -> Any:
 
 @intrinsic
 def two_to(_typing: Any, number: Any) -> Any:
-    """2 to a whole power: 0 below -1022, and infinite above 1023."""
+    """2 to an integer power: 0 below -1022, and infinite above 1023."""
 
     def emit(builder: Any, x: Any) -> Any:
         value = parts(builder, x)[0]
         for order, bound in ((">", -1023.0), ("<", 1024.0)):
-            limit = spread(builder, DOUBLE(bound), value.type)
+            limit = broadcast(builder, DOUBLE(bound), value.type)
             value = builder.select(builder.fcmp_ordered(order, value, limit), value, limit)
         words = _words(value)
         field = builder.bitcast(instruction(builder, "fadd", value, DOUBLE(2.0**52 + 1023)), words)
         return joined(
-            builder, number, builder.bitcast(builder.shl(field, spread(builder, _WORD(52), words)), value.type)
+            builder, number, builder.bitcast(builder.shl(field, broadcast(builder, _WORD(52), words)), value.type)
         )
 
     return number(number), _emitter(emit)
 
 
-def pointer_into(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, kind: Any) -> Any:
-    """A pointer to a number of that kind, `offset` floats into a contiguous array."""
-    data = context.make_array(array_type)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [offset]), context.get_value_type(kind).as_pointer())
+def pointer_into(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, number_type: Any) -> Any:
+    """A pointer to a number of that type, `offset` words into a contiguous array, or past an address."""
+    if isinstance(array_type, types.Integer):
+        data = builder.inttoptr(array, _WORD.as_pointer())
+    else:
+        data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [offset]), context.get_value_type(number_type).as_pointer())
 
 
 @intrinsic
-def load(_typing: Any, array: Any, offset: Any, model: Any) -> Any:
-    """The number of `model`'s kind that starts `offset` floats into the array."""
+def load(_typing: Any, array: Any, offset: Any, like: Any) -> Any:
+    """The number of `like`'s type that starts `offset` floats into the array."""
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return builder.load(pointer_into(context, builder, array, values[0], values[1], model))
+        return builder.load(pointer_into(context, builder, array, values[0], values[1], like))
 
-    return model(array, types.int64, model), emit
+    return like(array, types.int64, like), emit
+
+
+@intrinsic
+def load_record(_typing: Any, record: Any, array: Any, offset: Any, stride: Any, like: Any) -> Any:
+    """That named tuple, whose fields lie `stride` words apart. A field that is not used costs nothing."""
+    result = types.NamedUniTuple(like, len(record.instance_class._fields), record.instance_class)
+
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        offsets = (builder.add(values[2], builder.mul(values[3], _WORD(i))) for i in range(result.count))
+        fields = [builder.load(pointer_into(context, builder, array, values[1], at, like)) for at in offsets]
+        return context.make_tuple(builder, result, fields)
+
+    return result(record, array, types.int64, types.int64, like), emit
 
 
 @intrinsic
@@ -232,19 +250,14 @@ def floats_in(_typing: Any, number: Any) -> Any:
 
 
 @intrinsic
-def lanes_at(_typing: Any, address: Any) -> Any:
-    return LANES(types.int64), _emitter(lambda b, number: b.load(b.inttoptr(number, LANES.layout.as_pointer())))
-
-
-@intrinsic
 def prefetch(_typing: Any, address: Any) -> Any:
     """Ask for the cache line at an address, which need not be valid."""
 
     def emit(builder: Any, number: Any) -> None:
         pointer, flag = builder.inttoptr(number, cgutils.voidptr_t), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [pointer.type, flag, flag, flag])
+        number_type = ir.FunctionType(ir.VoidType(), [pointer.type, flag, flag, flag])
         builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"),
+            cgutils.get_or_insert_function(builder.module, number_type, "llvm.prefetch.p0"),
             [pointer, flag(0), flag(3), flag(1)],
         )
 

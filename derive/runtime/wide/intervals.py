@@ -26,20 +26,20 @@ from .floats import (
 End = tuple[float, float]
 Interval = tuple[End, End]
 Truth = tuple[bool, bool]
-_NOUGHT, _LINE = (0.0, 0.0), ((-math.inf, 0.0), (math.inf, 0.0))
+_ZERO, _REAL_LINE = (0.0, 0.0), ((-math.inf, 0.0), (math.inf, 0.0))
 _LEAST_GAMMA_AT, _LEAST_LOG_GAMMA = 1.4616321449683623, -0.12148629053584961
 TINY = 1e-300  # stands for every smaller bound but 0
 
 
 @inner
 def _interval(low: End, high: End) -> Interval:
-    return _LINE[0] if math.isnan(low[0]) else low, _LINE[1] if math.isnan(high[0]) else high
+    return _REAL_LINE[0] if math.isnan(low[0]) else low, _REAL_LINE[1] if math.isnan(high[0]) else high
 
 
 @inner
 def _between(x: End, y: End) -> Interval:
     if math.isnan(x[0]) or math.isnan(y[0]):
-        return _LINE
+        return _REAL_LINE
     return (y, x) if wide_less(y, x) else (x, y)
 
 
@@ -67,7 +67,7 @@ def interval_sum(x: Interval, y: Interval) -> Interval:
 
 @inner
 def _corner(x: End, y: End) -> End:
-    return _NOUGHT if x[0] == 0.0 or y[0] == 0.0 else wide_product(x, y)
+    return _ZERO if x[0] == 0.0 or y[0] == 0.0 else wide_product(x, y)
 
 
 @inner
@@ -88,7 +88,7 @@ def interval_product(x: Interval, y: Interval) -> Interval:
 def interval_quotient(x: Interval, y: Interval) -> Interval:
     """End by end, so that m/K is exactly 1 at m = K."""
     if y[0][0] < 0.0 <= y[1][0]:
-        return _LINE
+        return _REAL_LINE
     by_low = _between((x[0][0] / y[0][0], x[0][1] - y[0][1]), (x[1][0] / y[0][0], x[1][1] - y[0][1]))
     return interval_hull(
         by_low, _between((x[0][0] / y[1][0], x[0][1] - y[1][1]), (x[1][0] / y[1][0], x[1][1] - y[1][1]))
@@ -101,9 +101,15 @@ def interval_power(x: Interval, y: Interval) -> Interval:
     low, high = narrow(y[0]), narrow(y[1])
     ends = _between(wide_power(x[0], low), wide_power(x[1], low))
     if high > low:
-        return _LINE if x[0][0] < 0.0 else interval_hull(ends, _between(wide_power(x[0], high), wide_power(x[1], high)))
+        return (
+            _REAL_LINE
+            if x[0][0] < 0.0
+            else interval_hull(ends, _between(wide_power(x[0], high), wide_power(x[1], high)))
+        )
     if x[0][0] < 0.0 <= x[1][0]:
-        return interval_hull(ends, interval_at(wide_power(_NOUGHT, low))) if low >= 0.0 or low % 2.0 == 0.0 else _LINE
+        return (
+            interval_hull(ends, interval_at(wide_power(_ZERO, low))) if low >= 0.0 or low % 2.0 == 0.0 else _REAL_LINE
+        )
     return ends
 
 
@@ -120,7 +126,7 @@ def interval_log(x: Interval) -> Interval:
 @inner
 def interval_log_gamma(x: Interval) -> Interval:
     low, high = narrow(x[0]), narrow(x[1])
-    ends = _between(widen(log_gamma(low)), widen(log_gamma(high))) if low > 0.0 else _LINE
+    ends = _between(widen(log_gamma(low)), widen(log_gamma(high))) if low > 0.0 else _REAL_LINE
     return interval_hull(ends, interval_at(widen(_LEAST_LOG_GAMMA))) if low < _LEAST_GAMMA_AT < high else ends
 
 
@@ -142,7 +148,7 @@ def interval_maximum(x: Interval, y: Interval) -> Interval:
 @inner
 def interval_absolute(x: Interval) -> Interval:
     low, high = interval_maximum(x, (wide_negative(x[1]), wide_negative(x[0])))
-    return wide_maximum(low, _NOUGHT), high
+    return wide_maximum(low, _ZERO), high
 
 
 @inner

@@ -1,41 +1,43 @@
-"""The common cases of the family, eight elements at a time. Whatever needs care is left as NaN for `zinb_fill`."""
+"""The common cases of the ZINB, eight elements at a time. Whatever needs care is left as NaN for `zinb_fill`."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from ..codes import LOGPMF, ON_LANES, PMF, PPF, QUANTILE_SLACK, SF
+from ..codes import LOGPMF, PMF, PPF, QUANTILE_SLACK, SF
+from ..programs import read_program
 from ..simd.arithmetic import LANE_COUNT
 from ..simd.calls import routine_result
 from ..simd.compiling import inlined, kernel
 from ..simd.elementary import absolute, exp, expm1, log, minimum
-from ..simd.primitives import any_lane, as_lanes, floor, lanes_at, load, prefetch, store, where
+from ..simd.primitives import any_lane, as_lanes, floor, load, load_record, prefetch, store, where
 from .negative_binomial import FEW, log_p0, log_saddle, ratio_to_p0
-from .scalar import LAW_SIZE, Zinb, is_finite_law
+from .scalar import Zinb, is_finite_law
 
 _BLOCK = 136  # no power of two, so that the rows do not contend for the same cache sets
-_POINT, _MEAN, _EMPTY, _RESULT = 0, 1, 1 + LAW_SIZE, 2 + LAW_SIZE  # the rows of a block; the law starts at _MEAN
+_LAW_SIZE = len(Zinb._fields)
+_POINT, _LAW, _LOG_P0, _RESULT = 0, 1, 1 + _LAW_SIZE, 2 + _LAW_SIZE  # the rows of a block
 _LONGEST_SUM, _LONGEST_WALK = 128, 512
 _RECIPROCALS = 1.0 / np.arange(1, _LONGEST_WALK + 1)
 
 
 @inlined
-def _zero_chance(law: Any, empty: Any) -> Any:
+def _inflated_p0(law: Zinb, p0: Any) -> Any:
     """P(0), from the uninflated one; NaN if it is no law, underflows or cancels."""
     _, _, _, keep, base, weight, exponent = law
     extra = exp(exponent) if any_lane(exponent > -math.inf) else as_lanes(0.0)
-    chance = base + (weight * extra + keep * (empty - extra))
-    return where(is_finite_law(law) & (chance > 1e-280) & (chance > -base), chance, math.nan)
+    probability = base + (weight * extra + keep * (p0 - extra))
+    return where(is_finite_law(law) & (probability > 1e-280) & (probability > -base), probability, math.nan)
 
 
 @inlined
-def _summed_tail(upper: bool, count: Any, law: Any, log_of_empty: Any) -> Any:
+def _summed_tail(upper: bool, count: Any, law: Zinb, log_zero: Any) -> Any:
     """By adding up probabilities, unless the upper tail is so small that it would cancel."""
-    mean, h, _, keep = law[:4]
-    term, q, below = exp(log_of_empty), 1.0 / (1.0 + h), as_lanes(0.0)
-    zero, positive = _zero_chance(law, term), -expm1(log_of_empty)
-    count = where((count <= _LONGEST_SUM) & (log_of_empty > -200.0) & (zero > 0.0), count, math.nan)
+    mean, h, keep = law.mean, law.h, law.keep
+    term, q, below = exp(log_zero), 1.0 / (1.0 + h), as_lanes(0.0)
+    zero, positive = _inflated_p0(law, term), -expm1(log_zero)
+    count = where((count <= _LONGEST_SUM) & (log_zero > -200.0) & (zero > 0.0), count, math.nan)
     for j in range(_LONGEST_SUM):
         if not any_lane(count >= j + 1):
             break
@@ -47,13 +49,13 @@ def _summed_tail(upper: bool, count: Any, law: Any, log_of_empty: Any) -> Any:
 
 
 @inlined
-def _walk(chance: Any, law: Any, log_of_empty: Any) -> Any:
+def _walk(probability: Any, law: Zinb, log_zero: Any) -> Any:
     """The quantile, by adding up probabilities. Where rounding could change it, NaN."""
-    mean, h, _, keep = law[:4]
-    empty, q = exp(log_of_empty), 1.0 / (1.0 + h)
-    sure = (log_of_empty > -600.0) & (mean < _LONGEST_WALK) & (chance > 0.0) & (chance < 1.0)
-    total, term = where(sure, _zero_chance(law, empty), math.nan), keep * empty
-    under, over = chance * (1.0 - 2 * QUANTILE_SLACK), chance * (1.0 + QUANTILE_SLACK)
+    mean, h, keep = law.mean, law.h, law.keep
+    p0, q = exp(log_zero), 1.0 / (1.0 + h)
+    sure = (log_zero > -600.0) & (mean < _LONGEST_WALK) & (probability > 0.0) & (probability < 1.0)
+    total, term = where(sure, _inflated_p0(law, p0), math.nan), keep * p0
+    under, over = probability * (1.0 - 2 * QUANTILE_SLACK), probability * (1.0 + QUANTILE_SLACK)
     least, most = as_lanes(0.0), as_lanes(0.0)
     for j in range(_LONGEST_WALK):
         if not any_lane(total < over):
@@ -70,10 +72,8 @@ def _row(block: Any, row: int, i: int) -> Any:
 
 
 @inlined
-def _law_in(block: Any, i: int) -> Any:
-    shape = _row(block, _MEAN, i), _row(block, _MEAN + 1, i), _row(block, _MEAN + 2, i)
-    weights = _row(block, _MEAN + 3, i), _row(block, _MEAN + 4, i), _row(block, _MEAN + 5, i), _row(block, _MEAN + 6, i)
-    return Zinb(*(shape + weights))
+def _law_in(block: Any, i: int) -> Zinb:
+    return load_record(Zinb, block, _LAW * _BLOCK + i, _BLOCK, as_lanes(0.0))
 
 
 @inlined
@@ -83,12 +83,12 @@ def _add_saddles(size: int, block: Any, places: Any) -> None:
     for i in range(np.uint64(size)):
         places[many] = i
         many += np.uint64(block[_POINT, i] > FEW)
-    for row in range(np.uint64(_POINT), np.uint64(_MEAN + 3)):
+    for row in range(np.uint64(_POINT), np.uint64(_LAW + 3)):  # the count, mean, h and residual
         for i in range(many):
             block[row, i] = block[row, places[i]]
     for i in range(0, np.int64(many), LANE_COUNT):
-        count, mean, h = _row(block, _POINT, i), _row(block, _MEAN, i), _row(block, _MEAN + 1, i)
-        store(block, i, log_saddle(where(count > FEW, count, FEW), mean, h, _row(block, _MEAN + 2, i)))
+        count, law = _row(block, _POINT, i), _law_in(block, i)
+        store(block, i, log_saddle(where(count > FEW, count, FEW), law.mean, law.h, law.residual))
     for i in range(many):
         block[_RESULT, places[i]] += block[_POINT, i]
 
@@ -96,23 +96,23 @@ def _add_saddles(size: int, block: Any, places: Any) -> None:
 @inlined
 def _log_masses(size: int, block: Any, places: Any) -> None:
     for i in range(0, size, LANE_COUNT):
-        store(block, _RESULT * _BLOCK + i, _zero_chance(_law_in(block, i), exp(_row(block, _EMPTY, i))))
+        store(block, _RESULT * _BLOCK + i, _inflated_p0(_law_in(block, i), exp(_row(block, _LOG_P0, i))))
     for i in range(0, size, LANE_COUNT):
-        count, zero, (mean, h, _, keep) = _row(block, _POINT, i), _row(block, _RESULT, i), _law_in(block, i)[:4]
+        count, zero, law = _row(block, _POINT, i), _row(block, _RESULT, i), _law_in(block, i)
         # P(0) at 0, P(count) over the uninflated P(0) up to FEW, and 1 - w above.
-        value = where(count == 0.0, zero, keep * where(count > FEW, 1.0, ratio_to_p0(count, mean, h)))
+        value = where(count == 0.0, zero, law.keep * where(count > FEW, 1.0, ratio_to_p0(count, law.mean, law.h)))
         store(
             block, _RESULT * _BLOCK + i, where((zero > 0.0) & (count >= 0.0) & (count == floor(count)), value, math.nan)
         )
     for i in range(0, size, LANE_COUNT):
         count = _row(block, _POINT, i)
-        empty = where((count > 0.0) & (count <= FEW), _row(block, _EMPTY, i), 0.0)
-        store(block, _RESULT * _BLOCK + i, log(_row(block, _RESULT, i)) + empty)
+        log_zero = where((count > 0.0) & (count <= FEW), _row(block, _LOG_P0, i), 0.0)
+        store(block, _RESULT * _BLOCK + i, log(_row(block, _RESULT, i)) + log_zero)
     _add_saddles(size, block, places)
 
 
 @inlined
-def _fill_laws(address: int, start: int, size: int, rates: Any, staged: Any, block: Any) -> None:
+def _fill_laws(address: int, start: int, size: int, rates: Any, lane_rates: Any, block: Any) -> None:
     owners, columns, sources = rates
     width, sets = columns.shape
     for j in range(width):
@@ -120,43 +120,46 @@ def _fill_laws(address: int, start: int, size: int, rates: Any, staged: Any, blo
         for i in range(0, size, LANE_COUNT):
             at = i * width + j * LANE_COUNT
             if source or sets == 1:
-                store(staged, at, lanes_at(source + 8 * (start + i)) if source else shared)
+                store(lane_rates, at, load(source, start + i, shared) if source else shared)
             else:
                 for lane in range(LANE_COUNT):
                     owner = owners[np.uint64(start + min(i + lane, size - 1))]
-                    staged[np.uint64(at + lane)] = columns[j, np.uint64(owner)]
+                    lane_rates[np.uint64(at + lane)] = columns[j, np.uint64(owner)]
     for i in range(0, size, LANE_COUNT):
-        law = routine_result(Zinb, address, staged, i * width, as_lanes(0.0))
-        for row in range(LAW_SIZE):
-            store(block, (_MEAN + row) * _BLOCK + i, law[row])
+        law = routine_result(Zinb, address, lane_rates, i * width, as_lanes(0.0))
+        for row in range(_LAW_SIZE):
+            store(block, (_LAW + row) * _BLOCK + i, law[row])
 
 
 @kernel
-def zinb_lanes(program: Any, kind: int, points: Any, owners: Any, columns: Any, sources: Any, out: Any) -> int:
+def zinb_lanes(packed: Any, method: int, points: Any, owners: Any, columns: Any, sources: Any, out: Any) -> int:
     """The function at each point and its owner's column of rates, or the only column. Returns how many are left as NaN.
 
     Where `sources` has an address, that rate is read from there, one for each point; they must then fill the lanes.
     The work goes through a block in short passes, so that the processor can overlap one group's chain with the next.
     """
     block, places, left = np.zeros((_RESULT + 1, _BLOCK)), np.empty(_BLOCK, np.uint64), 0
-    staged, results = np.empty(len(columns) * _BLOCK), block[_RESULT]
+    lane_rates, results = np.empty(len(columns) * _BLOCK), block[_RESULT]
     for start in range(0, len(out), _BLOCK):
         size = min(_BLOCK, len(out) - start)
         for i in range(np.uint64(size)):
             block[_POINT, i] = points[np.uint64(start) + i]
-        _fill_laws(program[ON_LANES], start, size, (owners, columns, sources), staged, block)
+        _fill_laws(read_program(packed).on_lanes, start, size, (owners, columns, sources), lane_rates, block)
         for i in range(0, size, LANE_COUNT):
             for source in sources:  # the next block's rates arrive while this one is worked on
                 prefetch(source + 8 * (start + _BLOCK + i) * (source != 0))
-            store(block, _EMPTY * _BLOCK + i, log_p0(_row(block, _MEAN, i), _row(block, _MEAN + 1, i)))
-        if kind in (LOGPMF, PMF):
+            law = _law_in(block, i)
+            store(block, _LOG_P0 * _BLOCK + i, log_p0(law.mean, law.h))
+        if method in (LOGPMF, PMF):
             _log_masses(size, block, places)
         else:
             for i in range(0, size, LANE_COUNT):
-                point, empty, law = _row(block, _POINT, i), _row(block, _EMPTY, i), _law_in(block, i)
-                value = _walk(point, law, empty) if kind == PPF else _summed_tail(kind == SF, point, law, empty)
+                point, log_zero, law = _row(block, _POINT, i), _row(block, _LOG_P0, i), _law_in(block, i)
+                value = (
+                    _walk(point, law, log_zero) if method == PPF else _summed_tail(method == SF, point, law, log_zero)
+                )
                 store(block, _RESULT * _BLOCK + i, value)
-        if kind == PMF:
+        if method == PMF:
             for i in range(0, size, LANE_COUNT):
                 value = _row(block, _RESULT, i)  # what would be subnormal is left
                 store(block, _RESULT * _BLOCK + i, where(absolute(value + 730.0) > 30.0, exp(value), math.nan))

@@ -11,13 +11,14 @@ from ..codes import BAD_INFLATION, CDF, PMF, PPF
 from ..law import Law, open_uniform, scan_parts, tabled_draws, tabled_quantiles
 from ..levels.law import LevelLaw
 from ..moments import checked_order, stirling_numbers
+from ..programs import Program
 from ..sampling import gamma_draws, poisson_draws, whole_numbers
-from ..simd.arithmetic import DUAL, FLOAT, LANE_COUNT, LANES
+from ..simd.arithmetic import FLOAT, LANE_COUNT
 from ..simd.calls import Routine
 from ..tables import accumulate, gather
 from ..threads import in_parts
 from .lanes import zinb_lanes
-from .scalar import zinb_fill, zinb_laws, zinb_moments, zinb_one, zinb_scores
+from .scalar import ZINB_FIELDS, zinb_fill, zinb_laws, zinb_moments, zinb_one, zinb_scores
 
 _POINTS_FOR_LANES = 32
 _POINTS_FOR_TABLES = 2048
@@ -31,117 +32,115 @@ _VARIANCE = np.zeros(0)  # in the place of weights
 
 
 class ZinbLaw(Law):
-    """Where a rate of 0 takes the law out of the family, or there is none, the model's `chain` has the answer."""
+    """Where a rate of 0 leaves a law that is no ZINB, or none at all, the model's `levels` have the answer."""
 
     rescales = True
 
-    def __init__(self, family: Callable[..., None], chain: LevelLaw) -> None:
-        self.domain, self._family, self._chain = chain.domain, Routine(family), chain
+    def __init__(self, routine: Callable[..., None], levels: LevelLaw) -> None:
+        self.domain, self._routine, self._levels = levels.domain, Routine(routine), levels
         self._pack = struct.Struct(f"{len(self.domain.names) + 1}d").pack
         self._address = 0
-        self._programs: dict[Any, np.ndarray] = {}
+        self._programs: dict[tuple[str, ...], np.ndarray] = {}
 
-    def _compiled(self, kinds: str) -> np.ndarray:
-        if kinds not in self._programs:
-            numbers = {"floats": FLOAT, "duals": DUAL, "lanes": LANES}
-            addresses = [self._family.address(number) if name in kinds else 0 for name, number in numbers.items()]
-            self._programs[kinds] = np.array([*addresses, True], np.int64)
-        return self._programs[kinds]
+    def _compiled(self, *routines: str) -> np.ndarray:
+        if routines not in self._programs:
+            self._programs[routines] = np.array(Program(**self._routine.addresses(routines), is_zinb=True), np.int64)
+        return self._programs[routines]
 
     def program(self) -> np.ndarray:
-        """The model as `likelihood` takes it. It holds addresses, so it is valid in this process only."""
-        return self._compiled("floats and duals")
+        return self._compiled("on_floats", "on_duals")
 
     def _laws(self, rows: np.ndarray) -> np.ndarray:
-        """(mean, h, 1 - w, w) for each row of rates. The mean is NaN at NaN, and where the law is the chain's."""
-        laws = np.empty((4, len(rows)))
-        if zinb_laws(self._compiled("floats"), rows, laws):
+        """ZINB_FIELDS for each row of rates. The mean is NaN at NaN, and where the law is no ZINB."""
+        laws = np.empty(len(rows), ZINB_FIELDS)
+        if zinb_laws(self._compiled("on_floats"), rows, laws):
             self.domain.check(rows.T)
-            if (too_low := np.isnan(laws[0]) & (laws[3] < 0.0)).any():
-                raise self._chain.refusal(BAD_INFLATION, rows[too_low][0])
+            if (too_low := np.isnan(laws["mean"]) & (laws["w"] < 0.0)).any():
+                raise self._levels.refusal(BAD_INFLATION, rows[too_low][0])
         return laws
 
     def _outside(self, rows: np.ndarray, owners: np.ndarray) -> Iterator[tuple[np.ndarray, list[float]]]:
-        """The points and the rates of each set whose law is the chain's."""
-        outside = np.isnan(self._laws(rows)[0]) & ~np.isnan(rows).any(axis=1)
+        """The points and the rates of each set whose law is no ZINB."""
+        outside = np.isnan(self._laws(rows)["mean"]) & ~np.isnan(rows).any(axis=1)
         points = np.flatnonzero(outside[owners])
         points = points[np.argsort(owners[points], kind="stable")]
         for group in np.split(points, np.flatnonzero(np.diff(owners[points])) + 1) if len(points) else ():
             yield group, rows[owners[group[0]]].tolist()
 
-    def _singly(self, kind: int, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def _singly(self, method: int, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
         out = np.empty(len(points))
-        if zinb_fill(self._compiled("floats"), kind, points, rows, out):
+        if zinb_fill(self._compiled("on_floats"), method, points, rows, out):
             for group, values in self._outside(rows, np.arange(len(out)) % len(rows)):
-                out[group] = self._chain.evaluate(kind, points[group], values)
+                out[group] = self._levels.evaluate(method, points[group], values)
         return out
 
-    def _owned(self, kind: int, points: np.ndarray, owners: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    def _by_owner(self, method: int, points: np.ndarray, owners: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """At each point's column of rates, or at the only column."""
         points, out = points.astype(float), np.empty(len(points))
         if len(out) < _POINTS_FOR_LANES:
             left: Any = slice(None)
-        elif zinb_lanes(self._compiled("lanes"), kind, points, owners, columns, _NONE, out):
+        elif zinb_lanes(self._compiled("on_lanes"), method, points, owners, columns, _NONE, out):
             left = np.isnan(out)
         else:
             return out
         rows = columns.T[owners[left]] if columns.shape[1] > 1 else columns.T
-        out[left] = self._singly(kind, points[left], np.ascontiguousarray(rows))
+        out[left] = self._singly(method, points[left], np.ascontiguousarray(rows))
         return out
 
-    def _each(self, kind: int, batch: Batch, points: np.ndarray) -> np.ndarray:
+    def _untabled(self, method: int, batch: Batch, points: np.ndarray) -> np.ndarray:
         """With no table. Rates that are given point by point are read where they lie."""
-        out, own = np.empty(len(points)), batch.sets == len(points) >= _POINTS_FOR_LANES
-        columns = batch.columns(slice(1 if own else None))
-        sources = np.array([value.ctypes.data if own and value.ndim else 0 for value in batch.values])
+        out, per_point = np.empty(len(points)), batch.sets == len(points) >= _POINTS_FOR_LANES
+        columns = batch.columns(slice(1 if per_point else None))
+        sources = np.array([value.ctypes.data if per_point and value.ndim else 0 for value in batch.values])
 
         def job(part: slice) -> None:
-            some, results = points[part].astype(float), out[part]
-            if not own:
-                results[:] = self._owned(kind, some, batch.owners(np.arange(part.start, part.stop)), columns)
+            floats, results = points[part].astype(float), out[part]
+            if not per_point:
+                results[:] = self._by_owner(method, floats, batch.owners(np.arange(part.start, part.stop)), columns)
                 return
-            filled, moved = len(some) - len(some) % LANE_COUNT, sources + 8 * part.start * (sources != 0)
+            filled, moved = len(floats) - len(floats) % LANE_COUNT, sources + 8 * part.start * (sources != 0)
             results[filled:] = np.nan
-            if zinb_lanes(self._compiled("lanes"), kind, some, _NONE, columns, moved, results[:filled]) or filled < len(
-                some
-            ):
+            if zinb_lanes(
+                self._compiled("on_lanes"), method, floats, _NONE, columns, moved, results[:filled]
+            ) or filled < len(floats):
                 left = np.flatnonzero(np.isnan(results))
-                results[left] = self._singly(kind, some[left], batch.rows(left + part.start))
+                results[left] = self._singly(method, floats[left], batch.rows(left + part.start))
 
         in_parts(len(out), _POINTS_IN_A_PART, job)
         return out
 
     def _spans(self, batch: Batch, widths: float) -> np.ndarray:
         """How many counts hold nearly all of each law; the more `widths`, the more nearly."""
-        mean, h, _, _ = self._laws(batch.rows())
+        laws = self._laws(batch.rows())
+        mean, h = laws["mean"], laws["h"]
         with np.errstate(over="ignore"):
             return np.nan_to_num(mean + widths * (np.sqrt(mean * (1.0 + h)) + h + 1.0), nan=1.0, posinf=1e18) + 1.0
 
-    def _table(self, kind: int, batch: Batch, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _table(self, method: int, batch: Batch, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         reuse = batch.outer * batch.inner
         starts = run_starts(np.clip(spans, min(reuse // 64 + 2, 1024), reuse // 4).astype(np.int64))
-        return starts, self._owned(kind, *run_positions(starts), batch.columns())
+        return starts, self._by_owner(method, *run_positions(starts), batch.columns())
 
-    def evaluate(self, kind: int, x: Any, values: Sequence[Any]) -> Any:
+    def evaluate(self, method: int, x: Any, values: Sequence[Any]) -> Any:
         plain_rates = are_plain(values)
         if plain_rates and type(x) in SCALARS:
-            self._address = address = self._address or self._family.address(FLOAT)
-            if (result := zinb_one(address, kind, float(x), self._pack(*values))) == result:
+            self._address = address = self._address or self._routine.address(FLOAT)
+            if (result := zinb_one(address, method, float(x), self._pack(*values))) == result:
                 return np.float64(result)
         points = real_array("the count", x)
         if plain_rates and points.ndim == 1 and 0 < len(points) < _POINTS_FOR_TABLES:
-            return self._owned(kind, points, _NONE, np.array(values, float)[:, None])
+            return self._by_owner(method, points, _NONE, np.array(values, float)[:, None])
         batch = arrange(self.domain, points.shape, values)
         points = batch.flat(points)
         if not _has_tables(batch):
-            return self._each(kind, batch, points).reshape(batch.shape)[()]
-        if kind == PPF:
+            return self._untabled(method, batch, points).reshape(batch.shape)[()]
+        if method == PPF:
             points = points.astype(float, copy=False)
             out, missed = tabled_quantiles(batch, *self._table(CDF, batch, self._spans(batch, 6.0)), points)
         else:
-            out, missed = _gathered(batch, *self._table(kind, batch, self._spans(batch, 3.0)), points)
+            out, missed = _gathered(batch, *self._table(method, batch, self._spans(batch, 3.0)), points)
         if len(missed):
-            out[missed] = self._owned(kind, points[missed], batch.owners(missed), batch.columns())
+            out[missed] = self._by_owner(method, points[missed], batch.owners(missed), batch.columns())
         return out.reshape(batch.shape)
 
     def rvs(self, size: Any, rng: Any, values: Sequence[Any]) -> Any:
@@ -150,12 +149,12 @@ class ZinbLaw(Law):
             drawn = self.evaluate(PPF, generator.random() or 2.0**-54, values)
             if drawn <= _LAST_EXACT:
                 return np.int64(drawn)
-            return drawn if np.isnan(drawn) else _whole(np.array([drawn]), generator)[0]
+            return drawn if np.isnan(drawn) else _as_counts(np.array([drawn]), generator)[0]
         if type(size) is int and 0 < size < _POINTS_FOR_TABLES and are_plain(values):
             columns = np.array(values, float)[:, None]
-            if self._laws(columns.T)[0, 0] <= _WIDE_MEAN:
+            if self._laws(columns.T)["mean"][0] <= _WIDE_MEAN:
                 generator = np.random.default_rng(rng)
-                return _whole(self._owned(PPF, open_uniform(generator, size), _NONE, columns), generator)
+                return _as_counts(self._by_owner(PPF, open_uniform(generator, size), _NONE, columns), generator)
         return super().rvs(size, rng, values)
 
     def draws(self, batch: Batch, generator: np.random.Generator) -> np.ndarray:
@@ -164,22 +163,22 @@ class ZinbLaw(Law):
             starts, table = self._table(PMF, batch, spans)
             accumulate(starts, table)
             out, missed = tabled_draws(batch, starts, table, generator)
-            chances = out.view(float)[missed]
-            out[missed] = _whole(self._owned(PPF, chances, batch.owners(missed), batch.columns()), generator)
+            uniforms = out.view(float)[missed]
+            out[missed] = _as_counts(self._by_owner(PPF, uniforms, batch.owners(missed), batch.columns()), generator)
             return out
         if size > _POINTS_FOR_LANES and self._is_wide(batch):
-            mean, h, keep, w = self._laws(batch.rows())[:, None, :, None]
-            if (w >= 0.0).all() and not np.isnan(mean).any():
-                return _mixture_draws(mean, h, keep, (batch.outer, batch.sets, batch.inner), generator)
-        chances = open_uniform(generator, size)
+            laws = self._laws(batch.rows())[None, :, None]
+            if (laws["w"] >= 0.0).all() and not np.isnan(laws["mean"]).any():
+                return _mixture_draws(laws, (batch.outer, batch.sets, batch.inner), generator)
+        uniforms = open_uniform(generator, size)
         few = batch.sets == 1 and size < _POINTS_FOR_TABLES
-        drawn = self._owned(PPF, chances, _NONE, batch.columns()) if few else self._each(PPF, batch, chances)
-        return _whole(drawn, generator)
+        drawn = self._by_owner(PPF, uniforms, _NONE, batch.columns()) if few else self._untabled(PPF, batch, uniforms)
+        return _as_counts(drawn, generator)
 
     def _is_wide(self, batch: Batch) -> bool:
         """Whether adding up probabilities would take longer than a gamma and a Poisson draw, judged on a sample."""
         sample = batch.rows(slice(None, None, batch.sets // 256 + 1))
-        return bool(self._laws(sample)[0].sum() > _WIDE_MEAN * len(sample))
+        return bool(self._laws(sample)["mean"].sum() > _WIDE_MEAN * len(sample))
 
     def score(self, x: Any, values: Sequence[Any]) -> dict[str, Any]:
         points = real_array("the count", x)
@@ -202,14 +201,14 @@ class ZinbLaw(Law):
 
     def _gradients(self, counts: np.ndarray, owners: np.ndarray, rows: np.ndarray) -> np.ndarray:
         out, counts = np.empty((len(counts), len(self.domain.names))), counts.astype(float)
-        program = self._compiled("duals")
+        program = self._compiled("on_duals")
 
         def job(part: slice) -> int:
             return zinb_scores(program, counts[part], owners[part], rows, np.empty(part.stop - part.start), out[part])
 
         if any(in_parts(len(counts), _POINTS_IN_A_PART, job)):
             for group, values in self._outside(rows, owners):
-                out[group] = np.transpose(list(self._chain.score(counts[group], values).values()))
+                out[group] = np.transpose(list(self._levels.score(counts[group], values).values()))
         return out
 
     def _summary(self, weights: np.ndarray, otherwise: Callable[..., Any], values: Sequence[Any]) -> Any:
@@ -218,7 +217,7 @@ class ZinbLaw(Law):
 
         def job(part: slice) -> None:
             rows = batch.rows(part)
-            if zinb_moments(self._compiled("floats"), weights, rows, out[part]):
+            if zinb_moments(self._compiled("on_floats"), weights, rows, out[part]):
                 for group, rates in self._outside(rows, np.arange(len(rows))):
                     out[part][group] = otherwise(rates)
 
@@ -227,10 +226,10 @@ class ZinbLaw(Law):
 
     def moment(self, order: Any, values: Sequence[Any]) -> Any:
         order = checked_order(order)
-        return self._summary(stirling_numbers(order), lambda rates: self._chain.moment(order, rates), values)
+        return self._summary(stirling_numbers(order), lambda rates: self._levels.moment(order, rates), values)
 
     def var(self, values: Sequence[Any]) -> Any:
-        return self._summary(_VARIANCE, self._chain.var, values)
+        return self._summary(_VARIANCE, self._levels.var, values)
 
 
 def _has_tables(batch: Batch) -> bool:
@@ -246,7 +245,7 @@ def _gathered(batch: Batch, starts: np.ndarray, table: np.ndarray, counts: np.nd
     )
 
 
-def _whole(quantiles: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+def _as_counts(quantiles: np.ndarray, generator: np.random.Generator) -> np.ndarray:
     """A quantile stands also for the whole numbers just below it that are no floats, and the law is flat there."""
     if quantiles.max(initial=0.0) <= _LAST_EXACT:
         return quantiles.astype(np.int64)
@@ -255,10 +254,11 @@ def _whole(quantiles: np.ndarray, generator: np.random.Generator) -> np.ndarray:
     return draws
 
 
-def _mixture_draws(mean: Any, h: Any, keep: Any, shape: tuple[int, ...], generator: np.random.Generator) -> np.ndarray:
+def _mixture_draws(laws: np.ndarray, shape: tuple[int, ...], generator: np.random.Generator) -> np.ndarray:
     """A Poisson count whose mean is gamma distributed."""
-    spread_out = h > 1e-30 * mean
-    scale = np.where(spread_out, h, 1.0)
+    mean, h, keep = laws["mean"], laws["h"], laws["keep"]
+    overdispersed = h > 1e-30 * mean
+    scale = np.where(overdispersed, h, 1.0)
     with np.errstate(over="ignore"):
-        intensity = np.where(spread_out, gamma_draws(mean / scale, shape, generator) * scale, mean)
+        intensity = np.where(overdispersed, gamma_draws(mean / scale, shape, generator) * scale, mean)
     return poisson_draws(np.where(generator.random(shape) < keep, intensity, 0.0), generator)

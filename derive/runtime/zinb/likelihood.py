@@ -37,8 +37,6 @@ def zinb_likelihood(_program: Any, counts: Any, rates: Any, captures: Any, logp:
             logp[node, entry] = total
             if score.size:
                 score[node, entry, 0] = by_w
-                score[node, entry, 1], score[node, entry, 2] = (
-                    share * derivative_of(dual, 0),
-                    share * derivative_of(dual, 1),
-                )
+                score[node, entry, 1] = share * derivative_of(dual, 0)
+                score[node, entry, 2] = share * derivative_of(dual, 1)
     return True

@@ -82,9 +82,9 @@ def log_saddle(count: Any, mean: Any, h: Any, residual: Any) -> Any:
 def log_mass(count: float, mean: Any, h: Any, residual: Any) -> Any:
     """log P(count) for a whole count >= 0, as a float or a dual."""
     if count <= FEW:
-        odds = ratio_to_p0(count, mean, h)
-        if 1e-290 < odds < 1e290:
-            return log(odds) + log_p0(mean, h)
+        ratio = ratio_to_p0(count, mean, h)
+        if 1e-290 < ratio < 1e290:
+            return log(ratio) + log_p0(mean, h)
     if mean == 0.0:
         return cast_like(mean, -math.inf)
     return log_saddle(cast_like(mean, count), mean, h, residual)
@@ -101,14 +101,14 @@ def _tail_ratio(count: float, mean: float, h: float, residual: float, upper: boo
         check_interrupt(m % 2**13 == 0)
         if upper:
             width = count + 2 * m - 1
-            slope = m * (mean - m * h) * q / width
-            numerator = (count + m - 1) * ((count + m - 1) * h + mean) * q * slope / width
-            denominator = m + slope + (count + m) * (gap + 1.0 + m * (1.0 + q)) / (width + 2)
+            shared = m * (mean - m * h) * q / width
+            numerator = (count + m - 1) * ((count + m - 1) * h + mean) * q * shared / width
+            denominator = m + shared + (count + m) * (gap + 1.0 + m * (1.0 + q)) / (width + 2)
         else:
             width = mean + (2 * m - 1) * h
-            slope = m * (count - m) * q / width
-            numerator = (mean + (m - 1) * h) * (mean + (count + m - 1) * h) * q * slope / width
-            denominator = m + slope * h + (mean + m * h) * (1.0 - gap + m * (1.0 + p)) / (width + 2 * h)
+            shared = m * (count - m) * q / width
+            numerator = (mean + (m - 1) * h) * (mean + (count + m - 1) * h) * q * shared / width
+            denominator = m + shared * h + (mean + m * h) * (1.0 - gap + m * (1.0 + p)) / (width + 2 * h)
         backward = 1.0 / (denominator + numerator * backward)
         forward = denominator + numerator / forward
         value *= forward * backward
@@ -134,13 +134,13 @@ def _tail_of_tiny_shape(count: float, lam: float, h: float) -> float:
 @inner
 def positive_tails(count: float, mean: float, h: float, residual: float, upper: bool) -> tuple[float, float]:
     """P(0 < X <= count) and P(X > count). The second keeps its digits when small only if `upper` asks for it."""
-    empty = log_p0(mean, h)
-    positive = -math.expm1(empty)
+    log_zero = log_p0(mean, h)
+    positive = -math.expm1(log_zero)
     if count == 0.0 or mean == 0.0:
         return 0.0, positive
-    if count <= _SUMMED and empty > -200.0:
+    if count <= _SUMMED and log_zero > -200.0:
         q = 1.0 / (1.0 + h)
-        term, below = exp(empty), 0.0
+        term, below = exp(log_zero), 0.0
         for j in range(int(count)):
             term *= (mean + j * h) * q / (j + 1)
             below += term
@@ -162,5 +162,5 @@ def positive_tails(count: float, mean: float, h: float, residual: float, upper: 
         tail *= _tail_ratio(count + 1.0, mean, h, residual, beyond)
     if beyond:
         return positive - tail, tail
-    below = max(tail - exp(empty), 0.0)
+    below = max(tail - exp(log_zero), 0.0)
     return below, positive - below
