@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Collection
 from pathlib import Path
 
-from derive.codegen.linking import Source, link, parse_source
+from derive.codegen.linking import ParsedFile, link, parse_source
 from derive.codegen.rendering import render
 
 _FOLDER = Path(__file__).parent.parent / "runtime"
@@ -24,7 +24,7 @@ def helpers_hash() -> str:
 
 
 @functools.cache
-def helper_sources() -> dict[str, Source]:
+def helper_sources() -> dict[str, ParsedFile]:
     return {stem.replace("/", "."): parse_source(text, stem.split("/")[:-1]) for stem, text in helpers().items()}
 
 

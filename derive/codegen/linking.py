@@ -63,7 +63,7 @@ class Statement:
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class ParsedFile:
     """A parsed file, whose imports stand at its top level."""
 
     text: str
@@ -72,7 +72,7 @@ class Source:
     statements: tuple[Statement, ...]
 
 
-def parse_source(text: str, folders: Sequence[str] = ()) -> Source:
+def parse_source(text: str, folders: Sequence[str] = ()) -> ParsedFile:
     """`folders` lead from the top of the siblings down to the file."""
     tree, lines = ast.parse(text), text.split("\n")
     docstring, statements, start = ast.get_docstring(tree), [], 0
@@ -90,7 +90,7 @@ def parse_source(text: str, folders: Sequence[str] = ()) -> Source:
             mentions = defines.union(name.id for name in global_mentions(node))
             statements.append(Statement(node, "\n".join([*lines[start : node.end_lineno], ""]), defines, mentions))
         start = node.end_lineno or start
-    return Source(text, docstring or "", imports, tuple(statements))
+    return ParsedFile(text, docstring or "", imports, tuple(statements))
 
 
 _MAIN = "__main__"
@@ -99,7 +99,7 @@ _MAIN = "__main__"
 class _Program:
     """The statements that the main file needs, file by file, and the symbol behind each of their globals."""
 
-    def __init__(self, main: Source, siblings: Mapping[str, Source]) -> None:
+    def __init__(self, main: ParsedFile, siblings: Mapping[str, ParsedFile]) -> None:
         self.sources = {_MAIN: main, **{f".{stem}": source for stem, source in siblings.items()}}
         self.symbols: dict[str, dict[str, Symbol]] = {_MAIN: {}}
         self.kept: set[Statement] = set()
@@ -178,7 +178,7 @@ def _comment(lines: Iterable[str]) -> str:
     return "".join(f"# {line}".rstrip() + "\n" for line in lines)
 
 
-def link(code: str, reserved: Collection[str], siblings: Mapping[str, Source], package: str = "") -> str:
+def link(code: str, reserved: Collection[str], siblings: Mapping[str, ParsedFile], package: str = "") -> str:
     """The code, after all that it needs. The result neither sets nor reads a global that is `reserved`.
 
     What the code imports from `siblings` is copied in; any other relative import is taken from `package`.

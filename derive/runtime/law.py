@@ -63,7 +63,7 @@ def tabled_draws(batch: Batch, starts: np.ndarray, cdf: np.ndarray, generator: A
     return out, scan_parts(out, job)
 
 
-class Law:
+class NumericLaw:
     """The law of a module's count. Each method takes `values`: the parameters in order, then the capture."""
 
     domain: Domain

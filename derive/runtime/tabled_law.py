@@ -22,7 +22,7 @@ from .codes import (
     UNDERFLOW,
     UNSTABLE,
 )
-from .law import Law, open_uniform, tabled_draws, tabled_quantiles, with_slack
+from .law import NumericLaw, open_uniform, tabled_draws, tabled_quantiles, with_slack
 from .moments import Moments, checked_order, lacks_nan
 from .wide.arrays import without_overflow
 
@@ -41,7 +41,7 @@ _REFUSALS = {
 }
 
 
-class TabledLaw(Law):
+class TabledLaw(NumericLaw):
     """A row of rates ends with the capture. Row i owns the entries starts[i] to starts[i + 1] of a result."""
 
     formulas: Moments

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..batches import SCALARS, Batch, are_plain, arrange, real_array, run_positions, run_starts
 from ..codes import BAD_INFLATION, CDF, PMF, PPF
-from ..law import Law, open_uniform, scan_parts, tabled_draws, tabled_quantiles
+from ..law import NumericLaw, open_uniform, scan_parts, tabled_draws, tabled_quantiles
 from ..levels.law import LevelLaw
 from ..moments import checked_order, stirling_numbers
 from ..programs import Program
@@ -31,7 +31,7 @@ _NONE = np.zeros(0, np.int64)  # in the place of owners or sources
 _VARIANCE = np.zeros(0)  # in the place of weights
 
 
-class ZinbLaw(Law):
+class ZinbLaw(NumericLaw):
     """Where a rate of 0 leaves a law that is no ZINB, or none at all, the model's `levels` have the answer."""
 
     rescales = True
