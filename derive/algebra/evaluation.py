@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from copy import copy
 from enum import IntEnum
 from functools import lru_cache, reduce
@@ -167,7 +167,7 @@ class Evaluator:
             raise Undefined
         raise OutOfReach(f"{expression if expression.is_Atom else kind.__name__} cannot be evaluated")
 
-    def over(self, term: sp.Expr, index: sp.Symbol, counts: range, adding: bool = True) -> Number:
+    def over(self, term: sp.Expr, index: sp.Symbol, counts: Iterable[int], adding: bool = True) -> Number:
         """The sum or the product of the term at these values of its index."""
         result = ZERO if adding else ONE
         for k in counts:

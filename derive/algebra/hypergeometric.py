@@ -59,6 +59,9 @@ def by_flint(upper: Sequence[Number], lower: Sequence[Number], x: acb) -> acb:
         # A ball cannot show that a difference of thirds is whole, and the connection formulas need to know.
         ab, ac, bc, abc = (balls.integer(difference) is not None for difference in (a - b, a - c, b - c, a + b - c))
         found = x.hypgeom_2f1(acb(a), acb(b), acb(c), ab=ab, ac=ac, bc=bc, abc=abc)
+        if not found.is_finite() and x.abs_upper() < 0.999:  # conjugate roots may have a whole sum that no ball shows
+            terms = int((ctx.prec + 100) / -balls.log2(x.abs_upper()))
+            found = x.hypgeom([acb(a), acb(b)], [acb(c)], n=terms + 2 * int(float(balls.size(a) + balls.size(b))))
     else:
         found = x.hypgeom([acb(a) for a in upper], [acb(b) for b in lower])
     return acb(found.real) if is_real else found

@@ -12,15 +12,24 @@ from derive.algebra.balls import Imprecise, Undefined
 from derive.algebra.evaluation import Point, symbols_of
 from derive.audit.calculus.context import Oracle
 from derive.audit.evaluation import ClaimEvaluator
+from derive.language.quantities import Quantity
 
 _PRECISION = 128
 _MAX_DEGREE = 40
+_MOST_OPERATIONS, _MOST_EXCEPTIONS = 30, 8
 _FARTHEST = fmpq(10) ** 200
 _DECADES = [fmpq(10) ** k for k in (-12, -8, -5, -3, -2, -1, 0, 1, 2, 3, 5, 8, 12)]
+_FAR_DECADES = [fmpq(10) ** k for k in (20, 50, 200)]
 
 
 def _ordered(items: Iterable[sp.Basic]) -> list[sp.Basic]:
     return sorted(set(items), key=str)
+
+
+def radicands(formula: sp.Basic) -> set[sp.Expr]:
+    """What stands under a logarithm, or under a power that is not whole."""
+    bases = {power.base for power in formula.atoms(sp.Pow) if not power.exp.is_integer}
+    return bases | {logarithm.args[0] for logarithm in formula.atoms(sp.log)}
 
 
 def branches(statement: sp.Basic) -> list[sp.Basic]:
@@ -34,12 +43,13 @@ def branches(statement: sp.Basic) -> list[sp.Basic]:
     kinks = [size.args[0] for size in statement.atoms(sp.Abs)]
     kinks += [a - b for extreme in statement.atoms(sp.Min, sp.Max) for a, b in itertools.combinations(extreme.args, 2)]
     kinks += [step.args[0] - k for step in statement.atoms(sp.floor, sp.ceiling) for k in (1, 2)]
+    kinks += [part for each in statement.atoms(sp.Derivative) for part in radicands(each) if not part.is_positive]
     found += [side(kink, 0, evaluate=False) for kink in kinks for side in (sp.Lt, sp.Gt)]
     # A condition on the index of a sum starts to matter once the sum reaches that far.
     for each in statement.atoms(sp.Sum, sp.Product):
         ends = {index: last for index, _, last in each.limits if last.free_symbols}
         found += [test.xreplace(ends) for test in found if test.has(*ends)]
-    return _ordered(test for test in found if test.free_symbols)
+    return _ordered(test for test in found if symbols_of(test))
 
 
 def edges(statement: sp.Basic, conditions: Iterable[sp.Basic]) -> list[sp.Expr]:
@@ -48,7 +58,25 @@ def edges(statement: sp.Basic, conditions: Iterable[sp.Basic]) -> list[sp.Expr]:
     relations = statement.atoms(Relational) - {part for part in own if isinstance(part, sp.Eq)}
     relations = relations.union(*(test.atoms(Relational) for test in conditions))
     gaps = {relation.lhs - relation.rhs for relation in relations if not relation.has(sp.oo, sp.Limit)}
+    gaps.update(*map(_exceptional, statement.atoms(sp.Limit, sp.Sum)))
     return _ordered(-gap if gap.could_extract_minus_sign() else gap for gap in gaps)
+
+
+def _exceptional(process: sp.Limit | sp.Sum) -> set[sp.Expr]:
+    """What is 0 where a term of a limit or an infinite sum vanishes, or changes its kind of growth."""
+    body, variable = process.args[0], process.args[1] if isinstance(process, sp.Limit) else process.variables[-1]
+    if isinstance(process, sp.Sum) and not process.has(sp.oo):
+        return set()
+    gaps = set(body.atoms(sp.Add))
+    for inner in body.atoms(sp.Add):
+        if inner.has(variable) and sp.count_ops(inner) < _MOST_OPERATIONS and inner.is_polynomial(variable):
+            gaps.update(inner.as_poly(variable).coeffs())
+    for power in (power for power in body.atoms(sp.Pow) if power.has(variable)):
+        gaps.update(part + shift for part in power.args for shift in (-1, 0, 1))
+    plain = [
+        gap for gap in gaps if not gap.has(variable, Quantity, sp.hyper) and not (gap.is_positive or gap.is_negative)
+    ]
+    return set(sorted((gap for gap in plain if gap.free_symbols), key=sp.default_sort_key)[:_MOST_EXCEPTIONS])
 
 
 def crossings(gap: sp.Expr, variable: sp.Symbol, point: Point, oracle: Oracle, exactly: bool = False) -> list[fmpq]:
@@ -110,6 +138,9 @@ def _sign_changes(gap: sp.Expr, variable: sp.Symbol, at: ClaimEvaluator) -> list
         return 1 if value > 0 else -1 if value < 0 else 0 if value.is_zero() else None
 
     grid = [fmpq(0), *(x for x in _DECADES if 1 <= x <= 1000)] if variable.is_integer else _DECADES
+    if not gap.has(Quantity, sp.Sum, sp.Product, sp.hyper):
+        grid = [*([] if variable.is_integer else [1 / x for x in reversed(_FAR_DECADES)]), *grid]
+        grid += [x for x in (*_DECADES, *_FAR_DECADES) if x > grid[-1]]
     signs = [(x, known) for x in grid if (known := sign(x)) is not None]
     if len({known for _, known in signs}) == 1 and not variable.is_integer:
         return _closest_approach(lambda x: balls.size(at.moved(variable, x).value(gap)), [x for x, _ in signs])

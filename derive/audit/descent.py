@@ -13,18 +13,21 @@ import numpy as np
 import sympy as sp
 from flint import ctx, fmpq
 from numpy.typing import NDArray
+from sympy.core.relational import Relational
 
 from derive.algebra.balls import Imprecise, Undefined
 from derive.algebra.evaluation import Point, Truth, symbols_of
 from derive.audit import boundaries
 from derive.audit.calculus.context import Ledger, Oracle
-from derive.audit.evaluation import FIRST_PRECISION, ClaimEvaluator
+from derive.audit.coverage import holds_in_the_end, linear_variables
+from derive.audit.distributions import AnyDistribution
+from derive.audit.evaluation import ClaimEvaluator
 from derive.audit.kernels import Steering
 from derive.audit.margins import Goal, Margin, Outcome
 from derive.audit.problem import Problem
 from derive.audit.sampling import allowed, is_moderate, spelled
 from derive.audit.worker import clock
-from derive.language.quantities import Probability
+from derive.language.quantities import Probability, Quantity
 
 Vector = NDArray[np.float64]
 _LOWEST_STARTS, _OTHER_STARTS, _FEWEST_STARTS = 4, 3, 2
@@ -38,6 +41,7 @@ _NOWHERE = 1e301
 _SPACING = math.log(2)
 _MOST_SUSPECTS = 4
 _MOST_LANDMARKS = 20
+_NO_ROOM = "no proof was found, and the assumptions leave no room to search for its least margin"
 
 
 class _Suspect(Exception):
@@ -74,16 +78,16 @@ class Descent:
         # An equality among the assumptions ties one variable to the others.
         self._tied: dict[sp.Symbol, sp.Expr] = {}
         for test in (part for part in sp.And.make_args(problem.domain) if isinstance(part, sp.Eq)):
-            free = [x for x in problem.variables if x in symbols_of(test) and x not in self._tied and not x.is_integer]
-            if free and not test.has(sp.Limit, sp.floor):
+            if free := [x for x in linear_variables(test.lhs - test.rhs, problem.variables) if x not in self._tied]:
                 self._tied[free[-1]] = test.lhs - test.rhs
+        self._has_room = False
 
     def suspects(self) -> Iterator[Point]:
         """Raises TimeoutError at the deadline."""
-        found = 0
+        found, searched = 0, False
         for number, start in enumerate(self._starts()):
             if number >= _FEWEST_STARTS and self._work() > _MOST_WORK:
-                return
+                break
             self._start, self._best = start, (math.inf, np.zeros(0))
             self._axes = [key for key in start if key not in self._tied and (start[key] > 0 or key.is_integer)]
             if not self._axes:
@@ -91,11 +95,14 @@ class Descent:
             place = np.array([_logarithm(start[key] + int(bool(key.is_integer))) for key in self._axes])
             try:
                 yield from self._descend(place)
+                searched = searched or self._best[0] < math.inf
             except _Suspect as suspect:
                 yield from self._rounded(suspect.place)
                 # It was not refuted, so the two sides only met, or the quick evaluation was wrong.
                 if (found := found + 1) == _MOST_SUSPECTS:
                     return
+        if searched and not self._has_room:
+            self.doubt = _NO_ROOM
 
     def _starts(self) -> list[Point]:
         points = [point for point in self.held if not self._steering or is_moderate(point)] or list(self.held)
@@ -124,17 +131,22 @@ class Descent:
         return found
 
     def _point(self, place: Vector, digits: int = 17) -> Point | None:
+        return self._completed(self._values(place, digits))
+
+    def _values(self, place: Vector, digits: int = 17) -> Point:
         point = dict(self._start)
         for key, logarithm in zip(self._axes, place, strict=True):
             x = _number(logarithm, digits)
             point[key] = fmpq(max((x - fmpq(1, 2)).floor(), 0)) if key.is_integer else x
-        return self._completed(point)
+        return point
 
     def _completed(self, point: Point) -> Point | None:
         """With probabilities that add up to 1, and the tied variables solved for."""
         probabilities = [key for key in point if isinstance(key, Probability)]
         total = sum(point[key] for key in probabilities)
-        point = point | {key: point[key] / total for key in probabilities}
+        shares = {key: point[key] / total for key in probabilities}
+        if isinstance(oracle := self.problem.oracle, AnyDistribution):
+            point = oracle.following(shares, self._start, point, sp.Tuple(*self.goal.parts))
         for variable, gap in self._tied.items():
             roots = [x for x in boundaries.crossings(gap, variable, point, self._oracle, exactly=True) if x > 0]
             if not roots:
@@ -149,13 +161,15 @@ class Descent:
         if clock() > self.deadline:
             raise TimeoutError
         self._ledger.work += 20
+        if point is None or not self._is_inside(point):
+            return Margin(Outcome.OUTSIDE)
+        return self.goal.margin(point, self._oracle, self._ledger, self._precisions)
+
+    def _is_inside(self, point: Point | None) -> bool:
         with ctx.workprec(self._precisions[0]), suppress(Undefined, Imprecise):
-            if (
-                point is not None
-                and ClaimEvaluator(point, self._oracle, self._ledger).truth(self._conditions) is Truth.TRUE
-            ):
-                return self.goal.margin(point, self._oracle, self._ledger, self._precisions)
-        return Margin(Outcome.OUTSIDE)
+            at = ClaimEvaluator(point or {}, self._oracle, self._ledger)
+            return point is not None and at.truth(self._conditions) is Truth.TRUE
+        return False
 
     def _margin(self, place: Vector) -> Margin:
         if np.abs(place).max() > _FARTHEST:
@@ -203,6 +217,10 @@ class Descent:
             directions.append(travelled / np.abs(travelled).max())
         for direction in directions:
             self._outwards(direction)
+        if not self._is_hemmed_in():
+            self._has_room = True
+        elif np.abs(travelled).max() > math.log(10):
+            self.doubt = _NO_ROOM
         if not self._steering:
             yield from self._polish()
         # A kernel has too few digits to look closer.
@@ -245,7 +263,10 @@ class Descent:
 
     def _judge_trend(self, place: Vector, direction: Vector) -> None:
         """At the end of what can be evaluated, it remains open unless the margin is seen to stay positive."""
-        holds = self._holds_in_the_end(place, direction)
+        (moving, *others), point = np.flatnonzero(direction), self._point(place)
+        variable, holds = self._axes[moving], None
+        if point and variable.is_Symbol and not (others or self._tied or self._steering):
+            holds = holds_in_the_end(sp.Or(*self.goal.parts), variable, direction[moving] > 0, point, self._oracle)
         if holds is None:
             margins = [self._margin(place - k * _SPACING * direction) for k in (3, 2, 1, 0)]
             if any(margin.outcome is not Outcome.HOLDS for margin in margins):
@@ -256,23 +277,26 @@ class Descent:
             where = spelled(self._point(place, 2) or {}, roughly=True)
             self.doubt = f"its margin is still falling at {where}, beyond which it could not be evaluated"
 
-    def _holds_in_the_end(self, place: Vector, direction: Vector) -> bool | None:
-        """By the goal's asymptotic series in one variable; None if that has no answer."""
-        (moving, *others), point = np.flatnonzero(direction), self._point(place)
-        variable = self._axes[moving]
-        if others or self._tied or not variable.is_Symbol or point is None or self._steering:
-            return None
-        holds = sp.Piecewise((1, sp.Or(*self.goal.parts)), (0, True))
-        with ctx.workprec(FIRST_PRECISION), suppress(Undefined, Imprecise):
-            at = ClaimEvaluator(point, self._oracle)
-            found = at.value(sp.Limit(holds, variable, sp.oo if direction[moving] > 0 else 0))
-            return found == 1 if at.ledger.is_rigorous else None
-        return None
+    def _is_hemmed_in(self) -> bool:
+        """Whether a condition between variables lets one of them move neither way, as along a thin strip."""
+        best = self._values(self._best[1])
+        tests = [
+            test for test in self.problem.domain.atoms(Relational) if len(symbols_of(test)) > 1 or test.has(Quantity)
+        ]
+        for key in self._axes:
+            if any(key in symbols_of(test) or test.has(Quantity) for test in tests):
+                values = (
+                    (best[key] + 1, abs(best[key] - 1))
+                    if key.is_integer
+                    else (best[key] * 21 / 20, best[key] * 20 / 21)
+                )
+                if not any(self._is_inside(self._completed(best | {key: x})) for x in values):
+                    return True
+        return False
 
     def _simple_neighbours(self) -> Iterator[Point]:
         """The simplest fractions near the best place, where sides that only touch may meet; and the next counts."""
-        if (best := self._point(self._best[1])) is None:
-            return
+        best = self._values(self._best[1])
         reals = [key for key in self._axes if not key.is_integer]
         points = [
             best | {key: boundaries.simplest_near(best[key], digits) for key in reals} for digits in (1, 2, 4, 6, 9, 12)

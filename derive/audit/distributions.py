@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
+from typing import TypeVar
 
 import sympy as sp
 from flint import ctx, fmpq
@@ -13,6 +14,7 @@ from sympy.core.relational import Relational
 from derive.algebra import balls
 from derive.algebra.balls import Imprecise, Number, OutOfReach, TooCostly, Undefined
 from derive.algebra.evaluation import Point
+from derive.audit import boundaries
 from derive.audit.evaluation import FIRST_PRECISION, ClaimEvaluator
 from derive.audit.oracles import Derived
 from derive.derivation import Derivation
@@ -20,13 +22,17 @@ from derive.errors import InputError, Unsupported
 from derive.language import quantities as q
 from derive.model.records import ONLY_STATE
 from derive.model.support import Support
+from derive.model.writing import formula_as_text
 
 Distribution = dict[q.Probability, fmpq]
 _USUAL_COUNTS = 6
 _MOST_VERTICES = 12
 _MOST_PAIRED = 4
-_MOST_CROSSINGS = 24
+_MOST_CROSSINGS = 16
 _HIGHEST_CHECKED = 200
+_FAR_COUNTS = (10**3, 10**9, 10**40)
+_BESIDE = fmpq(1, 10**6)
+Item = TypeVar("Item")
 
 
 def irregular(probabilities: Iterable[q.Probability]) -> Distribution:
@@ -44,12 +50,25 @@ def _mixed(first: Distribution, second: Distribution, share: fmpq) -> Distributi
     return {key: share * first.get(key, 0) + (1 - share) * second.get(key, 0) for key in first | second}
 
 
+def _centre(vertices: Sequence[Distribution]) -> Distribution:
+    """A mixture of them all, with no coincidences."""
+    centre = vertices[0]
+    for number, vertex in enumerate(vertices[1:], 1):
+        centre = _mixed(vertex, centre, fmpq(3 + number % 5, 7 + 5 * number))
+    return centre
+
+
+def _thinned(items: list[Item], most: int) -> list[Item]:
+    return items[:: -(-len(items) // most) or 1]
+
+
 class AnyDistribution(Derived):
     """The distributions on the model's state space. A point that holds none stands for an irregular one."""
 
     def __init__(self, derivation: Derivation) -> None:
         super().__init__(derivation)
         self._read: set[q.Probability] | None = None  # while it is found out which probabilities a formula reads
+        self._marked_counts: list[int] = []
 
     def formula(self, quantity: q.Quantity) -> tuple[sp.Expr | None, sp.Basic]:
         if quantity.regime is None:
@@ -127,14 +146,18 @@ class AnyDistribution(Derived):
                 total += (-1 if is_own else 1) * probability * self.reference.number(rate, point)
         return total
 
-    def last_count(self, point: Point) -> int:
-        # While reading, a sum must reach the counts that its limits name.
-        named = [int(x) + _USUAL_COUNTS for key, x in point.items() if key.is_integer and not key.is_Dummy]
-        held = [int(key.args[1]) for key in self._distribution(point) if isinstance(key, q.Probability)]
-        return max(held if self._read is None else held + named)
+    def support(self, point: Point) -> list[int]:
+        if self._read is not None:
+            return self._marked_counts
+        return sorted({int(key.args[1]) for key in self._distribution(point) if isinstance(key, q.Probability)})
 
     def _read_by(self, formula: sp.Basic, point: Point) -> list[q.Probability]:
-        self._read = set()
+        """Of a long sum, those at low counts, at far ones, and around each count that the claim or the model names."""
+        named = [int(x) for key, x in point.items() if key.is_integer]
+        literals = {abs(number.p) // number.q for number in formula.atoms(sp.Rational)}
+        marks = (0, _USUAL_COUNTS // 2, len(self._space.levels), *named, *literals, *_FAR_COUNTS)
+        counts = {mark + step for mark in marks for step in range(-2, 3)}.union(range(min(max(named, default=0), 40)))
+        self._read, self._marked_counts = set(), sorted(count for count in counts if count >= 0)
         try:
             with ctx.workprec(FIRST_PRECISION):
                 at = ClaimEvaluator(point, self)
@@ -146,32 +169,69 @@ class AnyDistribution(Derived):
         finally:
             self._read = None
 
-    def variants(self, statement: sp.Basic, premises: Sequence[sp.Basic], point: Point) -> list[Point]:
+    def variants(self, statement: sp.Basic, premise: sp.Basic, point: Point) -> list[Point]:
         """The point with each of the distributions that test the statement there. The first is irregular.
 
-        What is linear in P holds for all distributions if it holds at the vertices of their simplex. The premises cut
-        the simplex, and make new vertices.
+        What is linear in P holds for all distributions if it holds at the vertices of their simplex. A condition on P
+        cuts the simplex, and makes new vertices. Raises OutOfReach for an equality that is not linear.
         """
         point = without_distribution(point)
-        read = self._read_by(sp.Tuple(statement, *premises), point)
+        read = self._read_by(sp.Tuple(statement, premise), point)
         read += itertools.islice((probability for probability in self.microstates() if probability not in read), 1)
-        ends = read if len(read) <= _MOST_VERTICES else read[: _MOST_VERTICES // 2] + read[-_MOST_VERTICES // 2 :]
-        vertices = [{probability: fmpq(1)} for probability in ends]
-        for test in sorted(sp.Tuple(*premises).atoms(Relational), key=str):
-            vertices += self._crossings(test.lhs - test.rhs, vertices, point)
-        pairs = itertools.combinations(vertices[-_MOST_PAIRED:] if premises else vertices[:_MOST_PAIRED], 2)
+        vertices = [{probability: fmpq(1)} for probability in read]
+        centre = [irregular(read)]
+        equalities = [test for test in sp.And.make_args(premise) if isinstance(test, sp.Eq)]
+        for test in equalities:
+            on_it, crossings = self._cut(test, vertices + centre, point)
+            vertices = _thinned(on_it + [edge for _, edge, _ in crossings], _MOST_CROSSINGS)
+            centre = [_centre(on_it + [edge for _, edge, _ in crossings])] if vertices else []
+        if not statement.has(sp.oo) and not equalities and len(vertices) > _MOST_VERTICES:
+            vertices = vertices[: _MOST_VERTICES // 2] + vertices[-_MOST_VERTICES // 2 :]
+        pairs = itertools.combinations(_thinned(vertices, _MOST_PAIRED), 2)
         mixtures = [_mixed(*pair, share) for pair in pairs for share in (fmpq(1, 2), fmpq(2, 7), fmpq(7, 9))]
-        return [point | distribution for distribution in (irregular(read), *vertices, *mixtures)]
+        tests = sp.Tuple(premise, *boundaries.branches(statement)).atoms(Relational) - {*equalities}
+        for test in sorted((test for test in tests if test.has(q.Probability)), key=str):
+            if test.free_symbols <= point.keys():
+                for one, edge, other in _thinned(self._cut(test, vertices + centre, point)[1], _MOST_CROSSINGS // 2):
+                    vertices += [edge, _mixed(one, edge, _BESIDE), _mixed(other, edge, _BESIDE)]
+        return [point | distribution for distribution in (*centre, *vertices, *mixtures)]
 
-    def _crossings(self, gap: sp.Expr, vertices: Sequence[Distribution], point: Point) -> list[Distribution]:
-        """The mixtures of two vertices at which a linear gap is 0, and some just beside those."""
-        heights = []
+    def following(self, distribution: Distribution, old: Point, new: Point, formula: sp.Basic) -> Point:
+        """The new point with the distribution, whose mass has moved along with each P(n) of the formula."""
+        moving = [
+            part for part in formula.atoms(q.Probability) if part.free_symbols and part.free_symbols <= old.keys()
+        ]
+        places = (
+            (ClaimEvaluator(point, self).concrete(part) for point in (old, new)) for part in sorted(moving, key=str)
+        )
+        moves = {before: after for before, after in places if self._is_possible(after)}
+        moved: Distribution = {}
+        for key, share in distribution.items():
+            moved[moves.get(key, key)] = moved.get(moves.get(key, key), 0) + share
+        return without_distribution(new) | moved
+
+    def _cut(
+        self, test: Relational, vertices: Sequence[Distribution], point: Point
+    ) -> tuple[list[Distribution], list[tuple[Distribution, ...]]]:
+        """The vertices at which the sides are equal; and each crossing, between the two vertices that it joins."""
+
+        def gap(distribution: Distribution) -> fmpq:
+            with ctx.workprec(FIRST_PRECISION):
+                return balls.fraction(ClaimEvaluator(point | distribution, self).value(test.lhs - test.rhs))
+
+        gaps = []
         for vertex in vertices:
-            with ctx.workprec(FIRST_PRECISION), suppress(Undefined, Imprecise):
-                heights.append((balls.fraction(ClaimEvaluator(point | vertex, self).value(gap)), vertex))
-        found = []
-        for (above, first), (below, second) in itertools.permutations(heights, 2):
-            if above > 0 > below:
-                edge = _mixed(first, second, below / (below - above))
-                found += [_mixed(first, edge, fmpq(1, 10**6)), _mixed(second, edge, fmpq(1, 10**6)), edge]
-        return found[-3 * _MOST_CROSSINGS :]
+            with suppress(Undefined):
+                gaps.append((gap(vertex), vertex))
+        if not gaps:
+            return [], []
+        crossings = [
+            (one, _mixed(one, other, low / (low - high)), other)
+            for (high, one), (low, other) in itertools.permutations(gaps, 2)
+            if high > 0 > low
+        ]
+        (first, one), (last, other) = gaps[0], gaps[-1]
+        third = _mixed(one, other, fmpq(1, 3))
+        if isinstance(test, sp.Eq) and (len(gaps) < len(vertices) or 3 * gap(third) != first + 2 * last):
+            raise OutOfReach(f"no distribution with {formula_as_text(test)} was found, for that is not linear in P")
+        return [vertex for height, vertex in gaps if not height], crossings

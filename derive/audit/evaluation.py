@@ -7,7 +7,8 @@ from functools import lru_cache
 import sympy as sp
 from flint import ctx
 
-from derive.algebra.balls import Imprecise, Number, OutOfReach, TooCostly, Undefined
+from derive.algebra import balls
+from derive.algebra.balls import Imprecise, NoValue, Number, OutOfReach, TooCostly, Undefined
 from derive.algebra.evaluation import Point, Truth
 from derive.audit.calculus import derivatives, limits, sums
 from derive.audit.calculus.context import Context, Ledger, Oracle
@@ -17,12 +18,36 @@ FIRST_PRECISION = 320
 SCREENING_PRECISION = 80  # enough to reject a wrong guess
 
 
+@lru_cache(maxsize=50_000)
+def has_limit(expression: sp.Basic) -> bool:
+    return expression.has(sp.Limit)
+
+
 class ClaimEvaluator(Context):
+    def value(self, expression: sp.Expr) -> Number:
+        found = self.extended(expression)
+        if type(found) is float:
+            raise NoValue("an infinite limit stands where a number is needed") if has_limit(expression) else Undefined
+        return found
+
+    def _with_infinity(self, expression: sp.Add | sp.Mul) -> Number | None:
+        """A sum or a product of which one part is an infinite limit; None if no part is."""
+        infinite = [part for part in expression.args if part.has(sp.Limit) and type(self.extended(part)) is float]
+        if not infinite:
+            return None
+        end, others = self.extended(infinite[0]), [self.value(part) for part in expression.args if part != infinite[0]]
+        factor = balls.real(math.prod(others) if expression.is_Mul else 1)
+        if factor.contains(0):
+            raise NoValue("an infinite limit is multiplied by 0")
+        return end if factor > 0 else -end
+
     def _compute(self, expression: sp.Expr) -> Number:
         kind = type(expression)
         self.ledger.work += 30 if kind is sp.hyper else 1
         if self.on_disc:
             derivatives.require_analytic(expression, self)
+        if kind in (sp.Add, sp.Mul) and has_limit(expression) and (end := self._with_infinity(expression)):
+            return end
         if kind in (sp.Sum, sp.Product):
             return sums.repeated(expression, self)
         if kind is sp.Derivative:
@@ -71,7 +96,7 @@ def rigorous_truth(statement: sp.Basic, point: Point, oracle: Oracle) -> Truth:
     if not ledger.guessed and len(ledger.maybe_infinite) == 1:
         (limit,) = ledger.maybe_infinite
         others = [ClaimEvaluator(point | {limit: end}, oracle) for end in (math.inf, -math.inf)]
-        with suppress(Undefined):
+        with suppress(Undefined, NoValue):
             if all(other.truth(statement) is Truth.FALSE and other.ledger.is_rigorous for other in others):
                 return truth
     return ClaimEvaluator(point, oracle, Ledger(strict=True)).truth(statement)

@@ -1,13 +1,15 @@
 """What a sample of points has shown of a claim, and whether that confirms it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import sympy as sp
+from flint import ctx
 
-from derive.algebra.balls import DIGITS, Imprecise, NoValue
+from derive.algebra.balls import DIGITS, Imprecise, NoValue, Undefined
 from derive.algebra.evaluation import Point, Truth
 from derive.audit.distributions import without_distribution
-from derive.audit.evaluation import truth_at
+from derive.audit.evaluation import FIRST_PRECISION, ClaimEvaluator, truth_at
 from derive.audit.problem import Problem
 from derive.audit.sampling import SEED, complexity, is_moderate, rough, spelled
 from derive.language.quantities import Generating
@@ -39,18 +41,28 @@ class Evidence:
             return "it has no finite real value at any point tried"
         if problem.maybe_infinite and self.poles:
             return f"a moment may be infinite{_at(self.poles[0])}, and the claim has no value there"
-        if ties := [point for point in self.ties if is_moderate(point) or not self.held]:
+        if ties := [point for point in self.ties if is_moderate(point) or not self.held or self._is_isolated(point)]:
             return f"two values that must differ could not be told apart{_at(ties[0])}"
         if self.missed:
             point, error = min(self.missed, key=lambda miss: complexity(miss[0]))
             return f"no proof was found, and it could not be evaluated{_at(point)}: {error}"
-        # No sample can hit the irrational point at which two sides cross.
-        if not all(variable.is_integer for variable in problem.variables):
+        # No sample can hit the point at which two sides cross, which may be irrational or a rare pair of integers.
+        if len(problem.variables) > 1 or not all(variable.is_integer for variable in problem.variables):
             for unequal in _inequations(problem.statement.to_nnf(simplify=False)):
                 less, more = (self._first_with(side(*unequal.args, evaluate=False)) for side in (sp.Lt, sp.Gt))
                 if less and more:
                     return f"the sides of != change order, and may meet between {spelled(less)} and {spelled(more)}"
         return None
+
+    def _is_isolated(self, tie: Point) -> bool:
+        """Whether the sides are well apart next to it. Far out they may only have come too close for any precision."""
+        problem = self.problem
+        for variable in problem.variables:
+            beside = tie | {variable: tie[variable] + 1 if variable.is_integer else tie[variable] * 101 / 100}
+            with ctx.workprec(FIRST_PRECISION), suppress(Undefined, Imprecise):
+                if ClaimEvaluator(beside, problem.oracle).truth(problem.statement) in (Truth.TRUE, Truth.FALSE):
+                    return not problem.needs_reference
+        return False
 
     def _first_with(self, test: sp.Basic) -> Point | None:
         return next((point for point in self.held if truth_at(test, point, self.problem.oracle) is Truth.TRUE), None)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
 import sympy as sp
@@ -75,12 +76,18 @@ def _has_margin(part: sp.Basic) -> bool:
     return isinstance(part, Relational) and not isinstance(part, sp.Eq) and not {sp.oo, -sp.oo} & set(part.args)
 
 
+@lru_cache(maxsize=64)
+def _terms(comparison: Relational) -> tuple[sp.Expr, ...]:
+    """Of the larger side less the smaller."""
+    larger, smaller = comparison.args if isinstance(comparison, sp.Ne) else (comparison.gts, comparison.lts)
+    return sp.Add.make_args(larger - smaller)
+
+
 def _margin(part: sp.Basic, at: ClaimEvaluator) -> Margin:
     if not _has_margin(part) or any(type(at.extended(side)) is float for side in part.args):
         truth = at.truth(part)
         return Margin(Outcome.SUSPECT if truth is Truth.FALSE else Outcome.HOLDS if truth > 0 else Outcome.TIE)
-    larger, smaller = part.args if isinstance(part, sp.Ne) else (part.gts, part.lts)
-    exact = [sign * at.value(term) for sign, side in ((1, larger), (-1, smaller)) for term in sp.Add.make_args(side)]
+    exact = [at.value(term) for term in _terms(part)]
     gap, terms = balls.real(sum(exact)), [balls.real(term) for term in exact]
     if gap.is_zero() and isinstance(part, sp.Lt | sp.Gt | sp.Ne):
         return Margin(Outcome.SUSPECT)

@@ -36,7 +36,7 @@ class NoModel:
     def number(self, quantity: q.Quantity, point: Point) -> Number:
         raise OutOfReach(f"{quantity} has no value here")
 
-    def last_count(self, point: Point) -> int | None:
+    def support(self, point: Point) -> list[int] | None:
         return None
 
     def depends_on(self, variable: sp.Symbol) -> bool:

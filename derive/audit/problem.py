@@ -8,6 +8,7 @@ from sympy.core.relational import Relational
 from sympy.logic.boolalg import BooleanFunction
 
 from derive.algebra.roots import Root
+from derive.audit.boundaries import radicands
 from derive.audit.calculus.context import Oracle
 from derive.audit.distributions import AnyDistribution
 from derive.audit.naming import Setting, as_written
@@ -62,6 +63,9 @@ def _carried_out(operation: sp.Expr) -> sp.Expr:
         # Neither branch by branch nor term by term is a derivative sure to be right.
         tests = sp.Tuple(*(test for choice in body.atoms(sp.Piecewise) for _, test in choice.args))
         if tests.has(*operation.variables) or infinite_processes(body):
+            return operation
+        # The derivative's formula may have a value where the function has none, or a pole where that has a kink.
+        if not all(part.is_positive for part in radicands(body)):
             return operation
         result = body
         for variable, count in operation.variable_count:
@@ -148,6 +152,9 @@ class Problem:
         found = {quantity: form for quantity, form in forms.items() if form is not None}
         for moment in self.maybe_infinite & found.keys():
             found[moment] = sp.Piecewise((found[moment], self._finite(moment)), (sp.oo, True))
+        for each in found:
+            if isinstance(each, q.Generating) and any(x.is_Dummy and x.is_integer for x in each.free_symbols):
+                found[each] = sp.Piecewise((found[each], abs(each.args[1]) <= 1))
         if found:
             expression = self.closed_value(expression.xreplace(found))
         if expression.has(sp.Derivative):
@@ -166,13 +173,26 @@ class Problem:
     def _finite(self, quantity: q.Quantity) -> sp.Basic:
         return self.derived.formula(quantity)[1] if self.derived else sp.true
 
+    def _reached(self, argument: sp.Expr, quantity: q.Quantity) -> sp.Expr:
+        """The value of a quantity's argument at the end of a limit, or at the point of a derivative."""
+        for process in self._processes:
+            if isinstance(process, sp.Subs) and process.has(quantity):
+                argument = argument.xreplace(dict(zip(process.variables, process.point, strict=True)))
+            elif isinstance(process, sp.Limit) and process.has(quantity) and argument.has(process.args[1]):
+                _, variable, target, _ = process.args
+                plain = argument.subs(variable, target)
+                argument = sp.Limit(argument, variable, target) if plain.has(sp.nan, sp.zoo) else plain
+        return argument
+
     def _conditions(self) -> Iterator[sp.Basic]:
         for quantity in self.quantities:
             if quantity not in self.maybe_infinite:
                 yield from sp.And.make_args(self._finite(quantity))
             numbers = [self.closed_value(part) for part in quantity.args if not isinstance(part, q.Label)]
             if isinstance(quantity, q.Generating):
-                yield from (sp.Ge(numbers[0], -1 if numbers[0].is_number else 0), sp.Le(numbers[0], 1))
+                z = self._reached(numbers[0], quantity)
+                plain = not z.has(sp.Limit)
+                yield from (sp.Ge(z, -1 if z.is_number else 0, evaluate=plain), sp.Le(z, 1, evaluate=plain))
             elif isinstance(quantity, q.Moment | q.FactorialMoment):
                 yield from (sp.Eq(sp.floor(count), count) for count in numbers if not count.is_integer)
         # A quantity must exist all along a limit, not only where its variable happens to be sampled.

@@ -9,9 +9,10 @@ from flint import ctx
 from sympy.core.relational import Relational
 
 from derive.algebra import balls
-from derive.algebra.balls import Imprecise, OutOfReach, TooCostly, Undefined
+from derive.algebra.balls import Imprecise, NoValue, OutOfReach, TooCostly, Undefined
 from derive.algebra.evaluation import Point, Truth, exact
 from derive.algebra.field import shorter
+from derive.audit.coverage import failing_ends, irrational_points
 from derive.audit.descent import Descent
 from derive.audit.distributions import AnyDistribution
 from derive.audit.evaluation import ClaimEvaluator, precisions, rigorous_truth, settle, truth_at
@@ -51,7 +52,7 @@ class Trial:
             return "proved", proof
         finished = self._try(self.sampler.further_points()) and self._try_doubtful_assumptions()
         self.failure = self.failure if self.failure is not None else self._on_a_closer_look()
-        doubt = self._search() if self.failure is None and self.evidence.held else None
+        doubt = (self._far_out() or self._search()) if self.failure is None and self.evidence.held else None
         if self.failure is not None:
             if infinite_processes(problem.statement) and self._proof():
                 where = spelled(self.failure)
@@ -60,7 +61,7 @@ class Trial:
         enough = finished or len(self.evidence.held) >= (10 if problem.needs_reference else 100)
         if not enough:
             return "undecided", "the time limit was reached"
-        if doubt := self.evidence.doubt() or doubt:
+        if doubt := self.evidence.doubt() or doubt or irrational_points(problem, self.evidence.held):
             return "undecided", doubt
         return "confirmed", self.evidence.summary() + ("" if finished else ", where the time limit ended the sample")
 
@@ -70,7 +71,11 @@ class Trial:
         if not isinstance(problem.oracle, AnyDistribution):
             return [point]
         premise, formulas = sp.And(*problem.premises), sp.Tuple(problem.statement, *problem.cancelled)
-        found = problem.oracle.variants(formulas, problem.premises, point)
+        try:
+            found = problem.oracle.variants(formulas, premise, point)
+        except Imprecise as error:
+            self.evidence.missed.append((point, error))
+            return []
         return [each for each in found if truth_at(premise, each, problem.oracle) is Truth.TRUE]
 
     def _try(self, points: Iterable[Point]) -> bool:
@@ -116,6 +121,21 @@ class Trial:
                 break
         return True
 
+    def _far_out(self) -> str | None:
+        """Follow each variable to the ends of its range. The result is as that of `_search`."""
+        problem = self.problem
+        if problem.needs_reference or not (
+            self.sampler.branches or any(goals(problem.statement)) or problem.domain.has(sp.Or)
+        ):
+            return None
+        for end, way in failing_ends(problem, self.evidence.held[0]):
+            for point in filter(self.sampler.inside, way):
+                if truth_at(problem.statement, point, problem.oracle) is Truth.FALSE:
+                    self.failure = point
+                    break
+            return f"it fails for {end}, but at no point that could be evaluated"
+        return None
+
     def _search(self) -> str | None:
         """Seek the least margin of each inequality. The result is why that leaves the claim open, if it does."""
         doubt = None
@@ -139,14 +159,13 @@ class Trial:
         for process in problem.cancelled:
             if not process.free_symbols <= point.keys():
                 raise OutOfReach("a limit, sum or derivative that cancels was not shown to exist")
-            settle(sp.Lt(sp.Abs(process + 1, evaluate=False), sp.oo, evaluate=False), point, problem.oracle)
+            if settle(sp.Lt(sp.Abs(process, evaluate=False), sp.oo, evaluate=False), point, problem.oracle) < 0:
+                raise NoValue("a limit that cancels is infinite")
         try:
             return settle(problem.statement, point, problem.oracle)
         except Undefined:
-            if (
-                not (problem.quantities and problem.stationary and is_moderate(point))
-                or len(self.evidence.poles) > _MOST_POLES
-            ):
+            is_stationary_law = problem.quantities and problem.stationary
+            if not (is_stationary_law and is_moderate(point)) or len(self.evidence.poles) > _MOST_POLES:
                 raise
         # The pole may be ours, and not the claim's.
         truth = settle(problem.open, point, problem.oracle)

@@ -55,6 +55,29 @@ def test_a_failure_that_no_exact_point_can_show_is_not_confirmed(tmp_path):
     assert verdicts(findings(tmp_path, *claims, reals=["x", "y"])) == ["undecided"] * 3
 
 
+def test_failures_beyond_a_rising_margin_or_a_far_edge(tmp_path):
+    claims = [claim("n^10 > 1.01^n", assume=["n > 1"]), "log(1 + x) + 2 > x^(1/100)", "min(log(x), 100) == log(x)"]
+    claims += [claim("x < 2", assume=["x < 2 or log(x) > 40"]), claim("(x - 700)^2 > 1", assume=["y^2 == x"])]
+    assert set(verdicts(findings(tmp_path, *claims, reals=["x", "y"], integers=["n"]))) == {"refuted"}
+
+
+def test_assumptions_that_cannot_be_searched_confirm_nothing(tmp_path):
+    thin = (["x == y or x == 2*y"], ["x < y", "y < x + 1"], ["y^2 == 2*x^2 + x"])
+    claims = [claim("log(x) < 100", assume=assumptions) for assumptions in thin]
+    claims += [claim("x == y", assume=["(x - y)*(x^2 - 2*y^2) == 0"]), claim("n^2 - 2*k^2 != 1", assume=["k > 100"])]
+    claims += [claim("P(n + 1) < P(n)", model="bursty", at={"a": 54, "b": 58, "v": 1}, assume=["n >= 3073"])]
+    claims += [claim("ddt(0) == 0", model="poisson", assume=["P(0)*P(1) == 3*P(2)^2"])]
+    assert set(verdicts(findings(tmp_path, *claims, reals=["x", "y"], integers=["n", "k"]))) == {"undecided"}
+
+
+def test_ddt_under_several_premises_and_at_far_counts(tmp_path):
+    steady = "ddt(0) == 0 and ddt(1) == 0 and ddt(2) == 0 implies"
+    claims = [f"{steady} v*P(3) == k_syn*P(2)", "ddt(n) < 10^6*(v + k_syn)"]
+    claims += [f"sum(k*ddt(k), k, 0, inf) == k_syn - v*sum({count}*P(k), k, 0, inf)" for count in ("min(k, 50)", "k")]
+    found = findings(tmp_path, *claims, f"{steady} 3*v*P(3) == k_syn*P(2)", model="poisson", integers=["n"])
+    assert verdicts(found) == ["refuted"] * 3 + ["confirmed", "proved"]
+
+
 @pytest.mark.xdist_group("hill kernel")
 def test_the_kernel_steers_and_the_reference_judges(folder):
     claims = ["mean < 30", "mean < 1000", "mean < s + 1/10", "mean < 10^7", "sum(k*P(k), k, 0, inf) == variance"]

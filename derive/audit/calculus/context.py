@@ -20,8 +20,8 @@ class Oracle(Protocol):
 
     def number(self, quantity: Quantity, point: Point) -> Number: ...
 
-    def last_count(self, point: Point) -> int | None:
-        """The count past which P is 0, if one is known."""
+    def support(self, point: Point) -> list[int] | None:
+        """The counts at which P is not 0, in order, if they are known to be few."""
 
     def depends_on(self, variable: sp.Symbol) -> bool:
         """Whether the variable is a parameter of the model."""
@@ -84,6 +84,8 @@ class Context(Evaluator):
         return self.oracle.form(concrete) if small else None
 
     def _quantity(self, quantity: Quantity) -> Number:
+        if isinstance(quantity, Generating) and balls.real(balls.absolute(self.value(quantity.args[1]))) > 1:
+            raise Undefined
         form = self.oracle.form(quantity)
         if form is None and (form := self.form_at(quantity)) is None:
             return self.numeric(quantity)

@@ -11,6 +11,7 @@ from sympy.core.relational import Relational
 
 from derive.algebra import balls
 from derive.algebra.balls import MAX_EXACT_FACTORS, ONE, ZERO, Number, Undefined
+from derive.algebra.evaluation import symbols_of
 from derive.algebra.hypergeometric import hypergeometric
 from derive.audit.calculus.context import Context
 from derive.language.quantities import Moment, Probability, Quantity
@@ -266,15 +267,17 @@ class TailBounds:
         term = expression.function
         if inner or low.has(self.index):
             raise NoBound
-        if high.has(self.index):
-            last = last_term(term, index, self.at)
-            if last is None or not self._holds(sp.Gt(high, last, evaluate=False)):
+        first = balls.as_integer(self.at.value(low))
+        if not high.has(self.index) and high != sp.oo:
+            counts: Sequence[int] = range(first, balls.as_integer(self.at.value(high)) + 1)
+        else:
+            hits, rest = sparse_terms(term, index, self.at) or ([], term)
+            if rest != 0 or not (high == sp.oo or self._holds(sp.Gt(high, hits[-1], evaluate=False))):
                 raise NoBound
-            high = sp.Integer(last)
-        first, end = (balls.integer(self.at.extended(bound)) for bound in (low, high))
-        if first is None or end is None or end - first > MAX_EXACT_FACTORS:
+            counts = [k for k in hits if k >= first]
+        if len(counts) > MAX_EXACT_FACTORS:
             raise NoBound
-        terms = (self.envelope(term.xreplace({index: sp.Integer(k)})) for k in range(first, end + 1))
+        terms = (self.envelope(term.xreplace({index: sp.Integer(k)})) for k in counts)
         return reduce(self._plus, terms, Envelope(acb(0)))
 
     def _quantity(self, quantity: Quantity) -> Envelope:
@@ -282,9 +285,9 @@ class TailBounds:
             return self.envelope(form)
         if not isinstance(quantity, Probability):
             raise NoBound
-        count, last = quantity.args[1], self.at.oracle.last_count(self.at.point)
-        if last is not None:
-            if not self._holds(sp.Gt(count, last, evaluate=False)):
+        count, support = quantity.args[1], self.at.oracle.support(self.at.point)
+        if support is not None:
+            if not self._holds(sp.Gt(count, support[-1], evaluate=False)):
                 raise NoBound
             return Envelope(acb(0))
         moment = acb(arb(0).union(balls.size(self.at.numeric(Moment(_MOMENT)))))
@@ -293,15 +296,30 @@ class TailBounds:
         return _times(Envelope(moment), self._power(size, sp.Integer(-_MOMENT)))
 
 
-def last_term(term: sp.Expr, index: sp.Symbol, at: Context) -> int | None:
-    """The index past which the terms are 0, if they are multiples of a probability there that has ended."""
-    return at.oracle.last_count(at.point) if _vanishes_with_probability(term, index) else None
+def sparse_terms(term: sp.Expr, index: sp.Symbol, at: Context) -> tuple[list[int], sp.Expr] | None:
+    """For a sum over a distribution on few counts: the indices that meet those, and the term at all others."""
+    support = at.oracle.support(at.point)
+    if support is None:
+        return None
+    offsets, rest = _without_probabilities(term, index)
+    if not offsets or any(not symbols_of(offset) <= at.point.keys() for _, offset in offsets):
+        return None
+    shifts = [(sign, balls.as_integer(at.value(offset))) for sign, offset in offsets]
+    return sorted({sign * (count - shift) for sign, shift in shifts for count in support}), rest
 
 
 @lru_cache(maxsize=256)
-def _vanishes_with_probability(term: sp.Expr, index: sp.Symbol) -> bool:
-    probabilities = [probability for probability in term.atoms(Probability) if probability.args[1] == index]
-    return bool(probabilities) and term.xreplace(dict.fromkeys(probabilities, sp.S.Zero)) == 0
+def _without_probabilities(term: sp.Expr, index: sp.Symbol) -> tuple[list[tuple[int, sp.Expr]], sp.Expr]:
+    """The sign and the offset of each P(offset + sign*index), and the term where those are 0."""
+    inner = {variable for each in term.atoms(sp.Sum, sp.Product) for variable in each.variables}
+    moving = {
+        probability: (sign, offset)
+        for probability in term.atoms(Probability)
+        for sign in (1, -1)
+        if not (offset := probability.args[1] - sign * index).has(index, *inner)
+    }
+    rest = term.xreplace(dict.fromkeys(moving, sp.S.Zero))
+    return ([], term) if rest.has(sp.nan, sp.zoo) else (list(moving.values()), rest)
 
 
 def _up_to(degree: arb) -> Rates:

@@ -17,6 +17,10 @@ from derive.language.quantities import Quantity
 LENGTHS = (4, 8, 16)
 
 
+class FixedPole(Undefined):
+    """A part of the formula that does not move has no value."""
+
+
 class Periodic(OutOfReach):
     """The formula depends on the remainder of an integer variable."""
 
@@ -32,8 +36,14 @@ class Expansion:
         if expression not in self._known:
             moves = self.at.depends_on(expression, self.variable)
             self.at.ledger.work += self.ring.length
-            self._known[expression] = self._expanded(expression) if moves else monomial(self.at.value(expression))
+            self._known[expression] = self._expanded(expression) if moves else self._constant(expression)
         return self._known[expression]
+
+    def _constant(self, expression: sp.Expr) -> Series:
+        try:
+            return monomial(self.at.value(expression))
+        except Undefined:
+            raise FixedPole from None
 
     def _expanded(self, expression: sp.Expr) -> Series:
         ring, kind, parts = self.ring, type(expression), expression.args
@@ -159,7 +169,10 @@ class Expansion:
             term, self.variable
         ):
             raise OutOfReach("a limit cannot be taken inside this sum")
-        total = self.at.value(sp.Sum(term, (index, low, sp.oo)))
+        try:
+            total = self.at.value(sp.Sum(term, (index, low, sp.oo)))
+        except OutOfReach as error:
+            raise type(error)("no asymptotic series is known for these partial sums") from None
         return ring.add(monomial(total), Series((), ring.bound(ring.power(ring.log(end), -ONE))))
 
 

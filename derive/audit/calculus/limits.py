@@ -6,11 +6,11 @@ import sympy as sp
 from flint import acb, fmpq
 
 from derive.algebra import balls
-from derive.algebra.balls import ONE, NoValue, Number, OutOfReach
+from derive.algebra.balls import ONE, NoValue, Number, OutOfReach, Undefined
 from derive.audit.calculus.algebraic import by_algebra
 from derive.audit.calculus.asymptotic import Asymptotics, Series, TooShort, monomial, power_of_t
 from derive.audit.calculus.context import Context
-from derive.audit.calculus.expansion import Expansion, Periodic, rings
+from derive.audit.calculus.expansion import Expansion, FixedPole, Periodic, rings
 
 # An integer variable is followed along each of its remainders, as (-1)^n and floor(n/3) need.
 _PERIODS = (1, 2, 12)
@@ -27,8 +27,10 @@ def paths(ring: Asymptotics, target: Number, period: int = 1) -> list[Series]:
 def limit(expression: sp.Limit, at: Context) -> Number:
     try:
         return _by_series(expression, at)
-    except NoValue:
+    except (NoValue, FixedPole):
         raise
+    except Undefined:
+        raise NoValue("a limit runs through points at which its formula has no real value") from None
     except OutOfReach:
         if (found := by_algebra(expression, at)) is None:
             raise

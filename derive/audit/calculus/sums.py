@@ -8,7 +8,7 @@ from derive.algebra.balls import MAX_TERMS, ZERO, Number, OutOfReach, TooCostly
 from derive.algebra.evaluation import peeled
 from derive.audit.calculus.algebraic import by_algebra
 from derive.audit.calculus.context import Context
-from derive.audit.calculus.envelopes import TailBounds, last_term
+from derive.audit.calculus.envelopes import TailBounds, sparse_terms
 from derive.audit.calculus.power_tails import power_tail
 
 _QUICK_TERMS = 1024
@@ -23,12 +23,14 @@ def repeated(expression: sp.Sum | sp.Product, at: Context) -> Number:
     first, last = at.extended(low), at.extended(high)
     if type(first) is float or (type(last) is float and isinstance(expression, sp.Product)):
         raise OutOfReach("only a sum may be infinite, and only upwards")
-    start = balls.as_integer(first)
-    if type(last) is float:
-        return _infinite(expression, start, at) if last > 0 else ZERO
-    end, adding = balls.as_integer(last), isinstance(expression, sp.Sum)
-    if adding and (ended := last_term(term, index, at)) is not None:
-        end = min(end, ended)
+    start, end = balls.as_integer(first), last if type(last) is float else balls.as_integer(last)
+    adding = isinstance(expression, sp.Sum)
+    if adding and (sparse := sparse_terms(term, index, at)):
+        hits, rest = [k for k in sparse[0] if start <= k <= end], sparse[1]
+        others = ZERO if rest == 0 else at.value(sp.Sum(rest, (index, low, high))) - at.over(rest, index, hits)
+        return at.over(term, index, hits) + others
+    if type(end) is float:
+        return _infinite(expression, start, at) if end > 0 else ZERO
     if end - start >= MAX_TERMS:
         raise TooCostly(f"a sum has more than {MAX_TERMS} terms")
     return at.over(term, index, range(start, end + 1), adding)
@@ -47,15 +49,15 @@ def _infinite(expression: sp.Sum, start: int, at: Context) -> Number:
 
     if start < -MAX_TERMS:
         raise OutOfReach(f"a sum has more than {MAX_TERMS} terms")
+    most = MAX_TERMS if at.point else _MOST_TERMS_OF_A_CONSTANT
     if is_quick(_QUICK_TERMS):
-        return _term_by_term(term, index, start, MAX_TERMS, at)
+        return _term_by_term(term, index, start, most, at)
     if found := power_tail(term, index, start, at):
         return at.over(term, index, range(start, found[0])) + found[1]
     if (closed := by_algebra(expression, at)) is not None:
         return closed
-    for most in (MAX_TERMS,) if at.point else (MAX_TERMS, _MOST_TERMS_OF_A_CONSTANT):
-        if is_quick(most):
-            return _term_by_term(term, index, start, most, at)
+    if is_quick(most):
+        return _term_by_term(term, index, start, most, at)
     if tail(_QUICK_TERMS) is not None and ctx.prec < _MOST_SLOW_PRECISION:
         return _term_by_term(term, index, start, _QUICK_TERMS, at)
     if tail(_FAR) is None:
