@@ -1,7 +1,24 @@
 """Derive, audit and compile the stationary laws of stochastic gene expression."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from derive.audit import check as check
+    from derive.codegen import generate as generate
+    from derive.codegen import load_module as load_module
+    from derive.counts import read_counts as read_counts
+    from derive.errors import DeriveError as DeriveError
+    from derive.fitting import fit as fit
+    from derive.library.regeneration import regenerate as regenerate
+    from derive.model.reading import load_model as load_model
+    from derive.model.reading import parse_model as parse_model
+    from derive.pipeline import solve as solve
+    from derive.reports import report as report
+    from derive.sequencing import census as census
+    from derive.sequencing import estimate_capture as estimate_capture
+    from derive.sequencing import simulate_experiment as simulate_experiment
+    from derive.simulation import simulate as simulate
 
 # Loaded on first use, so that the command line starts without SymPy or Numba.
 _HOMES = {
@@ -24,7 +41,7 @@ _HOMES = {
 __all__ = sorted(_HOMES)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'derive' has no attribute '{name}'")
     return getattr(importlib.import_module(f"derive.{_HOMES[name]}"), name)

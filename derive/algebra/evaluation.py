@@ -153,12 +153,12 @@ class Evaluator:
             return self._hypergeometric(upper, lower, self.value(parts[2]))
         if kind is Root:
             return balls.negated_roots([self.value(part) for part in parts[1:]])[int(parts[0])]
-        if kind in (sp.Sum, sp.Product):
+        if isinstance(expression, sp.Sum | sp.Product):
             term, index, low, high = peeled(expression)
             first, last = (balls.as_integer(self.value(end)) for end in (low, high))
             if last - first >= self.most_terms:
                 raise TooCostly(f"a sum has more than {MAX_TERMS} terms")
-            return self.over(term, index, range(first, last + 1), adding=kind is sp.Sum)
+            return self.over(term, index, range(first, last + 1), adding=kind is not sp.Product)
         if isinstance(expression, sp.UnevaluatedExpr):
             return self.extended(parts[0])
         if expression in _CONSTANTS:

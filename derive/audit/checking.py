@@ -78,7 +78,11 @@ def check(
 ) -> Audit:
     """Audit a claims file, given by its path or by the name of a library model.
 
-    `only` chooses claims by id. `time_limit` is in seconds for each claim.
+    `only` chooses claims by id. `time_limit` is in seconds for each claim. A false claim is a result, and no error;
+    a file that cannot be read raises DeriveError.
+
+    >>> check("three_state", only=["w-estimator"])["w-estimator"].verdict
+    'refuted'
     """
     with closing(Auditor(source, time_limit)) as auditor:
         file = auditor.file

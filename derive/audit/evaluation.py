@@ -48,7 +48,7 @@ class ClaimEvaluator(Context):
             derivatives.require_analytic(expression, self)
         if kind in (sp.Add, sp.Mul) and has_limit(expression) and (end := self._with_infinity(expression)):
             return end
-        if kind in (sp.Sum, sp.Product):
+        if isinstance(expression, sp.Sum | sp.Product):
             return sums.repeated(expression, self)
         if kind is sp.Derivative:
             return derivatives.derivative(expression, self)

@@ -14,6 +14,15 @@ MAX_FACTORIAL = 1000
 MAX_MODEL_SUMS, MAX_MODEL_TERMS = 30, 100_000
 
 
+class OpaqueSum(sp.Sum):
+    """SymPy estimates a constant sum in floats whenever it sorts or compares one, which may never end, or be wrong."""
+
+    is_number = False
+
+    def _eval_evalf(self, _precision: int) -> None:
+        return None
+
+
 def number(text: str) -> sp.Rational:
     """A decimal, exactly."""
     mantissa, _, exponent = text.lower().partition("e")

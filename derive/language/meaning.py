@@ -8,7 +8,7 @@ from sympy.logic.boolalg import Boolean
 
 from derive.errors import InputError, nearest
 from derive.language import quantities as q
-from derive.language.functions import CONSTANTS, FUNCTIONS, hypergeometric, number, power, tree_size
+from derive.language.functions import CONSTANTS, FUNCTIONS, OpaqueSum, hypergeometric, number, power, tree_size
 from derive.language.syntax import Node, parse_formula, shortened, unparse
 
 MAX_SIZE = 200_000
@@ -227,7 +227,8 @@ def _special_form(name: str, arguments: tuple[Node, ...], scope: Scope) -> sp.Ex
         if low.is_nonnegative:
             index = sp.Dummy(index.name, integer=True, nonnegative=True)
         body = value(arguments[0], replace(scope, bound={**scope.bound, index.name: index}))
-        return (sp.Sum if name == "sum" else sp.Product)(body, (index, low, high))
+        adding = sp.Sum if scope.decide and not scope.settable else OpaqueSum
+        return (adding if name == "sum" else sp.Product)(body, (index, low, high))
     if name in ("diff", "limit") and len(kinds) in ((2, 3) if name == "diff" else (3,)) and kinds[1] == "name":
         return _calculus(name, arguments, scope)
     raise InputError(f"write {_SPECIAL_FORMS[name]}")

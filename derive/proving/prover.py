@@ -29,6 +29,10 @@ def prove(
     A symbol is positive, or an integer from 0 up, if SymPy knows it to be; otherwise it is any real or any integer.
     A sum or product whose upper limit is below its lower one is empty. Roots must stand symmetrically.
     Assumptions that are seen to contradict each other prove nothing. `deadline` is a value of time.monotonic().
+
+    >>> x = sp.Symbol("x", positive=True)
+    >>> prove(sp.Eq((x + 1) ** 2, x**2 + 2 * x + 1))
+    'exact algebra'
     """
     given = list(assumptions) if isinstance(assumptions, Iterable) else [assumptions]
     whole = sp.Tuple(statement, *given)

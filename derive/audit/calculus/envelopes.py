@@ -135,7 +135,7 @@ class TailBounds:
             return self._plus(self.envelope(parts[0]), Envelope(acb(arb(-0.5, 0.5))))
         if kind in (sp.Piecewise, sp.KroneckerDelta, sp.Abs, sp.Min, sp.Max):
             return self._choice(_as_branches(expression))
-        if kind is sp.Sum:
+        if isinstance(expression, sp.Sum):
             return self._sum(expression)
         if isinstance(expression, Quantity):
             return self._quantity(expression)

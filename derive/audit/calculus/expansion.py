@@ -56,7 +56,7 @@ class Expansion:
         if kind is sp.hyper:
             upper, lower = ([self.series(parameter) for parameter in side.args] for side in parts[:2])
             return special.hypergeometric(ring, upper, lower, self.series(parts[2]))
-        if kind in (sp.Sum, sp.Product):
+        if isinstance(expression, sp.Sum | sp.Product):
             return self._repeated(expression)
         if kind is sp.Subs and not expression.expr.has(sp.Derivative):
             return self.series(expression.expr.xreplace(dict(zip(expression.variables, expression.point, strict=True))))
