@@ -2,12 +2,15 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from derive.cli.options import assignments, model_options
 from derive.files import check_outputs
+
+if TYPE_CHECKING:
+    from derive.model.records import Model
 
 _PATH_OPTIONS = ("time", "points", "paths", "start", "max_events", "plot")
 _CELL_RATES = ("alpha", "beta", "theta", "gamma")
@@ -81,7 +84,7 @@ def command(context: click.Context, model: str, output: Path | None, cells: int 
         _paths(loaded, output or Path(f"{loaded.name}_paths.csv"), options)
 
 
-def _paths(model: Any, output: Path, options: dict[str, Any]) -> None:
+def _paths(model: "Model", output: Path, options: dict[str, Any]) -> None:
     import numpy as np
 
     from derive.simulation import output as writing
@@ -117,7 +120,7 @@ def _first_count(text: str) -> tuple[str, int]:
     return name, int(count or 1)
 
 
-def _experiment(model: Any, output: Path, cells: int, options: dict[str, Any]) -> None:
+def _experiment(model: "Model", output: Path, cells: int, options: dict[str, Any]) -> None:
     import numpy as np
 
     from derive.counts.writing import beside

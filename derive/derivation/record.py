@@ -195,7 +195,7 @@ class Derivation:
         def factorial_moments(highest: int) -> sp.Tuple:
             return self.generic_formula(sp.Tuple(*map(q.FactorialMoment, range(1, highest + 1)))).expression
 
-        return identifiability(self.model.parameters, self.family, factorial_moments)
+        return identifiability(self.model.parameters, self.family.by_name if self.family else None, factorial_moments)
 
     def reduction_error(self) -> ReductionError:
         """The reduced model against the full one, where every parameter has a value."""

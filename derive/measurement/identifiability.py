@@ -8,7 +8,6 @@ import sympy as sp
 
 from derive.algebra.field import generic_point
 from derive.errors import NotDerived
-from derive.solvers.stationary.zinb import ZinbParameters
 
 _DIGITS = 80
 MAX_PARAMETERS = 10
@@ -24,46 +23,37 @@ class Identifiability:
 
 
 def identifiability(
-    parameters: tuple[sp.Symbol, ...], family: ZinbParameters | None, factorial_moments: Callable[[int], sp.Tuple]
+    parameters: tuple[sp.Symbol, ...],
+    of_family: dict[str, sp.Expr] | None,
+    factorial_moments: Callable[[int], sp.Tuple],
 ) -> Identifiability:
-    """By the rank of the Jacobian of a family's parameters, or else of two more moments than there are parameters."""
-    combinations = {}
-    if family:
-        named = (
-            {"w": family.w, "mu": family.mean} if family.h == 0 else {"w": family.w, "lam": family.lam, "h": family.h}
-        )
-        combinations = {name: meant for name, meant in named.items() if meant.free_symbols}
-        knowns = list(combinations.values())
+    """By the rank test on the parameters of a recognised family, or else on two more moments than parameters."""
+    import numpy as np  # slow to import, and a derivation needs it for nothing else
+
+    from derive.measurement.redundancy import find_redundancy
+
+    combinations = {name: meant for name, meant in (of_family or {}).items() if meant.free_symbols}
+    if of_family:
+        observables = list(combinations.values())
     elif len(parameters) <= MAX_PARAMETERS:
-        knowns = list(factorial_moments(len(parameters) + 2))
-        if not all(known.is_rational_function() for known in knowns):
+        observables = list(factorial_moments(len(parameters) + 2))
+        if not all(moment.is_rational_function() for moment in observables):
             raise NotDerived("identifiability is derived for a recognised family, or where the moments are rational")
     else:
         raise NotDerived(f"identifiability is derived for up to {MAX_PARAMETERS} parameters")
-    if not knowns or not parameters:
+    if not observables or not parameters:
         return Identifiability({}, 0, ())
-    point = generic_point(parameters)
+    sensitivity = np.array([_log_gradient(observable, parameters) for observable in observables])
+    found = find_redundancy([sensitivity], tolerance=10.0 ** (-_DIGITS // 3))
+    determined = (p for p, unit in zip(parameters, np.eye(len(parameters)), strict=True) if not found.hides([unit]))
+    return Identifiability(combinations, found.rank, tuple(determined))
+
+
+def _log_gradient(formula: sp.Expr, parameters: tuple[sp.Symbol, ...]) -> list[mpmath.mpf]:
+    """By finite differences at a generic point. Moments are so nearly dependent that floats would lose rank."""
     context = mpmath.mp.clone()
     context.dps = _DIGITS
-    step = sp.Rational(1, 10 ** (_DIGITS // 2))
-
-    def values(at: dict[sp.Symbol, sp.Expr]) -> list[sp.Expr]:
-        floats = {parameter: sp.Float(value, 2 * _DIGITS) for parameter, value in at.items()}
-        return [known.xreplace(floats).evalf(2 * _DIGITS) for known in knowns]
-
-    centre = values(point)
-    columns = [
-        [
-            context.mpf((moved / base - 1) / step)
-            for moved, base in zip(values({**point, p: point[p] + step}), centre, strict=True)
-        ]
-        for p in parameters
-    ]
-
-    def rank(chosen: list[list[mpmath.mpf]]) -> int:
-        singular = context.svd_r(context.matrix(chosen), compute_uv=False) if chosen else []
-        return sum(value > context.mpf(10) ** (-_DIGITS // 3) for value in singular)
-
-    full = rank(columns)
-    determined = tuple(p for index, p in enumerate(parameters) if rank(columns[:index] + columns[index + 1 :]) < full)
-    return Identifiability(combinations, full, determined)
+    point = {parameter: sp.Float(value, 2 * _DIGITS) for parameter, value in generic_point(parameters).items()}
+    step, centre = sp.Rational(1, 10 ** (_DIGITS // 2)), formula.xreplace(point).evalf(2 * _DIGITS)
+    moved = (formula.xreplace({**point, p: point[p] * (1 + step)}).evalf(2 * _DIGITS) for p in parameters)
+    return [context.mpf((value / centre - 1) / step) for value in moved]

@@ -14,11 +14,14 @@ from derive.model.records import Model
 from derive.model.writing import formula_as_text
 
 
-class ModelOptions(TypedDict, total=False):
-    """The keywords of every call that takes a model. `derive.solve` says what they mean."""
+class SchemeOptions(TypedDict, total=False):
+    """The keywords of every call that takes a model, but for `values`. `derive.solve` says what they mean."""
 
     reduced: bool
     fast: Sequence[str] | None
+
+
+class ModelOptions(SchemeOptions, total=False):
     values: Values | None
 
 

@@ -1,4 +1,4 @@
-"""The measurement stages, composed numerically. Weights are lists by count, and need not add up to 1."""
+"""The reference's own version of each kind of measurement stage. Weights are by count, and need not add up to 1."""
 
 import math
 from decimal import Decimal, getcontext
@@ -102,20 +102,20 @@ class Measurement:
                 total += weight * term
                 term = term * missed * (order + extra) / extra
             return total
-        slope, shape = number(gain * (1 - z)), number(stage.arguments[0])
-        decay = (-slope).exp()
+        rate, shape = number(gain * (1 - z)), number(stage.arguments[0])
+        decay = (-rate).exp()
         for count, weight in enumerate(weights):
             if not count % 64:
                 check_time(self._deadline)
             if weight:
-                chance = _power(decay, count) if stage.kind == "poisson" else (1 + slope * count) ** (-shape - order)
-                total += weight * chance * _power(Decimal(count), order)
+                generating = _power(decay, count) if stage.kind == "poisson" else (1 + rate * count) ** (-shape - order)
+                total += weight * generating * _power(Decimal(count), order)
         if stage.kind == "gamma_poisson":
             total *= _rising(shape, order)
         return total * _power(number(gain), order) / _rising(ONE, order)
 
     def _beta_binomial(self, weights: Weights, first: Decimal, second: Decimal) -> Weights:
-        """The chance of k among x is u(k) v(x - k) / s(x), where each of u, v, s is a rising factorial over k!."""
+        """The probability of k among x is u(k) v(x - k) / s(x), where each of u, v, s is a rising factorial over k!."""
         caught, missed, both = [ONE], [ONE], [ONE]
         for k in range(len(weights)):
             for series, base in ((caught, first), (missed, second), (both, first + second)):

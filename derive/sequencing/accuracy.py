@@ -1,11 +1,9 @@
 """How far each conversion's totals are from the truth, on simulated experiments."""
 
 import tomllib
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +11,7 @@ from derive.counts.records import matrix_source
 from derive.counts.survey import survey
 from derive.sequencing.conversion import METHODS, census
 from derive.sequencing.experiment import Experiment, log_uniform, simulate_experiment
-from derive.sequencing.ladder import twofold_ladder
+from derive.sequencing.ladder import Ladder, twofold_ladder
 
 
 @dataclass(frozen=True)
@@ -28,13 +26,14 @@ class Accuracy:
     high: float
 
 
-def census_accuracy(module_of: Callable[[str], Any] = str, seed: int = 0) -> list[Accuracy]:
+def census_accuracy(seed: int = 0) -> list[Accuracy]:
     """One row for each scenario of `scenarios.toml` and each method.
 
-    `module_of` gives the generated module of a library model from its name; by default it is built on demand.
+    >>> [row.method for row in census_accuracy()[:3]]
+    ['num_genes', 'tpm_fraction', 'spike_ins']
     """
     design = tomllib.loads(Path(__file__).with_name("scenarios.toml").read_text(encoding="utf-8"))
-    model, genes, ladder = module_of(design["model"]), design["genes"], twofold_ladder()
+    model, genes, ladder = design["model"], design["genes"], twofold_ladder()
     rows = []
     for scenario in design["scenario"]:
         generator = np.random.default_rng(seed)
@@ -51,7 +50,7 @@ def census_accuracy(module_of: Callable[[str], Any] = str, seed: int = 0) -> lis
     return rows
 
 
-def _totals(experiment: Experiment, method: str, ladder: Any) -> np.ndarray:
+def _totals(experiment: Experiment, method: str, ladder: Ladder | None) -> np.ndarray:
     """All genes have one length here, so TPM is reads per million."""
     kept = ~experiment.spike_in | (ladder is not None)
     reads = experiment.reads[:, kept]

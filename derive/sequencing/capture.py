@@ -1,18 +1,16 @@
 """The capture rate, from spike-ins of known amounts."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from derive.counts import read_abundances
-from derive.counts.reading import Names
+from derive.counts import CountSource, Names, Orientation, read_abundances
 from derive.counts.records import not_counts
-from derive.sequencing.ladder import Spikes, find_spikes, read_ladder
+from derive.sequencing.ladder import LadderSource, Spikes, find_spikes, read_ladder
 
 
 @dataclass(frozen=True, eq=False)
-class Capture:
+class CaptureEstimate:
     """The share of spike-in molecules that reach the data. Losses of a cell's own RNA at lysis do not show in it."""
 
     detection: float  # from which spike-ins are seen at all; NaN if all are, for then any high rate fits
@@ -27,14 +25,25 @@ class Capture:
 
 
 def estimate_capture(
-    source: Any, ladder: Any, *, genes: str | None = None, layer: str | None = None, besides: Names = None
-) -> Capture:
-    """Estimate capture for all cells together and for each. `ladder` is anything that `read_ladder` takes."""
+    source: CountSource,
+    ladder: LadderSource,
+    *,
+    genes: Orientation | None = None,
+    layer: str | None = None,
+    besides: Names = None,
+) -> CaptureEstimate:
+    """Estimate capture for all cells together and for each. `ladder` is anything that `read_ladder` takes.
+
+    >>> import pandas
+    >>> counts = pandas.DataFrame({"a": [9, 0], "b": [11, 1], "c": [13, 0]}, index=["spike_1", "spike_2"])
+    >>> estimate_capture(counts, {"spike_1": 100, "spike_2": 2}, genes="rows").cell_ratio.round(2).tolist()
+    [0.09, 0.12, 0.13]
+    """
     counts = read_abundances(source, genes=genes, layer=layer, besides=besides)
     return capture_of(find_spikes(counts, read_ladder(ladder)), counts.cells)
 
 
-def capture_of(spikes: Spikes, cells: tuple[str, ...]) -> Capture:
+def capture_of(spikes: Spikes, cells: tuple[str, ...]) -> CaptureEstimate:
     added = spikes.molecules > 0
     molecules, values = spikes.molecules[added], spikes.values[added]
     # One more column pools all cells.
@@ -46,13 +55,13 @@ def capture_of(spikes: Spikes, cells: tuple[str, ...]) -> Capture:
         ratio = counted.sum(axis=0) / (molecules @ (seen + unseen))
     if not_counts(values).any():
         ratio[:] = np.nan
-    return Capture(float(detection[-1]), float(ratio[-1]), cells, detection[:-1], ratio[:-1])
+    return CaptureEstimate(float(detection[-1]), float(ratio[-1]), cells, detection[:-1], ratio[:-1])
 
 
 def _most_likely_rate(molecules: np.ndarray, seen: np.ndarray, unseen: np.ndarray) -> np.ndarray:
-    """For each column, the theta under which a spike-in of S molecules is seen with chance 1 - (1 - theta)^S.
+    """For each column, the theta under which a spike-in of S molecules is seen with probability 1 - (1 - theta)^S.
 
-    The log-likelihood is concave in r = -log(1 - theta), so bisection on its slope finds the one maximum.
+    The log-likelihood is concave in r = -log(1 - theta), so bisection on its derivative finds the one maximum.
     """
     lost = (molecules * unseen).sum(axis=0)
     low, high = np.full(len(lost), -60.0), np.full(len(lost), 20.0)

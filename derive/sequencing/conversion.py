@@ -4,20 +4,23 @@ import math
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from derive.counts import read_abundances, write_csv
-from derive.counts.reading import Names
+from derive.counts import CountSource, Names, Orientation, read_abundances, write_csv
 from derive.counts.records import Source
 from derive.counts.writing import annotated, beside, is_h5ad, write_h5ad, write_matrix
 from derive.errors import InputError, nearest
-from derive.sequencing.capture import Capture, capture_of
+from derive.sequencing.capture import CaptureEstimate, capture_of
 from derive.sequencing.estimators import density_mode, huber_lines
-from derive.sequencing.ladder import Spikes, find_spikes, read_ladder
+from derive.sequencing.ladder import LadderSource, Spikes, find_spikes, read_ladder
 
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+Matrix: TypeAlias = np.ndarray | sparse.csc_array  # genes x cells
 METHODS = ("num_genes", "tpm_fraction", "spike_ins")
 
 
@@ -26,9 +29,9 @@ class Census:
     method: str
     genes: tuple[str, ...]
     cells: tuple[str, ...]
-    counts: Any  # genes x cells, sparse if the source was; a cell that could not be converted is all NaN
+    counts: Matrix  # sparse if the source was; a cell that could not be converted is all NaN
     per_cell: dict[str, np.ndarray]  # status, total, and the mode or the regression
-    capture: Capture | None  # estimated from the spike-ins, if they were used
+    capture: CaptureEstimate | None  # estimated from the spike-ins, if they were used
     source: Source
     notes: tuple[str, ...] = ()  # what the reader set aside
 
@@ -40,7 +43,7 @@ class Census:
     def status(self) -> np.ndarray:
         return self.per_cell["status"]
 
-    def to_anndata(self) -> Any:
+    def to_anndata(self) -> "AnnData":
         return annotated(self.counts.T, self.cells, self.genes, self.per_cell, {})
 
     def write(self, path: str | os.PathLike[str]) -> list[str]:
@@ -58,13 +61,13 @@ class Census:
 
 
 def census(
-    source: Any,
+    source: CountSource,
     *,
-    genes: str | None = None,
+    genes: Orientation | None = None,
     layer: str | None = None,
     besides: Names = None,
     method: str | None = None,
-    ladder: Any = None,
+    ladder: "LadderSource | None" = None,
     threshold: float = 0.1,
     capture: float = 0.25,
     least_concentration: float = 800.0,
@@ -73,6 +76,10 @@ def census(
 
     Without a `ladder`, the method is "num_genes" or "tpm_fraction": values above `threshold` count as detected, at the
     assumed rate `capture`. With one, each cell is calibrated on its spike-ins of at least `least_concentration`.
+    A cell that cannot be converted has missing counts, and its `status` says why.
+
+    >>> census([[600_000.0], [400_000.0], [0.0]], genes="rows").counts.ravel().round(1).tolist()
+    [4.8, 3.2, 0.0]
     """
     method = method or ("num_genes" if ladder is None else "spike_ins")
     if method not in METHODS:
@@ -110,9 +117,9 @@ def census(
     return Census(method, given.genes, given.cells, counts, per_cell, estimate, given.source, given.notes)
 
 
-def _cells(values: Any, genes: np.ndarray | None = None) -> Iterator[np.ndarray]:
+def _cells(values: Matrix, genes: np.ndarray | None = None) -> Iterator[np.ndarray]:
     """Each cell's values, with or without its zeros, for all genes or for a mask of them."""
-    if sparse.issparse(values):
+    if not isinstance(values, np.ndarray):
         for start, stop in zip(values.indptr[:-1], values.indptr[1:], strict=True):
             stored = values.data[start:stop]
             yield stored if genes is None else stored[genes[values.indices[start:stop]]]
@@ -123,7 +130,7 @@ def _cells(values: Any, genes: np.ndarray | None = None) -> Iterator[np.ndarray]
 
 
 def _by_mode(
-    values: Any, genes: np.ndarray | None, method: str, threshold: float, capture: float
+    values: Matrix, genes: np.ndarray | None, method: str, threshold: float, capture: float
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     cells = values.shape[1]
     status = np.full(cells, "nothing above the threshold", dtype=object)
@@ -167,10 +174,10 @@ def _varies(values: np.ndarray, used: np.ndarray) -> np.ndarray:
     return np.where(used, values, -np.inf).max(axis=0) > np.where(used, values, np.inf).min(axis=0)
 
 
-def _converted(values: Any, factor: np.ndarray, power: np.ndarray | None = None) -> Any:
+def _converted(values: Matrix, factor: np.ndarray, power: np.ndarray | None = None) -> Matrix:
     """factor * value^power for each cell. A cell whose factor is NaN is missing throughout, its zeros too."""
     power = None if power is None else np.nan_to_num(power, nan=1.0)
-    if not sparse.issparse(values):
+    if isinstance(values, np.ndarray):
         if power is None:
             return values * factor
         counts = values.astype(float)

@@ -30,8 +30,9 @@ def density_mode(ordered: np.ndarray) -> float:
 
 
 def _quantile(ordered: np.ndarray, share: float) -> float:
-    whole, part = divmod(share * (len(ordered) - 1), 1)
-    return ordered[int(whole)] + part * (ordered[int(whole) + 1] - ordered[int(whole)])
+    """Of sorted values, which np.quantile would partition again."""
+    at, fraction = divmod(share * (len(ordered) - 1), 1)
+    return ordered[int(at)] + fraction * (ordered[int(at) + 1] - ordered[int(at)])
 
 
 def huber_lines(x: np.ndarray, y: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -4,16 +4,23 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from derive.counts import write_csv
 from derive.counts.storage import spans
 from derive.counts.writing import annotated, beside, is_h5ad, write_h5ad, write_matrix
 from derive.errors import InputError, Unsupported
 from derive.runtime.threads import in_threads
-from derive.sequencing.ladder import read_ladder
+from derive.sequencing.ladder import LadderSource, read_ladder
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+    from derive.model.reading import ModelSource
+    from derive.model.request import SchemeOptions
 
 MAX_ENTRIES = 250_000_000
 COMPANIONS = ("true", "cdna", "cells", "genes")
@@ -37,7 +44,7 @@ class Experiment:
     def spike_in(self) -> np.ndarray:
         return self.per_gene["spike_in"]
 
-    def to_anndata(self) -> Any:
+    def to_anndata(self) -> "AnnData":
         data = annotated(self.reads, self.cells, self.genes, self.per_cell, self.per_gene)
         data.layers.update({"true": self.true, "cdna": self.cdna})
         return data
@@ -56,34 +63,40 @@ class Experiment:
 
 
 def simulate_experiment(
-    model: Any,
+    model: "ModelSource | ModuleType",
     *,
     cells: int,
     genes: int | None = None,
-    values: Mapping[str, Any] | None = None,
-    alpha: Any = 1.0,
-    beta: Any = 1.0,
-    theta: Any = 0.25,
-    gamma: Any = 4.0,
-    ladder: Any = None,
-    rng: Any = None,
-    reduced: bool = False,
-    fast: Sequence[str] | None = None,
+    values: Mapping[str, ArrayLike] | None = None,
+    alpha: ArrayLike = 1.0,
+    beta: ArrayLike = 1.0,
+    theta: ArrayLike = 0.25,
+    gamma: ArrayLike = 4.0,
+    ladder: "LadderSource | None" = None,
+    rng: int | np.random.Generator | None = None,
+    **options: Unpack["SchemeOptions"],
 ) -> Experiment:
     """Simulate the reads of independent genes in the stationary law of `model`, which may be a generated module.
 
     Each of `values` is one number or one for each gene. Each of these is one number or one for each cell: `alpha` and
     `beta`, the shares of a cell's RNA and of the spike-ins that outlast lysis; `theta`, the share that becomes cDNA;
     `gamma`, the reads for each cDNA.
+
+    >>> simulate_experiment("bursty", cells=5, values={"a": [0.5, 2, 8], "b": 4, "v": 1}, rng=0).reads.shape
+    (5, 3)
     """
     # Imported here, for a conversion needs no SymPy.
     from derive.codegen import load_module
+    from derive.model.request import ModelRequest
     from derive.simulation.running import as_input_errors, model_with_numbers
 
+    parameters: Mapping[str, ArrayLike]
     if isinstance(model, ModuleType):
+        if any(options.values()):
+            raise InputError("a generated module takes `values`, and no other option of a model")
         module, parameters = model, dict(values or {})
     else:
-        chosen, parameters = model_with_numbers(model, values or {}, reduced, fast)
+        chosen, parameters = model_with_numbers(ModelRequest.of(model, **options), values or {})
         module = load_module(chosen)
     if not hasattr(module, "rvs"):
         raise Unsupported("an experiment needs the law of one species; reduce the model to one, as with --reduced")
@@ -92,9 +105,9 @@ def simulate_experiment(
     spikes = None if ladder is None else read_ladder(ladder)
     spike_names = spikes.names if spikes else ()
     check_size(genes, cells)
-    parameters = {name: _one_each(name, given, genes, "gene") for name, given in parameters.items()}
-    rates = {"alpha": alpha, "beta": beta, "theta": theta, "gamma": gamma}
-    rates = {name: _one_each(name, given, cells, "cell") for name, given in rates.items()}
+    parameters = {name: _broadcast(name, given, genes, "gene") for name, given in parameters.items()}
+    given_rates = {"alpha": alpha, "beta": beta, "theta": theta, "gamma": gamma}
+    rates = {name: _broadcast(name, given, cells, "cell") for name, given in given_rates.items()}
     for name, rate in rates.items():
         if (rate < 0).any() or (name != "gamma" and (rate > 1).any()):
             raise InputError(f"{name} must be {'from 0 up' if name == 'gamma' else 'a share, from 0 to 1'}")
@@ -103,9 +116,9 @@ def simulate_experiment(
     with as_input_errors():
         for start, stop in spans(np.full(genes, cells), _BLOCK_ENTRIES):
             block = {name: given[start:stop, None] for name, given in parameters.items()}
-            true[:, start:stop] = _held(module.rvs(size=(stop - start, cells), rng=generator, **block)).T
-    if spikes:  # a fraction of a molecule is the chance of one more
-        true[:, genes:] = _held(np.floor(spikes.molecules + generator.random((cells, len(spike_names)))))
+            true[:, start:stop] = _as_int32(module.rvs(size=(stop - start, cells), rng=generator, **block)).T
+    if spikes:  # a fraction of a molecule is the probability of one more
+        true[:, genes:] = _as_int32(np.floor(spikes.molecules + generator.random((cells, len(spike_names)))))
     cdna, reads = _sequence(true, genes, rates, generator)
     per_gene = {"spike_in": np.arange(true.shape[1]) >= genes}
     for name, given in parameters.items():
@@ -127,14 +140,14 @@ def log_uniform(ranges: Mapping[str, Sequence[float]], count: int, rng: np.rando
     return {name: np.clip(low * (high / low) ** rng.random(count), low, high) for name, (low, high) in ranges.items()}
 
 
-def _one_each(name: str, given: Any, count: int, what: str) -> np.ndarray:
+def _broadcast(name: str, given: ArrayLike, count: int, what: str) -> np.ndarray:
     numbers = np.asarray(given, dtype=float)
     if numbers.shape not in ((), (count,)) or not np.isfinite(numbers).all():
         raise InputError(f"{name} must be one finite number, or one for each of the {count} {what}s")
     return np.broadcast_to(numbers, count).copy()
 
 
-def _held(counts: np.ndarray) -> np.ndarray:
+def _as_int32(counts: np.ndarray) -> np.ndarray:
     if counts.max(initial=0) > _LARGEST:
         raise Unsupported(f"a count in an experiment may be at most {_LARGEST:,}")
     return counts.astype(np.int32)
@@ -162,7 +175,7 @@ def _sequence(
             library = cdna[cell, captured]
             if total := library.sum(dtype=np.int64):
                 # Rounded up or down at random, so that the mean is exactly gamma reads for each cDNA.
-                depth = _held(np.floor(rates["gamma"][cell] * total + draws.random(1)))[0]
+                depth = _as_int32(np.floor(rates["gamma"][cell] * total + draws.random(1)))[0]
                 reads[cell, captured] = draws.multinomial(depth, library / total)
 
     with in_threads(sequence, list(spans(np.full(len(true), true.shape[1]), _BLOCK_ENTRIES))) as finished:

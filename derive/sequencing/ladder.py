@@ -1,10 +1,11 @@
 """The spike-ins of an experiment: how many molecules of each are added to a cell."""
 
 import math
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -12,6 +13,11 @@ from derive.counts import Counts
 from derive.counts.conventions import SUM, spike_in_key
 from derive.counts.tables import Table, numbers, read_table, words
 from derive.errors import InputError, nearest
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+LadderSource: TypeAlias = "str | os.PathLike[str] | DataFrame | Mapping[str, float] | Ladder"
 
 AVOGADRO = 6.02214076e23
 VOLUME, DILUTION = 10.0, 40_000.0
@@ -28,12 +34,15 @@ class Ladder:
 
 
 def read_ladder(
-    source: Any, *, column: str | None = None, volume: float | None = None, dilution: float | None = None
+    source: LadderSource, *, column: str | None = None, volume: float | None = None, dilution: float | None = None
 ) -> Ladder:
     """A ladder from a mapping of names to molecules, or from a table with a row for each spike-in.
 
     A table's column of molecules is used as it stands. If it has none, or `volume` (nL) or `dilution` is given, the
     molecules come from its first column of concentrations (attomol/uL). `column` chooses another column.
+
+    >>> read_ladder({"ERCC-00002": 120}).concentrations.round().tolist()
+    [797.0]
     """
     if isinstance(source, Ladder):
         return source
@@ -113,12 +122,12 @@ class Spikes:
 
 
 def find_spikes(counts: Counts, ladder: Ladder) -> Spikes:
-    rungs = {spike_in_key(name): rung for rung, name in enumerate(ladder.names)}
+    positions = {spike_in_key(name): at for at, name in enumerate(ladder.names)}
     found = {
-        row: rungs[key]
+        row: positions[key]
         for names in (counts.gene_ids or (), counts.genes)
         for row, name in enumerate(names)
-        if (key := spike_in_key(name)) in rungs
+        if (key := spike_in_key(name)) in positions
     }
     if not found:
         example = f", such as '{ladder.names[0]}'" if ladder.names else ""

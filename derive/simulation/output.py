@@ -29,7 +29,14 @@ def series(paths: Paths) -> dict[str, np.ndarray]:
 
 
 def write_paths(paths: Paths, path: str | os.PathLike[str]) -> None:
-    """One row for each path and time."""
+    """Write a CSV or TSV with a row for each path and time: `path`, `time`, `state` if there are several, and counts.
+
+    >>> from derive import simulate
+    >>> paths = simulate("bursty", [0, 1, 2], values={"a": 1.5, "b": 4, "v": 1}, rng=0)
+    >>> write_paths(paths, file := getfixture("tmp_path") / "paths.csv")
+    >>> file.read_text().splitlines()[0]
+    'path,time,m'
+    """
     count = paths.events.size
     columns = {"path": np.repeat(np.arange(1, count + 1), paths.times.size), "time": np.tile(paths.times, count)}
     if len(paths.states) > 1:
@@ -44,9 +51,17 @@ def check_plot_format(path: str | os.PathLike[str]) -> None:
 
 
 def plot_paths(paths: Paths, path: str | os.PathLike[str] | None = None, title: str = "") -> Figure:
-    """The first few paths of each count, their mean and spread if there are more, and the states of the first."""
+    """The first few paths of each count, their mean and spread if there are more, and the states of the first.
+
+    >>> from derive import simulate
+    >>> paths = simulate("bursty", [0, 1, 2], values={"a": 1.5, "b": 4, "v": 1}, rng=0)
+    >>> plot_paths(paths).axes[0].get_ylabel()
+    'm'
+    """
     counts, times = series(paths), paths.times.ravel()
-    heights = [2.2] * len(counts) + [0.5 + 0.2 * len(paths.states)] * (len(paths.states) > 1)
+    heights = [2.2] * len(counts)
+    if len(paths.states) > 1:
+        heights.append(0.5 + 0.2 * len(paths.states))
     figure = Figure(figsize=(8, sum(heights) + 0.9), layout="constrained")
     panels = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     for panel, (name, values) in zip(panels, counts.items(), strict=False):

@@ -2,55 +2,60 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import replace
+from typing import Any, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from derive.codegen.simulator import load_simulator
 from derive.errors import DeriveError, InputError
 from derive.language.names import python_name
-from derive.language.values import Values
 from derive.model.changes import exact_values
-from derive.model.reading import load_model
+from derive.model.reading import ModelSource
 from derive.model.records import Model
+from derive.model.request import ModelOptions, ModelRequest
 from derive.runtime.simulator import MAX_EVENTS, Paths
 
 
 def simulate(
-    model: Any,
-    times: Any,
+    model: ModelSource,
+    times: ArrayLike,
     *,
-    values: Values | None = None,
-    size: Any = None,
-    rng: Any = None,
+    size: int | Sequence[int] | None = None,
+    rng: int | np.random.Generator | None = None,
     start: Mapping[str, int] | None = None,
     max_events: float = MAX_EVENTS,
-    reduced: bool = False,
-    fast: Sequence[str] | None = None,
+    **options: Unpack[ModelOptions],
 ) -> Paths:
     """One exact path, or `size` of them, recorded at `times`. The model needs no stationary law.
 
     `values` gives every parameter a number. `start` names the first state and counts, as {state: 1, species: 5}.
+    A path that needs more than `max_events` events, or meets an invalid rate, raises InputError.
+
+    >>> paths = simulate("bursty", [0, 5], values={"a": 1.5, "b": 4, "v": 1}, size=3, start={"m": 50}, rng=0)
+    >>> paths["m"].shape, paths["m"][:, 0].tolist()
+    ((3, 2), [50, 50, 50])
     """
-    chosen, numbers = model_with_numbers(model, values or {}, reduced, fast)
+    request = ModelRequest.of(model, **options)
+    chosen, numbers = model_with_numbers(request, request.values)
     with as_input_errors():
         return load_simulator(chosen)._simulate(numbers, 1.0, times, size, rng, start, max_events)
 
 
-def model_with_numbers(
-    model: Any, values: Values, reduced: bool, fast: Sequence[str] | None
-) -> tuple[Model, dict[str, Any]]:
+def model_with_numbers(request: ModelRequest, values: Mapping[Any, Any]) -> tuple[Model, dict[str, np.ndarray]]:
     """The model to compile, and its module's keywords. A value that is an array is passed on as it is.
 
     Values are given at the call, so that one compilation serves them all; only a reduction needs them beforehand.
     """
-    chosen = load_model(model)
-    arrays = {key: given for key, given in values.items() if np.asarray(given).ndim}
+    arrays = {key: given for key, given in values.items() if np.ndim(given)}
     single = {key: given for key, given in values.items() if key not in arrays}
-    if reduced or fast:
-        from derive.pipeline import solve  # slow to import, and seldom needed
+    if request.reduced:
+        from derive.pipeline import derivation_of  # slow to import, and seldom needed
 
-        chosen, single = solve(chosen, reduced=True, fast=fast, values=single).model, {}
+        chosen, single = derivation_of(replace(request, values=single)).model, {}
+    else:
+        chosen = request.load()
     known = exact_values(chosen, single)
     known |= zip(exact_values(chosen, dict.fromkeys(arrays, 1)), arrays.values(), strict=True)
     if missing := [parameter.name for parameter in chosen.parameters if parameter not in known]:

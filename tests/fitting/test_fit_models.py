@@ -8,7 +8,7 @@ from scipy import optimize, stats
 from derive.codegen import load_module
 from derive.errors import Unsupported
 from derive.fitting import fit
-from derive.fitting.redundancy import find_redundancy
+from derive.measurement.redundancy import find_redundancy
 
 RATES = ("k_on", "k_off", "k_syn")
 

@@ -15,7 +15,7 @@ from derive.fitting.models.problems import BURSTS, Assignment, FitProblem, liste
 from derive.fitting.models.records import Link, ParametrisedModel, inflation_link
 from derive.fitting.optimiser.space import Coordinate, search_space
 from derive.fitting.optimiser.tape import Callback, record_tape
-from derive.fitting.redundancy import null_space
+from derive.measurement.redundancy import null_space
 from derive.runtime.compiled_law import CompiledLaw
 
 _PROBED = np.concatenate([np.arange(32), 32 * 2 ** np.arange(4)])  # the counts at which laws are compared

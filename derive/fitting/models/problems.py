@@ -10,9 +10,9 @@ import sympy as sp
 from derive.derivation import Derivation
 from derive.errors import Unsupported
 from derive.fitting.optimiser.tape import is_elementary
-from derive.fitting.redundancy import Redundancy, find_redundancy
 from derive.language.quantities import WHOLE, Mean, Quantity
 from derive.measurement.effects import inflations, thinnings
+from derive.measurement.redundancy import Redundancy, find_redundancy
 
 _DIGITS = 50
 BURSTS = ("burst_frequency", "burst_size")

@@ -27,6 +27,10 @@ class ZinbParameters:
         return sp.oo if self.h == 0 else tidy(self.mean / self.h)
 
     @property
+    def by_name(self) -> dict[str, sp.Expr]:
+        return {"w": self.w, "mu": self.mean} if self.h == 0 else {"w": self.w, "lam": self.lam, "h": self.h}
+
+    @property
     def name(self) -> str:
         return ("zero-inflated " if self.w != 0 else "") + ("Poisson" if self.h == 0 else "negative binomial")
 
