@@ -15,12 +15,11 @@ def derivation_of(request: ModelRequest) -> Derivation:
     """Nothing is solved until it is asked for, so the model need not have a stationary law."""
     full = request.load()
     values = exact_values(full, request.values)
-    after_reduction = {
-        parameter: values[parameter] for parameter in values if request.reduced and parameter in full.fast
-    }
-    full = specialise(full, {parameter: values[parameter] for parameter in values if parameter not in after_reduction})
+    # The limit needs the fast parameters as symbols, so they get their values after it.
+    fast = {symbol: value for symbol, value in values.items() if request.reduced and symbol in full.fast}
+    full = specialise(full, {symbol: value for symbol, value in values.items() if symbol not in fast})
     reduction = reduce(full) if request.reduced else None
-    model = specialise(reduction.model, after_reduction) if reduction else full
+    model = specialise(reduction.model, fast) if reduction else full
     return NotebookDerivation(full, Process(model), reduction, values)
 
 

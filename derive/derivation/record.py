@@ -152,9 +152,8 @@ class Derivation:
 
     def _on_pole(self, parameter: sp.Symbol, value: sp.Expr) -> "Derivation":
         if (parameter, value) not in self._on_poles:
-            self._on_poles[parameter, value] = Derivation(
-                self.full, Process(specialise(self.model, {parameter: value}))
-            )
+            process = Process(specialise(self.model, {parameter: value}))
+            self._on_poles[parameter, value] = Derivation(self.full, process)
         return self._on_poles[parameter, value]
 
     @property

@@ -4,6 +4,7 @@ import numbers
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
+from typing import TypeAlias
 
 import sympy as sp
 
@@ -13,7 +14,7 @@ from derive.language.meaning import Scope, read_value
 from derive.language.names import python_name
 from derive.language.quantities import Quantity
 
-GivenValue = float | Fraction | Decimal | str | sp.Expr  # text is a formula
+GivenValue: TypeAlias = float | Fraction | Decimal | str | sp.Expr  # text is a formula
 Values = Mapping[str, GivenValue] | Mapping[sp.Symbol, GivenValue]
 
 

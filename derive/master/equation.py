@@ -109,13 +109,9 @@ class MasterEquation:
     def _boundary(self) -> int:
         """The count from which one line serves for each state."""
         assert self.support
-        return max(
-            [
-                len(self.support.levels),
-                *(self._settled_from(transition) + max(transition.change[0], 0) for transition in self.transitions),
-                *(1 for transition in self.transitions if transition.batch is not None),
-            ]
-        )
+        settled = [self._settled_from(transition) + max(transition.change[0], 0) for transition in self.transitions]
+        has_batches = any(transition.batch is not None for transition in self.transitions)
+        return max([len(self.support.levels), *settled, 1 if has_batches else 0])
 
     def _probability(self, state: str, count: sp.Expr, in_tail: bool) -> sp.Expr:
         assert self.support

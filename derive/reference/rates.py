@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable
 from decimal import Decimal
 from functools import reduce
+from typing import TypeAlias
 
 import mpmath
 import sympy as sp
@@ -11,7 +12,7 @@ from flint import fmpq
 
 from derive.reference.limits import Undecided, mpmath_context, to_decimal
 
-Number = fmpq | mpmath.mpf
+Number: TypeAlias = fmpq | mpmath.mpf
 RateFunction = Callable[[int], Number]
 
 _EXACT: dict[type, Callable[..., Number]] = {
