@@ -6,6 +6,7 @@ then followed outwards for as long as the margin falls. The search only proposes
 
 import itertools
 import math
+import random
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -25,7 +26,7 @@ from derive.audit.evaluation import ClaimEvaluator
 from derive.audit.kernels import Steering
 from derive.audit.margins import Goal, Margin, Outcome
 from derive.audit.problem import Problem
-from derive.audit.sampling import allowed, is_moderate, spelled
+from derive.audit.sampling import SEED, allowed, is_moderate, spelled
 from derive.audit.worker import clock
 from derive.language.quantities import Probability, Quantity
 
@@ -41,6 +42,7 @@ _NOWHERE = 1e301
 _SPACING = math.log(2)
 _MOST_SUSPECTS = 4
 _MOST_LANDMARKS = 20
+_MOST_SCATTERED, _SCATTER = 300, math.log(3000)
 _NO_ROOM = "no proof was found, and the assumptions leave no room to search for its least margin"
 
 
@@ -108,6 +110,12 @@ class Descent:
         points = [point for point in self.held if not self._steering or is_moderate(point)] or list(self.held)
         points += self._landmarks(points[0])
         margins = [self._margin_at(point) for point in points]
+        # The reference's sample is small and narrow, and a kernel can afford a wider one.
+        pick, allowance = random.Random(SEED), self._work() + 2 * _WORK_PER_START
+        while self._steering and len(points) < _MOST_SCATTERED and self._work() < allowance:
+            factors = {x: _number(pick.uniform(-1, 1) * _SCATTER, 2) for x in points[0] if not x.is_integer}
+            points.append(pick.choice(self.held) | factors)
+            margins.append(self._margin_at(points[-1]))
         ranks = [-math.inf if each.outcome is Outcome.SUSPECT else each.relative for each in margins]
         usable = [number for number, rank in enumerate(ranks) if rank < math.inf]
         moderate = [number for number in usable if is_moderate(points[number])]

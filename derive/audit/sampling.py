@@ -98,8 +98,9 @@ class Sampler:
         in_branches = (
             self._moved_into(goal, self._draw(spread)) for goal in goals for spread in self._spreads(rounds // 2)
         )
-        # Beside ddt each point is tried with many distributions.
-        many = (3 if self.is_slow else 12) if self.statement.has(Probability) else 50
+        many = 20 if self.is_slow else 50
+        if self.statement.has(Probability):  # beside ddt, each point is tried with many distributions
+            many //= 4
         spreads = self._spreads(6 if self.costly else many) + ([] if self.costly else ["extreme"] * many)
         anywhere = (self._moved_into(self.domain, self._draw(spread)) for spread in spreads)
         by_edges = itertools.chain(self._on_edges(rounds), self._between_edges(), self._in_corners())

@@ -16,6 +16,7 @@ _MOST_TERMS_OF_A_CONSTANT = 2**17  # it is summed once, and not at every point o
 _FEWEST_BITS = 80  # that a sum which converges slowly must gain from its second half
 _MOST_SLOW_PRECISION = 900  # more digits do nothing for such a sum
 _FAR = 10**40
+_SHORT_BITS = 8
 
 
 def repeated(expression: sp.Sum | sp.Product, at: Context) -> Number:
@@ -54,7 +55,9 @@ def _infinite(expression: sp.Sum, start: int, at: Context) -> Number:
         return _term_by_term(term, index, start, most, at)
     if found := power_tail(term, index, start, at):
         return at.over(term, index, range(start, found[0])) + found[1]
-    if (closed := by_algebra(expression, at)) is not None:
+    # Exact algebra is slow with long fractions, and a point that has them can make way for another.
+    is_short = all(balls.is_exact(x) and x.height_bits() <= _SHORT_BITS for x in at.point.values())
+    if (is_short or not is_quick(_FAR)) and (closed := by_algebra(expression, at)) is not None:
         return closed
     if is_quick(most):
         return _term_by_term(term, index, start, most, at)
