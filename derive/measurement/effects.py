@@ -90,9 +90,9 @@ def variance_parts(stages: Sequence[Stage]) -> VarianceParts:
     For a spike-in, mu is the known count and sigma^2 is 0.
 
     >>> import derive
-    >>> parts = variance_parts(derive.load_model("census").measurement)
-    >>> parts.gain, parts.efficiency, parts.biological
-    (alpha*theta, 0, alpha**2*theta**2)
+    >>> parts = variance_parts(derive.load_model("spike_in").measurement)
+    >>> parts.gain, parts.efficiency
+    (beta*gamma*theta, 0)
     """
     mean, variance = sp.Dummy(), sp.Dummy()
     random_stages = [stage for stage in stages if not kind_of(stage).sets_count]
