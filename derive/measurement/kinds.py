@@ -218,4 +218,32 @@ class GammaPoisson(Kind):
         return (Factor(AFTER, self.shape * self.scale * BEFORE, self.scale * BEFORE),)
 
 
+@dataclass(frozen=True)
+class Background(Kind):
+    """The count plus an independent Poisson count of this mean: false positives, or ambient RNA."""
+
+    mean: sp.Expr
+    name, ranges = "background", (Range(),)
+    sampler = "counts + draw.poisson(mean)"
+    keeps_zero = False
+
+    def series(self, before: Series) -> Series:
+        return before if self.mean == 0 else tuple(map(self._term, before))
+
+    def _term(self, term: Term) -> Term:
+        """Two Poisson counts add up to one."""
+        poisson = [factor for factor in term.factors if isinstance(factor, Exponential) and factor.stride == 1]
+        others = (factor for factor in term.factors if factor not in poisson)
+        return replace(term, factors=(*others, Exponential(self.mean + sum(factor.rate for factor in poisson))))
+
+    def generating(self, before: Generating, z: sp.Expr) -> sp.Expr:
+        return before(z) * sp.exp(self.mean * (z - 1))
+
+    def factorial_moment(self, before: Sequence[sp.Expr], order: int) -> sp.Expr:
+        return sp.Add(*(sp.binomial(order, k) * self.mean**k * before[order - k] for k in range(order + 1)))
+
+    def transition(self) -> tuple[Factor, ...]:
+        return (Factor(AFTER - BEFORE, self.mean),)
+
+
 KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in Kind.__subclasses__()}

@@ -45,15 +45,35 @@ def check_arguments(stages: tuple[Stage, ...]) -> None:
                 raise InputError(f"the stage '{stage.name}' cannot have {stage.kind}({argument})")
 
 
+def _factorial_moment(stage: Stage, moments: list[Decimal], order: int) -> Decimal:
+    """After the stage, for an order from 1 on."""
+    first, last = number(stage.arguments[0]), number(stage.arguments[-1])
+    match stage.kind:
+        case "zero_inflated":
+            return moments[order] * number(1 - stage.arguments[0])
+        case "binomial":
+            return moments[order] * first**order
+        case "beta_binomial":
+            return moments[order] * _rising(first, order) / _rising(first + last, order)
+        case "poisson":
+            return raw_moment(moments, order) * first**order
+        case "gamma_poisson":
+            return raw_moment(moments, order) * _rising(first, order) * last**order
+        case "background":
+            return sum((math.comb(order, k) * moments[k] * _power(first, order - k) for k in range(order + 1)), ZERO)
+    raise Undecided(f"the reference has no version of the stage '{stage.name}'")
+
+
 class Measurement:
     def __init__(self, stages: tuple[Stage, ...], deadline: float | None) -> None:
-        # Every stage takes 0 to 0, so the cells that are set to 0 can be put aside first.
-        self._kept = sp.Mul(*(1 - stage.arguments[0] for stage in stages if stage.kind == "zero_inflated"))
+        self._kept = sp.S.One
         self._stages: list[Stage] = []
-        for stage in stages:
+        for at, stage in enumerate(stages):
             if stage.kind == "binomial" and self._stages and self._stages[-1].kind == "binomial":
                 stage = Stage(stage.name, "binomial", (stage.arguments[0] * self._stages.pop().arguments[0],))
-            if stage.kind not in ("known", "zero_inflated"):
+            if stage.kind == "zero_inflated" and all(later.kind != "background" for later in stages[at:]):
+                self._kept *= 1 - stage.arguments[0]  # the later stages take 0 to 0, so these cells are put aside
+            elif stage.kind != "known":
                 self._stages.append(stage)
         if not self._stages or self._stages[-1].kind == "beta_binomial":
             self._stages.append(Stage("", "binomial", (sp.S.One,)))
@@ -62,15 +82,7 @@ class Measurement:
     def factorial_moments(self, moments: list[Decimal]) -> list[Decimal]:
         """Those of the data from those of the count, from order 0 on."""
         for stage in self._stages:
-            first, last = number(stage.arguments[0]), number(stage.arguments[-1])
-            if stage.kind in ("poisson", "gamma_poisson"):
-                moments = [raw_moment(moments, k) for k in range(len(moments))]
-            if stage.kind in ("beta_binomial", "gamma_poisson"):
-                moments = [moment * _rising(first, k) for k, moment in enumerate(moments)]
-            moments = [
-                moment / _rising(first + last, k) if stage.kind == "beta_binomial" else moment * _power(last, k)
-                for k, moment in enumerate(moments)
-            ]
+            moments = [moments[0], *(_factorial_moment(stage, moments, k) for k in range(1, len(moments)))]
         return [moments[0], *(number(self._kept) * moment for moment in moments[1:])]
 
     def before_last_stage(self, weights: Weights, extent: int) -> Weights:
@@ -79,10 +91,15 @@ class Measurement:
             length = len(weights)
             if stage.kind in ("poisson", "gamma_poisson"):
                 length = extent + int(2 * length * number(sp.Mul(*stage.arguments)))
+            if stage.kind == "background":
+                length += extent + int(2 * number(stage.arguments[0]))
             if length * len(weights) > MAX_STAGE_TERMS:
                 raise Undecided(f"the counts that enter the stage '{stage.name}' are too large for the reference")
             if stage.kind == "beta_binomial":
                 weights = self._beta_binomial(weights, *map(number, stage.arguments))
+            elif stage.kind == "zero_inflated":
+                kept, zeros = number(1 - stage.arguments[0]), number(stage.arguments[0]) * sum(weights)
+                weights = [zeros + kept * weights[0], *(kept * weight for weight in weights[1:])]
             else:
                 weights = [self._coefficient(stage, weights, count, sp.S.Zero) for count in range(length)]
         return weights
@@ -101,6 +118,14 @@ class Measurement:
             for extra, weight in enumerate(weights[order:] if missed else weights[order : order + 1], start=1):
                 total += weight * term
                 term = term * missed * (order + extra) / extra
+            return total
+        if stage.kind == "background":  # G(z + t) is multiplied by exp(mean (z - 1)) exp(mean t)
+            unchanged, mean = Stage("", "binomial", (sp.S.One,)), number(gain)
+            term, at_zero = number(gain * (z - 1)).exp(), z == 0
+            for left in range(order, -1, -1):
+                if left < len(weights):
+                    total += term * (weights[left] if at_zero else self._coefficient(unchanged, weights, left, z))
+                term = term * mean / (order - left + 1)
             return total
         rate, shape = number(gain * (1 - z)), number(stage.arguments[0])
         decay = (-rate).exp()
