@@ -7,14 +7,14 @@ carried along. Eliminating a phase divides its row by the sum of its exits and a
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
-from derive.codegen.graph import ONE, ZERO, BasicBlock, Node, binary, call, element, fold, node, variable
+from derive.codegen.graph import ONE, ZERO, BasicBlock, CodeNode, binary, call, element, fold, node, variable
 from derive.errors import Unsupported
 
 MAX_OPERATIONS = 12_000
 SAME, DOWN, UP, REWARD, TRAPPED = "same", "down", "up", "reward", "trapped"
 Phase = Hashable
 Column = tuple[str, Phase]
-Row = dict[Column, list[Node]]  # the terms of each entry
+Row = dict[Column, list[CodeNode]]  # the terms of each entry
 # Not 0 if the phase leads to a closed class that is already known. That tells a second class from a transient phase.
 _TRAP: Column = (TRAPPED, "")
 
@@ -23,12 +23,14 @@ _TRAP: Column = (TRAPPED, "")
 class Level:
     """What one level's code leaves behind."""
 
-    returns: dict[tuple[Phase, Column], Node]  # entered from below in a phase, in which phase the chain goes back down
-    gains: dict[tuple[Phase, Column], Node]  # and until then, what it earns on this level and how often it goes up
+    returns: dict[
+        tuple[Phase, Column], CodeNode
+    ]  # entered from below in a phase, in which phase the chain goes back down
+    gains: dict[tuple[Phase, Column], CodeNode]  # and until then, what it earns on this level and how often it goes up
     root: tuple[Column, ...]  # the root's gains, in the order of their slots
 
 
-def _product(left: Node, right: Node) -> Node:
+def _product(left: CodeNode, right: CodeNode) -> CodeNode:
     return right if left is ONE else left if right is ONE else left * right
 
 
@@ -37,7 +39,7 @@ class _Elimination:
         self.block, self.root, self.operations = block, root, 0
         self.rows: dict[Phase, Row] = {}
 
-    def add(self, row: Row, factor: Node, other: Mapping[Column, Node], own: Phase) -> None:
+    def add(self, row: Row, factor: CodeNode, other: Mapping[Column, CodeNode], own: Phase) -> None:
         for column, value in other.items():
             if column != (SAME, own):  # a return to the same phase changes nothing
                 row.setdefault(column, []).append(_product(factor, value))
@@ -48,17 +50,17 @@ class _Elimination:
                 "is about 18 fully connected states"
             )
 
-    def total(self, terms: list[Node]) -> Node:
+    def total(self, terms: list[CodeNode]) -> CodeNode:
         return self.block.name(fold("+", terms), "entry")
 
-    def summed(self, row: Row) -> dict[Column, Node]:
+    def summed(self, row: Row) -> dict[Column, CodeNode]:
         return {column: self.total(terms) for column, terms in row.items()}
 
     def fill(self, phase: Phase) -> int:
         """How many entries its elimination would add to (Markowitz's count)."""
         return sum((SAME, phase) in row for row in self.rows.values()) * len(self.rows[phase])
 
-    def eliminate(self, phase: Phase) -> dict[Column, Node]:
+    def eliminate(self, phase: Phase) -> dict[Column, CodeNode]:
         block, row = self.block, self.summed(self.rows.pop(phase))
         exits = [value for (kind, _), value in row.items() if kind in (SAME, DOWN)]
         pivot = block.name(fold("+", exits or [ZERO]), "pivot")
@@ -80,13 +82,16 @@ class _Elimination:
 
 
 def eliminate_level(
-    block: BasicBlock, rates: Mapping[Phase, Row], entries: Sequence[Phase], above: Mapping[tuple[Phase, Column], Node]
+    block: BasicBlock,
+    rates: Mapping[Phase, Row],
+    entries: Sequence[Phase],
+    above: Mapping[tuple[Phase, Column], CodeNode],
 ) -> Level:
     """Append one level's code to the block. `above` names the returns of the level above."""
     rewards = dict.fromkeys(column for row in rates.values() for column in row if column[0] == REWARD)
     root = (*rewards, *((UP, entry) for entry in entries))
     work = _Elimination(block, root)
-    coming_back: dict[Phase, dict[Column, Node]] = {entry: {} for entry in entries}
+    coming_back: dict[Phase, dict[Column, CodeNode]] = {entry: {} for entry in entries}
     for (entry, (kind, target)), value in above.items():
         coming_back[entry][SAME if kind == DOWN else kind, target] = value
     for phase, given in rates.items():
@@ -95,11 +100,11 @@ def eliminate_level(
             if kind == UP:
                 work.add(row, work.total(terms), coming_back[entry], phase)
     # The entries go last, so that only their rows need the substitution backwards.
-    done: dict[Phase, dict[Column, Node]] = {}
+    done: dict[Phase, dict[Column, CodeNode]] = {}
     while work.rows:
         phase = min(work.rows, key=lambda phase: (phase in coming_back, work.fill(phase)))
         done[phase] = work.eliminate(phase)
-    solved: dict[Phase, dict[Column, Node]] = {}
+    solved: dict[Phase, dict[Column, CodeNode]] = {}
     for entry in (phase for phase in reversed(done) if phase in coming_back):
         row = {column: [value] for column, value in done[entry].items() if column[0] != SAME}
         for (kind, later), value in done[entry].items():

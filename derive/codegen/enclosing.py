@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import sympy as sp
 from sympy.core.relational import Relational
 
-from derive.codegen.graph import Node, call, fold, node
+from derive.codegen.graph import CodeNode, call, fold, node
 from derive.codegen.lowering import Lowering, NotComputable, by_log_gamma, first_branch, quotient_parts
 
 _FUNCTIONS = {
@@ -77,9 +77,9 @@ class Enclosure:
 
     lower: Lowering
     count: sp.Symbol
-    counts: Node
+    counts: CodeNode
 
-    def __call__(self, x: sp.Basic) -> Node:
+    def __call__(self, x: sp.Basic) -> CodeNode:
         if x == self.count:
             return self.counts
         if not x.has(self.count):
@@ -115,12 +115,12 @@ class Enclosure:
         pairs = ((a.args[0], b.args[0]) for a in logs if a in total.args for b in logs if -b in total.args)
         return next(((a, b) for a, b in pairs if not (a - b).has(self.count)), None)
 
-    def _log_gamma_ratio(self, a: sp.Expr, b: sp.Expr) -> Node:
+    def _log_gamma_ratio(self, a: sp.Expr, b: sp.Expr) -> CodeNode:
         """It is (a - b) digamma(x) at some x between the two, and log(x - 1/2) < digamma(x) < log(x)."""
         ends = [self(end - shift) for end in (a, b) for shift in (0, sp.S.Half)]
         return call("interval_product", self(a - b), call("interval_log", fold("interval_hull", ends)))
 
-    def _comparison(self, x: Relational) -> Node:
+    def _comparison(self, x: Relational) -> CodeNode:
         left, right = self(x.lhs), self(x.rhs)
         less, greater = call("interval_less", left, right), call("interval_less", right, left)
         strict = {"<": less, ">=": less, ">": greater, "<=": greater}.get(x.rel_op, call("truth_or", less, greater))

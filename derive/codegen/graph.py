@@ -15,53 +15,53 @@ _MUTABLE = ("variable", "element")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Node:
+class CodeNode:
     kind: str  # a leaf, a statement, "binary", "negative", "call", "item", "tuple" or "list"
     label: str  # a leaf's spelling, the operator, the function or the index
-    operands: tuple["Node", ...]
+    operands: tuple["CodeNode", ...]
 
-    def __add__(self, other: "Node") -> "Node":
+    def __add__(self, other: "CodeNode") -> "CodeNode":
         return binary(self, "+", other)
 
-    def __mul__(self, other: "Node") -> "Node":
+    def __mul__(self, other: "CodeNode") -> "CodeNode":
         return binary(self, "*", other)
 
-    def __truediv__(self, other: "Node") -> "Node":
+    def __truediv__(self, other: "CodeNode") -> "CodeNode":
         return binary(self, "/", other)
 
-    def item(self, index: int) -> "Node":
+    def item(self, index: int) -> "CodeNode":
         return node("item", self, label=str(index))
 
 
-_NODES: WeakValueDictionary[tuple[str, str, tuple[Node, ...]], Node] = WeakValueDictionary()
+_NODES: WeakValueDictionary[tuple[str, str, tuple[CodeNode, ...]], CodeNode] = WeakValueDictionary()
 
 
-def node(kind: str, *operands: Node, label: str = "") -> Node:
-    return _NODES.setdefault((kind, label, operands), Node(kind, label, operands))
+def node(kind: str, *operands: CodeNode, label: str = "") -> CodeNode:
+    return _NODES.setdefault((kind, label, operands), CodeNode(kind, label, operands))
 
 
-def constant(value: float | str) -> Node:
+def constant(value: float | str) -> CodeNode:
     """A number, or the name of a global."""
     return node("constant", label=str(value))
 
 
-def variable(name: str) -> Node:
+def variable(name: str) -> CodeNode:
     return node("variable", label=name)
 
 
-def element(array: str, index: int | str) -> Node:
+def element(array: str, index: int | str) -> CodeNode:
     return node("element", label=f"{array}[{index}]")
 
 
-def binary(left: Node, operator: str, right: Node) -> Node:
+def binary(left: CodeNode, operator: str, right: CodeNode) -> CodeNode:
     return node("binary", left, right, label=operator)
 
 
-def call(function: str, *arguments: Node) -> Node:
+def call(function: str, *arguments: CodeNode) -> CodeNode:
     return node("call", *arguments, label=function)
 
 
-def fold(operator: str, operands: Iterable[Node]) -> Node:
+def fold(operator: str, operands: Iterable[CodeNode]) -> CodeNode:
     """Combine from the left, by an operator or by a function of two arguments."""
     kind = "call" if operator[0].isalpha() else "binary"
     return functools.reduce(lambda left, right: node(kind, left, right, label=operator), operands)
@@ -70,9 +70,9 @@ def fold(operator: str, operands: Iterable[Node]) -> Node:
 ZERO, ONE = constant(0.0), constant(1.0)
 
 
-def walk(roots: Sequence[Node], known: Container[Node] = ()) -> Iterator[Node]:
+def walk(roots: Sequence[CodeNode], known: Container[CodeNode] = ()) -> Iterator[CodeNode]:
     """Each node that the roots need, once and after its operands. A long sum is too deep for recursion."""
-    seen, stack = set[Node](), [(root, False) for root in reversed(roots)]
+    seen, stack = set[CodeNode](), [(root, False) for root in reversed(roots)]
     while stack:
         current, is_ready = stack.pop()
         if is_ready:
@@ -89,28 +89,28 @@ class BasicBlock:
     A value that reads a variable which the block also assigns must be named before that assignment.
     """
 
-    steps: list[Node] = field(default_factory=list)
-    names: dict[Node, str] = field(default_factory=dict)
+    steps: list[CodeNode] = field(default_factory=list)
+    names: dict[CodeNode, str] = field(default_factory=dict)
 
-    def name(self, value: Node, name: str) -> Node:
+    def name(self, value: CodeNode, name: str) -> CodeNode:
         """Compute the value here, if anything needs it. The printer numbers the values that share a name."""
         if value.kind not in ("constant", "variable") and value not in self.names:
             self.names[value] = name
             self.steps.append(value)
         return value
 
-    def assign(self, target: Node, value: Node) -> None:
+    def assign(self, target: CodeNode, value: CodeNode) -> None:
         self.steps.append(node("assign", target, value))
 
-    def live_steps(self, outputs: Sequence[Node] = ()) -> list[Node]:
+    def live_steps(self, outputs: Sequence[CodeNode] = ()) -> list[CodeNode]:
         """Dead-code removal: the steps without the values that no statement and no output needs."""
         live = set(walk([*(step for step in self.steps if step.kind in STATEMENTS), *outputs]))
         return [step for step in self.steps if step in live]
 
 
-def hoist(head: BasicBlock, body: BasicBlock) -> list[Node]:
+def hoist(head: BasicBlock, body: BasicBlock) -> list[CodeNode]:
     """Move to `head` the values of a loop's `body` that no iteration changes, and return them."""
-    varying, hoisted = set[Node](), []
+    varying, hoisted = set[CodeNode](), []
     for value in walk(body.live_steps()):
         if value.kind in (*_MUTABLE, *STATEMENTS) or not varying.isdisjoint(value.operands):
             varying.add(value)

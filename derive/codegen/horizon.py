@@ -3,7 +3,7 @@
 import sympy as sp
 
 from derive.codegen.enclosing import Enclosure, saturating
-from derive.codegen.graph import BasicBlock, Node, call, element
+from derive.codegen.graph import BasicBlock, CodeNode, call, element
 from derive.codegen.lowering import Lowering
 from derive.codegen.routines import inputs, routine
 from derive.codegen.ties import with_ties, with_zeros
@@ -72,7 +72,7 @@ def rate_bounds(chain: Model, name: str) -> tuple[str, tuple[tuple[int, int, int
     lower.symbols[UNIT] = block.name(time_unit(chain, lower), "unit")
     enclose = Enclosure(lower, count, block.name(call("interval_of", element("work", 0), element("work", 1)), "counts"))
 
-    def ends(formula: sp.Expr, state: str) -> Node:
+    def ends(formula: sp.Expr, state: str) -> CodeNode:
         return block.name(call("interval_ends", enclose(in_unit(chain, state, formula))), "bounds")
 
     rates = [ends(_for_bounds(jump.rate, count), jump.source) for jump in chain.jumps]

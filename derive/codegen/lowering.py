@@ -7,7 +7,7 @@ import sympy as sp
 from sympy.codegen.cfunctions import expm1, log1p
 from sympy.core.relational import Relational
 
-from derive.codegen.graph import ONE, ZERO, Node, binary, call, constant, fold, node
+from derive.codegen.graph import ONE, ZERO, CodeNode, binary, call, constant, fold, node
 from derive.codegen.overflow import Ranges, binary_parts
 from derive.codegen.ties import with_ties
 from derive.errors import Unsupported
@@ -71,20 +71,20 @@ class Lowering:
     In a compiled routine, a part that may overflow or underflow is computed in wide numbers (mantissa, exponent).
     """
 
-    def __init__(self, symbols: Mapping[sp.Basic, Node], *, compiled: bool = True) -> None:
+    def __init__(self, symbols: Mapping[sp.Basic, CodeNode], *, compiled: bool = True) -> None:
         self.symbols, self._compiled, self._ranges = dict(symbols), compiled, Ranges()
 
-    def __call__(self, expression: sp.Basic) -> Node:
+    def __call__(self, expression: sp.Basic) -> CodeNode:
         self._ranges.learn(expression)
         return self._plain(with_ties(expression))
 
-    def all_of(self, tests: Iterable[sp.Basic]) -> Node:
+    def all_of(self, tests: Iterable[sp.Basic]) -> CodeNode:
         return fold("&", (self._plain(test) for test in dict.fromkeys(tests) if test is not sp.true))
 
     def may_overflow(self, x: sp.Basic) -> bool:
         return self._compiled and x not in self.symbols and self._ranges.may_overflow(x)
 
-    def wide(self, x: sp.Expr) -> Node:
+    def wide(self, x: sp.Expr) -> CodeNode:
         """The value as a wide number."""
         if not self.may_overflow(x):
             return call("widen", self._plain(x))
@@ -110,7 +110,7 @@ class Lowering:
             return call("wide_where", self._plain(condition), self.wide(value), self.wide(otherwise))
         return self.wide(by_log_gamma(x))
 
-    def _plain(self, x: sp.Basic) -> Node:
+    def _plain(self, x: sp.Basic) -> CodeNode:
         if x in self.symbols:
             return self.symbols[x]
         if x in (sp.true, sp.false):
@@ -135,14 +135,14 @@ class Lowering:
             return self._quotient(x)
         return self._function(x)
 
-    def _comparison(self, x: Relational) -> Node:
+    def _comparison(self, x: Relational) -> CodeNode:
         if any(map(self.may_overflow, x.args)):
             difference = call("wide_sum", self.wide(x.lhs), call("wide_negative", self.wide(x.rhs)))
             return binary(difference.item(0), x.rel_op, ZERO)
         left, order, right = (x.rhs, _MIRRORED[x.rel_op], x.lhs) if x.lhs.is_number else (x.lhs, x.rel_op, x.rhs)
         return binary(self._plain(left), order, self._plain(right))
 
-    def _sum(self, x: sp.Add) -> Node:
+    def _sum(self, x: sp.Add) -> CodeNode:
         first, *rest = sorted(x.as_ordered_terms(), key=lambda term: term.could_extract_minus_sign())
         total = self._plain(first)
         for term in rest:
@@ -150,21 +150,21 @@ class Lowering:
             total = binary(total, sign, self._plain(size))
         return total
 
-    def _quotient(self, x: sp.Expr) -> Node:
+    def _quotient(self, x: sp.Expr) -> CodeNode:
         if x.as_coeff_Mul()[0].is_negative:
             return node("negative", self._plain(-x))
         numerator, denominator = quotient_parts(x)
         factors = [part for factor in numerator for part in self._squared(factor) or [self._plain(factor)]]
         return fold("/", [fold("*", factors or [ONE]), *map(self._plain, denominator)])
 
-    def _squared(self, x: sp.Basic) -> list[Node]:
+    def _squared(self, x: sp.Basic) -> list[CodeNode]:
         """The factors of a small integer power, by repeated squaring; none for anything else."""
         if not (x.is_Pow and x.exp.is_Integer and x.exp <= 64) or x.is_number or self.may_overflow(x):
             return []
         half = self(sp.Pow(x.base, x.exp // 2))
         return [half, half, self(x.base)] if x.exp % 2 else [half, half]
 
-    def _function(self, x: sp.Basic) -> Node:
+    def _function(self, x: sp.Basic) -> CodeNode:
         module = "" if self._compiled else "np."
         if factors := self._squared(x):
             return fold("*", factors)

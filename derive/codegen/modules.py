@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 from derive.algebra.field import written_out
 from derive.codegen.domain import signed_parameters
-from derive.codegen.family import family_routine
 from derive.codegen.quantities import Quantities
 from derive.codegen.rendering import render
 from derive.codegen.simulator import simulator_source
 from derive.codegen.staging import split_stages
 from derive.codegen.sweep import sweep
+from derive.codegen.zinb import zinb_routine
 from derive.derivation import Derivation
 from derive.language import quantities as q
 from derive.language.names import python_name
+from derive.model.writing import formula_as_text
 from derive.runtime.simulator import MAX_EVENTS
 from derive.solvers.stationary.zinb import ZinbParameters
 
@@ -21,22 +22,22 @@ from derive.solvers.stationary.zinb import ZinbParameters
 @dataclass(frozen=True)
 class ModuleCode:
     interface: str  # the public functions, under the user's names
-    private: str  # what they call; the user's names stand here only behind a prefix
-    family: ZinbParameters | None  # the law, if it is computed as one of these
+    private: str  # what they call
+    zinb: ZinbParameters | None  # the law, if it is computed as a zero-inflated negative binomial
 
 
 def _law(derivation: Derivation, quantities: Quantities) -> dict[str, object]:
     model, staging = split_stages(derivation.model, "_stages")
     existence = None if derivation.stationary.existence is None else written_out(derivation.stationary.existence)
-    family = None if staging else family_routine(derivation, "_family")
+    zinb = None if staging else zinb_routine(derivation, "_zinb")
     levels = sweep(model, existence, "_sweep") if model.species else None
     return {
-        "channels": tuple(species.name for species in model.species) or ("count",),
+        "channels": tuple(channel.name or "count" for channel in model.observation.channels),
         "sweep": levels,
-        "rescales": bool(family or (levels and levels.rescales and not staging)),
-        "family": family,
+        "rescales": bool(zinb or (levels and levels.rescales and not staging)),
+        "zinb": zinb,
         "staging": staging,
-        "formulas": None if family else quantities.moments(),
+        "formulas": None if zinb else quantities.moments(),
     }
 
 
@@ -64,7 +65,8 @@ def module_code(derivation: Derivation) -> ModuleCode:
     quantities = Quantities(derivation)
     context = _law(derivation, quantities) if quantities.has_law else _species(derivation, quantities)
     definitions = {
-        python_name(name): (quantities.definition(name, meant), str(meant)) for name, meant in model.definitions
+        python_name(name): (quantities.definition(name, meant), formula_as_text(meant))
+        for name, meant in model.definitions
     }
     staged = model.observation.arguments.free_symbols
     private = render(
@@ -85,5 +87,5 @@ def module_code(derivation: Derivation) -> ModuleCode:
         counts=context.get("counts"),
         default_max_events=MAX_EVENTS,
     )
-    family = derivation.family if context.get("family") else None
-    return ModuleCode(interface, f"{private}\n\n{simulator_source(model)}", family)
+    zinb = derivation.family if context.get("zinb") else None
+    return ModuleCode(interface, f"{private}\n\n{simulator_source(model)}", zinb)

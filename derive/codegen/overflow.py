@@ -50,8 +50,9 @@ class Ranges:
         if isinstance(x, sp.Expr) and x.is_number:
             return _digits(x)
         if x.is_Mul:
-            below = [factor for factor in x.args if factor.is_Pow and factor.exp.is_negative]
-            return max(sum(map(self._size, below)), sum(self._size(factor) for factor in x.args if factor not in below))
+            divisors = [factor for factor in x.args if factor.is_Pow and factor.exp.is_negative]
+            others = [factor for factor in x.args if factor not in divisors]
+            return max(sum(map(self._size, divisors)), sum(map(self._size, others)))
         if x.is_Pow and x.exp.is_number:
             return abs(float(x.exp)) * self._size(x.base)
         if x.is_Pow or isinstance(x, sp.exp | sp.gamma | sp.factorial | sp.binomial | sp.rf):

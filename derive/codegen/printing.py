@@ -4,7 +4,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from derive.codegen.graph import STATEMENTS, BasicBlock, Node, hoist, walk
+from derive.codegen.graph import STATEMENTS, BasicBlock, CodeNode, hoist, walk
 from derive.codegen.rendering import LocalNames
 
 _WIDTH = 88
@@ -24,15 +24,15 @@ def listing(items: Sequence[str], brackets: str = "()") -> str:
     return brackets[0] + text + brackets[1]
 
 
-class _Printer:
+class _BlockPrinter:
     """Prints one block. A value gets a variable if it has a name, is used twice, or would make a line too long."""
 
-    def __init__(self, variables: LocalNames, names: Mapping[Node, str], known: Mapping[Node, str]) -> None:
+    def __init__(self, variables: LocalNames, names: Mapping[CodeNode, str], known: Mapping[CodeNode, str]) -> None:
         self._variables, self._names, self._lines = variables, names, list[str]()
         self.known = dict(known)  # the values that have variables
-        self._texts: dict[Node, str] = {}  # the others
+        self._texts: dict[CodeNode, str] = {}  # the others
 
-    def print(self, steps: Sequence[Node]) -> str:
+    def print(self, steps: Sequence[CodeNode]) -> str:
         uses = Counter(operand for value in walk(steps, self.known) for operand in value.operands)
         for step in steps:
             for value in walk([step], self.known):
@@ -44,12 +44,12 @@ class _Printer:
                 self._lines.append(self._texts[step])
         return "\n".join(self._lines)
 
-    def _store(self, value: Node) -> None:
+    def _store(self, value: CodeNode) -> None:
         name = self._names.get(value) or self._variables.numbered("part")
         self._lines.append(f"{name} = {self._texts[value]}")
         self.known[value] = name
 
-    def _fitted(self, value: Node) -> str:
+    def _fitted(self, value: CodeNode) -> str:
         inline = [
             operand for operand in dict.fromkeys(value.operands) if operand.operands and operand not in self.known
         ]
@@ -58,14 +58,14 @@ class _Printer:
             self._store(inline.pop())
         return self._spelled(value)
 
-    def _operand(self, value: Node, least: int = _COMPARISON) -> str:
+    def _operand(self, value: CodeNode, least: int = _COMPARISON) -> str:
         """In brackets if its precedence is below `least`."""
         if value in self.known:
             return self.known[value]
         precedence = {"binary": _PRECEDENCE.get(value.label, _COMPARISON), "negative": _UNARY}.get(value.kind, _ATOM)
         return f"({self._texts[value]})" if precedence < least else self._texts[value]
 
-    def _spelled(self, value: Node) -> str:
+    def _spelled(self, value: CodeNode) -> str:
         match value.kind, [self._operand(operand) for operand in value.operands]:
             case "binary", _:
                 (left, right), own = value.operands, _PRECEDENCE.get(value.label, _COMPARISON)
@@ -99,6 +99,6 @@ def print_blocks(variables: LocalNames, head: BasicBlock, *bodies: BasicBlock) -
     wanted = {value: given[value] for value in live if value in given}
     sharing = Counter(wanted.values())
     names = {value: variables.numbered(x) if sharing[x] > 1 else variables.new(x) for value, x in wanted.items()}
-    first = _Printer(variables, names, {})
+    first = _BlockPrinter(variables, names, {})
     texts = {head: first.print(steps[head])}
-    return texts | {body: _Printer(variables, names, first.known).print(steps[body]) for body in bodies}
+    return texts | {body: _BlockPrinter(variables, names, first.known).print(steps[body]) for body in bodies}

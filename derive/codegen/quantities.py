@@ -9,8 +9,9 @@ from derive.algebra.field import shorter, written_out
 from derive.algebra.rational import TooLarge
 from derive.codegen.decay import exponentials, stabilised
 from derive.codegen.domain import is_signed
-from derive.codegen.graph import ONE, BasicBlock, Node, call, constant, node, variable
+from derive.codegen.graph import ONE, BasicBlock, CodeNode, call, constant, node, variable
 from derive.codegen.lowering import Lowering, NotComputable
+from derive.codegen.printing import listing
 from derive.codegen.rendering import LocalNames
 from derive.codegen.routines import FUNCTION, function
 from derive.codegen.sweep import Sweep, sweep
@@ -25,10 +26,10 @@ from derive.solvers.stationary.moments import Formula
 
 _LONGEST = 4000  # operations in a moment's formula; past that the kernel is no slower
 _MOST_STATES = 4
-_ORDERS, _ORDERS_OF_HEAVY_TAILS = 4, 6
+_ORDERS, _ORDERS_OF_HEAVY_TAILS = 4, 6  # how many moments get a formula
 
 
-def _may_multiply(model: Model) -> bool:
+def _may_have_heavy_tail(model: Model) -> bool:
     """Whether synthesis depends on the count, which is how a tail comes to fall as a power."""
     (count,) = model.species
     jumps = [jump for jump in without_bursts(model).jumps if jump.change[0] or jump.target not in model.timed]
@@ -46,12 +47,12 @@ class Quantities:
         names = LocalNames(FUNCTION)
         self._arguments = {p: variable(names.new(python_name(p.name))) for p in self.model.parameters}
         self._values = node("tuple", *self._arguments.values(), ONE)  # with a capture of 1, as a law takes them
-        self._calls: dict[Node, sp.Symbol] = {}  # what the definition in hand asks of a law, and a symbol for each
+        self._calls: dict[CodeNode, sp.Symbol] = {}  # what the definition in hand asks of a law, and a symbol for each
 
     def _lowering(self) -> Lowering:
         return Lowering(self._arguments | {symbol: value for value, symbol in self._calls.items()}, compiled=False)
 
-    def _function(self, name: str, result: Node) -> str:
+    def _function(self, name: str, result: CodeNode) -> str:
         arguments = [argument.label for argument in self._arguments.values()]
         self.functions.append(function(name, "", BasicBlock([node("return", result)]), arguments))
         return name
@@ -87,26 +88,23 @@ class Quantities:
 
     def moments(self, species: q.Label = q.WHOLE, suffix: str = "") -> str | None:
         """The code of a `Moments`."""
-        if self.has_law and any(
-            is_signed(self.model, jump) and jump.rate.has(*self.model.species) for jump in self.model.jumps
-        ):
+        model = self.model
+        if self.has_law and any(is_signed(model, jump) and jump.rate.has(*model.species) for jump in model.jumps):
             return None  # only the kernel sees whether a negative rate is reached
-        if self.has_law and self._is_large() and not _may_multiply(self.model):
+        if self.has_law and self._is_large() and not _may_have_heavy_tail(self.model):
             return None  # the kernel is quicker than so long a formula
         wanted: list[q.Quantity] = [q.Mean(species)]
         if species == q.WHOLE:
             second = self._formula(q.Variance(species))
             heavy = second is not None and second.condition != written_out(self.derivation.condition)
-            orders = (
-                _ORDERS_OF_HEAVY_TAILS if heavy else _ORDERS if len(self.model.states) <= 2 or not self.has_law else 2
-            )
+            orders = _ORDERS_OF_HEAVY_TAILS if heavy else _ORDERS if len(model.states) <= 2 or not self.has_law else 2
             wanted += [q.FactorialMoment(order) for order in range(2, orders + 1)]
         names = (self.moment(quantity, f"_factorial_moment_{k}{suffix}") for k, quantity in enumerate(wanted, 1))
         factorial = list(itertools.takewhile(bool, names))
         if not factorial:
             return None
         variance = self.moment(q.Variance(species), f"_variance{suffix}")
-        return f"Moments(({', '.join(map(str, factorial))}{',' * (len(factorial) == 1)}), {variance})"
+        return f"Moments({listing(list(map(str, factorial)))}, {variance})"
 
     def definition(self, name: str, meant: sp.Expr) -> str:
         """The name of the function that computes it."""
@@ -118,10 +116,10 @@ class Quantities:
             raise Unsupported(f"the definition '{name}' cannot be generated: {error}") from error
         return self._function(f"_formula_of_{python_name(name)}", result)
 
-    def _symbol_for(self, value: Node) -> sp.Symbol:
+    def _symbol_for(self, value: CodeNode) -> sp.Symbol:
         return self._calls.setdefault(value, sp.Symbol(f"call {len(self._calls)}"))
 
-    def _from_law(self, quantity: q.Quantity) -> Node | None:
+    def _from_law(self, quantity: q.Quantity) -> CodeNode | None:
         """The quantity by a method of the module's law, if it has one."""
         first, last = quantity.args[0], quantity.args[-1]
         if isinstance(quantity, q.Moment) and first.is_Integer:
@@ -173,11 +171,8 @@ class Quantities:
         observed = dict(zip(self.model.states, self.model.observation.counted, strict=True))
         if isinstance(quantity, q.Flux):
             entering = [jump for jump in self.model.jumps if jump.target == label.name != jump.source]
-            return {
-                s: sp.Add(*(jump.rate for jump in entering if jump.source == s))
-                for s in self.model.states
-                if any(jump.source == s for jump in entering)
-            }
+            sources = [jump.source for jump in entering]
+            return {state: sp.Add(*(jump.rate for jump in entering if jump.source == state)) for state in sources}
         if isinstance(quantity, q.Occupancy):
             return dict.fromkeys(states, sp.S.One)
         if isinstance(quantity, q.Mean):

@@ -12,7 +12,7 @@ from types import ModuleType
 import sympy as sp
 
 from derive.codegen.domain import is_signed, magnitude, signed_parameters
-from derive.codegen.graph import ZERO, BasicBlock, Node, binary, call, constant, node, variable
+from derive.codegen.graph import ZERO, BasicBlock, CodeNode, binary, call, constant, node, variable
 from derive.codegen.helpers import with_helpers
 from derive.codegen.loading import load_source
 from derive.codegen.lowering import Lowering
@@ -28,7 +28,7 @@ _TEMPLATE = "simulator.py.jinja"
 
 
 @dataclass(frozen=True)
-class _Channel:
+class _Event:
     """A jump as the template needs it."""
 
     number: int
@@ -45,12 +45,12 @@ class _Channel:
 class _Loop:
     name: str
     instant: bool
-    branching: tuple[_Channel, ...]  # these leave the state or draw a batch
-    staying: tuple[_Channel, ...]
+    branching: tuple[_Event, ...]  # these leave the state or draw a batch
+    staying: tuple[_Event, ...]
     steps: BasicBlock  # carries out a staying jump
 
 
-class _Writer:
+class _KernelParts:
     """Collects the blocks of the kernel."""
 
     def __init__(self, model: Model) -> None:
@@ -60,14 +60,14 @@ class _Writer:
         self.bodies: list[BasicBlock] = []
         self.means = list(dict.fromkeys(mean for jump in model.jumps for _, mean in jump.bursts))
 
-    def block(self, values: dict[str, Node]) -> BasicBlock:
+    def block(self, values: dict[str, CodeNode]) -> BasicBlock:
         self.bodies.append(BasicBlock([node("assign", variable(name), value) for name, value in values.items()]))
         return self.bodies[-1]
 
     def formula(self, name: str, expression: sp.Basic) -> BasicBlock:
         return self.block({name: Lowering(self.symbols)(expression)})
 
-    def channels(self, jumps: list[Jump]) -> Iterator[_Channel]:
+    def events(self, jumps: list[Jump]) -> Iterator[_Event]:
         """Neighbours whose rates differ by a constant factor are summed as one, which shortens the chain of additions
         that each event waits for."""
         base, shared, coefficient = "0.0", None, sp.S.Zero  # from 0.0, no total is -0.0 and no wait -inf
@@ -77,7 +77,7 @@ class _Writer:
             if at and (signed or factor != shared):
                 base, coefficient = f"sum_{at - 1}", sp.S.Zero
             shared, coefficient = None if signed else factor, coefficient + own
-            yield _Channel(
+            yield _Event(
                 number=self.model.jumps.index(jump) + 1,
                 label=arrow_as_text(self.model, jump),
                 base=base,
@@ -97,11 +97,11 @@ class _Writer:
         branching = [jump for jump in jumps if jump not in staying]
         changes = {count: [jump.change[at] for jump in staying] for at, count in enumerate(self.counts)}
         steps = self.block({count: _stepped(count, x, len(branching)) for count, x in changes.items() if any(x)})
-        channels = tuple(self.channels(branching + staying))
-        return _Loop(state, state in self.model.instant, channels[: len(branching)], channels[len(branching) :], steps)
+        events = tuple(self.events(branching + staying))
+        return _Loop(state, state in self.model.instant, events[: len(branching)], events[len(branching) :], steps)
 
 
-def _stepped(count: str, changes: list[int], first: int) -> Node:
+def _stepped(count: str, changes: list[int], first: int) -> CodeNode:
     """The new count, as a staircase in `pick`: the last jump's change, and a riser at each sum where changes differ.
 
     A choice between a constant and 0 compiles to a mask; nested choices would become branches.
@@ -132,13 +132,13 @@ def _stages(model: Model) -> str:
 
 def simulator_source(model: Model) -> str:
     """The definitions of `_simulate` and its kernel."""
-    writer = _Writer(model)
-    means, loops = [writer.formula("mean", mean) for mean in writer.means], list(map(writer.loop, model.states))
+    parts = _KernelParts(model)
+    means, loops = [parts.formula("mean", mean) for mean in parts.means], list(map(parts.loop, model.states))
     return render(
         _TEMPLATE,
-        code=print_blocks(writer.variables, writer.head, *writer.bodies),
-        head=writer.head,
-        counts=writer.counts,
+        code=print_blocks(parts.variables, parts.head, *parts.bodies),
+        head=parts.head,
+        counts=parts.counts,
         means=means,
         loops=loops,
         stages=_stages(model),

@@ -11,7 +11,7 @@ from derive.codegen.graph import (
     ONE,
     ZERO,
     BasicBlock,
-    Node,
+    CodeNode,
     binary,
     call,
     constant,
@@ -46,7 +46,7 @@ _SEEN, _UNSEEN, _FAULT = ((REWARD, name) for name in ("seen", "unseen", "fault")
 _THINNING = sp.Dummy("thinning")  # the probability that a molecule is counted
 _ZERO, _ONE = variable("zero"), variable("one")  # in the number type of the workspace
 Rewards = Mapping[str, sp.Expr] | None
-Returns = dict[tuple[Phase, Column], Node]
+Returns = dict[tuple[Phase, Column], CodeNode]
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Sweep:
     rescales: bool
 
 
-def _step(rows: dict[Phase, Row], source: Phase, target: str, size: int, rate: Node) -> None:
+def _step(rows: dict[Phase, Row], source: Phase, target: str, size: int, rate: CodeNode) -> None:
     """Enter a jump. One of several molecules passes through instant phases, a level at a time."""
     if abs(size) > MAX_BATCH:
         raise Unsupported(f"a generated kernel takes fixed batches of up to {MAX_BATCH} molecules, not {abs(size)}")
@@ -105,11 +105,11 @@ def _rows(model: Model, block: BasicBlock, lower: Lowering, rewards: Rewards) ->
     return rows
 
 
-def _item(name: str, index: int) -> Node:
+def _item(name: str, index: int) -> CodeNode:
     return element(f"{name}_{index // _BUNDLE}", index % _BUNDLE)
 
 
-def _bundle(block: BasicBlock, name: str, values: Iterable[Node]) -> None:
+def _bundle(block: BasicBlock, name: str, values: Iterable[CodeNode]) -> None:
     """Put values into tuples, for `_item`. Numba's time grows with each variable that is assigned in a loop."""
     values = list(values)
     for start in range(0, len(values), _BUNDLE):
@@ -144,7 +144,7 @@ def _descent(model: Model, head: BasicBlock, lower: Lowering, rewards: Rewards) 
     return block, level
 
 
-def _carried(column: Column, value: Node) -> Node:
+def _carried(column: Column, value: CodeNode) -> CodeNode:
     """In the workspace's number type. Of a trap, it matters only whether it can be reached."""
     if column[0] == TRAPPED:
         return call("where", binary(value, ">", ZERO), _ONE, _ZERO)
@@ -156,14 +156,14 @@ def _ascent(level: Level) -> dict[str, BasicBlock]:
     at_root, rescaling, climbing, slots = BasicBlock(), BasicBlock(), BasicBlock(), range(len(level.root))
     _bundle(at_root, "gains", (element("work", f"ROOT_ROW + {i}") for i in slots))
     _bundle(rescaling, "gains", (_item("gains", i) * variable("factor") for i in slots))
-    terms = {column: list[Node]() for column in level.root}
+    terms = {column: list[CodeNode]() for column in level.root}
     for slot, (entry, column) in enumerate(level.gains):
         terms[column].append(_item("gains", level.root.index((UP, entry))) * element("work", f"row + {slot}"))
     _bundle(climbing, "gains", (climbing.name(fold("+", parts or [_ZERO]), "gain") for parts in terms.values()))
     return {"at_root": at_root, "rescaling": rescaling, "climbing": climbing}
 
 
-def _head(model: Model, existence: sp.Basic | None) -> tuple[BasicBlock, dict[sp.Basic, Node]]:
+def _head(model: Model, existence: sp.Basic | None) -> tuple[BasicBlock, dict[sp.Basic, CodeNode]]:
     """The block that fills the head of the workspace, and the values that it hands to the levels."""
     block, rescales = BasicBlock(), rescaled_jumps(model) is not None
     lower = Lowering(inputs(model, block))

@@ -1,4 +1,4 @@
-"""Where losing each molecule by chance is the same as making fewer."""
+"""Where binomial thinning, which loses each molecule independently, is the same as making fewer."""
 
 import sympy as sp
 

@@ -2,7 +2,7 @@
 
 import sympy as sp
 
-from derive.codegen.graph import Node, call
+from derive.codegen.graph import CodeNode, call
 from derive.codegen.lowering import Lowering
 from derive.model.records import Model
 from derive.model.thresholds import branches
@@ -18,7 +18,7 @@ def _rate_constant(formula: sp.Expr, chain: Model) -> sp.Expr:
     return abs(constant) if len(constant.free_symbols) == int(formula.has(*chain.parameters)) else sp.S.Zero
 
 
-def time_unit(chain: Model, lower: Lowering) -> Node:
+def time_unit(chain: Model, lower: Lowering) -> CodeNode:
     """The value of UNIT, a power of two."""
     formulas = (piece for jump in chain.jumps if jump.source in chain.timed for piece in branches(jump.propensity))
     return call("time_unit", lower(sp.Add(*(_rate_constant(formula, chain) for formula in formulas))))

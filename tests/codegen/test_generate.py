@@ -86,6 +86,8 @@ def test_a_module_opens_with_the_model_and_holds_only_what_it_needs():
         "Reactions:\n    0 -> geometric(b) m @ a\n    m -> 0 @ 1",
         "Observed count:\n    m",
         "Stationary law:\n    negative binomial, G(z) = (1 + h*(1 - z))^(-lam), with\n    lam: a\n    h: b",
+        "Use:\n    Give every parameter by keyword. `capture` is the probability that a molecule is counted.\n"
+        "    Counts and parameters may be arrays, which broadcast; `simulate` takes one set of parameters.",
         "Rebuild with:\n    derive generate bursty --set v=1 -o FILE.py\n",
     ]
     public = ast.literal_eval(listing.value)

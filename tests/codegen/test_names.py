@@ -18,6 +18,7 @@ from derive.language.names import python_name
 
 RATES = {"w": 0.25, "lam": 2.0, "h": 1.5}
 LOOK_ALIKES = ["ｗｈｅｒｅ", "ﬂoor", "ℌ", "µ", "é", "速度", "ｌａｍｂｄａ", "k_w", "n_m", "start_", "count_"]
+GENERATED = "rate_1 part_1 fixed sum_0 scale_0 gains_0 returns_0 above_1 zero weight pick thinning valid row_ pivot"
 
 
 def model_file(reactions, define=None, **lists):
@@ -74,7 +75,7 @@ def test_a_definition_may_have_the_name_of_any_global(route, every_global):
 
 def test_parameters_species_and_states_may_have_the_names_of_variables(route):
     words = "count q order times max_events rates work level top capture_ math np where range float LAW lambda None"
-    names = allowed([*LOOK_ALIKES[:-2], *words.split(), "start", "start_", "count_"], "parameters")
+    names = allowed([*LOOK_ALIKES[:-2], *words.split(), "start", "start_", "count_", *GENERATED.split()], "parameters")
     synthesis = " + ".join(names)
     reactions = ["state <-> one @ 1, 2", f"one -> one + row @ ({synthesis})/{len(names)}", "row -> 0 @ 1"]
     text = model_file(reactions, {"total": synthesis}, states=["state", "one"], species=["row"], parameters=names)
@@ -156,3 +157,9 @@ def test_every_helper_can_be_linked_under_other_names():
     main = "".join(f"from .{stem} import {name} as x{i}\nx{i}\n" for i, (stem, name) in enumerate(wanted))
     reserved = {name for text in helpers().values() for name in global_names(text) if not re.match("__", name)}
     assert not reserved & set(global_names(link(main, reserved, sources)))
+
+
+def test_parameters_and_species_keep_their_own_names():
+    own_code = derive.generate("telegraph").partition("# The model's own code.")[2]
+    assert "def _variance(k_on, k_off, k_syn, v):" in own_code
+    assert {"k_on = rates[0]", "m = first_counts[0]"} <= set(map(str.strip, own_code.splitlines()))

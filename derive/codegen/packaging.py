@@ -3,20 +3,20 @@
 import contextlib
 import importlib.util
 import os
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping
+from pathlib import Path, PurePath
 from types import ModuleType
+from typing import Unpack
 
-from derive.codegen.description import docstring, source_name
+from derive.codegen.description import docstring
 from derive.codegen.helpers import helpers, helpers_hash, with_helpers
 from derive.codegen.linking import parse_source
 from derive.codegen.loading import load_source
 from derive.codegen.modules import module_code
 from derive.derivation import Derivation
-from derive.errors import InputError
 from derive.files import BANNER, check_outputs, one_line, write_text
-from derive.language.values import Values
 from derive.model.reading import ModelSource
+from derive.model.request import ModelOptions
 from derive.pipeline import solve
 
 _REGENERATE = "derive regenerate"
@@ -34,37 +34,30 @@ def module_text(derivation: Derivation, command: str, package: str | None) -> st
     code = module_code(derivation)
     public = [name for statement in parse_source(code.interface).statements for name in statement.defines]
     listing = "".join(f'    "{name}",\n' for name in public)
+    source = PurePath(derivation.full.source or derivation.full.name).name + (
+        ", reduced" if derivation.reduction else ""
+    )
     return (
-        f"{_banner(source_name(derivation), command)}{docstring(derivation, code.family, command)}\n"
-        f"__all__ = [\n{listing}]\n\n{code.interface}\n\n{with_helpers(code.private, public, package)}"
+        f"{_banner(source, command)}{docstring(derivation, code.zinb, command)}\n"
+        f"__all__ = [\n{listing}]\n\n{code.interface}\n{with_helpers(code.private, public, package)}"
     )
 
 
-def _derived(
-    model: ModelSource | Derivation, reduced: bool, fast: Sequence[str] | None, values: Values | None
-) -> Derivation:
-    if not isinstance(model, Derivation):
-        return solve(model, reduced=reduced, fast=fast, values=values)
-    if reduced or fast or values:
-        raise InputError("a derivation is already solved; give `reduced`, `fast` and `values` to `solve`")
-    return model
-
-
 def generate(
-    model: ModelSource | Derivation,
-    path: str | os.PathLike[str] | None = None,
-    *,
-    reduced: bool = False,
-    fast: Sequence[str] | None = None,
-    values: Values | None = None,
+    model: ModelSource | Derivation, path: str | os.PathLike[str] | None = None, **options: Unpack[ModelOptions]
 ) -> str:
-    """The text of one standalone module, which is also written to `path` if that is given."""
-    derivation = _derived(model, reduced, fast, values)
-    full = derivation.full
+    """The text of a module with the model's law, moments and simulator, which needs only NumPy and Numba.
+
+    It is also written to `path` if that is given. The options are those of `derive.solve`. A model that generated code
+    cannot compute raises Unsupported, and nothing is written.
+
+    >>> "def pmf(count, /, *, k_syn, capture=1.0):" in generate("poisson", values={"v": 1})
+    True
+    """
+    derivation = solve(model, **options)
     if path is not None:
-        check_outputs([Path(path)], inputs=[full.source])
-    command = derivation.request.command("generate", "FILE.py")
-    text = module_text(derivation, command, None)
+        check_outputs([Path(path)], inputs=[derivation.full.source])
+    text = module_text(derivation, derivation.request.command("generate", "FILE.py"), None)
     if path is not None:
         write_text(path, text)
         # Python would trust the old bytecode of a file that is rewritten, at the same length, within a second.
@@ -73,26 +66,22 @@ def generate(
     return text
 
 
-def load_module(
-    model: ModelSource | Derivation,
-    *,
-    reduced: bool = False,
-    fast: Sequence[str] | None = None,
-    values: Values | None = None,
-) -> ModuleType:
-    """The model's module, imported. It shares its helpers, and so their compiled code, with this package."""
-    derivation = _derived(model, reduced, fast, values)
-    text = module_text(derivation, "derive.load_module", "derive.runtime")
-    return load_source(text, derivation.model.name)
+def load_module(model: ModelSource | Derivation, **options: Unpack[ModelOptions]) -> ModuleType:
+    """The module that `generate` would write, imported. It shares its helpers' compiled code with this package.
+
+    Its functions are compiled when first called, and kept in the user's cache folder.
+
+    >>> float(load_module("telegraph").mean(k_on=1, k_off=3, k_syn=20, v=1))
+    5.0
+    """
+    derivation = solve(model, **options)
+    return load_source(module_text(derivation, "derive.load_module", "derive.runtime"), derivation.model.name)
 
 
 def package_files(derivations: Mapping[str, Derivation]) -> dict[str, str]:
     """The text of each file of the bundled package, by its path within it."""
     listing = "".join(f"\n{name}" for name in sorted(derivations))
-    contents = f'"""The modules of the library:\n{listing}\n"""\n'
-    files = {
-        "__init__.py": _banner("the library", _REGENERATE) + contents,
-    }
+    files = {"__init__.py": _banner("the library", _REGENERATE) + f'"""The modules of the library:\n{listing}\n"""\n'}
     for stem, helper in helpers().items():
         files[f"_runtime/{stem}.py"] = _banner(f"derive/runtime/{stem}.py", _REGENERATE) + helper
     for name, derivation in sorted(derivations.items()):

@@ -1,4 +1,4 @@
-"""The family route: the routine that turns a model's rates into the law of `derive.runtime.zinb`."""
+"""The routine that turns a model's rates into a `Zinb` of the runtime, where its law is of that kind."""
 
 import sympy as sp
 from sympy.codegen.cfunctions import log1p
@@ -6,24 +6,24 @@ from sympy.codegen.cfunctions import log1p
 from derive.algebra.field import shorter, written_out
 from derive.codegen.decay import decaying, exponentials
 from derive.codegen.domain import CAPTURE, domain_tests
-from derive.codegen.graph import ZERO, BasicBlock, Node, call, constant, node
+from derive.codegen.graph import ZERO, BasicBlock, CodeNode, call, constant, node
 from derive.codegen.lowering import Lowering, NotComputable
 from derive.codegen.routines import inputs, routine
 from derive.codegen.ties import with_ties
 from derive.derivation import Derivation
 from derive.model.support import closed_class
 
-# With more states at high counts, a law takes long to derive and is of the family only by coincidence.
+# With more states at high counts, a law takes long to derive and is such a law only by coincidence.
 _MOST_STATES = 3
 _Q, _C = sp.Dummy("q"), sp.Dummy("c")
 
 
-def family_routine(derivation: Derivation, name: str) -> str | None:
-    """None if the law is not of the family, or its w is of no form that is safe in floating point."""
+def zinb_routine(derivation: Derivation, name: str) -> str | None:
+    """None if the law is no zero-inflated negative binomial, or its w is of no form that is safe in floating point."""
     model = derivation.model
-    if len(closed_class(model).tail & set(model.timed)) > _MOST_STATES or (family := derivation.family) is None:
+    if len(closed_class(model).tail & set(model.timed)) > _MOST_STATES or (law := derivation.family) is None:
         return None
-    w, mean, h = (written_out(x) for x in (family.w, family.mean, family.h))
+    w, mean, h = (written_out(x) for x in (law.w, law.mean, law.h))
     block = BasicBlock()
     lower = Lowering(inputs(model, block))
     try:
@@ -42,15 +42,15 @@ def family_routine(derivation: Derivation, name: str) -> str | None:
     if inflation is None:
         return None
     values = [call("where", valid, first, constant("math.nan")), *others, *inflation]
-    return routine(name, "The law at these rates: mean, h, residual, keep, base, weight, exponent.", block, values)
+    return routine(name, "The law at these rates, as the fields of a `Zinb`.", block, values)
 
 
-def _plain_inflation(block: BasicBlock, lower: Lowering, w: sp.Expr) -> list[Node]:
+def _plain_inflation(block: BasicBlock, lower: Lowering, w: sp.Expr) -> list[CodeNode]:
     keep = block.name(lower(1 - w if w.is_Atom else shorter(1 - w)), "keep")
     return [keep, lower(w), keep, constant("-math.inf")]
 
 
-def _inflation(block: BasicBlock, lower: Lowering, w: sp.Expr, mean: sp.Expr, h: sp.Expr) -> list[Node] | None:
+def _inflation(block: BasicBlock, lower: Lowering, w: sp.Expr, mean: sp.Expr, h: sp.Expr) -> list[CodeNode] | None:
     """For w = (a0 C + a1 Q)/(d0 C + d1 Q), as in `Decaying`. The coefficients are subtracted here, as polynomials."""
     found = decaying(w)
     if found is None or len(found.numerator) != 2:
