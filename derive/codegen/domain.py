@@ -40,6 +40,8 @@ def magnitude(rate: sp.Expr) -> sp.Expr:
     """The size that the rate would have if nothing in its sums cancelled."""
     if rate.is_Add or rate.is_Mul:
         return rate.func(*map(magnitude, rate.args))
+    if isinstance(rate, sp.Piecewise):
+        return sp.Piecewise(*((magnitude(value), condition) for value, condition in rate.args), evaluate=False)
     return rate if rate.is_nonnegative else sp.Abs(rate, evaluate=rate.is_number)
 
 

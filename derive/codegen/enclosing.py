@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import sympy as sp
 from sympy.core.relational import Relational
 
+from derive.codegen.cancellation import ExpComplement
 from derive.codegen.graph import CodeNode, call, fold, node
 from derive.codegen.lowering import Lowering, NotComputable, by_log_gamma, first_branch, quotient_parts
 
@@ -17,6 +18,7 @@ _FUNCTIONS = {
     sp.Or: "truth_or",
     sp.Pow: "interval_power",
     sp.exp: "interval_exp",
+    ExpComplement: "interval_exp_complement",
     sp.log: "interval_log",
     sp.loggamma: "interval_log_gamma",
     sp.floor: "interval_floor",

@@ -2,6 +2,7 @@
 
 import sympy as sp
 
+from derive.codegen.cancellation import without_cancellation
 from derive.codegen.enclosing import Enclosure, saturating
 from derive.codegen.graph import BasicBlock, CodeNode, call, element
 from derive.codegen.lowering import Lowering
@@ -49,7 +50,7 @@ def truncation_may_mislead(chain: Model) -> bool:
 
 
 def _for_bounds(rate: sp.Expr, count: sp.Symbol) -> sp.Expr:
-    return with_ties(with_zeros(saturating(rate, count), count))
+    return with_ties(with_zeros(saturating(without_cancellation(rate), count), count))
 
 
 def _drift(chain: Model, state: str) -> sp.Expr:

@@ -7,6 +7,7 @@ import sympy as sp
 from sympy.codegen.cfunctions import expm1, log1p
 from sympy.core.relational import Relational
 
+from derive.codegen.cancellation import ExpComplement
 from derive.codegen.graph import ONE, ZERO, CodeNode, binary, call, constant, fold, node
 from derive.codegen.overflow import Ranges, binary_parts
 from derive.codegen.ties import with_ties
@@ -176,6 +177,8 @@ class Lowering:
             return call(f"{module}where", *map(self._plain, first_branch(x)))
         if isinstance(x, sp.log) and self._compiled:
             return call("wide_log", self.wide(x.args[0]))  # unlike `log`, it has a value at 0 in lanes too
+        if isinstance(x, ExpComplement):
+            return node("negative", call(f"{module}expm1", self._plain(x.args[0])))
         if isinstance(x, sp.loggamma):
             return call("log_gamma" if self._compiled else "np.vectorize(math.lgamma)", self._plain(x.args[0]))
         if x.func in _FUNCTIONS:

@@ -11,6 +11,7 @@ from types import ModuleType
 
 import sympy as sp
 
+from derive.codegen.cancellation import without_cancellation
 from derive.codegen.domain import is_signed, magnitude, signed_parameters
 from derive.codegen.graph import ZERO, BasicBlock, CodeNode, binary, call, constant, node, variable
 from derive.codegen.helpers import with_helpers
@@ -81,7 +82,7 @@ class _KernelParts:
                 number=self.model.jumps.index(jump) + 1,
                 label=arrow_as_text(self.model, jump),
                 base=base,
-                rate=self.formula("rate", coefficient * factor),
+                rate=self.formula("rate", without_cancellation(coefficient * factor)),
                 size=self.formula("size", magnitude(jump.propensity)) if signed else None,
                 target=self.model.states.index(jump.target),
                 changes=tuple((count, step) for count, step in zip(self.counts, jump.change, strict=True) if step),

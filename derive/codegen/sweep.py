@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import sympy as sp
 
+from derive.codegen.cancellation import without_cancellation
 from derive.codegen.domain import CAPTURE, comparison, domain_tests, is_signed, magnitude
 from derive.codegen.elimination import DOWN, REWARD, SAME, TRAPPED, UP, Column, Level, Phase, Row, eliminate_level
 from derive.codegen.graph import (
@@ -79,6 +80,25 @@ def _has_rare_passages(model: Model) -> bool:
     return not hides_nothing(chain) or truncation_may_mislead(chain) or closed_class(model).threshold > _NEAR_GUARDS
 
 
+def _rate(chain: Model, jump: Jump, lower: Lowering) -> CodeNode:
+    """A rate that cancels down to its rounding error is 0, unless it is known to be positive."""
+    (count,) = chain.species
+
+    def lowered(formula: sp.Expr) -> CodeNode:
+        return lower(in_unit(chain, jump.source, formula) if UNIT in lower.symbols else formula)
+
+    rewritten = replace(jump, propensity=without_cancellation(jump.propensity))
+    rate = lowered(with_zeros(rewritten.rate, count))
+    if not is_signed(chain, rewritten):
+        return rate
+    rate = call("rounded_rate", rate, lowered(magnitude(with_zeros(rewritten.propensity, count))))
+    basal = jump.propensity.xreplace({count: sp.S.Zero})
+    if basal.is_positive and basal != magnitude(jump.propensity).xreplace({count: sp.S.Zero}):
+        exact = lowered(with_zeros(replace(jump, propensity=basal).rate, count))
+        return call("where", binary(lower(count), "==", ZERO), exact, rate)
+    return rate
+
+
 def _rows(model: Model, block: BasicBlock, lower: Lowering, rewards: Rewards) -> dict[Phase, Row]:
     """The rates out of each phase of one level, and its rewards."""
     chain, scaled = without_bursts(model), rescaled_jumps(model) or ()
@@ -89,12 +109,8 @@ def _rows(model: Model, block: BasicBlock, lower: Lowering, rewards: Rewards) ->
         if rewards and state in rewards:
             rows[state][_UNSEEN] = [block.name(lower(rewards[state]), "reward")]
     for jump in chain.jumps:
-        formula, size = jump.rate, magnitude(jump.propensity)
-        if UNIT in lower.symbols:
-            formula, size = in_unit(chain, jump.source, formula), in_unit(chain, jump.source, size)
-        rate = lower(with_zeros(formula, *chain.species))
+        rate = _rate(chain, jump, lower)
         if is_signed(chain, jump):
-            rate = call("rounded_rate", rate, lower(size))
             rows[jump.source].setdefault(_FAULT, []).append(call("unusable", rate))
             rate = call("usable", rate)
         if jump.change[0] < 0 and lower.may_overflow(jump.rate):

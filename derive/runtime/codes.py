@@ -6,7 +6,8 @@ from .simd.compiling import inlined
 
 LOGPMF, PMF, CDF, SF, PPF = range(5)  # the methods of a law, as scipy.stats names them
 # Why there is no result; `tabled_law` has the words.
-SOLVED, OUTSIDE_DOMAIN, UNSTABLE, NOT_UNIQUE, BAD_RATE, TOO_LONG, BAD_INFLATION, FAINT_RATE, UNDERFLOW = range(9)
+SOLVED, OUTSIDE_DOMAIN, UNSTABLE, NOT_UNIQUE, BAD_RATE, TOO_LONG, BAD_INFLATION = range(7)
+FAINT_RATE, UNDERFLOW, SCORE_RANGE = range(7, 10)
 
 # Two ways of summing round otherwise, and ppf(cdf(n)) must still be n. So a quantile may fall short of its probability
 # by this share of the smaller tail.

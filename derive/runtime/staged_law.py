@@ -197,7 +197,12 @@ class StagedLaw(TabledLaw):
         formulas: Moments | None,
     ) -> None:
         self.domain, self.before, self.kinds, self.formulas = domain, before, kinds, formulas or Moments()
-        self.routine = Routine(values)
+        self.routine, self.may_underflow = Routine(values), before is not None and before.may_underflow
+
+    def underflows(self, rates: np.ndarray, count: float) -> bool:
+        if self.before is None or rates[-1] == 0.0 or not self.before.underflows(np.append(rates[:-1], 1.0), count):
+            return False
+        return self.runs(LOGPMF, np.array([count]), np.array([0, 1]), rates[None])[0] == -np.inf
 
     def _each_run(
         self, kind: int, counts: np.ndarray, starts: np.ndarray, rows: np.ndarray, derivatives: int

@@ -18,6 +18,7 @@ from .codes import (
     OUTSIDE_DOMAIN,
     PMF,
     PPF,
+    SCORE_RANGE,
     TOO_LONG,
     UNDERFLOW,
     UNSTABLE,
@@ -38,6 +39,7 @@ _REFUSALS = {
     FAINT_RATE: "the law may have a mode beyond a rate that is too small for floating point",
     BAD_INFLATION: "the zero inflation is so negative that P(0) would be",
     UNDERFLOW: "the count lies beyond a rate that is too small for floating point, so only `pmf` can be given",
+    SCORE_RANGE: "the score leaves the range of floating point; choose a unit of time that brings the rates nearer 1",
 }
 
 

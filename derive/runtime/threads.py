@@ -28,7 +28,7 @@ def thread_count() -> int:
 
 
 @contextmanager
-def worker_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+def _pool(threads: int) -> Iterator[ThreadPoolExecutor]:
     """When the block is left, waiting jobs are dropped, and running kernels stop at their next `check_interrupt`."""
     left = threading.Event()
     pool = ThreadPoolExecutor(threads, initializer=lambda: setattr(threading.current_thread(), "pool_was_left", left))
@@ -48,7 +48,7 @@ def in_threads(
     if isinstance(items, Sequence) and min(threads, len(items)) <= 1:
         yield map(job, items)
         return
-    with worker_pool(threads) as pool:
+    with _pool(threads) as pool:
         futures = (pool.submit(job, item) for item in items)
         yield _in_order(futures, len(items) if isinstance(items, Sequence) else 2 * threads)
 

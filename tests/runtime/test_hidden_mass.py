@@ -239,3 +239,48 @@ def test_a_logarithm_beyond_an_underflowing_rate_is_refused():
     # These probabilities are truly 0.
     for count, changed in ((800, {"K": 10}), (800, {"k": 0}), (800, {"capture": 0}), (800.5, {}), (np.inf, {})):
         assert module.logpmf(count, **rates | changed) == -np.inf
+
+
+def test_an_underflowing_rate_is_neither_an_end_of_the_support_nor_hidden_by_a_stage():
+    text = FADING.replace("exp(-m)", "exp(-m^2/4)")
+    assert derive.load_module(derive.parse_model(text)).ppf(1, k=3, K=[4, 100]).tolist() == [4, np.inf]
+    staged = derive.load_module(derive.parse_model(f'{text}\n[measurement]\nkept = "beta_binomial(2, 3)"'))
+    assert staged.pmf(np.arange(30), k=3, K=100).sum() == pytest.approx(1, rel=1e-12)
+    with pytest.raises(ValueError, match="too small for floating point"):
+        staged.logpmf(80, k=3, K=100)
+
+
+BASAL = {
+    "a + s*(1 - exp(-m/K))": lambda m, a, s, K: a - s * mp.expm1(-m / K),
+    "a + s*(1 - 1/(1 + m/K))": lambda m, a, s, K: a + s * m / (K + m),
+    "1e-14 + 200*(1 - 1/sqrt(1 + m/K))": lambda m, a, s, K: mp.mpf("1e-14") + 200 * (1 - 1 / mp.sqrt(1 + m / K)),
+}
+
+
+@pytest.mark.parametrize("birth", BASAL)
+def test_a_small_basal_rate_is_no_barrier(birth):
+    names = ["a", "s", "K"] if "a +" in birth else ["K"]
+    text = f'species = ["m"]\nparameters = {names}\nreactions = ["0 -> m @ {birth}", "{DECAY}"]'
+    module = derive.load_module(derive.parse_model(text))
+    for rates in ({"a": 1e-14, "s": 200, "K": 6}, {"a": 1, "s": 1e16, "K": 2e16})[: 2 if "a" in names else 1]:
+        law = detailed_balance(lambda m, rates=rates: BASAL[birth](m, **rates), lambda n: n, 500)
+        given = {name: rates[name] for name in names}
+        assert module.pmf(np.arange(300), **given) == pytest.approx(law[:300], rel=1e-11, abs=0)
+    if "exp" in birth:
+        assert module.simulate(30, **given, size=4000, rng=0)["m"].mean() == pytest.approx(2, abs=0.1)
+
+
+def test_a_score_that_has_lost_its_digits_is_not_given():
+    text = 'species = ["m"]\nparameters = ["e"]\nreactions = ["0 -> 2 m @ 30", "2 m -> 0 @ 0.1", "m -> 0 @ e"]'
+    module = derive.load_module(derive.parse_model(text))
+    difference = (module.logpmf(0, e=2e-7) - module.logpmf(0, e=1e-7)) / 1e-7
+    scores = module.score(0, e=[1e-9, 1e-14, 1e-30])["e"]
+    assert scores[0] == pytest.approx(difference, rel=1e-5) and np.isnan(scores[1:]).all()
+
+    telegraph, rates = derive.load_module("telegraph"), {"k_on": 0.5, "k_off": 2, "k_syn": 20, "v": 1}
+    for unit in (1e-100, 1e100):
+        scaled = telegraph.score(3, **{name: unit * rate for name, rate in rates.items()})
+        assert {name: unit * x for name, x in scaled.items()} == pytest.approx(telegraph.score(3, **rates), rel=1e-12)
+    for unit in (1e-200, 1e200):
+        with pytest.raises(ValueError, match="unit of time"):
+            telegraph.score(3, **{name: unit * rate for name, rate in rates.items()})

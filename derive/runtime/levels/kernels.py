@@ -19,6 +19,7 @@ from .workspace import Workspace, header, level_row, log2_flux, new_workspace
 
 FULL_BITS = 50.0
 LARGEST_NEED = 2.0**60
+FAR_APART = 1e-8  # as the quotient of two rates
 _LEAST_NORMAL = 2.0**-1022
 
 
@@ -180,9 +181,13 @@ def scores_at(
 
 @kernel
 def level_scores(packed: Any, counts: Any, starts: Any, rates: Any, logp: Any, out: Any) -> tuple[int, int]:
-    """The scores for each row of rates, in its run of the rows of `out`."""
+    """The scores for each row of rates, in its run of the rows of `out`.
+
+    Returns a status and the row that it is about; or SOLVED, and how many rows have rates that lie far apart.
+    """
     program, goal = read_program(packed), Goal(FULL_BITS, MOST_FLOATS, False)
     duals, scratch = np.empty(rates.shape[1] * DUAL_SIZE), (new_workspace(program, DUAL_SIZE, 0), new_table(0, 1))
+    far_apart = 0
     for row in range(len(rates)):
         check_interrupt(row % 256 == 255)
         run = slice(starts[row], starts[row + 1])
@@ -193,4 +198,8 @@ def level_scores(packed: Any, counts: Any, starts: Any, rates: Any, logp: Any, o
         status, scratch = scores_at(program, counts[run], rates[row], least, goal, logp[run], out[run], duals, scratch)
         if status != SOLVED:
             return status, row
-    return SOLVED, 0
+        smallest, largest = 1.0, 1.0
+        for rate in rates[row]:
+            smallest, largest = min(smallest, rate if rate > 0.0 else 1.0), max(largest, rate)
+        far_apart += smallest < FAR_APART * largest
+    return SOLVED, far_apart

@@ -6,18 +6,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..batches import Domain, arrange
-from ..codes import SOLVED
+from ..codes import NOT_UNIQUE, SCORE_RANGE, SOLVED
 from ..moments import Moments
 from ..programs import Program
 from ..simd.arithmetic import FLOAT
 from ..simd.calls import Routine
 from ..tabled_law import TabledLaw
 from ..threads import in_parts
-from .kernels import LARGEST_NEED, level_outlines, level_scores, level_underflows, level_values
+from .kernels import FAR_APART, LARGEST_NEED, level_outlines, level_scores, level_underflows, level_values
 from .truncation import MOST_FLOATS
 
 _SETS_FOR_LANES = 64
 _SETS_IN_A_PART = 256
+_LARGEST_FOR_SCORES = 1e150  # the derivative of 1/rate must not underflow
+_LEAST_RELATIVE_SCORE = 1e-9  # times its rate; about six digits are left of such a difference
 
 
 class SweepLayout(NamedTuple):
@@ -84,10 +86,32 @@ class LevelLaw(TabledLaw):
 
     def gradients(self, counts: np.ndarray, starts: np.ndarray, rows: np.ndarray, check: bool = False) -> np.ndarray:
         logp, out = np.zeros(len(counts)), np.empty((len(counts), len(self.domain.names)))
-        self._checked(rows, level_scores(self._compiled("on_duals"), counts, starts, rows, logp, out))
+        _, far_apart = outcome = level_scores(self._compiled("on_duals"), counts, starts, rows, logp, out)
+        self._checked(rows, outcome)
         if check:
             self.check_underflow(logp, counts, starts, rows)
+        if far_apart:
+            for rates, start, stop in zip(rows, starts, starts[1:], strict=False):
+                self._check_scores(rates, logp[start:stop], out[start:stop])
         return out
+
+    def _check_scores(self, rates: np.ndarray, logp: np.ndarray, scores: np.ndarray) -> None:
+        """Refuse scores that overflow, and put NaN for those that cancellation has spoilt.
+
+        Where only a slow rate joins two parts of the law, its score is a difference of terms as large as 1/rate.
+        """
+        parameters = rates[:-1]
+        overflows = (rates > 0.0).all() and not np.isfinite(scores[logp > -np.inf]).all()
+        if overflows or parameters.max(initial=0.0) > _LARGEST_FOR_SCORES:
+            raise self.refusal(SCORE_RANGE, rates)
+        for j in np.flatnonzero((parameters > 0.0) & (parameters < FAR_APART * parameters.max(initial=1.0))):
+            cancelled = np.abs(parameters[j] * scores[:, j]) < _LEAST_RELATIVE_SCORE
+            without = np.append(np.where(parameters <= 1e4 * parameters[j], 0.0, parameters), rates[-1])
+            if cancelled.any() and self._status(without) == NOT_UNIQUE:
+                scores[cancelled, j] = np.nan
+
+    def _status(self, rates: np.ndarray) -> int:
+        return level_outlines(self._compiled("on_floats"), rates[None], np.empty((3, 1)))[0]
 
     def checked_gradients(self, counts: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return self.gradients(counts, starts, rows, check=True)
@@ -98,9 +122,8 @@ class LevelLaw(TabledLaw):
         return out
 
     def underflows(self, rates: np.ndarray, count: float) -> bool:
-        return self.may_underflow and level_underflows(
-            self._compiled("on_floats"), rates, int(min(count, LARGEST_NEED))
-        )
+        need = int(min(count, LARGEST_NEED))
+        return self.may_underflow and level_underflows(self._compiled("on_floats"), rates, need)
 
     def reward(self, values: Sequence[Any]) -> Any:
         """The stationary mean of a reward, for a sweep that adds it up in the place of the unseen time."""

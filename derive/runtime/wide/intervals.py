@@ -119,6 +119,12 @@ def interval_exp(x: Interval) -> Interval:
 
 
 @inner
+def interval_exp_complement(x: Interval) -> Interval:
+    """1 - exp(x)."""
+    return interval_of(-math.expm1(narrow(x[1])), -math.expm1(narrow(x[0])))
+
+
+@inner
 def interval_log(x: Interval) -> Interval:
     return interval_of(wide_log(x[0]), wide_log(x[1]))
 
