@@ -8,7 +8,7 @@ import numpy as np
 from .codes import SOLVED
 from .levels.kernels import scores_at
 from .levels.thinning import as_logarithm, new_table, observe
-from .levels.truncation import Goal, least_top
+from .levels.truncation import SweepGoal, least_top
 from .levels.workspace import new_workspace
 from .programs import read_program
 from .simd.arithmetic import DUAL_SIZE
@@ -31,7 +31,7 @@ def likelihood(packed: Any, counts: Any, rates: Any, captures: Any, logp: Any, s
     for i in range(len(counts)):
         points[i] = counts[i]
     scratch, least = (new_workspace(program, size, 0), new_table(0, size)), -1
-    goal = Goal(_FIT_BITS, _FIT_LEVELS * program.row_width * size, False)
+    goal = SweepGoal(_FIT_BITS, _FIT_LEVELS * program.row_width * size, False)
     for c in range(len(captures)):
         row[-1] = captures[c]
         if program.is_zinb:

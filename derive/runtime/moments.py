@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .batches import Domain
+from .arguments import Domain
 from .wide.arrays import without_overflow
 
 MAX_ORDER = 100

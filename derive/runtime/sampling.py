@@ -59,11 +59,11 @@ def poisson_draws(mean: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return draws
 
 
-def binomial_draws(trials: np.ndarray, chance: Values, rng: np.random.Generator) -> np.ndarray:
+def binomial_draws(trials: np.ndarray, probability: Values, rng: np.random.Generator) -> np.ndarray:
     many = trials > _MANY_TRIALS
-    draws = np.asarray(rng.binomial(np.where(many, 0, trials), chance))
+    draws = np.asarray(rng.binomial(np.where(many, 0, trials), probability))
     if many.any():
-        n, p = trials[many], np.broadcast_to(chance, draws.shape)[many]
+        n, p = trials[many], np.broadcast_to(probability, draws.shape)[many]
         rarer = np.minimum(p, 1.0 - p)
         wide, rare = n * rarer > _LARGE_VARIANCE, np.empty_like(n)
         mean, share = (n * rarer)[wide], rarer[wide]

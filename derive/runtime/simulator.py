@@ -68,26 +68,24 @@ def run_paths(
 ) -> Paths:
     """Each path has its own stream of random numbers, so it is the same whatever the threads, `size` and `times`."""
     times = np.array(times, dtype=float)
-    moments = times.ravel()
-    if times.ndim > 1 or not (np.isfinite(moments).all() and (np.diff(moments, prepend=0) >= 0).all()):
+    stops = times.ravel()
+    if times.ndim > 1 or not (np.isfinite(stops).all() and (np.diff(stops, prepend=0) >= 0).all()):
         raise ValueError("times must be finite, from 0 up, and in ascending order")
     shape = () if size is None else tuple(map(operator.index, np.atleast_1d(size)))
     paths = math.prod(shape)
-    if min(shape, default=0) < 0 or paths * (moments.size + 2) * (len(scheme.species) + 1) > MAX_RECORDED:
+    if min(shape, default=0) < 0 or paths * (stops.size + 2) * (len(scheme.species) + 1) > MAX_RECORDED:
         raise ValueError(f"size must not be negative, and a run may record {MAX_RECORDED:,} numbers")
     if not max_events >= 1:
         raise ValueError("max_events must be at least 1")
     first_state, first_counts = _start(scheme, start or {})
     generator = np.random.default_rng(rng)
     streams = generator.integers(2**64, size=(paths, 4), dtype=np.uint64)
-    record = np.empty((paths, moments.size, 1 + len(scheme.species)), np.int64)
+    record = np.empty((paths, stops.size, 1 + len(scheme.species)), np.int64)
     events = np.empty(paths, np.int64)
     limit = int(min(max_events, 2**62))
 
     def run(part: slice) -> int:
-        return simulate_paths(
-            rates, first_state, first_counts, moments, limit, streams[part], record[part], events[part]
-        )
+        return simulate_paths(rates, first_state, first_counts, stops, limit, streams[part], record[part], events[part])
 
     ending = _first_failure(run, paths, events)
     if ending != FINISHED:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .batches import Batch, Domain
+from .arguments import Domain, Grid
 from .codes import BAD_INFLATION, CDF, LOGPMF, OUTSIDE_DOMAIN, PMF, SF, TOO_LONG
 from .mixing import FACTOR, estimate_terms, mix, stage_values
 from .moments import Moments
@@ -148,11 +148,11 @@ class _Measured:
         table[0] = [logp, *(through_w + through_table)]
         return table
 
-    def _tail(self, kind: int, need: int) -> np.ndarray:
+    def _tail(self, method: int, need: int) -> np.ndarray:
         """CDF or SF from 0 to at least `need`."""
         cdf = np.minimum(np.cumsum(np.exp(self.table(need + 1, len(self.steps))[:, 0])), 1.0)
-        if kind == CDF or cdf[-1] < 0.999:
-            return cdf if kind == CDF else 1.0 - cdf
+        if method == CDF or cdf[-1] < 0.999:
+            return cdf if method == CDF else 1.0 - cdf
         length = 2 * need + 64
         while True:
             pmf = np.exp(self.table(length, len(self.steps))[:, 0])
@@ -161,22 +161,22 @@ class _Measured:
                 return np.minimum(np.cumsum(pmf[:0:-1])[::-1], 1.0)
             length *= 2
 
-    def values(self, kind: int, points: np.ndarray) -> np.ndarray:
+    def values(self, method: int, points: np.ndarray) -> np.ndarray:
         """A row for each point."""
-        points = np.floor(points) if kind in (CDF, SF) else points
+        points = np.floor(points) if method in (CDF, SF) else points
         is_count = (points >= 0) & (points < np.inf) & (points == np.floor(points))
         if points[is_count].max(initial=0) > self.law.most_levels:
             raise self.law.refusal(TOO_LONG, self.rates)
         counts, out = points[is_count].astype(np.int64), np.full((len(points), 1 + self.derivatives), np.nan)
-        out[:, 0] = {LOGPMF: -np.inf, PMF: 0.0, CDF: points > 0, SF: points < 0}[kind]
-        if kind in (CDF, SF):
-            out[is_count, 0] = self._tail(kind, counts.max(initial=0))[counts]
+        out[:, 0] = {LOGPMF: -np.inf, PMF: 0.0, CDF: points > 0, SF: points < 0}[method]
+        if method in (CDF, SF):
+            out[is_count, 0] = self._tail(method, counts.max(initial=0))[counts]
         else:
             distinct = np.union1d(0, counts)
             logs = self._at(distinct, len(self.steps))[np.searchsorted(distinct, counts)]
             if any((step.values[:, 0, 0] == _NEXT_TO_ZERO).any() for step in self.steps):
                 logs[(np.abs(logs[:, 1:]) > 1e-10 / _NEXT_TO_ZERO).any(axis=1), 1:] = np.nan  # impossible at 0 itself
-            out[is_count] = np.exp(logs) if kind == PMF else logs
+            out[is_count] = np.exp(logs) if method == PMF else logs
         out[np.isnan(points)] = np.nan
         return out
 
@@ -205,19 +205,19 @@ class StagedLaw(TabledLaw):
         return self.runs(LOGPMF, np.array([count]), np.array([0, 1]), rates[None])[0] == -np.inf
 
     def _each_run(
-        self, kind: int, counts: np.ndarray, starts: np.ndarray, rows: np.ndarray, derivatives: int
+        self, method: int, counts: np.ndarray, starts: np.ndarray, rows: np.ndarray, derivatives: int
     ) -> np.ndarray:
         out = np.full((starts[-1], 1 + derivatives), np.nan)
         with np.errstate(all="ignore"):
             for rates, run in zip(rows, map(slice, starts, starts[1:]), strict=True):
                 if not np.isnan(rates).any():
                     out[run] = _Measured(self, rates, derivatives).values(
-                        kind, counts[run] if len(counts) == len(out) else counts
+                        method, counts[run] if len(counts) == len(out) else counts
                     )
         return out
 
-    def runs(self, kind: int, counts: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return self._each_run(kind, counts, starts, rows, 0)[:, 0]
+    def runs(self, method: int, counts: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return self._each_run(method, counts, starts, rows, 0)[:, 0]
 
     def gradients(self, counts: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return self._each_run(LOGPMF, counts, starts, rows, len(self.domain.names))[:, 1:]
@@ -231,18 +231,18 @@ class StagedLaw(TabledLaw):
                 out[:, i] = length, measured.values(LOGPMF, np.array([length + 0.0]))[0, 0] == -np.inf
         return out
 
-    def draws(self, batch: Batch, generator: np.random.Generator) -> np.ndarray:
+    def draws(self, grid: Grid, generator: np.random.Generator) -> np.ndarray:
         """Each stage is drawn in turn, unless a zero inflation is negative."""
-        reuse, runs = batch.outer * batch.inner, []
-        for rates in batch.rows():
+        reuse, runs = grid.outer * grid.inner, []
+        for rates in grid.rows():
             measured = _Measured(self, rates, 0)
             stages = [step.stage for step in measured.steps]
             if any(min(stage.arguments) < 0.0 for stage in stages):
-                return super().draws(batch, generator)
+                return super().draws(grid, generator)
             true = (
                 self.before.rvs(reuse, generator, list(measured.uncaptured))
                 if self.before
                 else np.zeros(reuse, np.int64)
             )
             runs.append(measure(true, stages, generator))
-        return np.asarray(batch.from_runs(np.concatenate(runs)))
+        return np.asarray(grid.from_runs(np.concatenate(runs)))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .batches import Batch, are_plain, arrange, real_array, run_positions, run_starts
+from .arguments import Grid, are_plain, arrange, real_array, run_positions, run_starts
 from .codes import (
     BAD_INFLATION,
     BAD_RATE,
@@ -99,24 +99,24 @@ class TabledLaw(NumericLaw):
         if are_plain(values) and points.size < _FEW_QUANTILES and ((points > 0.0) & (points < 1.0)).all():
             cdf = self._cdf(np.array(values, float))
             return np.searchsorted(with_slack(cdf), points) + 0.0 * cdf[0]
-        batch = arrange(self.domain, points.shape, values)
-        if 0 in batch.shape:
-            return np.empty(batch.shape)
+        grid = arrange(self.domain, points.shape, values)
+        if 0 in grid.shape:
+            return np.empty(grid.shape)
         if method == PPF:
-            return batch.from_runs(self._quantiles(batch, batch.by_set(points)))
+            return grid.from_runs(self._quantiles(grid, grid.by_set(points)))
         own = tuple(itertools.dropwhile(lambda length: length == 1, points.shape))
-        shared = batch.outer == 1 and points.size == batch.inner and batch.shape[len(batch.shape) - len(own) :] == own
-        counts = points.astype(float, order="C").ravel() if shared else batch.by_set(points)
-        starts = np.arange(batch.sets + 1) * (batch.outer * batch.inner)
-        return batch.from_runs(runs(method, counts, starts, batch.rows()))
+        shared = grid.outer == 1 and points.size == grid.inner and grid.shape[len(grid.shape) - len(own) :] == own
+        counts = points.astype(float, order="C").ravel() if shared else grid.by_set(points)
+        starts = np.arange(grid.sets + 1) * (grid.outer * grid.inner)
+        return grid.from_runs(runs(method, counts, starts, grid.rows()))
 
     def score(self, x: Any, values: Sequence[Any]) -> dict[str, Any]:
         points = real_array("the count", x)
-        batch = arrange(self.domain, points.shape, values)
-        starts = np.arange(batch.sets + 1) * (batch.outer * batch.inner)
+        grid = arrange(self.domain, points.shape, values)
+        starts = np.arange(grid.sets + 1) * (grid.outer * grid.inner)
         gradients = self.checked_gradients if self.may_underflow else self.gradients
-        scores = gradients(batch.by_set(points), starts, batch.rows())
-        return {name: batch.from_runs(scores[:, j]) for j, name in enumerate(self.domain.names)}
+        scores = gradients(grid.by_set(points), starts, grid.rows())
+        return {name: grid.from_runs(scores[:, j]) for j, name in enumerate(self.domain.names)}
 
     def _cdf(self, rates: np.ndarray) -> np.ndarray:
         """Up to where it is 1."""
@@ -124,24 +124,24 @@ class TabledLaw(NumericLaw):
         cdf[-1] = 1.0
         return cdf
 
-    def _tables(self, batch: Batch, rows: np.ndarray, tops: np.ndarray) -> Iterator[tuple[Any, ...]]:
+    def _tables(self, grid: Grid, rows: np.ndarray, tops: np.ndarray) -> Iterator[tuple[Any, ...]]:
         """The distribution functions, for as many sets at a time as memory should hold."""
-        reuse, step = batch.outer * batch.inner, max(1, _TABLE_ENTRIES // (int(tops.max()) + 1))
-        for first in range(0, batch.sets, step):
+        reuse, step = grid.outer * grid.inner, max(1, _TABLE_ENTRIES // (int(tops.max()) + 1))
+        for first in range(0, grid.sets, step):
             part = slice(first, first + step)
             starts = run_starts(tops[part].astype(np.int64) + 1)
             cdf = self.runs(CDF, run_positions(starts)[0], starts, rows[part])
             run = slice(first * reuse, (first + step) * reuse)
-            yield run, Batch((), 1, len(starts) - 1, reuse, []), starts, np.fmin(cdf, 1.0)
+            yield run, Grid((), 1, len(starts) - 1, reuse, []), starts, np.fmin(cdf, 1.0)
 
-    def _quantiles(self, batch: Batch, probabilities: np.ndarray) -> np.ndarray:
-        rows, out = batch.rows(), np.empty(len(probabilities))
+    def _quantiles(self, grid: Grid, probabilities: np.ndarray) -> np.ndarray:
+        rows, out = grid.rows(), np.empty(len(probabilities))
         tops, bounded = self.outlines(rows)[:2]
-        for run, piece, starts, cdf in self._tables(batch, rows, tops):
+        for run, piece, starts, cdf in self._tables(grid, rows, tops):
             out[run] = tabled_quantiles(piece, starts, cdf, probabilities[run])[0]
         out[~((probabilities >= 0.0) & (probabilities <= 1.0))] = np.nan
         out[probabilities == 0.0] = -1.0
-        by_set, certain = out.reshape(batch.sets, -1), (probabilities == 1.0).reshape(batch.sets, -1)
+        by_set, certain = out.reshape(grid.sets, -1), (probabilities == 1.0).reshape(grid.sets, -1)
         for row in np.flatnonzero(certain.any(axis=1)):
             ends = bounded[row] and not self.underflows(rows[row], tops[row] + 1)
             by_set[row, certain[row]] = self._last_count(rows[row], int(tops[row])) if ends else np.inf
@@ -151,15 +151,15 @@ class TabledLaw(NumericLaw):
     def _last_count(self, rates: np.ndarray, top: int) -> int:
         return int(np.flatnonzero(self.table(LOGPMF, rates, top + 1) > -np.inf)[-1])
 
-    def draws(self, batch: Batch, generator: np.random.Generator) -> np.ndarray:
-        rows, pieces = batch.rows(), []
-        if batch.sets == 1 and batch.inner < _FEW_QUANTILES:
-            return np.searchsorted(self._cdf(rows[0]), open_uniform(generator, batch.inner))
-        for _, piece, starts, cdf in self._tables(batch, rows, self.outlines(rows)[0]):
+    def draws(self, grid: Grid, generator: np.random.Generator) -> np.ndarray:
+        rows, pieces = grid.rows(), []
+        if grid.sets == 1 and grid.inner < _FEW_QUANTILES:
+            return np.searchsorted(self._cdf(rows[0]), open_uniform(generator, grid.inner))
+        for _, piece, starts, cdf in self._tables(grid, rows, self.outlines(rows)[0]):
             out, missed = tabled_draws(piece, starts, cdf, generator)
             out[missed] = np.diff(starts)[piece.owners(missed)] - 1
             pieces.append(out)
-        return np.asarray(batch.from_runs(pieces[0] if len(pieces) == 1 else np.concatenate(pieces)))
+        return np.asarray(grid.from_runs(pieces[0] if len(pieces) == 1 else np.concatenate(pieces)))
 
     def table(self, method: int, rates: np.ndarray, length: int) -> np.ndarray:
         return self.runs(method, np.arange(length, dtype=float), np.array([0, length]), rates[None])

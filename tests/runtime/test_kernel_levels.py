@@ -10,7 +10,7 @@ import derive
 from derive.codegen.thinning import rescaled_jumps, rescaled_parameters
 from derive.language import quantities as q
 from derive.reference import Reference
-from derive.runtime.likelihood import likelihood
+from derive.runtime.compiled_law import CompiledLaw
 
 FIGURE_2A = {"a1": 1.5, "a2": 1, "a3": 0, "b1": 25, "b2": 4, "b3": 1, "s": 75, "v": 1}
 RATES = {"k_on": 0.5, "k_off": 2, "k_syn": 30, "v": 1}
@@ -165,11 +165,21 @@ def test_measurement_stages(route):
 
 def test_the_likelihood_for_optimisers(telegraph):
     counts, logp, score = np.array([0, 3, 60]), np.empty((2, 3)), np.empty((2, 3, 4))
-    ridge, program = {**RATES, "k_off": 1e9, "k_syn": 4e9}, telegraph._LAW.program()
+    ridge = {**RATES, "k_off": 1e9, "k_syn": 4e9}
+    law = CompiledLaw.of(telegraph)
+    assert (law.parameters, law.channels, law.rescales) == (telegraph.PARAMETERS, ("m",), True)
+    assert law.quantity("mean") is telegraph.mean and law.quantity("undefined") is None
+    # A module with its own copy of the runtime has no kernel on offer; this copy is the same, so its program serves.
+    likelihood, program = CompiledLaw.of(derive.load_module("telegraph")).kernel()[0], telegraph._LAW.program()
     assert likelihood(program, counts, np.array([*ridge.values()]), np.array([0.5, 2.0]), logp, score)
     assert logp[1] == pytest.approx(stats.nbinom.logpmf(counts, 0.5, 1 / 9), rel=1e-7)
     assert score[0, :, 0] == pytest.approx(telegraph.score(counts, **ridge, capture=0.5)["k_on"], rel=1e-9)
     assert not likelihood(program, counts, np.array([1.0, 1.0, 1.0, 0.0]), np.ones(2), logp, score)
+
+
+def test_a_module_without_a_law_has_no_compiled_law():
+    with pytest.raises(ValueError, match="with a law"):
+        CompiledLaw.of(derive.load_module("two_stage"))
 
 
 def test_definitions_without_a_formula(route):

@@ -14,7 +14,7 @@ from ..simd.compiling import inner, kernel
 from ..simd.primitives import as_dual, load
 from .horizon import NEEDS_BARRIER, has_underflowing_rate
 from .thinning import Probabilities, as_logarithm, as_probability, inflate, new_table, normalised, observe
-from .truncation import MOST_FLOATS, Goal, least_top, settle
+from .truncation import MOST_FLOATS, SweepGoal, least_top, settle
 from .workspace import Workspace, header, level_row, log2_flux, new_workspace
 
 FULL_BITS = 50.0
@@ -68,7 +68,9 @@ def _has_nan(rates: Any) -> bool:
 
 
 @inner
-def _in_lanes(program: Program, rates: Any, first: int, need: int, goal: Goal, lane_rates: Any, work: Workspace) -> Any:
+def _in_lanes(
+    program: Program, rates: Any, first: int, need: int, goal: SweepGoal, lane_rates: Any, work: Workspace
+) -> Any:
     """Sweep eight sets at once. Returns the top and the workspace. The top is -1 if any of them needs care."""
     least = 0
     for lane in range(LANE_COUNT):
@@ -90,7 +92,7 @@ def level_values(packed: Any, method: int, counts: Any, starts: Any, rates: Any,
 
     Returns a status and the row that it is about.
     """
-    program, goal = read_program(packed), Goal(FULL_BITS, MOST_FLOATS, method != LOGPMF)
+    program, goal = read_program(packed), SweepGoal(FULL_BITS, MOST_FLOATS, method != LOGPMF)
     shared, with_tail = len(counts) < starts[-1] - starts[0], method in (CDF, SF)
     work, table = new_workspace(program, 1, 0), new_table(0, 1)
     lanes_work, lane_rates, lanes_top = new_workspace(program, LANE_COUNT, 0), np.empty(rates.shape[1] * LANE_COUNT), -1
@@ -124,7 +126,7 @@ def level_values(packed: Any, method: int, counts: Any, starts: Any, rates: Any,
 @kernel
 def level_outlines(packed: Any, rates: Any, out: Any) -> tuple[int, int]:
     """For each row of rates: a count with next to no mass above it, whether there is none, and the unseen share."""
-    program, goal = read_program(packed), Goal(FULL_BITS + 8.0, MOST_FLOATS, True)
+    program, goal = read_program(packed), SweepGoal(FULL_BITS + 8.0, MOST_FLOATS, True)
     work, tops, bounded, unseen = new_workspace(program, 1, 0), out[0], out[1], out[2]
     for row in range(len(rates)):
         check_interrupt(row % 256 == 255)
@@ -144,7 +146,7 @@ def level_outlines(packed: Any, rates: Any, out: Any) -> tuple[int, int]:
 @kernel
 def level_underflows(packed: Any, rates: Any, count: int) -> bool:
     """Whether the way up to that count takes a rate that is positive, but too small for floats."""
-    program, goal, previous = read_program(packed), Goal(FULL_BITS, MOST_FLOATS, False), 1.0
+    program, goal, previous = read_program(packed), SweepGoal(FULL_BITS, MOST_FLOATS, False), 1.0
     least = least_top(program, rates)
     status, top, work = settle(program, program.on_floats, rates, least, count, goal, new_workspace(program, 1, 0))
     head = header(work, 0, 0.0)
@@ -160,7 +162,15 @@ def level_underflows(packed: Any, rates: Any, count: int) -> bool:
 
 @inner
 def scores_at(
-    program: Program, counts: Any, rates: Any, least: int, goal: Goal, logp: Any, score: Any, duals: Any, scratch: Any
+    program: Program,
+    counts: Any,
+    rates: Any,
+    least: int,
+    goal: SweepGoal,
+    logp: Any,
+    score: Any,
+    duals: Any,
+    scratch: Any,
 ) -> tuple[int, Any]:
     """`rates` ends with the capture."""
     need, like = _highest(PMF, counts), as_dual(0.0)
@@ -185,7 +195,7 @@ def level_scores(packed: Any, counts: Any, starts: Any, rates: Any, logp: Any, o
 
     Returns a status and the row that it is about; or SOLVED, and how many rows have rates that lie far apart.
     """
-    program, goal = read_program(packed), Goal(FULL_BITS, MOST_FLOATS, False)
+    program, goal = read_program(packed), SweepGoal(FULL_BITS, MOST_FLOATS, False)
     duals, scratch = np.empty(rates.shape[1] * DUAL_SIZE), (new_workspace(program, DUAL_SIZE, 0), new_table(0, 1))
     far_apart = 0
     for row in range(len(rates)):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..batches import Domain, arrange
+from ..arguments import Domain, arrange
 from ..codes import NOT_UNIQUE, SCORE_RANGE, SOLVED
 from ..moments import Moments
 from ..programs import Program
@@ -127,6 +127,6 @@ class LevelLaw(TabledLaw):
 
     def reward(self, values: Sequence[Any]) -> Any:
         """The stationary mean of a reward, for a sweep that adds it up in the place of the unseen time."""
-        batch = arrange(self.domain, (), values)
-        _, _, unseen = self.outlines(batch.rows())
-        return batch.from_runs(unseen)
+        grid = arrange(self.domain, (), values)
+        _, _, unseen = self.outlines(grid.rows())
+        return grid.from_runs(unseen)

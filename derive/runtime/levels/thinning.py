@@ -11,7 +11,7 @@ from ..simd.calls import check_interrupt
 from ..simd.compiling import inlined, inner
 from ..simd.elementary import log
 from ..simd.primitives import cast_like, exponent_of, floats_in, floor, load, primal, store, two_to
-from .truncation import Goal, settle
+from .truncation import SweepGoal, settle
 from .workspace import Header, Workspace, header, level_row
 
 _MOST_THINNING_TERMS = 2e9
@@ -119,7 +119,7 @@ def _is_thinned(work: Workspace) -> bool:
 
 @inner
 def observe(
-    program: Program, rates: Any, least: int, need: int, with_tail: bool, goal: Goal, like: Any, scratch: Any
+    program: Program, rates: Any, least: int, need: int, with_tail: bool, goal: SweepGoal, like: Any, scratch: Any
 ) -> tuple[int, int, Any]:
     """The table up to the count `need`, or `with_tail`, as far as the sum beyond that count needs it.
 

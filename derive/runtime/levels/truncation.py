@@ -16,7 +16,7 @@ MOST_FLOATS = 2**25  # in a workspace: 256 MB
 _VANISHED = -1200.0  # log2 of a probability that is surely 0 as a float
 
 
-class Goal(NamedTuple):
+class SweepGoal(NamedTuple):
     bits: float  # of accuracy
     most_floats: int  # in the workspace
     may_vanish: bool  # whether the levels whose probability is 0 as a float may be left out
@@ -113,7 +113,7 @@ def _status(head: Header) -> int:
 
 @inner
 def settle(
-    program: Program, address: int, rates: Any, least: int, need: int, goal: Goal, work: Workspace
+    program: Program, address: int, rates: Any, least: int, need: int, goal: SweepGoal, work: Workspace
 ) -> tuple[int, int, Workspace]:
     """Sweep until the levels up to `need` are right. Returns a status, the top, and the workspace, perhaps a new one.
 

@@ -1,7 +1,7 @@
 """Wide numbers, for formulas whose intermediates overflow or underflow, as those of a steep Hill function do.
 
 A wide number is a pair (mantissa, exponent), which stands for mantissa x 2^exponent. The mantissa is a float, lanes or
-a dual. The exponent is whole and has no derivatives.
+a dual. The exponent is an integer, held as a float, and has no derivatives.
 """
 
 import math
@@ -12,7 +12,7 @@ from ..simd.elementary import LOG_TWO_HEAD, LOG_TWO_REST, absolute, exp, log, ma
 from ..simd.primitives import any_lane, exponent_of, flat_power, floor, primal, two_to, where
 
 Wide = tuple[Any, Any]
-_LARGEST_LOGARITHM = 1e15  # up to here an exponent is a whole float
+_LARGEST_LOGARITHM = 1e15  # up to here a float holds an exponent exactly
 
 
 @inlined

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..batches import SCALARS, Batch, are_plain, arrange, real_array, run_positions, run_starts
+from ..arguments import SCALARS, Grid, are_plain, arrange, real_array, run_positions, run_starts
 from ..codes import BAD_INFLATION, CDF, PMF, PPF
 from ..law import NumericLaw, open_uniform, scan_parts, tabled_draws, tabled_quantiles
 from ..levels.law import LevelLaw
@@ -68,6 +68,7 @@ class ZinbLaw(NumericLaw):
             yield group, rows[owners[group[0]]].tolist()
 
     def _singly(self, method: int, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Without lanes, at each point's row of rates or at the only row."""
         out = np.empty(len(points))
         if zinb_fill(self._compiled("on_floats"), method, points, rows, out):
             for group, values in self._outside(rows, np.arange(len(out)) % len(rows)):
@@ -87,39 +88,38 @@ class ZinbLaw(NumericLaw):
         out[left] = self._singly(method, points[left], np.ascontiguousarray(rows))
         return out
 
-    def _untabled(self, method: int, batch: Batch, points: np.ndarray) -> np.ndarray:
-        """With no table. Rates that are given point by point are read where they lie."""
-        out, per_point = np.empty(len(points)), batch.sets == len(points) >= _POINTS_FOR_LANES
-        columns = batch.columns(slice(1 if per_point else None))
-        sources = np.array([value.ctypes.data if per_point and value.ndim else 0 for value in batch.values])
+    def _untabled(self, method: int, grid: Grid, points: np.ndarray) -> np.ndarray:
+        """Rates that are given point by point are read where they lie."""
+        out, per_point = np.empty(len(points)), grid.sets == len(points) >= _POINTS_FOR_LANES
+        columns = grid.columns(slice(1 if per_point else None))
+        sources = np.array([value.ctypes.data if per_point and value.ndim else 0 for value in grid.values])
 
         def job(part: slice) -> None:
             floats, results = points[part].astype(float), out[part]
             if not per_point:
-                results[:] = self._by_owner(method, floats, batch.owners(np.arange(part.start, part.stop)), columns)
+                results[:] = self._by_owner(method, floats, grid.owners(np.arange(part.start, part.stop)), columns)
                 return
             filled, moved = len(floats) - len(floats) % LANE_COUNT, sources + 8 * part.start * (sources != 0)
             results[filled:] = np.nan
-            if zinb_lanes(
-                self._compiled("on_lanes"), method, floats, _NONE, columns, moved, results[:filled]
-            ) or filled < len(floats):
+            unsolved = zinb_lanes(self._compiled("on_lanes"), method, floats, _NONE, columns, moved, results[:filled])
+            if unsolved or filled < len(floats):
                 left = np.flatnonzero(np.isnan(results))
-                results[left] = self._singly(method, floats[left], batch.rows(left + part.start))
+                results[left] = self._singly(method, floats[left], grid.rows(left + part.start))
 
         in_parts(len(out), _POINTS_IN_A_PART, job)
         return out
 
-    def _spans(self, batch: Batch, widths: float) -> np.ndarray:
+    def _spans(self, grid: Grid, widths: float) -> np.ndarray:
         """How many counts hold nearly all of each law; the more `widths`, the more nearly."""
-        laws = self._laws(batch.rows())
+        laws = self._laws(grid.rows())
         mean, h = laws["mean"], laws["h"]
         with np.errstate(over="ignore"):
             return np.nan_to_num(mean + widths * (np.sqrt(mean * (1.0 + h)) + h + 1.0), nan=1.0, posinf=1e18) + 1.0
 
-    def _table(self, method: int, batch: Batch, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        reuse = batch.outer * batch.inner
+    def _table(self, method: int, grid: Grid, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        reuse = grid.outer * grid.inner
         starts = run_starts(np.clip(spans, min(reuse // 64 + 2, 1024), reuse // 4).astype(np.int64))
-        return starts, self._by_owner(method, *run_positions(starts), batch.columns())
+        return starts, self._by_owner(method, *run_positions(starts), grid.columns())
 
     def evaluate(self, method: int, x: Any, values: Sequence[Any]) -> Any:
         plain_rates = are_plain(values)
@@ -130,18 +130,18 @@ class ZinbLaw(NumericLaw):
         points = real_array("the count", x)
         if plain_rates and points.ndim == 1 and 0 < len(points) < _POINTS_FOR_TABLES:
             return self._by_owner(method, points, _NONE, np.array(values, float)[:, None])
-        batch = arrange(self.domain, points.shape, values)
-        points = batch.flat(points)
-        if not _has_tables(batch):
-            return self._untabled(method, batch, points).reshape(batch.shape)[()]
+        grid = arrange(self.domain, points.shape, values)
+        points = grid.flat(points)
+        if not _has_tables(grid):
+            return self._untabled(method, grid, points).reshape(grid.shape)[()]
         if method == PPF:
             points = points.astype(float, copy=False)
-            out, missed = tabled_quantiles(batch, *self._table(CDF, batch, self._spans(batch, 6.0)), points)
+            out, missed = tabled_quantiles(grid, *self._table(CDF, grid, self._spans(grid, 6.0)), points)
         else:
-            out, missed = _gathered(batch, *self._table(method, batch, self._spans(batch, 3.0)), points)
+            out, missed = _gathered(grid, *self._table(method, grid, self._spans(grid, 3.0)), points)
         if len(missed):
-            out[missed] = self._by_owner(method, points[missed], batch.owners(missed), batch.columns())
-        return out.reshape(batch.shape)
+            out[missed] = self._by_owner(method, points[missed], grid.owners(missed), grid.columns())
+        return out.reshape(grid.shape)
 
     def rvs(self, size: Any, rng: Any, values: Sequence[Any]) -> Any:
         if size is None and are_plain(values):
@@ -157,27 +157,27 @@ class ZinbLaw(NumericLaw):
                 return _as_counts(self._by_owner(PPF, open_uniform(generator, size), _NONE, columns), generator)
         return super().rvs(size, rng, values)
 
-    def draws(self, batch: Batch, generator: np.random.Generator) -> np.ndarray:
-        size, reuse = batch.outer * batch.sets * batch.inner, batch.outer * batch.inner
-        if _has_tables(batch) and (spans := self._spans(batch, 8.0)).mean() < max(reuse, _WALKED_SPAN):
-            starts, table = self._table(PMF, batch, spans)
+    def draws(self, grid: Grid, generator: np.random.Generator) -> np.ndarray:
+        size, reuse = grid.outer * grid.sets * grid.inner, grid.outer * grid.inner
+        if _has_tables(grid) and (spans := self._spans(grid, 8.0)).mean() < max(reuse, _WALKED_SPAN):
+            starts, table = self._table(PMF, grid, spans)
             accumulate(starts, table)
-            out, missed = tabled_draws(batch, starts, table, generator)
+            out, missed = tabled_draws(grid, starts, table, generator)
             uniforms = out.view(float)[missed]
-            out[missed] = _as_counts(self._by_owner(PPF, uniforms, batch.owners(missed), batch.columns()), generator)
+            out[missed] = _as_counts(self._by_owner(PPF, uniforms, grid.owners(missed), grid.columns()), generator)
             return out
-        if size > _POINTS_FOR_LANES and self._is_wide(batch):
-            laws = self._laws(batch.rows())[None, :, None]
+        if size > _POINTS_FOR_LANES and self._is_wide(grid):
+            laws = self._laws(grid.rows())[None, :, None]
             if (laws["w"] >= 0.0).all() and not np.isnan(laws["mean"]).any():
-                return _mixture_draws(laws, (batch.outer, batch.sets, batch.inner), generator)
+                return _mixture_draws(laws, (grid.outer, grid.sets, grid.inner), generator)
         uniforms = open_uniform(generator, size)
-        few = batch.sets == 1 and size < _POINTS_FOR_TABLES
-        drawn = self._by_owner(PPF, uniforms, _NONE, batch.columns()) if few else self._untabled(PPF, batch, uniforms)
+        few = grid.sets == 1 and size < _POINTS_FOR_TABLES
+        drawn = self._by_owner(PPF, uniforms, _NONE, grid.columns()) if few else self._untabled(PPF, grid, uniforms)
         return _as_counts(drawn, generator)
 
-    def _is_wide(self, batch: Batch) -> bool:
+    def _is_wide(self, grid: Grid) -> bool:
         """Whether adding up probabilities would take longer than a gamma and a Poisson draw, judged on a sample."""
-        sample = batch.rows(slice(None, None, batch.sets // 256 + 1))
+        sample = grid.rows(slice(None, None, grid.sets // 256 + 1))
         return bool(self._laws(sample)["mean"].sum() > _WIDE_MEAN * len(sample))
 
     def score(self, x: Any, values: Sequence[Any]) -> dict[str, Any]:
@@ -185,19 +185,19 @@ class ZinbLaw(NumericLaw):
         if are_plain(values) and points.size < _POINTS_FOR_TABLES:
             found = self._gradients(points.ravel(), np.zeros(points.size, np.int64), np.array([values], float))
             return dict(zip(self.domain.names, found.T.reshape(found.shape[1], *points.shape), strict=True))
-        batch = arrange(self.domain, points.shape, values)
-        points, rows = batch.flat(points), batch.rows()
-        if _has_tables(batch):
-            starts = run_starts(np.minimum(self._spans(batch, 3.0), batch.outer * batch.inner // 4).astype(np.int64))
+        grid = arrange(self.domain, points.shape, values)
+        points, rows = grid.flat(points), grid.rows()
+        if _has_tables(grid):
+            starts = run_starts(np.minimum(self._spans(grid, 3.0), grid.outer * grid.inner // 4).astype(np.int64))
             tables = np.ascontiguousarray(self._gradients(*run_positions(starts), rows).T)
-            read = [_gathered(batch, starts, table, points) for table in tables]
+            read = [_gathered(grid, starts, table, points) for table in tables]
             scores, missed = [out for out, _ in read], read[0][1] if read else _NONE
-            late = self._gradients(points[missed], batch.owners(missed), rows)
+            late = self._gradients(points[missed], grid.owners(missed), rows)
             for j, out in enumerate(scores):
                 out[missed] = late[:, j]
         else:
-            scores = list(self._gradients(points, batch.owners(np.arange(len(points))), rows).T)
-        return {name: out.reshape(batch.shape)[()] for name, out in zip(self.domain.names, scores, strict=True)}
+            scores = list(self._gradients(points, grid.owners(np.arange(len(points))), rows).T)
+        return {name: out.reshape(grid.shape)[()] for name, out in zip(self.domain.names, scores, strict=True)}
 
     def _gradients(self, counts: np.ndarray, owners: np.ndarray, rows: np.ndarray) -> np.ndarray:
         out, counts = np.empty((len(counts), len(self.domain.names))), counts.astype(float)
@@ -212,17 +212,17 @@ class ZinbLaw(NumericLaw):
         return out
 
     def _summary(self, weights: np.ndarray, otherwise: Callable[..., Any], values: Sequence[Any]) -> Any:
-        batch = arrange(self.domain, (), values)
-        out = np.empty(batch.sets)
+        grid = arrange(self.domain, (), values)
+        out = np.empty(grid.sets)
 
         def job(part: slice) -> None:
-            rows = batch.rows(part)
+            rows = grid.rows(part)
             if zinb_moments(self._compiled("on_floats"), weights, rows, out[part]):
                 for group, rates in self._outside(rows, np.arange(len(rows))):
                     out[part][group] = otherwise(rates)
 
-        in_parts(batch.sets, _POINTS_IN_A_PART // 4, job)
-        return out.reshape(batch.shape)[()]
+        in_parts(grid.sets, _POINTS_IN_A_PART // 4, job)
+        return out.reshape(grid.shape)[()]
 
     def moment(self, order: Any, values: Sequence[Any]) -> Any:
         order = checked_order(order)
@@ -232,22 +232,22 @@ class ZinbLaw(NumericLaw):
         return self._summary(_VARIANCE, self._levels.var, values)
 
 
-def _has_tables(batch: Batch) -> bool:
-    reuse = batch.outer * batch.inner
-    return reuse >= _REUSE_FOR_TABLES and reuse * batch.sets >= _POINTS_FOR_TABLES
+def _has_tables(grid: Grid) -> bool:
+    reuse = grid.outer * grid.inner
+    return reuse >= _REUSE_FOR_TABLES and reuse * grid.sets >= _POINTS_FOR_TABLES
 
 
-def _gathered(batch: Batch, starts: np.ndarray, table: np.ndarray, counts: np.ndarray) -> tuple[Any, Any]:
+def _gathered(grid: Grid, starts: np.ndarray, table: np.ndarray, counts: np.ndarray) -> tuple[Any, Any]:
     out, starts = np.empty(len(counts)), starts.view(np.uint64)
     counts = counts if counts.dtype.isnative and counts.dtype.char not in "eg" else counts.astype(float)
     return out, scan_parts(
-        out, lambda at, missed: gather(counts[at], batch.inner, at.start, starts, table, out[at], missed)
+        out, lambda at, missed: gather(counts[at], grid.inner, at.start, starts, table, out[at], missed)
     )
 
 
 def _as_counts(quantiles: np.ndarray, generator: np.random.Generator) -> np.ndarray:
     """A quantile stands also for the whole numbers just below it that are no floats, and the law is flat there."""
-    if quantiles.max(initial=0.0) <= _LAST_EXACT:
+    if not len(quantiles) or quantiles[quantiles.argmax()] <= _LAST_EXACT:  # `max` is slow to call
         return quantiles.astype(np.int64)
     draws, large = whole_numbers(quantiles), quantiles > _LAST_EXACT
     draws[large] -= generator.integers(np.spacing(quantiles[large]).astype(np.int64))

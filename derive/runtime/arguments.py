@@ -59,8 +59,11 @@ class Domain(NamedTuple):
         return ", ".join(f"{name} = {rate:g}" for name, rate in pairs if name in (names or self.names))
 
 
-class Batch(NamedTuple):
-    """An array of `shape` seen as (outer, sets, inner), where the rates vary only along the middle axis."""
+class Grid(NamedTuple):
+    """An array of `shape` seen as (outer, sets, inner), where the rates vary only along the middle axis.
+
+    The set of rates at a point is its owner. The points of one set, placed side by side, are its run.
+    """
 
     shape: tuple[int, ...]
     outer: int
@@ -95,10 +98,10 @@ class Batch(NamedTuple):
         return results.reshape(self.sets, self.outer, self.inner).swapaxes(0, 1).reshape(self.shape)[()]
 
 
-def arrange(domain: Domain, shape: tuple[int, ...], values: Sequence[Any]) -> Batch:
-    """The batch in which points of that shape meet those parameters."""
+def arrange(domain: Domain, shape: tuple[int, ...], values: Sequence[Any]) -> Grid:
+    """The grid in which points of that shape meet those parameters."""
     if are_plain(values) and 0 not in shape:
-        return Batch(shape, 1, 1, math.prod(shape), list(np.array(values, float)))
+        return Grid(shape, 1, 1, math.prod(shape), list(np.array(values, float)))
     arrays = domain.arrays(values)
     varied = np.broadcast_shapes(*(array.shape for array in arrays))
     shape = np.broadcast_shapes(shape, varied)
@@ -109,7 +112,7 @@ def arrange(domain: Domain, shape: tuple[int, ...], values: Sequence[Any]) -> Ba
     flat = [array.reshape(()) if array.size == 1 else np.broadcast_to(array, span).ravel() for array in arrays]
     if 0 in shape:
         domain.check(arrays)
-    return Batch(shape, math.prod(shape[:first]), math.prod(span), math.prod(shape[stop:]), flat)
+    return Grid(shape, math.prod(shape[:first]), math.prod(span), math.prod(shape[stop:]), flat)
 
 
 def run_starts(sizes: np.ndarray) -> np.ndarray:
