@@ -32,7 +32,7 @@ def _law(derivation: Derivation, quantities: Quantities) -> dict[str, object]:
     zinb = None if staging else zinb_routine(derivation, "_zinb")
     levels = sweep(model, existence, "_sweep") if model.species else None
     return {
-        "channels": tuple(channel.name or "count" for channel in model.observation.channels),
+        "channels": tuple(channel.name or "count" for channel in derivation.model.observation.channels),
         "sweep": levels,
         "rescales": bool(zinb or (levels and levels.rescales and not staging)),
         "zinb": zinb,
