@@ -50,7 +50,7 @@ class Kind:
 
     name: ClassVar[str]
     ranges: ClassVar[tuple[Range, ...]]  # one for each argument
-    # Code for the count after the stage, in the array `counts`, the arguments and `draw`, a `runtime.stages.Sampler`.
+    # Code for the count after the stage, in the array `counts`, the arguments and `draw`, a `runtime.stages.CellDraws`.
     sampler: ClassVar[str]
     keeps_zero: ClassVar[bool] = True  # whether a count of 0 stays 0
     # Kernels and fits have short cuts for three effects, whose size is the stage's one argument.

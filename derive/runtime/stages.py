@@ -13,7 +13,7 @@ class StageKind(NamedTuple):
     name: str
     arity: int
     allows: Callable[..., bool]  # whether finite arguments are in their ranges
-    sample: Callable[..., np.ndarray]  # takes a Sampler, the counts and the arguments
+    sample: Callable[..., np.ndarray]  # takes a CellDraws, the counts and the arguments
     thins: bool = False
     inflates: bool = False
     sets_count: bool = False
@@ -34,7 +34,7 @@ class AppliedStage(NamedTuple):
         return self.kind.thins and self.arguments[0] == 1
 
 
-class Sampler(NamedTuple):
+class CellDraws(NamedTuple):
     """Each method gives an independent draw for each cell."""
 
     cells: tuple[int]
@@ -66,7 +66,7 @@ class Sampler(NamedTuple):
 def measure(counts: np.ndarray, stages: Sequence[AppliedStage], rng: np.random.Generator) -> np.ndarray:
     """Pass counts through the stages; every entry is a cell of its own."""
     shape, counts = np.shape(counts), np.ravel(counts)
-    sampler = Sampler((len(counts),), rng)
+    sampler = CellDraws((len(counts),), rng)
     for stage in stages:
         if not stage.is_valid or min(stage.arguments) < 0:
             shown = ", ".join(map(str, stage.arguments))

@@ -132,3 +132,9 @@ def test_a_fit_finds_the_maximum():
     )
     assert row["loglik"][0] == pytest.approx(-best.fun, abs=1e-4)
     assert [row[name][0] for name in RATES] == pytest.approx(best.x, rel=1e-3)
+
+
+def test_the_score_by_a_later_thinning_that_keeps_everything():
+    text = 'parameters = ["p"]\n[measurement]\nspike = "known(0)"\nambient = "background(2)"\nlysis = "binomial(p)"'
+    score = derive.load_module(derive.parse_model(text)).score(COUNTS[:9], p=1.0)["p"]
+    assert score == pytest.approx(COUNTS[:9] - 2, abs=1e-12)  # that of Poisson(2 p)
