@@ -28,21 +28,23 @@ ROW_NUMBERS = _pattern("row_numbers")
 GENE_NAMES = _pattern("gene_names")
 CELL_NAMES = _pattern("cell_names")
 NAMES_HEADING = _pattern("row_numbers", "gene_names", "cell_names")
+LONG_CELLS = _pattern("long_cells")
 LONG_VALUES = _pattern("long_values")
 
 
 def matching(pattern: re.Pattern[str], names: Iterable[str]) -> np.ndarray:
-    return np.array([pattern.fullmatch(name) is not None for name in names], dtype=bool)
+    return np.fromiter(map(bool, map(pattern.fullmatch, names)), bool)
 
 
 def transcripts(*type_columns: Iterable[object]) -> np.ndarray | None:
     """Which features are RNA, by their types; None for all. Antibodies and guides say nothing of a cell's capture."""
+    masks = []
     for column in type_columns:
         kinds, kind_of = np.unique([str(kind) for kind in column], return_inverse=True)
         is_rna = kinds == "Gene Expression" if "Gene Expression" in kinds else ~matching(OTHER_FEATURE_TYPE, kinds)
         if is_rna.any() and not is_rna.all():
-            return is_rna[kind_of]
-    return None
+            masks.append(is_rna[kind_of])
+    return np.logical_and.reduce(masks) if masks else None
 
 
 def spike_in_key(name: str) -> str:

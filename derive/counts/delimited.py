@@ -7,7 +7,7 @@ import statistics
 import warnings
 from typing import TYPE_CHECKING
 
-from derive.counts.conventions import NAMES_HEADING
+from derive.counts.conventions import CELL_ANNOTATION, GENE_ANNOTATION, NAMES_HEADING, matching
 from derive.counts.extras import require
 from derive.counts.opening import reading
 from derive.errors import InputError
@@ -20,6 +20,7 @@ MISSING = (*NO_LABEL, "None", "na")  # these two are missing among numbers, and 
 _DELIMITERS = "\t;,| "
 _WITHOUT_DELIMITERS = str.maketrans("", "", _DELIMITERS)
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_COUNT = "0|[1-9][0-9]{0,14}"
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _FENCE = re.compile(r"\s*(```|~~~).*")
 
@@ -48,6 +49,13 @@ def parse(place: str, lines: list[str], *, header_optional: bool = False) -> tup
         if width == 1 or delimiter in line or _NUMBER.fullmatch(line.strip()) or lines[at].count('"') % 2:
             break
         del body[at]
+    unclosed = re.compile(f'(?:^|{re.escape(delimiter)}) *"[^"]*$')
+    for at in body:
+        if lines[at].count('"') % 2 and unclosed.search(lines[at].replace('""', "")):
+            raise InputError(
+                f"{place}, line {at + 1}: a quoted field does not end on its line, and would swallow the next rows; "
+                "remove the quote, or the line break"
+            )
     if not body.keys() & filled.keys():
         raise InputError(f"{place} has a header and no values")
     longer = [line for line in body.values() if line.count(delimiter) == len(headings)]
@@ -102,32 +110,42 @@ def _is_data(row: list[str], below: list[str]) -> bool:
     """Whether a row has numbers wherever the next one has, and nothing to show that they are names."""
     if len(row) > 1 and NAMES_HEADING.fullmatch(row[0]):
         return False
-    if len(row) > 2 and row == [str(position) for position in range(len(row))]:  # pandas numbers unnamed columns
+    # pandas numbers unnamed columns; but a few counts can run 0, 1, 2 too.
+    if len(row) > 5 and row == [str(position) for position in range(len(row))]:
         return False
     values = [field for field, under in zip(row, below, strict=False) if _NUMBER.fullmatch(under)] or row[1:] or row
     return any(values) and all(_NUMBER.fullmatch(field) or field in MISSING for field in values)
 
 
-def _decimal(place: str, rows: list[str], delimiter: str) -> str:
-    """The decimal mark. One that could be a thousands separator wherever it stands is refused."""
+def _decimal(place: str, rows: list[str], headings: list[str], delimiter: str) -> str:
+    """The decimal mark. One that could be a thousands separator wherever it stands among the values is refused."""
+    # Annotations often come from another program than the values, with another mark.
+    annotations = matching(GENE_ANNOTATION, headings) | matching(CELL_ANNOTATION, headings)
     for mark in ",." if delimiter == ";" else ",":
         number, edge = rf"([-+]?\d*\{mark}\d+(?:[eE][-+]?\d+)?)", re.escape(delimiter)
         field = re.compile(f'" *{number} *"' if mark == delimiter else f'(?:^|{edge})[ "]*{number}[ "]*(?={edge}|$)')
-        doubt = None
+        doubt, is_decimal = None, False
         for line, found in ((at, x) for at, row in enumerate(rows, 1) if mark in row for x in field.finditer(row)):
+            column = _unquoted(found.string[: found.start(1)]).count(delimiter)
+            is_annotation = column < len(headings) and annotations[column]
             if not _THOUSANDS.fullmatch(found[1]):
-                return mark
-            doubt = doubt or f"line {line}: '{found[1]}'"
+                if not is_annotation:
+                    return mark
+                is_decimal = True
+            elif not is_annotation:
+                doubt = doubt or f"line {line}: '{found[1]}'"
         if doubt:
             raise InputError(
                 f"{place}, {doubt} may be thousands or a decimal; save the numbers without a thousands separator"
             )
+        if is_decimal:
+            return mark
     return "."
 
 
 def _frame(place: str, rows: list[str], headings: list[str], delimiter: str) -> "DataFrame":
     pandas = require("pandas")
-    decimal = _decimal(place, rows, delimiter)
+    decimal = _decimal(place, rows, headings, delimiter)
     # Columns that may hold names stay as they are written: `nan` is a gene, and 007 a cell.
     names = {at for at, heading in enumerate(headings) if at < 2 or NAMES_HEADING.fullmatch(heading)}
     # From pandas 3.1 every number is rounded correctly, and the option is deprecated.
@@ -154,7 +172,9 @@ def _frame(place: str, rows: list[str], headings: list[str], delimiter: str) -> 
     except pandas.errors.ParserError as error:
         raise InputError(f"{place}: {str(error).split('C error: ')[-1].strip()}") from error
     for at in names:
-        frame[at] = frame[at].mask(frame[at].eq(""))
+        # A second column of plain counts is no names, and as text it would slow the whole table down.
+        is_counts = at == 1 and not NAMES_HEADING.fullmatch(headings[at]) and frame[at].str.fullmatch(_COUNT).all()
+        frame[at] = frame[at].astype("int64") if is_counts else frame[at].mask(frame[at].eq(""))
     frame.columns = headings
     frame.attrs["decimal"] = decimal
     padding = [not heading and frame.iloc[:, at].isna().all() for at, heading in enumerate(headings)]

@@ -11,9 +11,9 @@ from scipy import sparse
 from derive.counts import conventions
 from derive.counts.conventions import matching
 from derive.counts.delimited import NO_LABEL
-from derive.counts.records import Labels, Request, Source, matrix_source, not_counts, refusal
+from derive.counts.records import Labels, LineChoices, Source, matrix_source, not_counts, refusal
 from derive.counts.setting_aside import Lines, set_aside_named
-from derive.counts.tables import Sheet, Table, is_text, line_values, name_rows, numbers, spelling_note, words
+from derive.counts.tables import NamedTable, RawTable, is_text, line_values, name_rows, numbers, spelling_note, words
 from derive.errors import InputError
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class _Annotations(Mapping[str, np.ndarray]):
     """Each gene's line of a table, and each line set aside from among them, by name, as one value a cell."""
 
-    table: Table
+    table: NamedTable
     in_rows: bool
     cells: np.ndarray  # a mask
     as_labels: bool = False
@@ -57,15 +57,15 @@ class _Annotations(Mapping[str, np.ndarray]):
         return len(self._names())
 
 
-def table_source(sheet: Sheet, in_rows: bool, request: Request) -> Source:
-    table = name_rows(sheet, rows_need_names=in_rows, keep=() if in_rows else request.select)
+def table_source(sheet: RawTable, in_rows: bool, choices: LineChoices) -> Source:
+    table = name_rows(sheet, rows_need_names=in_rows, keep=() if in_rows else choices.select)
     rows, columns = Lines(table.rows), Lines(table.columns)
     genes, cells = (rows, columns) if in_rows else (columns, rows)
     other_names = _other_names(table) if in_rows else None
-    request = replace(request, besides=[name for name in request.besides if name != table.corner])
-    chosen = set_aside_named(table.place, genes, cells, other_names, request)
+    choices = replace(choices, besides=[name for name in choices.besides if name != table.corner])
+    chosen, summaries = set_aside_named(table.place, genes, cells, other_names, choices)
     describes_cells = matching(conventions.CELL_ANNOTATION, genes.names)
-    describes_cells |= np.isin(genes.names, [*request.describing, *(sheet.declared or ())])
+    describes_cells |= np.isin(genes.names, [*choices.describing, *(sheet.declared or ())])
     genes.set_aside(describes_cells & ~chosen, "annotations of the cells")
     cells.set_aside(np.isin(cells.names, sheet.declared or ()), "annotations of the genes")
     if in_rows:
@@ -73,14 +73,14 @@ def table_source(sheet: Sheet, in_rows: bool, request: Request) -> Source:
         _refuse_long(table, cells)
     else:
         _set_aside_cell_columns(table, genes, cells, chosen)
-    _choose_measure(cells, request.whole)
+    _choose_measure(cells, choices.whole)
     matrix, text = _matrix(table.body)
     if not in_rows:
         matrix, text = matrix.T, None if text is None else text.T
     if text is not None:
         _set_aside_sums(matrix, cells, genes, np.zeros(len(cells.names), bool), transposed=True)
         _set_aside_sums(matrix, genes, cells, chosen, transposed=False)
-        _check_values(table, in_rows, matrix, text, genes, cells, chosen, request)
+        _check_values(table, in_rows, matrix, text, genes, cells, chosen, choices)
     if sheet.from_file and "" in columns.kept_names:
         raise InputError(
             f"{table.place}: a column of numbers has no heading. Give it one; a header is one line, "
@@ -88,12 +88,15 @@ def table_source(sheet: Sheet, in_rows: bool, request: Request) -> Source:
         )
     if not cells.kept.all():
         matrix = matrix[:, cells.kept]
+    unassigned = matrix_source(table.place, matrix, True).totals(summaries) if summaries.any() else None
     if not genes.kept.all():
         matrix = matrix[genes.kept]
     type_columns = np.flatnonzero(matching(conventions.FEATURE_TYPE_HEADING, table.columns)) if in_rows else ()
-    numbering = ("Set aside as row numbers: the first column.",) if table.numbering else ()
+    numbering: tuple[str, ...] = ()
+    if count := len(table.numbering):
+        numbering = (f"Set aside as row numbers: the first {'column' if count == 1 else f'{count} columns'}.",)
     annotations = _Annotations(table, in_rows, cells.kept, as_labels=True)
-    doubts = [note for name in request.describing if name in annotations for note in spelling_note(annotations[name])]
+    doubts = [note for name in choices.describing if name in annotations for note in spelling_note(annotations[name])]
     return replace(
         matrix_source(table.place, matrix if in_rows else matrix.T, in_rows),
         genes=genes.kept_names,
@@ -104,11 +107,12 @@ def table_source(sheet: Sheet, in_rows: bool, request: Request) -> Source:
         transcripts=conventions.transcripts(*(words(table.column(at))[genes.kept] for at in type_columns)),
         labels=_labels(table, rows, columns),
         notes=(*sheet.notes, *numbering, *genes.notes, *cells.notes, *doubts),
+        unassigned=unassigned,
         kept=genes.kept,
     )
 
 
-def _other_names(table: Table) -> tuple[str, ...] | None:
+def _other_names(table: NamedTable) -> tuple[str, ...] | None:
     """Symbols after ids, or the reverse: a second column of words, or else one headed as names."""
     headed = np.flatnonzero(matching(conventions.GENE_NAMES, table.columns)).tolist()
     candidates = sorted(headed, key=lambda at: not is_text(table.column(at)))
@@ -118,7 +122,7 @@ def _other_names(table: Table) -> tuple[str, ...] | None:
     return tuple(words(table.column(candidates[0]))) if candidates else None
 
 
-def _set_aside_gene_columns(table: Table, cells: Lines) -> None:
+def _set_aside_gene_columns(table: NamedTable, cells: Lines) -> None:
     """Known annotations, and columns of words before and after the cells. Words among the cells are an error."""
     known = matching(conventions.GENE_ANNOTATION, cells.names) | matching(conventions.GENE_NAMES, cells.names)
     known |= matching(conventions.ROW_NUMBERS, cells.names) & np.array([bool(name) for name in cells.names])
@@ -131,7 +135,7 @@ def _set_aside_gene_columns(table: Table, cells: Lines) -> None:
     cells.set_aside(known, "annotations of the genes")
 
 
-def _set_aside_cell_columns(table: Table, genes: Lines, cells: Lines, chosen: np.ndarray) -> None:
+def _set_aside_cell_columns(table: NamedTable, genes: Lines, cells: Lines, chosen: np.ndarray) -> None:
     """Columns of words or of the cells' ids, and the rows that annotations become when a table is transposed."""
     describes = matching(conventions.CELL_NAMES, genes.names) | matching(conventions.ROW_NUMBERS, genes.names)
     describes &= np.array([bool(name) for name in genes.names])
@@ -143,7 +147,7 @@ def _set_aside_cell_columns(table: Table, genes: Lines, cells: Lines, chosen: np
     genes.set_aside(describes & ~chosen, "annotations of the cells")
 
 
-def _refuse_long(table: Table, cells: Lines) -> None:
+def _refuse_long(table: NamedTable, cells: Lines) -> None:
     """Two columns of names that both repeat, and one of values, are pairs of gene and cell under other headings."""
     if cells.kept.tolist() != [False, True] or conventions.GENE_ANNOTATION.fullmatch(cells.names[0]):
         return
@@ -175,20 +179,21 @@ def _set_aside_sums(matrix: np.ndarray, lines: Lines, across: Lines, chosen: np.
 
 
 def _check_values(
-    table: Table,
+    table: NamedTable,
     in_rows: bool,
     matrix: np.ndarray,
     text: np.ndarray,
     genes: Lines,
     cells: Lines,
     chosen: np.ndarray,
-    request: Request,
+    choices: LineChoices,
 ) -> None:
     """Refuse the first value that is no count. Where genes are named, the other lines may hold anything."""
-    wrong = (text | not_counts(matrix, whole=request.whole)) & cells.kept
-    if request.select:
+    wrong = text | not_counts(matrix, whole=choices.whole)
+    wrong[:, ~cells.kept] = False
+    if choices.select:
         genes.set_aside(wrong.any(axis=1) & ~chosen, "lines that hold no counts")
-    wrong &= genes.kept[:, None]
+    wrong[~genes.kept] = False
     if not wrong.any():
         return
     as_written = wrong if in_rows else wrong.T
@@ -196,12 +201,12 @@ def _check_values(
     gene, cell = (row, column) if in_rows else (column, row)
     value = str(table.body.iat[row, column]) if text[gene, cell] else float(matrix[gene, cell])
     advice = "; a row or column that is no gene or cell is set aside with --besides NAME"
-    if request.whole and not request.select and not in_rows:
+    if choices.whole and not choices.select and not in_rows:
         advice = "; if the table holds more than counts, name the genes, or the other columns with --besides NAME"
-    raise refusal(table.place, genes.names[gene], cells.names[cell], value, advice, whole=request.whole)
+    raise refusal(table.place, genes.names[gene], cells.names[cell], value, advice, whole=choices.whole)
 
 
-def _labels(table: Table, rows: Lines, columns: Lines) -> Labels:
+def _labels(table: NamedTable, rows: Lines, columns: Lines) -> Labels:
     """The columns that are written again beside converted values. Sums and other measures would be out of date."""
     labels = [(heading, np.asarray(values)) for heading, values in table.numbering]
     if table.named:

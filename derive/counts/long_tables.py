@@ -6,31 +6,33 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from derive.counts.conventions import CELL_NAMES, GENE_NAMES, LONG_VALUES, ROW_NUMBERS, SUM, matching
+from derive.counts.conventions import CELL_NAMES, GENE_NAMES, LONG_CELLS, LONG_VALUES, ROW_NUMBERS, SUM, matching
 from derive.counts.extras import require
 from derive.counts.records import Source, matrix_source, refusal, set_aside_note
-from derive.counts.tables import Sheet, is_text, line_values, numbers, spelling_note, words
+from derive.counts.tables import RawTable, is_text, line_values, numbers, spelling_note, words
 from derive.errors import InputError
 
 
-def long_columns(sheet: Sheet, select: Sequence[str]) -> tuple[int, int, int] | None:
+def long_columns(sheet: RawTable, select: Sequence[str]) -> tuple[int, int, int] | None:
     """The columns of genes, of cells and of values, if the table is a long one."""
     frame = sheet.frame
     headings = list(map(str, frame.columns))
     genes = [at for at in np.flatnonzero(matching(GENE_NAMES, headings)) if headings[at].lower() not in ("id", "name")]
     cells = sorted(np.flatnonzero(matching(CELL_NAMES, headings)), key=lambda at: "sample" in headings[at].lower())
+    cells = cells or list(np.flatnonzero(matching(LONG_CELLS, headings)))
     if not genes or not cells or frame.isna().all(axis=None) or set(select) & set(headings):
         return None
     rest = [at for at in np.flatnonzero(~matching(ROW_NUMBERS, headings)) if at not in (*genes, *cells)]
     values = [at for at in rest if LONG_VALUES.fullmatch(headings[at])]
+    values.sort(key=lambda at: ("umi" not in headings[at].lower(), "read" in headings[at].lower()))  # molecules first
     cell_names = frame.iloc[:, cells[0]]
     repeats = cell_names.dropna().duplicated().any()
-    if values and (len(rest) == 1 or repeats):
+    if values and (len(rest) == len(values) or repeats):
         return int(genes[0]), int(cells[0]), int(values[0])
     return (int(genes[0]), int(cells[0]), int(rest[0])) if len(rest) == 1 and repeats and is_text(cell_names) else None
 
 
-def long_source(sheet: Sheet, columns: tuple[int, int, int], *, whole: bool) -> Source:
+def long_source(sheet: RawTable, columns: tuple[int, int, int], *, whole: bool) -> Source:
     """Genes and cells keep the order in which they first appear."""
     place, frame = sheet.place, sheet.frame[sheet.frame.notna().any(axis=1)]
     last = sorted(words(frame.iloc[-1, list(columns[:2])]))

@@ -14,10 +14,10 @@ from scipy import sparse
 
 from derive.counts import gene_tables, hdf5, long_tables, matrix_market
 from derive.counts.opening import format_of
-from derive.counts.records import Counts, Request, Source, matrix_source
+from derive.counts.records import Counts, LineChoices, Source, matrix_source
 from derive.counts.setting_aside import without_other_lines
 from derive.counts.survey import survey
-from derive.counts.tables import WORKBOOKS, read_sheet
+from derive.counts.tables import WORKBOOKS, read_raw_table
 from derive.errors import InputError, nearest
 
 if TYPE_CHECKING:
@@ -54,13 +54,16 @@ def read_counts(
     names rows or columns that are no genes and no cells. `describing` names lines that, if a table has them, are
     annotations of the cells. Whatever is set aside is named in the result's `notes`.
 
+    Every value is checked: one that is neither missing nor a whole number from 0 to 2^53 raises InputError, as does a
+    file that can be read in two ways.
+
     >>> read_counts([[3, 0], [1, 2]], genes="rows").totals().tolist()
     [4.0, 2.0]
     """
     wanted = list(select) if isinstance(select, Iterator) else select
     is_mask = _is_mask(wanted)
-    request = Request([] if is_mask else _names(wanted), _names(besides), _names(describing))
-    counts = _read(source, genes, layer, request)
+    choices = LineChoices([] if is_mask else _names(wanted), _names(besides), _names(describing))
+    counts = _read(source, genes, layer, choices)
     return _choose_by_mask(counts, wanted) if is_mask else counts
 
 
@@ -68,7 +71,7 @@ def read_abundances(
     source: CountSource, *, genes: str | None = None, layer: str | None = None, besides: Names = None
 ) -> Counts:
     """As `read_counts`, for values such as TPM that need not be whole."""
-    return _read(source, genes, layer, Request(besides=_names(besides), whole=False))
+    return _read(source, genes, layer, LineChoices(besides=_names(besides), whole=False))
 
 
 def _is_mask(select: Any) -> bool:
@@ -97,52 +100,52 @@ def _choose_by_mask(counts: Counts, mask: Any) -> Counts:
     return replace(counts, chosen=np.arange(len(marked))).take(np.flatnonzero(marked))
 
 
-def _names(given: Any) -> list[str]:
+def _names(given: Iterable[object] | None) -> list[str]:
     return [] if given is None else [given] if isinstance(given, str) else [str(name) for name in given]
 
 
-def _read(given: Any, genes: str | None, layer: str | None, request: Request) -> Counts:
+def _read(given: Any, genes: str | None, layer: str | None, choices: LineChoices) -> Counts:
     if genes not in (None, "rows", "columns"):
         raise InputError(f"genes must be 'rows' or 'columns', not {genes!r}")
-    select = request.select
+    select = choices.select
     if isinstance(given, Counts):
-        if set(request.besides) & {*given.all_genes, *given.cells}:
+        if set(choices.besides) & {*given.all_genes, *given.cells}:
             raise InputError("these counts are read already; give `besides` to read_counts")
         return _choose(given, select) if select else given
     if _is_instance(given, "pandas", "Series"):
         given, genes = given.to_frame(), "columns"
-        request = replace(request, select=select or _names(given.columns))
+        choices = replace(choices, select=select or _names(given.columns))
     is_path = isinstance(given, str | os.PathLike)
     source = _self_describing(given, layer)
     if source is not None:
-        source = without_other_lines(source, request)
+        source = without_other_lines(source, choices)
     elif layer is not None and not (is_path and format_of(Path(given)) in WORKBOOKS):
         raise InputError(f"there is no layer '{layer}': tables and arrays have none")
     elif is_path or _is_instance(given, "pandas", "DataFrame"):
-        source = _table_source(given, genes, layer, request)
+        source = _table_source(given, genes, layer, choices)
     else:
-        source = without_other_lines(_array_source(given, genes), request)
+        source = without_other_lines(_array_source(given, genes), choices)
     if not source.genes and select:
         raise InputError(f"{source.place} has no gene '{select[0]}'{nearest(select[0], source.annotations)}")
     if not source.genes or not source.cells:
         raise InputError(" ".join([f"{source.place} has no {'cells' if source.genes else 'genes'}.", *source.notes]))
-    counts = survey(source, request.whole, compiled=not is_path)
+    counts = survey(source, choices.whole)
     return _choose(counts, select) if select else counts
 
 
-def _table_source(given: Any, genes: str | None, layer: str | None, request: Request) -> Source:
-    sheet = read_sheet(given, layer)
+def _table_source(given: Any, genes: str | None, layer: str | None, choices: LineChoices) -> Source:
+    sheet = read_raw_table(given, layer)
     if sheet.declared is not None:
-        return gene_tables.table_source(sheet, True, request)
-    columns = long_tables.long_columns(sheet, request.select)
+        return gene_tables.table_source(sheet, True, choices)
+    columns = long_tables.long_columns(sheet, choices.select)
     if columns is None:
-        return gene_tables.table_source(sheet, _genes_in_rows(genes), request)
-    besides = [name for name in request.besides if name not in sheet.frame.columns]
-    source = long_tables.long_source(sheet, columns, whole=request.whole)
-    return without_other_lines(source, replace(request, besides=besides))
+        return gene_tables.table_source(sheet, _genes_in_rows(genes), choices)
+    besides = [name for name in choices.besides if name not in sheet.frame.columns]
+    source = long_tables.long_source(sheet, columns, whole=choices.whole)
+    return without_other_lines(source, replace(choices, besides=besides))
 
 
-def _is_instance(given: Any, library: str, name: str) -> bool:
+def _is_instance(given: object, library: str, name: str) -> bool:
     return isinstance(given, getattr(sys.modules.get(library), name, ()))
 
 

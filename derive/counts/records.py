@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from derive.counts import storage
 from derive.counts.conventions import OTHER_FEATURE_NAME, SPIKE_IN, listed, matching
@@ -15,11 +16,11 @@ from derive.counts.storage import Piece, Pieces
 from derive.errors import InputError, nearest
 
 # Columns of a table, each with its heading.
-Labels = tuple[tuple[str, Iterable[Any]], ...]
+Labels = tuple[tuple[str, Iterable[object]], ...]
 
 
 @dataclass(frozen=True)
-class Request:
+class LineChoices:
     """What the caller says of a matrix's rows and columns."""
 
     select: Sequence[str] = ()  # genes, whatever their names suggest
@@ -46,6 +47,7 @@ class Source:
     array: np.ndarray | None = None  # genes x cells, if the source is a dense array in memory
     named: bool = True  # False for an array, whose numbers for names need no looking at
     notes: tuple[str, ...] = ()  # what the reader set aside
+    unassigned: np.ndarray | None = None  # each cell's reads of no gene, if such lines were set aside
     kept: np.ndarray | None = None  # where `genes` stood among the lines as given, as a mask
 
     def genes_matching(self, pattern: re.Pattern[str]) -> np.ndarray:
@@ -66,23 +68,44 @@ class Source:
         """The pieces as genes x cells."""
         return (piece if self.genes_in_rows else piece.transposed() for piece in self.pieces())
 
+    def totals(self, genes: np.ndarray) -> np.ndarray:
+        """Each cell's sum over a mask on the genes."""
+        totals = np.zeros(len(self.cells))
+        if self.array is None:
+            for piece in self.gene_pieces():
+                add_totals(totals, piece, genes)
+        else:
+            for rows, columns in storage.tiles(self.array):
+                totals[columns] += genes[rows] @ np.fmax(self.array[rows, columns], 0.0, dtype=float)
+        return totals
+
 
 @dataclass(frozen=True)
 class Block:
     """Consecutive genes x all cells, as a float64 CSR array with no stored zeros. A missing value is a stored NaN."""
 
     start: int
-    values: Any
+    values: sparse.csr_array
+
+
+class Tallies(NamedTuple):
+    stored: np.ndarray
+    totals: np.ndarray
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Counts:
-    """A checked matrix, and the genes chosen from it."""
+    """A checked matrix, and the genes chosen from it. A missing value is NaN, never 0.
+
+    >>> from derive import read_counts
+    >>> counts = read_counts([[3, None], [1, 2]], genes="rows", select="0")
+    >>> counts.genes, counts.matrix().toarray().tolist(), counts.totals().tolist()
+    (('0',), [[3.0, nan]], [4.0, 2.0])
+    """
 
     source: Source
     chosen: np.ndarray  # positions in `all_genes`
-    stored: np.ndarray  # for each of `all_genes`, how many values are not zero
-    cell_totals: np.ndarray
+    tallies: Tallies | None  # None for an array in memory, which is tallied on demand
     genes: tuple[str, ...]
     gene_ids: tuple[str, ...] | None
 
@@ -100,6 +123,11 @@ class Counts:
     @property
     def annotations(self) -> Mapping[str, np.ndarray]:
         return self.source.annotations
+
+    @cached_property
+    def stored(self) -> np.ndarray:
+        """For each of `all_genes`, how many values are not zero."""
+        return self.tallies.stored if self.tallies else np.count_nonzero(np.asarray(self.source.array), axis=1)
 
     @property
     def spike_ins(self) -> np.ndarray:
@@ -123,6 +151,7 @@ class Counts:
         )
 
     def annotation(self, name: str) -> np.ndarray:
+        """One value for each cell."""
         if name not in self.annotations:
             raise InputError(f"{self.source.place} has no annotation '{name}'{nearest(name, self.annotations)}")
         return self.annotations[name]
@@ -134,12 +163,9 @@ class Counts:
 
     def totals(self, genes: np.ndarray | None = None) -> np.ndarray:
         """Each cell's sum over its own genes, chosen or not, or over a mask on `all_genes`. Missing is skipped."""
-        if genes is None:
-            return self.cell_totals.copy()
-        totals = np.zeros(len(self.cells))
-        for piece in self.source.gene_pieces():
-            add_totals(totals, piece, np.asarray(genes))
-        return totals
+        if genes is None and self.tallies:
+            return self.tallies.totals.copy()
+        return self.source.totals(self.source.endogenous if genes is None else np.asarray(genes))
 
     def blocks(self, max_entries: int = storage.ENTRIES) -> Iterator[Block]:
         """The chosen genes in order, with at most `max_entries` stored values a block unless one gene has more."""
@@ -159,13 +185,13 @@ class Counts:
         array = self.source.array
         return array if array is None or self.genes is self.all_genes else array[self.chosen]
 
-    def matrix(self) -> Any:
+    def matrix(self) -> sparse.csr_array:
         """All chosen genes as one block's values."""
         (block,) = self.blocks(int(self.stored[self.chosen].sum()))
         return block.values
 
 
-def matrix_source(place: str, matrix: Any, genes_in_rows: bool) -> Source:
+def matrix_source(place: str, matrix: storage.Matrix, genes_in_rows: bool) -> Source:
     """A dense or sparse matrix in memory, with numbers for names."""
     by_gene = matrix if genes_in_rows else matrix.T
     genes, cells = map(numbered, by_gene.shape)
@@ -177,13 +203,13 @@ def set_aside_note(reason: str, names: Sequence[str]) -> tuple[str, ...]:
     return (f"Set aside as {reason}: {listed(names)}.",) if names else ()
 
 
-def add_totals(totals: np.ndarray, piece: Piece, genes: np.ndarray | None) -> None:
+def add_totals(totals: np.ndarray, piece: Piece, genes: np.ndarray) -> None:
     values = piece.values
     height, width = values.shape
     if np.isnan(values.data).any():
         values = values.copy()
         values.data[np.isnan(values.data)] = 0
-    weights = np.ones(height) if genes is None else genes[piece.row : piece.row + height].astype(float)
+    weights = genes[piece.row : piece.row + height].astype(float)
     totals[piece.column : piece.column + width] += weights @ values
 
 

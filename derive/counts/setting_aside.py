@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 
 from derive.counts.conventions import SUMMARY_ROW, matching
-from derive.counts.records import Request, Source, set_aside_note
+from derive.counts.records import LineChoices, Source, set_aside_note
 from derive.counts.storage import Piece
 from derive.errors import InputError, nearest
 
@@ -34,9 +34,9 @@ class Lines:
 
 
 def set_aside_named(
-    place: str, genes: Lines, cells: Lines, gene_ids: Sequence[str] | None, request: Request
-) -> np.ndarray:
-    """Set aside the summary rows and what `besides` names, unless selected. Return the mask of the selected genes."""
+    place: str, genes: Lines, cells: Lines, gene_ids: Sequence[str] | None, choices: LineChoices
+) -> tuple[np.ndarray, np.ndarray]:
+    """Set aside the summary rows and what `besides` names, unless selected. Return two masks: selected, summaries."""
 
     def among_genes(names: Sequence[str]) -> np.ndarray:
         if not names:
@@ -45,25 +45,25 @@ def set_aside_named(
         pairs = zip(genes.names, gene_ids or genes.names, strict=True)
         return np.array([name in wanted or other in wanted for name, other in pairs], dtype=bool)
 
-    not_genes = set(request.besides).difference(genes.names, gene_ids or ())
+    not_genes = set(choices.besides).difference(genes.names, gene_ids or ())
     for name in sorted(not_genes.difference(cells.names)):
         raise InputError(f"{place} has no row or column '{name}'{nearest(name, {*genes.names, *cells.names})}")
-    chosen = among_genes(request.select)
-    genes.set_aside(among_genes(request.besides) & ~chosen, "asked")
+    chosen = among_genes(choices.select)
+    genes.set_aside(among_genes(choices.besides) & ~chosen, "asked")
     cells.set_aside(np.array([name in not_genes for name in cells.names], dtype=bool), "asked")
     summaries = matching(SUMMARY_ROW, genes.names) | (matching(SUMMARY_ROW, gene_ids) if gene_ids else False)
     genes.set_aside(summaries & ~chosen, "summaries of reads that belong to no gene")
-    return chosen
+    return chosen, summaries & ~chosen
 
 
-def without_other_lines(source: Source, request: Request) -> Source:
+def without_other_lines(source: Source, choices: LineChoices) -> Source:
     """The same for a matrix that is read a piece at a time."""
-    if not source.named and not request.besides:
+    if not source.named and not choices.besides:
         return source
     genes, cells = Lines(source.genes), Lines(source.cells)
     # A column of the cells' annotations is apart from the matrix already.
-    besides = [name for name in request.besides if name not in source.annotations or name in source.genes]
-    set_aside_named(source.place, genes, cells, source.gene_ids, replace(request, besides=besides))
+    besides = [name for name in choices.besides if name not in source.annotations or name in source.genes]
+    _, summaries = set_aside_named(source.place, genes, cells, source.gene_ids, replace(choices, besides=besides))
     if genes.kept.all() and cells.kept.all():
         return source
     rows, columns = (genes.kept, cells.kept) if source.genes_in_rows else (cells.kept, genes.kept)
@@ -86,5 +86,6 @@ def without_other_lines(source: Source, request: Request) -> Source:
         transcripts=None if source.transcripts is None else source.transcripts[genes.kept],
         array=None,
         notes=(*source.notes, *genes.notes, *cells.notes),
+        unassigned=source.totals(summaries)[cells.kept] if summaries.any() else None,
         kept=genes.kept,
     )

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +12,10 @@ from scipy import sparse
 ENTRIES = 1 << 22
 # Regrouped entries stay in memory up to this size, and go to a temporary file beyond it.
 _SPOOL_BYTES = 1 << 28
+# The entries of a tile, which stays in the processor's cache.
+_TILE = 1 << 16
+
+Matrix: TypeAlias = np.ndarray | sparse.sparray | sparse.spmatrix
 
 
 @dataclass(frozen=True)
@@ -20,7 +24,7 @@ class Piece:
 
     row: int
     column: int
-    values: Any
+    values: sparse.csr_array | sparse.csc_array
 
     def transposed(self) -> "Piece":
         return Piece(self.column, self.row, self.values.T)
@@ -37,6 +41,15 @@ def spans(sizes: np.ndarray, limit: int) -> Iterator[tuple[int, int]]:
         stop = max(start + 1, int(np.searchsorted(ends, ends[start] + limit, side="right")) - 1)
         yield start, stop
         start = stop
+
+
+def tiles(array: np.ndarray) -> Iterator[tuple[slice, slice]]:
+    """The rows and columns of small parts of an array, each of which lies together in memory."""
+    by_rows = array.strides[0] >= array.strides[1]
+    length, width = array.shape if by_rows else array.shape[::-1]
+    step = max(_TILE // width, 1)
+    for start in range(0, length, step):
+        yield (slice(start, start + step), slice(None)) if by_rows else (slice(None), slice(start, start + step))
 
 
 def dense_pieces(array: Any) -> Iterator[Piece]:
@@ -79,7 +92,9 @@ def memory_pieces(matrix: Any) -> Iterator[Piece]:
     return compressed_pieces(arrays, matrix.shape, by_rows=matrix.format == "csr")
 
 
-def regroup(pieces: Iterable[Piece], rows: np.ndarray, runs: list[tuple[int, int]], width: int) -> Iterator[Any]:
+def regroup(
+    pieces: Iterable[Piece], rows: np.ndarray, runs: list[tuple[int, int]], width: int
+) -> Iterator[sparse.csr_array]:
     """For each run, the CSR array of `rows[start:stop]`, from one pass over pieces that may cut across the rows.
 
     Reading the source again for each run would take time quadratic in its size, so each piece is dealt out to the
@@ -104,7 +119,7 @@ def regroup(pieces: Iterable[Piece], rows: np.ndarray, runs: list[tuple[int, int
             yield _gather(spool, share, (stop - start, width))
 
 
-def _gather(spool: Any, share: list[tuple[int, np.ndarray]], shape: tuple[int, int]) -> Any:
+def _gather(spool: IO[bytes], share: list[tuple[int, np.ndarray]], shape: tuple[int, int]) -> sparse.csr_array:
     indptr = np.zeros(shape[0] + 1, np.int64)
     for _, sizes in share:
         indptr[1:] += np.cumsum(sizes)

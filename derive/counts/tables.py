@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,7 +26,7 @@ WORKBOOKS = (".xlsx", ".xlsm")
 
 
 @dataclass(frozen=True)
-class Sheet:
+class RawTable:
     """A table as it was given, before any column is taken for names."""
 
     place: str
@@ -37,13 +37,13 @@ class Sheet:
 
 
 @dataclass(frozen=True)
-class Table:
+class NamedTable:
     place: str
     corner: str
     rows: tuple[str, ...]
     body: "DataFrame"  # everything but the row names
     named: bool  # whether the rows have names of their own
-    numbering: Labels = ()  # a column that only numbers the rows, before their names
+    numbering: Labels = ()  # columns that only number the rows, before their names
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -112,30 +112,30 @@ def spelling_note(labels: Iterable[object]) -> tuple[str, ...]:
     return (f"Taken as different, though spelt nearly alike: {listed(alike)}.",) if alike else ()
 
 
-def read_sheet(
+def read_raw_table(
     given: "str | os.PathLike[str] | DataFrame", sheet: str | None = None, *, header_optional: bool = False
-) -> Sheet:
+) -> RawTable:
     if not isinstance(given, str | os.PathLike):
-        return Sheet("the table", given, from_file=False)
+        return RawTable("the table", given, from_file=False)
     path, place = Path(given), str(given)
     lines, others = sheet_lines(path, sheet) if format_of(path) in WORKBOOKS else (text_lines(path), [])
     if len(lines) > 2 and re.fullmatch(r"#1\.[23]\W*", lines[0]) and re.fullmatch(r"(\d+\W+)+\d+\W*", lines[1]):
-        return _gct_sheet(place, lines)
+        return _gct_table(place, lines)
     frame, remarks = delimited.parse(place, lines, header_optional=header_optional)
     shown = [line if len(line) <= 40 else f"{line[:40]}..." for line in dict.fromkeys(remarks)]
-    return Sheet(
+    return RawTable(
         place, frame, True, set_aside_note("other sheets", others) + set_aside_note("text around the table", shown)
     )
 
 
-def _gct_sheet(place: str, lines: list[str]) -> Sheet:
+def _gct_table(place: str, lines: list[str]) -> RawTable:
     """The second line counts the genes, the cells and, from version 1.3, the columns and rows that describe them."""
     genes, cells, columns, rows = [*map(int, re.findall(r"\d+", lines[1])), 1, 0][:4]
     frame = delimited.parse(place, ["", "", *lines[2:]])[0]
     found = (len(frame) - rows, frame.shape[1] - 1 - columns)
     if found != (genes, cells):
         raise InputError(f"{place} announces {genes} genes x {cells} cells, but holds {found[0]} x {found[1]}")
-    return Sheet(place, frame, True, declared=(*frame.columns[1 : 1 + columns], *words(frame.iloc[:rows, 0])))
+    return RawTable(place, frame, True, declared=(*frame.columns[1 : 1 + columns], *words(frame.iloc[:rows, 0])))
 
 
 def _names_column(frame: "DataFrame", rows_need_names: bool, keep: Sequence[str]) -> int | None:
@@ -153,51 +153,56 @@ def _names_column(frame: "DataFrame", rows_need_names: bool, keep: Sequence[str]
     return 0 if (wordy or is_text(frame.iloc[:, 0])) and headings[0] not in keep else None
 
 
-def _is_numbering(frame: "DataFrame", rows_need_names: bool, keep: Sequence[str]) -> bool:
-    """Whether the first column only counts the rows, and their names follow."""
-    if frame.shape[1] < 3:
-        return False
-    first, second = map(str, frame.columns[:2])
-    if {first, second} & {*keep} or not (ROW_NUMBERS.fullmatch(first) or (rows_need_names and first == "X")):
-        return False
-    values = numbers(frame.iloc[:, 0])[0]
-    counts_up = values[0] in (0, 1) and (np.diff(values[~np.isnan(values)]) == 1).all()
-    return bool(counts_up and (rows_need_names or NAMES_HEADING.fullmatch(second)) and is_text(frame.iloc[:, 1]))
+def _numbering_columns(frame: "DataFrame", rows_need_names: bool, keep: Sequence[str]) -> int:
+    """How many columns only number the rows, before their names. R adds one each time that it writes a table."""
+    count = 0
+    for heading in map(str, frame.columns[:-2]):
+        is_numbering = ROW_NUMBERS.fullmatch(heading) or (rows_need_names and re.fullmatch(r"X(\.\d+)?", heading))
+        if not is_numbering or heading in keep:
+            break
+        count += 1
+        following = str(frame.columns[count])
+        if following in keep or not is_text(frame.iloc[:, count]):
+            continue
+        values = numbers(frame.iloc[:, 0])[0]
+        counts_up = values[0] in (0, 1) and (np.diff(values[~np.isnan(values)]) == 1).all()
+        return count if counts_up and (rows_need_names or NAMES_HEADING.fullmatch(following)) else 0
+    return 0
 
 
-def name_rows(sheet: Sheet, *, rows_need_names: bool, keep: Sequence[str] = ()) -> Table:
+def name_rows(sheet: RawTable, *, rows_need_names: bool, keep: Sequence[str] = ()) -> NamedTable:
     """Set the row names apart from the rest. A column whose heading is in `keep` is never taken for names."""
     place, frame = sheet.place, sheet.frame
     if frame.empty:
         raise InputError(f"{place} has no values")
     if not sheet.from_file and not isinstance(frame.index, require("pandas").RangeIndex):
-        return Table(place, str(frame.index.name or ""), tuple(map(str, frame.index)), frame, named=True)
-    has_numbering = _is_numbering(frame, rows_need_names, keep)
-    names = 1 if has_numbering else _names_column(frame, rows_need_names, keep)
+        return NamedTable(place, str(frame.index.name or ""), tuple(map(str, frame.index)), frame, named=True)
+    first = _numbering_columns(frame, rows_need_names, keep)
+    names = first or _names_column(frame, rows_need_names, keep)
     if names is not None:
         labels = words(frame.iloc[:, names])
         blank = labels == ""
         blank[blank] = [not words(row).any() for _, row in frame[blank].iterrows()]
         frame = frame[~blank] if blank.any() else frame
-        body = (
-            frame.iloc[:, names + 1 :] if names == has_numbering else frame.iloc[:, np.arange(frame.shape[1]) != names]
+        body = frame.iloc[:, names + 1 :] if names == first else frame.iloc[:, np.arange(frame.shape[1]) != names]
+        numbering = tuple((str(frame.columns[at]), words(frame.iloc[:, at])) for at in range(first))
+        return NamedTable(
+            place, str(frame.columns[names]), tuple(labels[~blank]), body, named=True, numbering=numbering
         )
-        table = Table(place, str(frame.columns[names]), tuple(labels[~blank]), body, named=True)
-        return replace(table, numbering=((str(frame.columns[0]), words(frame.iloc[:, 0])),)) if has_numbering else table
     if not sheet.from_file:
-        return Table(place, "", tuple(map(str, frame.index)), frame, named=False)
+        return NamedTable(place, "", tuple(map(str, frame.index)), frame, named=False)
     if rows_need_names and frame.columns[0] != "0":
         raise InputError(
             f"{place}: the first column, '{frame.columns[0]}', holds numbers, not names. If they are gene ids, head it "
             "'gene'; if the genes are in the columns, say so; otherwise add a column of names"
         )
     last = np.flatnonzero(frame.notna().any(axis=1)).max(initial=0)
-    return Table(place, "", numbered(last + 1), frame.iloc[: last + 1], named=False)
+    return NamedTable(place, "", numbered(last + 1), frame.iloc[: last + 1], named=False)
 
 
-def read_table(given: "str | os.PathLike[str] | DataFrame", *, header_optional: bool = False) -> Table:
+def read_table(given: "str | os.PathLike[str] | DataFrame", *, header_optional: bool = False) -> NamedTable:
     """A table that holds no counts, such as a ladder."""
-    return name_rows(read_sheet(given, header_optional=header_optional), rows_need_names=False)
+    return name_rows(read_raw_table(given, header_optional=header_optional), rows_need_names=False)
 
 
 def read_cell_values(path: str | os.PathLike[str], cells: Sequence[str]) -> np.ndarray:

@@ -1,8 +1,10 @@
 """Each cell's capture, and the groups of cells that are fitted apart."""
 
 import os
+import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -24,7 +26,13 @@ KEYWORDS = ("total", "spike-ins", "none")
 CaptureSource = str | os.PathLike[str] | ArrayLike
 LadderSource: TypeAlias = "Ladder | Mapping[str, float] | str | os.PathLike[str] | DataFrame"
 
-_SPIKE_IN_TOTALS = ("total_counts_ercc", "total_counts_ERCC")  # scanpy's, which outlive the spike-ins' rows
+# What scanpy and Seurat record beside a depth. It outlives the spike-ins' own rows.
+_SPIKE_INS = "(?i:ercc|sirv|spike[-_.]?(in)?)s?"
+_SPIKE_IN_RECORDS = {
+    "total_counts": (f"total_counts_{_SPIKE_INS}", f"pct_counts_{_SPIKE_INS}"),
+    "nCount_RNA": (f"percent[._]{_SPIKE_INS}",),
+}
+_ROUNDING = 1e-6  # a sum in single precision may be a little off
 _CHOICES = """Choose with --capture (in Python, capture=):
   COLUMN or FILE  each cell's total count over all genes, or its efficiency: right for genes taken from a larger matrix
   total           the totals of these genes: right only if they hold most of each cell's RNA
@@ -43,6 +51,10 @@ class CaptureFactors:
     def absolute(self) -> bool:
         """Whether the values are probabilities, so that thinning by them means something for any model."""
         return bool(np.isnan(self.depth))
+
+
+class _NoDepth(Exception):
+    """Why a column cannot serve as each cell's depth."""
 
 
 def find_capture(counts: Counts, given: CaptureSource | None, ladder: "LadderSource | None") -> CaptureFactors:
@@ -80,11 +92,14 @@ def _default(counts: Counts) -> CaptureFactors:
     for name in DEPTHS:
         if name in counts.annotations:
             depths = _numbers(counts.annotation(name))
-            if (fault := _why_no_depth(counts, depths)) is None:
-                spike_ins = _spike_ins_within(counts, name, depths)
-                how = f"the column {name}{', less the spike-ins' if spike_ins.any() else ''} (the default)"
-                return _relative(depths - spike_ins, f"column {name}", how)
-            passed_over += f" The column {name} is no depth: {fault}."
+            try:
+                _check_depths(counts, depths)
+                own = _own_depths(counts, name, depths)
+            except _NoDepth as fault:
+                passed_over += f" The column {name} is no depth: {fault}."
+                continue
+            less = ", less the spike-ins and other counts of no gene" if (own != depths).any() else ""
+            return _relative(own, f"column {name}", f"the column {name}{less} (the default)")
     genes = int(counts.endogenous.sum())
     if genes > TRANSCRIPTOME:
         how = f"each cell's total count (the default for more than {TRANSCRIPTOME:,} genes)"
@@ -107,30 +122,49 @@ def _numbers(column: np.ndarray) -> np.ndarray:
         return np.full(len(column), np.nan)
 
 
-def _why_no_depth(counts: Counts, depths: np.ndarray) -> str | None:
-    """None if the values can be each cell's total over these genes and others."""
+def _check_depths(counts: Counts, depths: np.ndarray) -> None:
+    """Refuse values that cannot be each cell's total over these genes and others."""
     totals = counts.totals()
     if not np.isfinite(depths).all():
-        return f"it has no number for cell '{counts.cells[np.isfinite(depths).argmin()]}'"
+        raise _NoDepth(f"it has no number for cell '{counts.cells[np.isfinite(depths).argmin()]}'")
     if (depths != np.round(depths)).any():
-        return "it holds fractions, as after normalising or taking logarithms"
-    if (short := depths < totals * (1 - 1e-6)).any():  # a sum in single precision may be a little off
-        return f"it is less than the counts of cell '{counts.cells[short.argmax()]}'"
+        raise _NoDepth("it holds fractions, as after normalising or taking logarithms")
+    if (short := depths < totals * (1 - _ROUNDING)).any():
+        raise _NoDepth(f"it is less than the counts of cell '{counts.cells[short.argmax()]}'")
     if len(depths) > 1 and np.ptp(depths) == 0 and np.ptp(totals) > 0:
-        return "it is the same in every cell, as after normalising"
-    return None if depths.any() else "it is 0 in every cell"
+        raise _NoDepth("it is the same in every cell, as after normalising")
+    if not depths.any():
+        raise _NoDepth("it is 0 in every cell")
 
 
-def _spike_ins_within(counts: Counts, name: str, depths: np.ndarray) -> np.ndarray:
-    """Each cell's spike-in total; 0 if the depths leave no room for it, having been summed without."""
-    recorded = [column for column in _SPIKE_IN_TOTALS if name == "total_counts" and column in counts.annotations]
-    spike_ins = np.zeros(len(depths))
-    if recorded:
-        spike_ins = _numbers(counts.annotation(recorded[0]))
-    elif counts.spike_ins.any():
-        spike_ins = counts.totals(counts.spike_ins)
-    included = (depths >= (counts.totals() + spike_ins) * (1 - 1e-6)).all()
-    return np.minimum(spike_ins, depths) if included else np.zeros(len(depths))
+def _own_depths(counts: Counts, name: str, depths: np.ndarray) -> np.ndarray:
+    """The depths without the counts that are not the cell's own RNA; refused if it is unknown whether they hold any."""
+    totals = counts.totals()
+    masks = {"spike-ins": counts.spike_ins, "features that are no RNA": ~counts.endogenous & ~counts.spike_ins}
+    others = {what: counts.totals(mask) for what, mask in masks.items() if mask.any()}
+    if counts.source.unassigned is not None:
+        others["reads of no gene"] = counts.source.unassigned
+    for included in product(*((0.0, amounts) for amounts in others.values())):
+        if np.allclose(totals + sum(included), depths, rtol=_ROUNDING, atol=0.0):  # no gene has been dropped
+            return depths - sum(included)
+
+    def has_room(amounts: np.ndarray) -> bool:
+        return bool(amounts.any() and (depths >= (totals + amounts) * (1 - _ROUNDING)).all())
+
+    if (recorded := _recorded_spike_ins(counts, name, depths)) is not None:
+        others.pop("spike-ins", None)
+        depths = np.maximum(depths - recorded, 0.0) if has_room(recorded) else depths
+    for what, amounts in others.items():
+        if has_room(amounts):
+            raise _NoDepth(f"it may or may not include the {what}")
+    return depths
+
+
+def _recorded_spike_ins(counts: Counts, name: str, depths: np.ndarray) -> np.ndarray | None:
+    for pattern, column in product(_SPIKE_IN_RECORDS.get(name, ()), counts.annotations):
+        if re.fullmatch(pattern, column) and np.isfinite(values := _numbers(counts.annotation(column))).all():
+            return values if column.startswith("total") else np.round(values * depths / 100)
+    return None
 
 
 def _none(counts: Counts, why: str) -> CaptureFactors:

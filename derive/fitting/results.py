@@ -11,7 +11,7 @@ from derive.counts import Counts, write_csv
 from derive.counts.extras import require
 from derive.errors import InputError, nearest
 from derive.fitting.capture import CaptureFactors
-from derive.fitting.rows import Part, Rows
+from derive.fitting.rows import Part, Rows, concatenate
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -108,8 +108,8 @@ def join(
 ) -> Fits:
     """`runs` holds, for each run of genes, the rows of each part."""
     genes, models = len(counts.genes), len({part.model.name for part in parts})
-    by_part = list(zip(*runs, strict=True))
-    tables = [{name: np.concatenate([run.columns[name] for run in own]) for name in own[0].columns} for own in by_part]
+    by_part = [concatenate(own) for own in zip(*runs, strict=True)]
+    tables = [rows.columns for rows in by_part]
     columns = {"gene": np.repeat(np.array(counts.genes, object), len(parts))}
     if counts.gene_ids:
         columns["gene_id"] = np.repeat(np.array(counts.gene_ids, object), len(parts))
@@ -130,5 +130,4 @@ def join(
     columns["held"] = np.tile(np.array([", ".join(part.model.held) for part in parts], object), genes)
     columns["capture"] = np.full(genes * len(parts), capture.label, object)
     columns["capture_depth"] = np.full(genes * len(parts), capture.depth)
-    parameters = tuple(np.concatenate([run.parameters for run in own]) for own in by_part)
-    return Fits(columns, notes, capture.values, counts, tuple(parts), parameters)
+    return Fits(columns, notes, capture.values, counts, tuple(parts), tuple(rows.parameters for rows in by_part))

@@ -1,7 +1,7 @@
 """A run of genes, fitted: the table's columns for one model and one group of cells."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +12,12 @@ from derive.fitting.cells import Cells
 from derive.fitting.estimates import Columns, Estimates, find_estimates
 from derive.fitting.estimators import estimate
 from derive.fitting.goodness import pearson_test
-from derive.fitting.histograms import GeneValues, Histograms, subset, sum_by_gene, tabulate
+from derive.fitting.histograms import GeneValues, Histograms, subset, sum_by_gene, tabulate, total_counts
 from derive.fitting.maxima import Maxima, find_maxima
 from derive.fitting.models.problems import BURSTS
 from derive.fitting.models.records import ParametrisedModel
 from derive.fitting.optimiser.likelihood import log_likelihoods, register_values
+from derive.fitting.optimiser.space import extra_decades, search_space
 from derive.fitting.statuses import statuses
 
 _RESERVED = {
@@ -71,6 +72,26 @@ def fit_rows(model: ParametrisedModel, values: GeneValues, cells: Cells, setting
     if len(cells.rule(0).captures) > 1:
         values = sparse.csr_array(values, dtype=float)
     everything = tabulate(values, cells.rule(0))
+    if model.is_zinb:  # its limits are points of its search space
+        return _fit_in_one_space(model, values, everything, cells, settings)
+    decades = extra_decades(total_counts(everything) / np.maximum(sum_by_gene(everything, everything.cells), 1))
+    fitted = []
+    for extra in np.unique(decades):
+        wider = replace(model, space=search_space(model.kernel, model.coordinates, model.space.tape, extra))
+        genes = decades == extra
+        fitted.append(_fit_in_one_space(wider, values[genes], subset(everything, genes), cells, settings))
+    rows, order = concatenate(fitted), np.argsort(np.argsort(decades, kind="stable"))
+    return Rows({name: column[order] for name, column in rows.columns.items()}, rows.parameters[order])
+
+
+def concatenate(runs: Sequence[Rows]) -> Rows:
+    columns = {name: np.concatenate([run.columns[name] for run in runs]) for name in runs[0].columns}
+    return Rows(columns, np.concatenate([run.parameters for run in runs]))
+
+
+def _fit_in_one_space(
+    model: ParametrisedModel, values: GeneValues, everything: Histograms, cells: Cells, settings: FitSettings
+) -> Rows:
     used = sum_by_gene(everything, everything.cells).astype(np.int64)
     counted = sum_by_gene(everything, everything.counts) > 0
     histograms, maxima = subset(everything, counted), Maxima.blank(model, 0)

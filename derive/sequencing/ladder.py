@@ -11,7 +11,7 @@ import numpy as np
 
 from derive.counts import Counts
 from derive.counts.conventions import SUM, spike_in_key
-from derive.counts.tables import Table, numbers, read_table, words
+from derive.counts.tables import NamedTable, numbers, read_table, words
 from derive.errors import InputError, nearest
 
 if TYPE_CHECKING:
@@ -78,11 +78,11 @@ def twofold_ladder(steps: int = 16, copies: int = 2, top: float = 4096) -> Ladde
     return read_ladder({f"spike_{at + 1}": top / 2 ** (at // copies) for at in range(steps * copies)})
 
 
-def _heading(table: Table, pattern: re.Pattern[str]) -> str | None:
+def _heading(table: NamedTable, pattern: re.Pattern[str]) -> str | None:
     return next(filter(pattern.search, table.columns), None)
 
 
-def _spike_names(table: Table) -> tuple[str, ...]:
+def _spike_names(table: NamedTable) -> tuple[str, ...]:
     """The row names; where these only number the rows, as in the maker's own list, the first column of words."""
     if all(name.isdigit() for name in table.rows):
         for _, column in table.body.items():
@@ -91,7 +91,7 @@ def _spike_names(table: Table) -> tuple[str, ...]:
     return table.rows
 
 
-def _column(table: Table, names: tuple[str, ...], heading: str) -> np.ndarray:
+def _column(table: NamedTable, names: tuple[str, ...], heading: str) -> np.ndarray:
     if heading not in table.columns:
         raise InputError(f"{table.place} has no column '{heading}'{nearest(heading, table.columns)}")
     column = table.column(table.columns.index(heading))

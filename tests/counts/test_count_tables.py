@@ -278,3 +278,46 @@ def test_reading_a_large_table_does_not_import_numba(tmp_path):
     (tmp_path / "t.csv").write_text("gene" + ",c" * 1000 + ("\ng" + ",1" * 1000) * 1100)
     script = "import sys, derive; derive.read_counts(sys.argv[1], genes='rows'); sys.exit('numba' in sys.modules)"
     subprocess.run([sys.executable, "-c", script, tmp_path / "t.csv"], check=True)
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        *("Gene start (bp)", "Gene.end..bp.", "Transcript length (including UTRs and CDS)", "Gene % GC content"),
+        *("NCBI gene (formerly Entrezgene) ID", "chromStart", "gene_version", "tss", "taxid", "n_exons", "total_count"),
+    ],
+)
+def test_annotations_from_genome_databases_are_no_cells(read, heading):
+    assert_clean(read(f"gene\t{heading}\tc1\tc2\nA\t1700\t3\t0\nB\t950\t1\t2\n"), heading)
+
+
+@pytest.mark.parametrize("heading", ["Cell_Index", "cell_label", "EntityID", "fov"])
+def test_numbers_of_cells_are_no_genes(read, heading):
+    assert read(f"{heading},A,B\n123,3,1\n456,0,2\n", "columns").genes == ("A", "B")
+
+
+def test_a_table_that_r_wrote_twice(read):
+    assert_clean(read('"","X","gene","c1","c2"\n"1",1,"A",3,0\n"2",2,"B",1,2\n'), "row numbers")
+
+
+def test_spike_ins_known_by_their_type_leave_the_totals():
+    types = pd.DataFrame({"feature_biotype": ["gene", "gene", "spike-in"]}, index=["A", "B", "C"])
+    assert read_counts(anndata.AnnData(np.array([[3, 1, 90], [0, 2, 90]]), var=types)).totals().tolist() == [4, 2]
+
+
+def test_long_tables_from_melt_and_with_reads_beside_umis(read):
+    assert read("gene,variable,value\nA,c1,3\nB,c2,2\n").matrix().toarray().tolist() == [[3, 0], [0, 2]]
+    assert_clean(read("gene cell reads umis\nA c1 30 3\nB c1 10 1\nB c2 20 2\n"), "reads")
+
+
+@pytest.mark.parametrize(
+    ("text", "genes", "why"),
+    [
+        ('gene\tnote\tc1\nA\t"5 prime\t1\nB\tx\t3\nC\t3 prime"\t2\n', "rows", "line 2: a quoted field"),
+        ("gene;GC;c1;c2\nA;0.45;1;2\nB;0.5;2.000;1\n", "rows", "thousands"),
+        ("0,1,2\n0,0,5\n3,1,0\n", "columns", "no header"),
+    ],
+)
+def test_tables_that_would_lose_or_change_counts_are_refused(read, text, genes, why):
+    with pytest.raises(InputError, match=why):
+        read(text, genes)

@@ -85,8 +85,9 @@ def test_tables_as_programs_write_them(tmp_path, text, name):
 @pytest.mark.parametrize("index", [True, False])
 @pytest.mark.parametrize("genes", ["rows", "columns"])
 def test_unnamed_tables_from_pandas(tmp_path, genes, index):
-    pd.DataFrame(VALUES if genes == "rows" else VALUES.T).to_csv(tmp_path / "t.csv", index=index)
-    assert_array_equal(read_counts(tmp_path / "t.csv", genes=genes).matrix().toarray(), VALUES)
+    values = VALUES if index else np.tile(VALUES, (2, 2))  # a shorter header 0, 1, 2 could be counts
+    pd.DataFrame(values if genes == "rows" else values.T).to_csv(tmp_path / "t.csv", index=index)
+    assert_array_equal(read_counts(tmp_path / "t.csv", genes=genes).matrix().toarray(), values)
 
 
 @pytest.mark.parametrize(

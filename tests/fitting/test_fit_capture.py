@@ -80,8 +80,22 @@ def test_spike_ins_leave_the_recorded_depth_once(cells):
         annotated(matrix, genes, total_counts=own + spikes),
         annotated(matrix, genes, total_counts=own),
         annotated(matrix[:, :3], total_counts=own + spikes, total_counts_ercc=spikes),
+        annotated(matrix[:, :3], total_counts=own + spikes, total_counts_spike=spikes),
+        annotated(matrix[:, :3], total_counts=own + spikes, pct_counts_ERCC=np.float32(100 * spikes / (own + spikes))),
     ):
         assert fit(data, "poisson").capture == pytest.approx(own / own.mean())
+
+
+@pytest.mark.parametrize("name", ["ERCC-00002", "CD3_TotalSeqB", "__no_feature"])
+def test_counts_of_no_gene_leave_the_recorded_depth_or_it_is_refused(cells, name):
+    own, other = cells[:, :400].sum(axis=1), np.random.default_rng(1).poisson(20, 60)
+    matrix, genes = np.column_stack([other, cells[:, :400]]), [name, *map(str, range(400))]
+    for depth in (own, own + other):
+        data = annotated(matrix, genes, total_counts=depth)
+        for source in (data, data.to_df().assign(total_counts=depth)):
+            assert fit(source, "poisson", genes="columns").capture == pytest.approx(own / own.mean())
+        with pytest.raises(InputError, match="may or may not include"):
+            fit(data[:, :6].copy(), "poisson")
 
 
 @pytest.mark.parametrize(

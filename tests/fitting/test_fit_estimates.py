@@ -166,3 +166,26 @@ def test_the_abundant_genes_of_t_and_b_cells(lymphocytes):
             exact = zinb_loglik(gene, capture, row["w"], row["lam"], row["mean"] / (1 - row["w"]))
             assert row["loglik"] == pytest.approx(exact, rel=1e-6)
             assert exact > max(best_at(gene, capture, w) for w in (0, 0.0046)) - 1e-3
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2, 3])
+def test_the_synthesis_rate_of_a_nearly_poisson_gene_is_bounded_below(seed):
+    """No law with k_syn below the mean count does better than the Poisson law of mean k_syn."""
+    rng = np.random.default_rng(seed)
+    counts = rng.negative_binomial(30, 30 / 30.3, (12, 1000))
+    fits = fit(counts, "telegraph", genes="rows", capture="none", goodness=False)
+    near = (fits["burst_size_low"] == 0) & (fits["k_syn"] == np.inf)
+    assert near.any()
+    for gene, low, loglik in zip(counts[near], fits["k_syn_low"][near], fits["loglik"][near], strict=True):
+        assert 2 * (loglik - stats.poisson.logpmf(gene, low).sum()) == pytest.approx(stats.chi2.ppf(0.95, 1), abs=0.02)
+
+
+def test_the_bursty_limit_of_an_abundant_gene_is_the_bursty_fit():
+    rng = np.random.default_rng(2)
+    counts = np.array([rng.poisson(5000, 100), rng.geometric(0.3, 100) - 1, rng.negative_binomial(40, 1 / 9, 100)])
+    options = {"genes": "rows", "capture": "none", "intervals": False, "goodness": False}
+    telegraph, bursty = (fit(counts, model, **options) for model in ("telegraph", "bursty"))
+    at_limit = telegraph["k_off"] == np.inf
+    assert at_limit[0] and telegraph["mean"] == pytest.approx(counts.mean(axis=1), rel=0.01)
+    assert telegraph["burst_size"][at_limit] == pytest.approx(bursty["burst_size"][at_limit], abs=3e-4)
+    assert telegraph["loglik"][at_limit] == pytest.approx(bursty["loglik"][at_limit], abs=2e-5)

@@ -22,7 +22,8 @@ from derive.fitting.optimiser.trust_region import (
 from derive.runtime.simd.calls import check_interrupt
 from derive.runtime.simd.compiling import inner, kernel
 
-_ITERATIONS, _PASSES = 40, 4
+_ITERATIONS, _PASSES = 60, 4
+_SLOW = 40  # iterations, after which the penalty must be too light for the profile's curvature
 _TOLERANCE = 1e-5
 _HEAVY, _LIGHT = 40.0, 4.0  # a penalty's weight x the square of the distance to go
 _LONGEST_STEP = 5.0
@@ -110,9 +111,11 @@ def _interval_end(
     else:
         step, slope, weight = 1.0, 1.0, 2.0 * _LIGHT
     target = near + step
-    for _ in range(_ITERATIONS):
+    for iteration in range(_ITERATIONS):
         if _has_no_room(space, inside, register, sign):
             return np.inf
+        if iteration >= _SLOW:
+            weight *= 4.0 ** (1 + iteration - _SLOW)
         # The penalty aims past the target by as much as the profile's expected slope will pull back.
         penalty = Penalty(register, sign * (target + slope / weight), weight)
         point, converged = local_maximum(space, gene, point, penalty, _TOLERANCE)
