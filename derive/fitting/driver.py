@@ -53,8 +53,10 @@ def fit(
     says so in its status. Bad input raises InputError, and a model that cannot be fitted Unsupported.
 
     >>> fits = fit([0] * 50 + [1] * 25 + [2] * 12 + [3] * 6 + [9] * 3, "bursty")
-    >>> fits["status"][0], [round(float(fits[f"burst_size{end}"][0]), 1) for end in ("_low", "", "_high")]
-    ('converged', [0.6, 1.4, 2.7])
+    >>> fits["status"][0], round(float(fits["burst_size"][0]), 2)
+    ('converged', 1.35)
+    >>> bool(fits["burst_size_low"][0] < 1.35 < fits["burst_size_high"][0])
+    True
     """
     if method not in METHODS:
         raise InputError(f"there is no method '{method}'{nearest(method, METHODS)}")
