@@ -75,7 +75,7 @@ class AnyDistribution(Derived):
             return super().formula(quantity)
         if not isinstance(quantity, q.Probability):
             raise InputError(f"beside ddt, P(state, n) is any distribution, so {quantity} has no value; write it in P")
-        state, count = quantity.args
+        state, (count,) = quantity.state, quantity.counts
         timed = self.model.timed
         if state == q.WHOLE and timed != (ONLY_STATE,):
             return sp.Add(*(q.Probability(q.Label(name), count) for name in timed)), sp.true
@@ -90,7 +90,7 @@ class AnyDistribution(Derived):
         return space
 
     def _is_possible(self, probability: q.Probability) -> bool:
-        count = probability.args[1]
+        count = probability.counts[0]
         return bool(count.is_Integer and count >= 0) and probability in self.at_count(int(count))
 
     def at_count(self, count: int) -> list[q.Probability]:
@@ -124,7 +124,7 @@ class AnyDistribution(Derived):
 
     def around(self, ddt: q.Ddt, point: Point) -> Point:
         """The point with an irregular distribution on all the microstates that may flow into that of `ddt`."""
-        count, fall = ddt.args[1], max((-jump.change[0] for jump in self.model.jumps), default=0)
+        count, fall = ddt.counts[0], max((-jump.change[0] for jump in self.model.jumps), default=0)
         if not (count.is_Integer and 0 <= count <= _HIGHEST_CHECKED):
             raise TooCostly(f"ddt is checked at counts up to {_HIGHEST_CHECKED}")
         counts = range(int(count) + 2 * max(fall, 0) + 2)
@@ -136,12 +136,12 @@ class AnyDistribution(Derived):
             return super().by_reference(quantity, point)
         if not isinstance(own := self.derivation.translate(quantity), q.Ddt):
             raise OutOfReach(f"{quantity} is not of one microstate of the reduced model")
-        state, count = own.args
+        state, (count,) = own.state, own.counts
         is_named = len(self.model.timed) > 1
         total = balls.ZERO
         for source, probability in self._distribution(point).items():
             if isinstance(source, q.Probability):
-                is_own = source.args[1] == count and (source.args[0] == state or not is_named)
+                is_own = source.counts[0] == count and (source.state == state or not is_named)
                 rate = q.LeavingRate(*source.args) if is_own else q.Rate(*source.args, state, count)
                 total += (-1 if is_own else 1) * probability * self.reference.number(rate, point)
         return total
@@ -149,7 +149,7 @@ class AnyDistribution(Derived):
     def support(self, point: Point) -> list[int]:
         if self._read is not None:
             return self._marked_counts
-        return sorted({int(key.args[1]) for key in self._distribution(point) if isinstance(key, q.Probability)})
+        return sorted({int(key.counts[0]) for key in self._distribution(point) if isinstance(key, q.Probability)})
 
     def _read_by(self, formula: sp.Basic, point: Point) -> list[q.Probability]:
         """Of a long sum, those at low counts, at far ones, and around each count that the claim or the model names."""
@@ -165,7 +165,7 @@ class AnyDistribution(Derived):
                 for part in (*probabilities, *(side for test in formula.atoms(Relational) for side in test.args)):
                     with suppress(Undefined, Imprecise):
                         at.extended(part)
-            return sorted(self._read, key=lambda probability: (probability.args[1], str(probability)))
+            return sorted(self._read, key=lambda probability: (probability.counts[0], str(probability)))
         finally:
             self._read = None
 
@@ -212,7 +212,7 @@ class AnyDistribution(Derived):
 
     def _cut(
         self, test: Relational, vertices: Sequence[Distribution], point: Point
-    ) -> tuple[list[Distribution], list[tuple[Distribution, ...]]]:
+    ) -> tuple[list[Distribution], list[tuple[Distribution, Distribution, Distribution]]]:
         """The vertices at which the sides are equal; and each crossing, between the two vertices that it joins."""
 
         def gap(distribution: Distribution) -> fmpq:

@@ -88,7 +88,7 @@ class FromKernel(OfModel):
                 self.work += 10_000
                 raise TooCostly(str(error)) from None
             if found is not None:
-                self.work += int(max(quantity.args[-1], 0) / 10) if isinstance(quantity, q.Probability) else 0
+                self.work += int(max(quantity.counts[0], 0) / 10) if isinstance(quantity, q.Probability) else 0
                 return balls.widened(acb(found), abs(found) * _ERROR)
         if mean > _LARGEST_MEAN_BY_REFERENCE:
             raise TooCostly("the counts are too large to search with the reference")
@@ -105,8 +105,8 @@ class FromKernel(OfModel):
 
 
 def _from_kernels(model: Model, quantity: q.Quantity, rates: Mapping[str, float]) -> arb | None:
-    label = quantity.args[0]
-    if not isinstance(label, q.Label) or label == q.WHOLE:
+    label, *_ = *quantity.labels, q.WHOLE
+    if label == q.WHOLE:
         return _of_count(model, quantity, rates)
     if isinstance(quantity, q.Mean | q.Variance | q.Fano):
         return _of_count(_true_count(model), quantity, rates)
@@ -119,13 +119,13 @@ def _from_kernels(model: Model, quantity: q.Quantity, rates: Mapping[str, float]
     if joint is None or conditional is None or not conditional > 0:
         return None
     is_whole = isinstance(quantity, q.Occupancy)
-    within = arb(1) if is_whole else _of_count(given, quantity.func(q.WHOLE, quantity.args[1]), rates)
+    within = arb(1) if is_whole else _of_count(given, quantity.func(q.WHOLE, quantity.counts[0]), rates)
     return None if within is None else within * joint / conditional
 
 
 def _of_count(model: Model, quantity: q.Quantity, rates: Mapping[str, float]) -> arb | None:
     """Of the model's observed count."""
-    module, last = _module(model), quantity.args[-1]
+    module, last = _module(model), quantity.counts[0] if quantity.counts else sp.S.Zero
     if module is None:
         return None
     if isinstance(quantity, q.Mean | q.Variance | q.Fano):

@@ -77,7 +77,7 @@ class FromReference(OfModel):
         rates = tuple(point[parameter] for parameter in self.model.parameters)
         if digits > _MOST_REFERENCE_DIGITS or not all(map(balls.is_exact, rates)):
             raise TooCostly(f"the reference gives at most {_MOST_REFERENCE_DIGITS} digits")
-        if any(part > _HIGHEST_COUNT for part in quantity.args if part.is_Integer):
+        if any(part > _HIGHEST_COUNT for part in quantity.counts if part.is_Integer):
             raise TooCostly(f"the reference is asked for counts up to {_HIGHEST_COUNT}")
         key = rates, digits, quantity
         if key not in self._known:

@@ -154,7 +154,7 @@ class Problem:
             found[moment] = sp.Piecewise((found[moment], self._finite(moment)), (sp.oo, True))
         for each in found:
             if isinstance(each, q.Generating) and any(x.is_Dummy and x.is_integer for x in each.free_symbols):
-                found[each] = sp.Piecewise((found[each], abs(each.args[1]) <= 1))
+                found[each] = sp.Piecewise((found[each], abs(each.counts[0]) <= 1))
         if found:
             expression = self.closed_value(expression.xreplace(found))
         if expression.has(sp.Derivative):
@@ -188,7 +188,7 @@ class Problem:
         for quantity in self.quantities:
             if quantity not in self.maybe_infinite:
                 yield from sp.And.make_args(self._finite(quantity))
-            numbers = [self.closed_value(part) for part in quantity.args if not isinstance(part, q.Label)]
+            numbers = [self.closed_value(part) for part in quantity.counts]
             if isinstance(quantity, q.Generating):
                 z = self._reached(numbers[0], quantity)
                 plain = not z.has(sp.Limit)

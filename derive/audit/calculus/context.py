@@ -8,7 +8,7 @@ import sympy as sp
 from derive.algebra import balls
 from derive.algebra.balls import Number, OutOfReach, Undefined
 from derive.algebra.evaluation import Evaluator, Point, exact, symbols_of
-from derive.language.quantities import Generating, Label, Quantity
+from derive.language.quantities import Generating, Quantity
 
 _SMALL = 4
 
@@ -71,20 +71,20 @@ class Context(Evaluator):
 
     def concrete(self, quantity: Quantity) -> Quantity:
         """The quantity with numbers for its arguments."""
-        given = (part if isinstance(part, Label) else self.value(part) for part in quantity.args)
-        return quantity.func(*(part if isinstance(part, Label) else exact(balls.fraction(part)) for part in given))
+        numbers = {part: exact(balls.fraction(self.value(part))) for part in quantity.counts}
+        return quantity.func(*(numbers.get(part, part) for part in quantity.args))
 
     def form_at(self, quantity: Quantity) -> sp.Expr | None:
         """The formula for the numbers that its arguments have here."""
-        if not all(isinstance(part, Label) or balls.is_exact(self.value(part)) for part in quantity.args):
+        if not all(balls.is_exact(self.value(part)) for part in quantity.counts):
             return None
         concrete = self.concrete(quantity)
         # A formula for one order or count grows quickly with it.
-        small = all(part <= _SMALL for part in concrete.args if part.is_Integer)
+        small = all(part <= _SMALL for part in concrete.counts if part.is_Integer)
         return self.oracle.form(concrete) if small else None
 
     def _quantity(self, quantity: Quantity) -> Number:
-        if isinstance(quantity, Generating) and balls.real(balls.absolute(self.value(quantity.args[1]))) > 1:
+        if isinstance(quantity, Generating) and balls.real(balls.absolute(self.value(quantity.counts[0]))) > 1:
             raise Undefined
         form = self.oracle.form(quantity)
         if form is None and (form := self.form_at(quantity)) is None:
@@ -97,7 +97,7 @@ class Context(Evaluator):
     def numeric(self, quantity: Quantity) -> Number:
         """Its value without a formula."""
         moving = [variable for variable in self.on_disc if self.depends_on(quantity, variable)]
-        counts = [part for part in quantity.args if not isinstance(part, Label)]
+        counts = list(quantity.counts)
         if moving and isinstance(quantity, Generating):
             counts = [part for part in counts if not any(self.depends_on(part, variable) for variable in moving)]
         if not all(balls.is_exact(self.value(part)) for part in counts):

@@ -285,7 +285,7 @@ class TailBounds:
             return self.envelope(form)
         if not isinstance(quantity, Probability):
             raise NoBound
-        count, support = quantity.args[1], self.at.oracle.support(self.at.point)
+        count, support = quantity.counts[0], self.at.oracle.support(self.at.point)
         if support is not None:
             if not self._holds(sp.Gt(count, support[-1], evaluate=False)):
                 raise NoBound
@@ -316,7 +316,7 @@ def _without_probabilities(term: sp.Expr, index: sp.Symbol) -> tuple[list[tuple[
         probability: (sign, offset)
         for probability in term.atoms(Probability)
         for sign in (1, -1)
-        if not (offset := probability.args[1] - sign * index).has(index, *inner)
+        if not (offset := probability.counts[0] - sign * index).has(index, *inner)
     }
     rest = term.xreplace(dict.fromkeys(moving, sp.S.Zero))
     return ([], term) if rest.has(sp.nan, sp.zoo) else (list(moving.values()), rest)

@@ -30,7 +30,7 @@ def repeated(expression: sp.Sum | sp.Product, at: Context) -> Number:
         hits, rest = [k for k in sparse[0] if start <= k <= end], sparse[1]
         others = ZERO if rest == 0 else at.value(sp.Sum(rest, (index, low, high))) - at.over(rest, index, hits)
         return at.over(term, index, hits) + others
-    if type(end) is float:
+    if isinstance(end, float):
         return _infinite(expression, start, at) if end > 0 else ZERO
     if end - start >= MAX_TERMS:
         raise TooCostly(f"a sum has more than {MAX_TERMS} terms")
