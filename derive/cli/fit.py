@@ -14,10 +14,6 @@ if TYPE_CHECKING:
     from derive.fitting import Fits
 
 
-def _each_name(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
-    return list(given) or None
-
-
 @click.command("fit")
 @click.argument("counts", type=click.Path())
 @click.option(
@@ -31,14 +27,7 @@ def _each_name(_context: click.Context, _option: click.Parameter, given: tuple[s
 )
 @click.option("--output", "-o", required=True, type=click.Path(), metavar="FILE.csv", help="Where to write the table.")
 @count_options
-@click.option(
-    "--gene",
-    "select",
-    multiple=True,
-    metavar="NAME",
-    callback=_each_name,
-    help="Fit only this gene, by name or id. May be repeated.",
-)
+@click.option("--gene", "select", multiple=True, metavar="NAME", help="Fit only this gene, by name or id; repeatable.")
 @click.option(
     "--capture",
     metavar="total|spike-ins|none|COLUMN|FILE",

@@ -57,17 +57,17 @@ class _Annotations(Mapping[str, np.ndarray]):
         return len(self._names())
 
 
-def table_source(sheet: RawTable, in_rows: bool, choices: LineChoices) -> Source:
-    table = name_rows(sheet, rows_need_names=in_rows, keep=() if in_rows else choices.select)
+def table_source(raw: RawTable, in_rows: bool, choices: LineChoices) -> Source:
+    table = name_rows(raw, rows_need_names=in_rows, keep=() if in_rows else choices.select)
     rows, columns = Lines(table.rows), Lines(table.columns)
     genes, cells = (rows, columns) if in_rows else (columns, rows)
     other_names = _other_names(table) if in_rows else None
     choices = replace(choices, besides=[name for name in choices.besides if name != table.corner])
     chosen, summaries = set_aside_named(table.place, genes, cells, other_names, choices)
     describes_cells = matching(conventions.CELL_ANNOTATION, genes.names)
-    describes_cells |= np.isin(genes.names, [*choices.describing, *(sheet.declared or ())])
+    describes_cells |= np.isin(genes.names, [*choices.describing, *(raw.declared or ())])
     genes.set_aside(describes_cells & ~chosen, "annotations of the cells")
-    cells.set_aside(np.isin(cells.names, sheet.declared or ()), "annotations of the genes")
+    cells.set_aside(np.isin(cells.names, raw.declared or ()), "annotations of the genes")
     if in_rows:
         _set_aside_gene_columns(table, cells)
         _refuse_long(table, cells)
@@ -81,7 +81,7 @@ def table_source(sheet: RawTable, in_rows: bool, choices: LineChoices) -> Source
         _set_aside_sums(matrix, cells, genes, np.zeros(len(cells.names), bool), transposed=True)
         _set_aside_sums(matrix, genes, cells, chosen, transposed=False)
         _check_values(table, in_rows, matrix, text, genes, cells, chosen, choices)
-    if sheet.from_file and "" in columns.kept_names:
+    if raw.from_file and "" in columns.kept_names:
         raise InputError(
             f"{table.place}: a column of numbers has no heading. Give it one; a header is one line, "
             "and other lines above it should start with #"
@@ -106,7 +106,7 @@ def table_source(sheet: RawTable, in_rows: bool, choices: LineChoices) -> Source
         label_columns=annotations,
         transcripts=conventions.transcripts(*(words(table.column(at))[genes.kept] for at in type_columns)),
         labels=_labels(table, rows, columns),
-        notes=(*sheet.notes, *numbering, *genes.notes, *cells.notes, *doubts),
+        notes=(*raw.notes, *numbering, *genes.notes, *cells.notes, *doubts),
         unassigned=unassigned,
         kept=genes.kept,
     )

@@ -1,4 +1,4 @@
-"""AnnData, in memory or as h5ad or Zarr, and loom. A matrix on disk is read a piece at a time."""
+"""AnnData, in memory or as h5ad or Zarr, loom, and Cell Ranger's h5. A matrix on disk is read in pieces."""
 
 import html
 import shutil
@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from derive.counts import cellranger, conventions
+from derive.counts import conventions
 from derive.counts.extras import require
 from derive.counts.opening import open_bytes, plain_name, reading
 from derive.counts.records import Source
@@ -43,7 +43,7 @@ def file_source(path: Path, layer: str | None) -> Source:
             if "row_attrs" in file:
                 source = _loom_source(place, file, reopen, layer)
             elif "obs" not in file:
-                source = cellranger.h5_source(place, file, reopen, layer)
+                source = _cellranger_source(place, file, reopen, layer)
             elif "encoding-type" in file["obs"].attrs:
                 source = _stored_source(place, file, reopen, layer)
             else:  # before anndata 0.7
@@ -70,10 +70,10 @@ def _guarded(source: Source, place: str, kind: str) -> Source:
     return replace(source, pieces=pieces)
 
 
-def _stored_pieces(reopen: Opener, key: str) -> Pieces:
+def _stored_pieces(reopen: Opener, key: str, read: Callable[[Any], Iterator[Piece]] | None = None) -> Pieces:
     def pieces() -> Iterator[Piece]:
         with reopen() as file:
-            yield from _pieces(file[key])
+            yield from (read or _pieces)(file[key])
 
     return pieces
 
@@ -85,6 +85,31 @@ def _stored_source(place: str, file: Any, reopen: Opener, layer: str | None) -> 
     read = require("anndata").io.read_elem
     variables = read(file["raw/var" if key == "raw/X" else "var"])
     return _source(place, layer, list(keys), _stored_pieces(reopen, key), read(file["obs"]), variables)
+
+
+def _cellranger_source(place: str, file: Any, reopen: Opener, genome: str | None) -> Source:
+    """Version 3 has one group, `matrix`; version 2 has one for each genome."""
+    groups = [name for name, group in file.items() if isinstance(group, require("h5py").Group) and "barcodes" in group]
+    if not groups:
+        raise InputError(f"{place} is no AnnData, loom or Cell Ranger file")
+    if genome is None and len(groups) > 1:
+        raise InputError(f"{place} holds several genomes; choose one as the layer: {', '.join(groups)}")
+    key = _layer(place, genome or groups[0], groups)
+
+    def texts(name: str) -> tuple[str, ...]:
+        return tuple(file[key][name].asstr("utf-8")[:])
+
+    newer = "features" in file[key]
+    genes, cells = texts("features/name" if newer else "gene_names"), texts("barcodes")
+    return Source(
+        place,
+        _stored_pieces(reopen, key, lambda group: compressed_pieces(group, (len(genes), len(cells)), by_rows=False)),
+        genes_in_rows=True,
+        genes=genes,
+        cells=cells,
+        gene_ids=texts("features/id" if newer else "genes"),
+        transcripts=conventions.transcripts(texts("features/feature_type")) if newer else None,
+    )
 
 
 def _loom_source(place: str, file: Any, reopen: Opener, layer: str | None) -> Source:
@@ -114,7 +139,7 @@ def anndata_source(data: Any, layer: str | None, place: str = "the AnnData") -> 
         raise InputError("a view of a backed AnnData cannot be streamed; use .to_memory(), or write it to a file")
     has_main = "X" in data.file if data.isbacked else data.X is not None
     layers = [name for name in data.layers if name is not None]
-    names = ["X"] * has_main + ["raw"] * (data.raw is not None) + layers
+    names = [name for name, exists in (("X", has_main), ("raw", data.raw is not None)) if exists] + layers
     name = _layer(place, layer, names)
     holder = data.raw if name == "raw" and name not in layers else data
     matrix = data.layers[name] if name in layers else holder.X

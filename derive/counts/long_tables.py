@@ -13,9 +13,9 @@ from derive.counts.tables import RawTable, is_text, line_values, numbers, spelli
 from derive.errors import InputError
 
 
-def long_columns(sheet: RawTable, select: Sequence[str]) -> tuple[int, int, int] | None:
+def long_columns(raw: RawTable, select: Sequence[str]) -> tuple[int, int, int] | None:
     """The columns of genes, of cells and of values, if the table is a long one."""
-    frame = sheet.frame
+    frame = raw.frame
     headings = list(map(str, frame.columns))
     genes = [at for at in np.flatnonzero(matching(GENE_NAMES, headings)) if headings[at].lower() not in ("id", "name")]
     cells = sorted(np.flatnonzero(matching(CELL_NAMES, headings)), key=lambda at: "sample" in headings[at].lower())
@@ -32,9 +32,9 @@ def long_columns(sheet: RawTable, select: Sequence[str]) -> tuple[int, int, int]
     return (int(genes[0]), int(cells[0]), int(rest[0])) if len(rest) == 1 and repeats and is_text(cell_names) else None
 
 
-def long_source(sheet: RawTable, columns: tuple[int, int, int], *, whole: bool) -> Source:
+def long_source(raw: RawTable, columns: tuple[int, int, int], *, whole: bool) -> Source:
     """Genes and cells keep the order in which they first appear."""
-    place, frame = sheet.place, sheet.frame[sheet.frame.notna().any(axis=1)]
+    place, frame = raw.place, raw.frame[raw.frame.notna().any(axis=1)]
     last = sorted(words(frame.iloc[-1, list(columns[:2])]))
     sums = [last[1]] if not last[0] and SUM.fullmatch(last[1]) else []
     frame = frame.iloc[: len(frame) - len(sums)]
@@ -74,7 +74,7 @@ def long_source(sheet: RawTable, columns: tuple[int, int, int], *, whole: bool) 
         cells=tuple(cells),
         annotations=annotations,
         notes=(
-            *sheet.notes,
+            *raw.notes,
             note,
             *set_aside_note("sums", sums),
             *set_aside_note("other columns", others),

@@ -134,14 +134,14 @@ def _read(given: Any, genes: str | None, layer: str | None, choices: LineChoices
 
 
 def _table_source(given: Any, genes: str | None, layer: str | None, choices: LineChoices) -> Source:
-    sheet = read_raw_table(given, layer)
-    if sheet.declared is not None:
-        return gene_tables.table_source(sheet, True, choices)
-    columns = long_tables.long_columns(sheet, choices.select)
+    raw = read_raw_table(given, layer)
+    if raw.declared is not None:
+        return gene_tables.table_source(raw, True, choices)
+    columns = long_tables.long_columns(raw, choices.select)
     if columns is None:
-        return gene_tables.table_source(sheet, _genes_in_rows(genes), choices)
-    besides = [name for name in choices.besides if name not in sheet.frame.columns]
-    source = long_tables.long_source(sheet, columns, whole=choices.whole)
+        return gene_tables.table_source(raw, _genes_in_rows(genes), choices)
+    besides = [name for name in choices.besides if name not in raw.frame.columns]
+    source = long_tables.long_source(raw, columns, whole=choices.whole)
     return without_other_lines(source, replace(choices, besides=besides))
 
 

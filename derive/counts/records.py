@@ -89,8 +89,8 @@ class Block:
 
 
 class Tallies(NamedTuple):
-    stored: np.ndarray
-    totals: np.ndarray
+    stored: np.ndarray  # each gene's values that are not zero
+    totals: np.ndarray  # each cell's sum over its own genes
 
 
 @dataclass(frozen=True, eq=False, repr=False)

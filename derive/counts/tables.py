@@ -170,12 +170,12 @@ def _numbering_columns(frame: "DataFrame", rows_need_names: bool, keep: Sequence
     return 0
 
 
-def name_rows(sheet: RawTable, *, rows_need_names: bool, keep: Sequence[str] = ()) -> NamedTable:
+def name_rows(raw: RawTable, *, rows_need_names: bool, keep: Sequence[str] = ()) -> NamedTable:
     """Set the row names apart from the rest. A column whose heading is in `keep` is never taken for names."""
-    place, frame = sheet.place, sheet.frame
+    place, frame = raw.place, raw.frame
     if frame.empty:
         raise InputError(f"{place} has no values")
-    if not sheet.from_file and not isinstance(frame.index, require("pandas").RangeIndex):
+    if not raw.from_file and not isinstance(frame.index, require("pandas").RangeIndex):
         return NamedTable(place, str(frame.index.name or ""), tuple(map(str, frame.index)), frame, named=True)
     first = _numbering_columns(frame, rows_need_names, keep)
     names = first or _names_column(frame, rows_need_names, keep)
@@ -189,7 +189,7 @@ def name_rows(sheet: RawTable, *, rows_need_names: bool, keep: Sequence[str] = (
         return NamedTable(
             place, str(frame.columns[names]), tuple(labels[~blank]), body, named=True, numbering=numbering
         )
-    if not sheet.from_file:
+    if not raw.from_file:
         return NamedTable(place, "", tuple(map(str, frame.index)), frame, named=False)
     if rows_need_names and frame.columns[0] != "0":
         raise InputError(

@@ -4,7 +4,6 @@ The null model, whose maximum is found too, is the model without zero inflation.
 """
 
 from dataclasses import dataclass, fields
-from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -87,14 +86,6 @@ class Maxima:
         return near & (self.limit_loss < 1e-3).any(axis=1)
 
 
-class _Refinement(NamedTuple):
-    """What a finer interpolation rule says of the maxima that were found on a coarser one."""
-
-    error: np.ndarray
-    is_accurate: np.ndarray
-    logliks: np.ndarray  # genes x (the maximum, the null model's)
-
-
 def find_maxima(
     model: ParametrisedModel, values: GeneValues, cells: Cells, coarsest: Histograms, level: float, intervals: bool
 ) -> Maxima:
@@ -136,11 +127,14 @@ def find_maxima(
     return maxima
 
 
-def _refine(model: ParametrisedModel, coarse: Histograms, fine: Histograms, found: Maxima) -> _Refinement:
-    """This also corrects the limits' losses to the finer rule's."""
+def _refine(model: ParametrisedModel, coarse: Histograms, fine: Histograms, found: Maxima) -> tuple[np.ndarray, ...]:
+    """The coarse rule's error, whether that is small enough, and the fine rule's maxima, as genes x (full, null).
+
+    This also corrects the limits' losses to the fine rule's.
+    """
     own = np.column_stack([found.loglik, found.null_loglik])
     if fine is coarse:
-        return _Refinement(np.zeros(len(own)), np.ones(len(own), bool), own)
+        return np.zeros(len(own)), np.ones(len(own), bool), own
     logliks, allowed = _both_logliks(model, fine, found), np.minimum(1e-6 * np.abs(found.loglik), 1e-3)
     with np.errstate(invalid="ignore"):
         error = np.fmax.reduce(np.abs(logliks - own), axis=1)
@@ -158,7 +152,7 @@ def _refine(model: ParametrisedModel, coarse: Histograms, fine: Histograms, foun
             wrong = np.abs(found.loglik[rows] - loss[rows] - there)
             accurate[rows] = ~(wrong > np.maximum(allowed[rows], 0.02 * loss[rows]))
             loss[rows] = logliks[rows, 0] - there
-    return _Refinement(error, accurate, logliks)
+    return error, accurate, logliks
 
 
 def _both_logliks(model: ParametrisedModel, histograms: Histograms, found: Maxima) -> np.ndarray:

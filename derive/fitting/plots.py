@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +21,7 @@ _PANELS = 48
 
 def plot_gene(counts: Counts, index: int, parts: Sequence[Part], parameters: Sequence[np.ndarray]) -> Figure:
     """`parameters` holds the gene's, for each part."""
-    values = replace(counts, chosen=counts.chosen[[index]]).matrix()
+    values = counts.take(np.array([index])).matrix()
     groups = {part.group: part.cells for part in parts}
     if len(groups) > _PANELS:
         raise Unsupported(f"a plot has a panel for each group, {_PANELS} at most, and there are {len(groups)} groups")

@@ -20,22 +20,9 @@ from derive.fitting.optimiser.likelihood import log_likelihoods, register_values
 from derive.fitting.optimiser.space import extra_decades, search_space
 from derive.fitting.statuses import statuses
 
-_RESERVED = {
-    "gene",
-    "gene_id",
-    "group",
-    "model",
-    "status",
-    "cells",
-    "missing",
-    "capture",
-    "held",
-    "loglik",
-    "aic",
-    "bic",
-}
+_RESERVED = {"gene", "gene_id", "group", "model", "status", "cells", "missing", "capture", "held", "loglik"}
 _RESERVED |= {"delta_aic", "delta_bic", "gof_chi2", "gof_df", "gof_p", "zero_inflation_lr", "zero_inflation_p"}
-_RESERVED |= {"usable", "capture_depth"}
+_RESERVED |= {"aic", "bic", "usable", "capture_depth"}
 
 
 @dataclass(frozen=True)
