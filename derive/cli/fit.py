@@ -1,5 +1,6 @@
 """derive fit"""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -77,7 +78,8 @@ def command(
         raise click.UsageError("each output needs a file of its own")
     fits = _fit_with_progress(counts, models, plots, options)
     # One output that fails must not cost the others.
-    writers: list[partial[object]] = [partial(fits.to_csv, output), *(partial(fits.plot, *plot) for plot in plots)]
+    writers: list[Callable[[], object]] = [partial(fits.to_csv, output)]
+    writers += [partial(fits.plot, gene, path) for gene, path in plots]
     failures = []
     for write in writers:
         try:

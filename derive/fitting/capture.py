@@ -144,9 +144,10 @@ def _own_depths(counts: Counts, name: str, depths: np.ndarray) -> np.ndarray:
     others = {what: counts.totals(mask) for what, mask in masks.items() if mask.any()}
     if counts.source.unassigned is not None:
         others["reads of no gene"] = counts.source.unassigned
-    for included in product(*((0.0, amounts) for amounts in others.values())):
-        if np.allclose(totals + sum(included), depths, rtol=_ROUNDING, atol=0.0):  # no gene has been dropped
-            return depths - sum(included)
+    for choice in product((0.0, 1.0), repeat=len(others)):
+        included = sum(weight * amounts for weight, amounts in zip(choice, others.values(), strict=True))
+        if np.allclose(totals + included, depths, rtol=_ROUNDING, atol=0.0):  # no gene has been dropped
+            return depths - included
 
     def has_room(amounts: np.ndarray) -> bool:
         return bool(amounts.any() and (depths >= (totals + amounts) * (1 - _ROUNDING)).all())

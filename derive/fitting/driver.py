@@ -6,8 +6,7 @@ from typing import Literal, Unpack, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from derive.counts import Counts, read_counts
-from derive.counts.reading import CountSource, Names, Orientation
+from derive.counts import Counts, CountSource, Names, Orientation, read_counts
 from derive.errors import InputError, Unsupported, nearest
 from derive.fitting.capture import CaptureFactors, CaptureSource, LadderSource, find_capture, find_groups
 from derive.fitting.cells import Cells

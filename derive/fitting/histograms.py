@@ -78,7 +78,8 @@ def tabulate(values: GeneValues, rule: InterpolationRule) -> Histograms:
     if len(rule.captures) <= 1:
         weights = cells[:, None].astype(float)
     else:
-        weights, indices = np.zeros((len(counts), len(rule.captures))), values.indices.astype(np.int32, copy=False)
+        weights = np.zeros((len(counts), len(rule.captures)))
+        indices = sparse.csr_array(values).indices.astype(np.int32, copy=False)
         _weigh(indptr, indices, data, rule.basis, rule.totals, offsets, counts, table, weights)
     counts = counts if distinct is None else distinct[counts].astype(np.int64)
     return Histograms(offsets, counts, cells, weights, rule.captures, np.zeros((genes, 0)), np.zeros((genes, 0)))

@@ -21,7 +21,7 @@ _PANELS = 48
 
 def plot_gene(counts: Counts, index: int, parts: Sequence[Part], parameters: Sequence[np.ndarray]) -> Figure:
     """`parameters` holds the gene's, for each part."""
-    values = counts.take(np.array([index])).matrix()
+    values = counts.take(np.array([index])).matrix().toarray()
     groups = {part.group: part.cells for part in parts}
     if len(groups) > _PANELS:
         raise Unsupported(f"a plot has a panel for each group, {_PANELS} at most, and there are {len(groups)} groups")
@@ -32,7 +32,7 @@ def plot_gene(counts: Counts, index: int, parts: Sequence[Part], parameters: Seq
     for place, (group, cells) in enumerate(groups.items()):
         axes = figure.add_subplot(down, across, place + 1, xlabel="count", ylabel="cells")
         own = cells.take(values)
-        seen = own.toarray()[0]
+        seen = own[0]
         top = int(min(np.nanmax(seen, initial=3), LARGEST_COUNT)) + 1
         width = -(-(top + 1) // _BARS)
         edges = np.arange(0, top + width + 1, width) - 0.5
