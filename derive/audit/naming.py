@@ -45,9 +45,11 @@ class Setting:
         given = {name: read_value(text, free) for name, text in (at or {}).items()}
         symbols = {name: symbol for name, symbol in (parameters | declared).items() if name not in free.definitions}
         # A derivative is taken before values are given, so nothing that it moves can be replaced.
-        moved = _differentiated(statement, free.definitions) & symbols.keys()
-        late = {name for name, meant in given.items() if meant.has(*map(symbols.get, moved))}
-        late |= {name for name in moved & given.keys() & parameters.keys() if given[name] != 0}
+        # But a parameter that is given in the claim's own variables is a change of variables, and comes first.
+        moved = [symbols[name] for name in _differentiated(statement, free.definitions) if name in symbols]
+        rates = [symbol for symbol in moved if symbol.name in parameters]
+        late = {name for name, meant in given.items() if meant.has(*(rates if name in parameters else moved))}
+        late |= {symbol.name for symbol in rates if given.get(symbol.name, 0) != 0}
         chosen = _resolved({symbols[name]: meant for name, meant in given.items() if name in symbols.keys() - late})
         # A parameter that is declared an integer is replaced by one.
         values = {parameters[name]: chosen.get(symbols[name], symbols[name]) for name in parameters if name in symbols}
