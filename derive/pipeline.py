@@ -35,7 +35,7 @@ def solve(model: ModelSource | ModelRequest | Derivation, **options: Unpack[Mode
     4
     """
     if isinstance(model, ModelRequest | Derivation) and any(options.values()):
-        raise InputError("a derivation is already solved; give `reduced`, `fast` and `values` to `solve`")
+        raise InputError("a derivation is already solved, and a request has its options; give them with the model")
     if isinstance(model, Derivation):
         return model
     derivation = derivation_of(model if isinstance(model, ModelRequest) else ModelRequest.of(model, **options))

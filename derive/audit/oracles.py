@@ -56,8 +56,9 @@ class OfModel(NoModel):
         return variable in self.model.parameters
 
     def is_analytic_in(self, variable: sp.Symbol) -> bool:
-        """Whether the parameter stands in no guard and in no kink of a rate."""
-        for step in sp.Tuple(*(jump.rate for jump in self.model.jumps)).atoms(*_STEPS):
+        """Whether the parameter stands in no guard, and in no kink of a rate, a burst size or a stage."""
+        parts = [part for jump in self.model.jumps for part in (jump.rate, *(mean for _, mean in jump.bursts))]
+        for step in sp.Tuple(*parts, *self.model.observation.arguments).atoms(*_STEPS):
             inner = [test for _, test in step.args] if isinstance(step, sp.Piecewise) else step.args
             if sp.Tuple(*inner).has(variable):
                 return False

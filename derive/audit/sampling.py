@@ -255,7 +255,7 @@ class Sampler:
     def _crossed(self, unmet: sp.Basic, goal: sp.Basic, variable: sp.Symbol, point: Point) -> fmpq:
         """A value that meets the whole goal, or else the unmet part, or else a fresh draw."""
         values: list[fmpq] = []
-        if isinstance(unmet, Relational) and self._steerable(unmet):
+        if isinstance(unmet, Relational) and self._steerable(unmet) and not unmet.has(sp.Limit):
             for edge in boundaries.crossings(unmet.lhs - unmet.rhs, variable, point, self.oracle):
                 near, far = _beside(variable, edge)
                 here = point[variable]

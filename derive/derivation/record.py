@@ -14,7 +14,7 @@ from derive.algebra.field import written_out
 from derive.algebra.series import PUBLIC_Z
 from derive.derivation.formulas import formula
 from derive.derivation.stationary import StationarySolution
-from derive.errors import DeriveError, InputError
+from derive.errors import DeriveError, InputError, NotDerived
 from derive.language import quantities as q
 from derive.language.meaning import Scope, read_value
 from derive.master.equation import MasterEquation
@@ -113,7 +113,7 @@ class Derivation:
         return Formula(value, sp.And(written_out(found.condition), *map(sp.Not, self._poles(found))))
 
     def generic_formula(self, expression: sp.Basic) -> Formula:
-        """With the condition for the quantities to have values. Inside that condition the formula may have poles."""
+        """For the engine: plain, and with the condition for the quantities to have values, which may hold poles."""
         found = formula(self.stationary, expression)
         return Formula(written_out(found.expression), written_out(found.condition))
 
@@ -140,7 +140,7 @@ class Derivation:
         general, counts = _with_symbols_for_large_counts(expression)
         found = formula(self.stationary, general)
         if written_out(found.condition) is sp.false:
-            return sp.oo
+            return self._with_infinite_moments(expression)
         branches = []
         branching = self._poles(found)[:_MOST_BRANCHES] if depth < _DEEPEST_BRANCH else ()
         for pole in branching:
@@ -150,7 +150,16 @@ class Derivation:
         value = _evaluable(found, counts)
         return sp.Piecewise(*branches, (value, True), evaluate=False) if branches else value
 
+    def _with_infinite_moments(self, expression: sp.Expr) -> sp.Expr:
+        quantities = expression.atoms(q.Quantity)
+        infinite = [each for each in quantities if self.generic_formula(each).condition is sp.false]
+        value = expression.xreplace(dict.fromkeys(infinite, sp.oo))
+        if not infinite or value.has(sp.nan, sp.zoo):
+            raise NotDerived("the formula has no value, for a moment in it is infinite")
+        return self._value(value) if value.has(q.Quantity) else value
+
     def _on_pole(self, parameter: sp.Symbol, value: sp.Expr) -> "Derivation":
+        """Of the solved model alone: what is asked of it has been translated already."""
         if (parameter, value) not in self._on_poles:
             process = Process(specialise(self.model, {parameter: value}))
             self._on_poles[parameter, value] = Derivation(self.full, process)

@@ -243,7 +243,8 @@ def _calculus(name: str, arguments: tuple[Node, ...], scope: Scope) -> sp.Expr:
         raise InputError(f"{name} needs a parameter or a declared variable, and '{letter}' is a definition")
     is_free = given.is_Symbol and given.name == letter
     if not is_free and letter not in scope.bound and letter not in scope.settable:
-        raise InputError(f"{name} needs a free parameter or a declared variable, and '{letter}' is neither")
+        hint = f"; at a rate of 0, write limit = {{ {letter} = 0 }}" if given == 0 else ""
+        raise InputError(f"{name} needs a free parameter or a declared variable, and '{letter}' is neither{hint}")
     # SymPy simplifies with what it knows of a symbol, which is wrong where the symbol leaves its own range.
     runs_through_integers = name == "limit" and last == sp.oo
     may_be_negative = name == "limit" and given.is_nonnegative and not last.is_extended_nonnegative

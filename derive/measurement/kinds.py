@@ -11,7 +11,7 @@ from derive.algebra.recognition import TermRatio, summed
 from derive.algebra.series import Exponential, Hyper, Power, Series, Term, scaled, thinned, value_at
 from derive.errors import NotDerived
 
-Generating = Callable[[sp.Expr], sp.Expr]
+GeneratingFunction = Callable[[sp.Expr], sp.Expr]
 BEFORE, AFTER = sp.Dummy("before"), sp.Dummy("after")  # the count that enters a stage, and the one that leaves it
 
 
@@ -62,7 +62,7 @@ class Kind:
         """G after the stage, in the closed form whose coefficients give P(n); None if there is none."""
         return None
 
-    def generating(self, before: Generating, z: sp.Expr) -> sp.Expr | None:
+    def generating(self, before: GeneratingFunction, z: sp.Expr) -> sp.Expr | None:
         """G(z) after the stage from any G before it, for use where `series` fails; None if there is no such rule."""
         return None
 
@@ -106,7 +106,7 @@ class ZeroInflated(Kind):
     def series(self, before: Series) -> Series:
         return (Term(sp.S.One, (), self.probability * value_at(before, 1)), *scaled(before, 1 - self.probability))
 
-    def generating(self, before: Generating, z: sp.Expr) -> sp.Expr:
+    def generating(self, before: GeneratingFunction, z: sp.Expr) -> sp.Expr:
         return self.probability * before(sp.S.One) + (1 - self.probability) * before(z)
 
     def factorial_moment(self, before: Sequence[sp.Expr], order: int) -> sp.Expr:
@@ -135,7 +135,7 @@ class Binomial(Kind):
     def series(self, before: Series) -> Series:
         return thinned(before, self.probability)
 
-    def generating(self, before: Generating, z: sp.Expr) -> sp.Expr:
+    def generating(self, before: GeneratingFunction, z: sp.Expr) -> sp.Expr:
         return before(1 - self.probability + self.probability * z)
 
     def factorial_moment(self, before: Sequence[sp.Expr], order: int) -> sp.Expr:
@@ -192,7 +192,7 @@ class Poisson(Kind):
     name, ranges = "poisson", (Range(),)
     sampler = "draw.reads(counts, reads)"
 
-    def generating(self, before: Generating, z: sp.Expr) -> sp.Expr:
+    def generating(self, before: GeneratingFunction, z: sp.Expr) -> sp.Expr:
         return before(sp.exp(self.reads * (z - 1)))
 
     def factorial_moment(self, before: Sequence[sp.Expr], order: int) -> sp.Expr:
@@ -236,7 +236,7 @@ class Background(Kind):
         others = (factor for factor in term.factors if factor not in poisson)
         return replace(term, factors=(*others, Exponential(self.mean + sum(factor.rate for factor in poisson))))
 
-    def generating(self, before: Generating, z: sp.Expr) -> sp.Expr:
+    def generating(self, before: GeneratingFunction, z: sp.Expr) -> sp.Expr:
         return before(z) * sp.exp(self.mean * (z - 1))
 
     def factorial_moment(self, before: Sequence[sp.Expr], order: int) -> sp.Expr:

@@ -28,10 +28,9 @@ def drift_bound(chain: Chain) -> int | None:
     with working_digits(BOUND_DIGITS):
         while level < best:
             try:
-                bounds = [growth(step.rate, level) for step in chain.steps]
                 for heights in _candidate_heights(chain, level):
                     bound = level + int((max(heights) - min(heights)).ceil())
-                    if bound < best and _falls(chain, bounds, heights, level):
+                    if bound < best and _falls(chain, heights, level):
                         best = bound
             except ArithmeticError:
                 pass
@@ -64,12 +63,15 @@ def _candidate_heights(chain: Chain, level: int) -> Iterator[list[fmpq]]:
         yield [fmpq(0), *evened.solve(loss).entries()[1:]]
 
 
-def _falls(chain: Chain, bounds: list[Growth], heights: list[fmpq], level: int) -> bool:
+def _falls(chain: Chain, heights: list[fmpq], level: int) -> bool:
     terms: list[list[Growth]] = [[] for _ in chain.states]
-    for step, rate in zip(chain.steps, bounds, strict=True):
+    for step in chain.steps:
+        gain = to_decimal(step.change + heights[step.target] - heights[step.source])
+        if not gain and step.rate.is_nonnegative:
+            continue  # it adds no drift, however fast it grows
+        rate = growth(step.rate, level)
         if rate.low < 0 < rate.high:
             return False  # the truncation must show whether the model reaches the negative rate
-        gain = to_decimal(step.change + heights[step.target] - heights[step.source])
         if rate.high > 0 and (gain > 0 or rate.low > 0):
             terms[step.source].append(rate.times(constant(gain + abs(gain) * _ROUNDING_MARGIN)))
     return all(total(drift, level).high < 0 for drift in terms)

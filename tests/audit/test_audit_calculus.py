@@ -181,3 +181,18 @@ def test_verdicts(tmp_path, verdicts, claims):
     found = findings(tmp_path, *claims, **VARIABLES)
     assert [pair for pair in zip(claims, found, strict=True) if pair[1].verdict not in verdicts] == []
     assert "a fault in derive" not in str(found)
+
+
+@pytest.mark.parametrize(
+    ("stage", "verdicts"),
+    [("zero_inflated(u)", ["confirmed", "refuted"]), ("binomial(min(1, u))", ["undecided", "undecided"])],
+)
+def test_the_derivative_of_a_value_of_the_reference(tmp_path, stage, verdicts):
+    (tmp_path / "gene.toml").write_text(
+        'states = ["off", "on"]\nspecies = ["m"]\nparameters = ["u"]\n'
+        'reactions = ["off -> on @ 1", "on -> off @ exp(m/10)", "on -> on + m @ 2", "m -> 0 @ 1"]\n'
+        f'[measurement]\nstage = "{stage}"'
+    )
+    # Under the first stage the mean is 1 - u times the true one, and so 0 here. The second has a kink here.
+    found = findings(tmp_path, "diff(mean, u) == -mean(m)", "diff(mean, u) == 0", model="gene.toml", at={"u": 1})
+    assert [finding.verdict for finding in found] == verdicts

@@ -190,3 +190,13 @@ def test_a_search_that_fails_claims_no_more():
         with pytest.raises(NotDerived, match="no closed form was found") as refusal:
             derivation.pmf()
         assert "is not" not in str(refusal.value)
+
+
+def test_a_formula_with_an_infinite_moment():
+    heavy = derive.parse_model(
+        'species = ["m"]\nreactions = ["0 -> m @ propensity((m + 1)^2)", "m -> 0 @ propensity(m*(m + 5/2))"]'
+    )
+    derivation = derive.solve(heavy)
+    assert [derivation[text] for text in ("variance", "-variance", "mean^2/variance")] == [sp.oo, -sp.oo, 0]
+    with pytest.raises(derive.DeriveError, match="infinite"):
+        derivation["variance - moment(2)"]

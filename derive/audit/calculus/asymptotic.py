@@ -35,7 +35,7 @@ class Monomial(NamedTuple):
     scale: Scale
 
 
-class Series(NamedTuple):
+class Transseries(NamedTuple):
     """The terms, largest first, plus O(error). With no error it is exact."""
 
     terms: tuple[Monomial, ...] = ()
@@ -53,15 +53,15 @@ def may_be_zero(x: Number) -> bool:
     return x == 0 if balls.is_exact(x) else x.contains(0)
 
 
-def monomial(coefficient: Number, scale: Scale = UNIT) -> Series:
-    return Series() if is_zero(coefficient) else Series((Monomial(coefficient, scale),))
+def monomial(coefficient: Number, scale: Scale = UNIT) -> Transseries:
+    return Transseries() if is_zero(coefficient) else Transseries((Monomial(coefficient, scale),))
 
 
 def power_of_t(exponent: int) -> Scale:
     return Scale((fmpq(exponent),)) if exponent else UNIT
 
 
-def as_constant(series: Series) -> Number | None:
+def as_constant(series: Transseries) -> Number | None:
     """The value of a series that does not depend on t."""
     if series.error is not None or any(term.scale != UNIT for term in series.terms):
         return None
@@ -81,7 +81,7 @@ def _sum(first: Number, second: Number) -> Number:
 
 
 class Asymptotics:
-    """The arithmetic of series that keep at most `length` terms."""
+    """The arithmetic of series that keep at most `length` terms. Its instances are called `ring`."""
 
     def __init__(self, length: int, on_guess: Callable[[], None]) -> None:
         self.length, self._on_guess = length, on_guess
@@ -137,31 +137,31 @@ class Asymptotics:
             merged.append(term)
         return [term for term in merged if not is_zero(term.coefficient)]
 
-    def series(self, terms: Iterable[Monomial], errors: Iterable[Scale | None] = ()) -> Series:
+    def series(self, terms: Iterable[Monomial], errors: Iterable[Scale | None] = ()) -> Transseries:
         error = max((scale for scale in errors if scale is not None), key=cmp_to_key(self.compare), default=None)
         kept = self._merged(term for term in terms if error is None or self.compare(term.scale, error) > 0)
-        return Series(tuple(kept[: self.length]), kept[self.length].scale if len(kept) > self.length else error)
+        return Transseries(tuple(kept[: self.length]), kept[self.length].scale if len(kept) > self.length else error)
 
-    def bound(self, series: Series) -> Scale | None:
+    def bound(self, series: Transseries) -> Scale | None:
         """A scale that the series does not outgrow; None if it is 0."""
         return series.terms[0].scale if series.terms else series.error
 
-    def add(self, *parts: Series) -> Series:
+    def add(self, *parts: Transseries) -> Transseries:
         return self.series((term for part in parts for term in part.terms), (part.error for part in parts))
 
-    def shifted(self, series: Series, by: Number | int) -> Series:
+    def shifted(self, series: Transseries, by: Number | int) -> Transseries:
         return self.add(series, monomial(ONE * by))
 
-    def scaled(self, series: Series, by: Number | int) -> Series:
+    def scaled(self, series: Transseries, by: Number | int) -> Transseries:
         return self.multiply(series, monomial(ONE * by))
 
-    def subtract(self, first: Series, second: Series) -> Series:
+    def subtract(self, first: Transseries, second: Transseries) -> Transseries:
         return self.add(first, self.scaled(second, -1))
 
-    def multiply(self, *factors: Series) -> Series:
+    def multiply(self, *factors: Transseries) -> Transseries:
         return reduce(self._product, factors) if factors else monomial(ONE)
 
-    def _product(self, first: Series, second: Series) -> Series:
+    def _product(self, first: Transseries, second: Transseries) -> Transseries:
         errors = [
             self.times(one.error, bound)
             for one, other in ((first, second), (second, first))
@@ -174,27 +174,27 @@ class Asymptotics:
         )
         return self.series(terms, errors)
 
-    def _trimmed(self, series: Series) -> Series:
+    def _trimmed(self, series: Transseries) -> Transseries:
         """Without the first terms that are taken for 0. Raises TooShort if only the error is left."""
         terms = tuple(itertools.dropwhile(lambda term: self._vanishes(term.coefficient), series.terms))
         if not terms and series.error is not None:
             raise TooShort("all terms that were computed of a series cancel")
-        return Series(terms, series.error)
+        return Transseries(terms, series.error)
 
-    def sign(self, series: Series) -> int:
+    def sign(self, series: Transseries) -> int:
         """The sign for all large t."""
         terms = self._trimmed(series).terms
         return self._sign(terms[0].coefficient) if terms else 0
 
-    def is_unbounded(self, series: Series) -> bool:
+    def is_unbounded(self, series: Transseries) -> bool:
         large = [term for term in series.terms if self.compare(term.scale, UNIT) > 0]
         return not all(self._vanishes(term.coefficient) for term in large)
 
-    def tends_to_zero(self, series: Series) -> bool:
+    def tends_to_zero(self, series: Transseries) -> bool:
         bound = self.bound(series)
         return bound is None or self.compare(bound, UNIT) < 0
 
-    def parts(self, series: Series) -> tuple[list[Monomial], Number, Series]:
+    def parts(self, series: Transseries) -> tuple[list[Monomial], Number, Transseries]:
         """The unbounded terms, the constant, and the rest, which tends to 0."""
         if series.error is not None and self.compare(series.error, UNIT) >= 0:
             raise TooShort("a series is known only to within a term that does not vanish")
@@ -202,9 +202,9 @@ class Asymptotics:
             [term for term in series.terms if self.compare(term.scale, UNIT) == size] for size in (1, 0, -1)
         )
         large = [term for term in large if not self._vanishes(term.coefficient)]
-        return large, constant[0].coefficient if constant else ZERO, Series(tuple(small), series.error)
+        return large, constant[0].coefficient if constant else ZERO, Transseries(tuple(small), series.error)
 
-    def composed(self, coefficient: Callable[[int], Number], small: Series) -> Series:
+    def composed(self, coefficient: Callable[[int], Number], small: Transseries) -> Transseries:
         """The asymptotic power series with these coefficients, of a series that tends to 0."""
         terms, power = [monomial(coefficient(0))], small
         for k in range(1, self.length):
@@ -212,21 +212,21 @@ class Asymptotics:
                 break
             terms.append(self.scaled(power, coefficient(k)))
             power = self.multiply(power, small)
-        return self.add(*terms, Series((), self.bound(power)))
+        return self.add(*terms, Transseries((), self.bound(power)))
 
-    def _factored(self, series: Series) -> tuple[Monomial, Series]:
+    def _factored(self, series: Transseries) -> tuple[Monomial, Transseries]:
         """The leading term and the small s with series = term * (1 + s)."""
         terms, error = self._trimmed(series)
         if not terms:
             raise Undefined
         reciprocal = monomial(1 / terms[0].coefficient, self.raised(terms[0].scale, -ONE))
-        return terms[0], self.multiply(Series(terms[1:], error), reciprocal)
+        return terms[0], self.multiply(Transseries(terms[1:], error), reciprocal)
 
-    def power(self, base: Series, exponent: Number) -> Series:
+    def power(self, base: Transseries, exponent: Number) -> Transseries:
         whole = balls.integer(exponent)
         if whole is not None and 0 <= whole <= _MULTIPLIED_OUT:
             return self.multiply(*[base] * whole)
-        if base == Series():
+        if base == Transseries():
             return monomial(balls.power(ZERO, exponent))
         lead, small = self._factored(base)
         if whole is None and self._sign(lead.coefficient) < 0:
@@ -234,17 +234,17 @@ class Asymptotics:
         outside = monomial(balls.power(lead.coefficient, exponent), self.raised(lead.scale, exponent))
         return self.multiply(outside, self.composed(lambda k: balls.binomial(exponent, fmpq(k)), small))
 
-    def divide(self, numerator: Series, denominator: Series) -> Series:
+    def divide(self, numerator: Transseries, denominator: Transseries) -> Transseries:
         return self.multiply(numerator, self.power(denominator, -ONE))
 
-    def log(self, series: Series) -> Series:
+    def log(self, series: Transseries) -> Transseries:
         lead, small = self._factored(series)
         if self._sign(lead.coefficient) < 0:
             raise Undefined
         rest = self.composed(lambda k: fmpq(-((-1) ** k), k) if k else balls.log(lead.coefficient), small)
-        return self.add(Series(tuple(self._log_of_scale(lead.scale))), rest)
+        return self.add(Transseries(tuple(self._log_of_scale(lead.scale))), rest)
 
-    def exp(self, series: Series) -> Series:
+    def exp(self, series: Transseries) -> Transseries:
         try:
             large, constant, small = self.parts(series)
         except TooShort:
@@ -252,7 +252,7 @@ class Asymptotics:
                 raise
             # The exponent falls without bound, and in the end lies below half its leading term.
             lead = self._trimmed(series).terms[0]
-            return Series((), self._exponential_scale([Monomial(lead.coefficient / 2, lead.scale)]))
+            return Transseries((), self._exponential_scale([Monomial(lead.coefficient / 2, lead.scale)]))
         outside = monomial(balls.exp(constant), self._exponential_scale(large))
         return self.multiply(outside, self.composed(lambda k: fmpq(1, math.factorial(k)), small))
 
@@ -267,7 +267,7 @@ class Asymptotics:
                 growth.append(term)
         return self._scale((powers.get(depth, ZERO) for depth in range(max(powers, default=-1) + 1)), growth)
 
-    def limit(self, series: Series) -> tuple[Number, bool]:
+    def limit(self, series: Transseries) -> tuple[Number, bool]:
         """The limit, and whether it could be an infinity instead, because a larger term is only taken for 0."""
         may_diverge = False
         for coefficient, scale in series.terms:
@@ -277,5 +277,5 @@ class Asymptotics:
                 return self._sign(coefficient) * math.inf, may_diverge
             may_diverge = True
         bounded = tuple(term for term in series.terms if self.compare(term.scale, UNIT) <= 0)
-        constant = self.parts(Series(bounded, series.error))[1]
+        constant = self.parts(Transseries(bounded, series.error))[1]
         return (constant if balls.is_exact(constant) else acb(constant)), may_diverge

@@ -44,6 +44,8 @@ class Ledger:
 
 
 class Context(Evaluator):
+    """The functions of this package call it `at`: the point at which a formula is evaluated."""
+
     def __init__(self, point: Point, oracle: Oracle, ledger: Ledger | None = None) -> None:
         super().__init__(point)
         self.oracle, self.ledger = oracle, ledger or Ledger()
@@ -110,4 +112,4 @@ class Context(Evaluator):
         # A law with a geometric tail is analytic in analytic rates. Its change on so small a disc is an estimate.
         middle = self.point | {variable: balls.fraction(self.point[variable]) for variable in moving}
         found = self.oracle.number(self.concrete(quantity), middle)
-        return found + balls.disc(balls.size(found) / 100)
+        return found + balls.disc(balls.size(1 if found == 0 else found) / 100)

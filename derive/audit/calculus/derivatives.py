@@ -12,7 +12,15 @@ from flint import acb, arb, ctx, fmpq
 
 from derive.algebra import balls
 from derive.algebra.balls import ONE, ZERO, Imprecise, NoValue, Number, OutOfReach, TooCostly
-from derive.audit.calculus.asymptotic import Asymptotics, Series, TooShort, is_zero, may_be_zero, monomial, power_of_t
+from derive.audit.calculus.asymptotic import (
+    Asymptotics,
+    TooShort,
+    Transseries,
+    is_zero,
+    may_be_zero,
+    monomial,
+    power_of_t,
+)
 from derive.audit.calculus.context import Context
 from derive.audit.calculus.expansion import Expansion, rings
 
@@ -110,7 +118,7 @@ def _from_both_sides(body: sp.Expr, variable: sp.Symbol, order: int, value: Numb
     raise OutOfReach("a derivative was not shown to exist")
 
 
-def _taylor(ring: Asymptotics, series: Series, order: int, at: Context) -> list[Number]:
+def _taylor(ring: Asymptotics, series: Transseries, order: int, at: Context) -> list[Number]:
     """The coefficients of the powers of 1/t up to the order. No other term may be as large as those."""
     powers = [power_of_t(-k) for k in range(order + 1)]
     if series.error is not None and ring.compare(series.error, powers[-1]) >= 0:

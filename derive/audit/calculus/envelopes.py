@@ -18,7 +18,7 @@ from derive.language.quantities import Moment, Probability, Quantity
 
 # Markov's inequality for this moment is nearly the best for 50 digits of a tail that falls geometrically.
 _MOMENT = 100
-Rates = tuple[arb, ...]
+Exponents = tuple[arb, ...]
 
 
 class NoBound(Exception):
@@ -29,7 +29,7 @@ class Envelope(NamedTuple):
     """Each value is factor * exp(a k^2 + b k log k + c k + d log k), for some numbers in these balls."""
 
     factor: acb
-    rates: Rates = (arb(0),) * 4
+    growth: Exponents = (arb(0),) * 4
 
 
 def _power_of_k(factor: Number, exponent: Number) -> Envelope:
@@ -37,12 +37,12 @@ def _power_of_k(factor: Number, exponent: Number) -> Envelope:
 
 
 def _times(first: Envelope, second: Envelope) -> Envelope:
-    rates = tuple(a + b for a, b in zip(first.rates, second.rates, strict=True))
-    return Envelope(first.factor * second.factor, rates)
+    growth = tuple(a + b for a, b in zip(first.growth, second.growth, strict=True))
+    return Envelope(first.factor * second.factor, growth)
 
 
 def _without_sign(envelope: Envelope) -> Envelope:
-    return Envelope(balls.disc(envelope.factor.abs_upper()), envelope.rates)
+    return Envelope(balls.disc(envelope.factor.abs_upper()), envelope.growth)
 
 
 def _positive(x: Number) -> acb:
@@ -60,34 +60,36 @@ class TailBounds:
     def tail(self, term: sp.Expr) -> arb | None:
         """A bound on the sum of the sizes of the terms; None if none was found."""
         try:
-            factor, rates = self.envelope(term)
+            factor, growth = self.envelope(term)
         except (NoBound, Undefined):
             return None
         if factor.is_zero():
             return arb(0)
-        size, bounds = factor.abs_upper() * self._at_first(rates), []
-        if (slope := self._greatest_slope(rates)) is not None and slope < 0:
+        size, bounds = factor.abs_upper() * self._at_first(growth), []
+        if (slope := self._greatest_slope(growth)) is not None and slope < 0:
             bounds.append(size / -slope.expm1())
-        if (slope := self._greatest_slope((*rates[:3], arb(0)))) is not None and slope <= 0 and rates[3] < -1:
-            bounds.append(size * (1 + self.first / (-1 - rates[3].upper())))
+        if (slope := self._greatest_slope((*growth[:3], arb(0)))) is not None and slope <= 0 and growth[3] < -1:
+            bounds.append(size * (1 + self.first / (-1 - growth[3].upper())))
         return min((bound.upper() for bound in bounds if bound.is_finite()), default=None)
 
-    def _at_first(self, rates: Rates) -> arb:
+    def _at_first(self, growth: Exponents) -> arb:
         k, log = self.first, self.first.log()
-        terms = (rate.upper() * basis for rate, basis in zip(rates, (k * k, k * log, k, log), strict=True))
+        terms = (
+            coefficient.upper() * basis for coefficient, basis in zip(growth, (k * k, k * log, k, log), strict=True)
+        )
         return sum(terms, arb(0)).exp()
 
-    def _greatest_slope(self, rates: Rates) -> arb | None:
+    def _greatest_slope(self, growth: Exponents) -> arb | None:
         """An upper bound on the derivative of the exponent."""
-        k, (square, factorial, linear, power) = self.first, (rate.upper() for rate in rates)
+        k, (square, factorial, linear, power) = self.first, (coefficient.upper() for coefficient in growth)
         if square > 0 or (factorial > 0 and not 2 * square * k + factorial <= 0):
             return None
         return 2 * square * k + factorial * (k.log() + 1) + linear + (power / k if power > 0 else 0)
 
-    def _within(self, part: Envelope, rates: Rates) -> acb | None:
+    def _within(self, part: Envelope, growth: Exponents) -> acb | None:
         """The factor of the part on a scale that it does not outgrow."""
-        excess = tuple(mine - theirs for mine, theirs in zip(part.rates, rates, strict=True))
-        if all(rate.is_zero() for rate in excess):
+        excess = tuple(mine - theirs for mine, theirs in zip(part.growth, growth, strict=True))
+        if all(coefficient.is_zero() for coefficient in excess):
             return part.factor
         slope = self._greatest_slope(excess)
         return part.factor * arb(0).union(self._at_first(excess)) if slope is not None and slope <= 0 else None
@@ -96,16 +98,16 @@ class TailBounds:
         if first.factor.is_zero() or second.factor.is_zero():
             return second if first.factor.is_zero() else first
         for large, small in ((first, second), (second, first)):
-            if (factor := self._within(small, large.rates)) is not None:
-                return Envelope(large.factor + factor, large.rates)
-        rates = tuple(a.upper().max(b.upper()).upper() for a, b in zip(first.rates, second.rates, strict=True))
-        factors = [self._within(part, rates) for part in (first, second)]
+            if (factor := self._within(small, large.growth)) is not None:
+                return Envelope(large.factor + factor, large.growth)
+        growth = tuple(a.upper().max(b.upper()).upper() for a, b in zip(first.growth, second.growth, strict=True))
+        factors = [self._within(part, growth) for part in (first, second)]
         if None in factors:
             raise NoBound
-        return Envelope(sum(factors), rates)
+        return Envelope(sum(factors), growth)
 
     def _bounded(self, envelope: Envelope) -> acb:
-        factor = self._within(envelope, Envelope(acb(1)).rates)
+        factor = self._within(envelope, Envelope(acb(1)).growth)
         if factor is None:
             raise NoBound
         return factor
@@ -162,15 +164,23 @@ class TailBounds:
         if not exponent.has(self.index):
             if base.factor.contains(0) and not constant > 0:
                 raise NoBound
-            raised = Envelope(base.factor ** acb(constant), tuple(rate * acb(constant).real for rate in base.rates))
+            raised = Envelope(
+                base.factor ** acb(constant), tuple(coefficient * acb(constant).real for coefficient in base.growth)
+            )
             return raised if acb(constant).imag.is_zero() else _without_sign(raised)
-        quadratic, factorial, geometric, degree = base.rates
+        quadratic, factorial, geometric, degree = base.growth
         moving = not (degree.is_zero() and geometric.is_zero())
         if base.factor.contains(0) or not (quadratic.is_zero() and factorial.is_zero()) or (moving and square != 0):
             raise NoBound
         log = acb(abs(base.factor).log()) if is_whole else base.factor.log()
-        rates = (square * log + linear * acb(geometric), linear * acb(degree), linear * log + constant * acb(geometric))
-        raised = Envelope((constant * log).exp(), tuple(rate.real for rate in (*rates, constant * acb(degree))))
+        growth = (
+            square * log + linear * acb(geometric),
+            linear * acb(degree),
+            linear * log + constant * acb(geometric),
+        )
+        raised = Envelope(
+            (constant * log).exp(), tuple(coefficient.real for coefficient in (*growth, constant * acb(degree)))
+        )
         is_real = all(acb(part).imag.is_zero() for part in (base.factor, constant, linear, square))
         return raised if is_real and base.factor.real > 0 else _without_sign(raised)
 
@@ -179,8 +189,8 @@ class TailBounds:
         # log k lies between log K and log K (k/K)^(1/log K).
         log = Envelope(acb(self.first.log() / arb(arb(1).exp()).union(arb(1))), _up_to(1 / self.first.log()))
         k = _power_of_k(ONE, ONE)
-        for rate, basis in zip(x.rates, (_times(k, k), _times(k, log), k, log), strict=True):
-            total = self._plus(_times(Envelope(acb(rate)), basis), total)
+        for coefficient, basis in zip(x.growth, (_times(k, k), _times(k, log), k, log), strict=True):
+            total = self._plus(_times(Envelope(acb(coefficient)), basis), total)
         return total
 
     def _gamma(self, argument: sp.Expr) -> Envelope:
@@ -322,7 +332,7 @@ def _without_probabilities(term: sp.Expr, index: sp.Symbol) -> tuple[list[tuple[
     return ([], term) if rest.has(sp.nan, sp.zoo) else (list(moving.values()), rest)
 
 
-def _up_to(degree: arb) -> Rates:
+def _up_to(degree: arb) -> Exponents:
     return arb(0), arb(0), arb(0), arb(0).union(degree)
 
 

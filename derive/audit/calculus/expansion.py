@@ -10,7 +10,7 @@ from derive.algebra import balls
 from derive.algebra.balls import MAX_EXACT_FACTORS, ONE, Number, OutOfReach, TooCostly, Undefined
 from derive.algebra.evaluation import peeled
 from derive.audit.calculus import special
-from derive.audit.calculus.asymptotic import UNIT, Asymptotics, Series, as_constant, monomial
+from derive.audit.calculus.asymptotic import UNIT, Asymptotics, Transseries, as_constant, monomial
 from derive.audit.calculus.context import Context
 from derive.language.quantities import Quantity
 
@@ -28,24 +28,24 @@ class Periodic(OutOfReach):
 class Expansion:
     """`path` is the variable as a series in t. If the variable is an integer, so is t."""
 
-    def __init__(self, ring: Asymptotics, variable: sp.Symbol, path: Series, at: Context) -> None:
+    def __init__(self, ring: Asymptotics, variable: sp.Symbol, path: Transseries, at: Context) -> None:
         self.ring, self.variable, self.path, self.at = ring, variable, path, at
-        self._known: dict[sp.Basic, Series] = {variable: path}
+        self._known: dict[sp.Basic, Transseries] = {variable: path}
 
-    def series(self, expression: sp.Expr) -> Series:
+    def series(self, expression: sp.Expr) -> Transseries:
         if expression not in self._known:
             moves = self.at.depends_on(expression, self.variable)
             self.at.ledger.work += self.ring.length
             self._known[expression] = self._expanded(expression) if moves else self._constant(expression)
         return self._known[expression]
 
-    def _constant(self, expression: sp.Expr) -> Series:
+    def _constant(self, expression: sp.Expr) -> Transseries:
         try:
             return monomial(self.at.value(expression))
         except Undefined:
             raise FixedPole from None
 
-    def _expanded(self, expression: sp.Expr) -> Series:
+    def _expanded(self, expression: sp.Expr) -> Transseries:
         ring, kind, parts = self.ring, type(expression), expression.args
         if kind is sp.Pow:
             return self._power(*map(self.series, parts))
@@ -80,7 +80,7 @@ class Expansion:
             return bool(test.func(self.ring.sign(self.series(test.lhs - test.rhs)), 0))
         return bool(test.func(*map(self._holds, test.args)) if test.args else test)
 
-    def _quantity(self, quantity: Quantity) -> Series:
+    def _quantity(self, quantity: Quantity) -> Transseries:
         form = self.at.oracle.form(quantity)
         if form is None and not quantity.has(self.variable):
             form = self.at.form_at(quantity)
@@ -88,7 +88,7 @@ class Expansion:
             raise OutOfReach(f"no formula was found for {quantity}, so its limit cannot be shown to exist")
         return self.series(form)
 
-    def _parity(self, exponent: Series) -> int:
+    def _parity(self, exponent: Transseries) -> int:
         """Of an exponent that is a whole number all along."""
         if not self.variable.is_integer:
             raise Undefined
@@ -97,7 +97,7 @@ class Expansion:
             raise Periodic("a negative number is raised to a power whose parity is not known")
         return balls.as_integer(polynomial.get(0, fmpq(0))) % 2
 
-    def _polynomial(self, series: Series) -> dict[int, Number] | None:
+    def _polynomial(self, series: Transseries) -> dict[int, Number] | None:
         """The coefficients by degree, if the series is a polynomial in t with fractions for them."""
         found = {}
         for coefficient, (powers, growth) in series.terms:
@@ -107,7 +107,7 @@ class Expansion:
             found[degree] = coefficient
         return found if series.error is None else None
 
-    def _power(self, base: Series, exponent: Series) -> Series:
+    def _power(self, base: Transseries, exponent: Transseries) -> Transseries:
         ring = self.ring
         if (constant := as_constant(exponent)) is not None:
             return ring.power(base, constant)
@@ -117,7 +117,7 @@ class Expansion:
         size = ring.exp(ring.multiply(exponent, ring.log(ring.scaled(base, sign))))
         return ring.scaled(size, -1) if sign < 0 and self._parity(exponent) else size
 
-    def _floor(self, x: Series) -> Series:
+    def _floor(self, x: Transseries) -> Transseries:
         ring = self.ring
         if not ring.is_unbounded(x):
             _, centre, small = ring.parts(x)
@@ -127,25 +127,25 @@ class Expansion:
         if polynomial is not None and all(part.q == 1 for degree, part in polynomial.items() if degree):
             constant = polynomial.get(0, fmpq(0))
             return ring.shifted(x, balls.floor(constant) - constant)
-        return ring.add(x, Series((), UNIT))
+        return ring.add(x, Transseries((), UNIT))
 
-    def _largest(self, *values: Series) -> Series:
+    def _largest(self, *values: Transseries) -> Transseries:
         best = values[0]
         for other in values[1:]:
             best = other if self.ring.sign(self.ring.subtract(other, best)) > 0 else best
         return best
 
-    def _negated(self, x: Series) -> Series:
+    def _negated(self, x: Transseries) -> Transseries:
         return self.ring.scaled(x, -1)
 
-    def _binomial(self, top: Series, bottom: Series) -> Series:
+    def _binomial(self, top: Transseries, bottom: Transseries) -> Transseries:
         ring = self.ring
         if (constant := as_constant(bottom)) is not None and balls.is_gamma_pole(constant + 1):
-            return Series()
+            return Transseries()
         falling = special.rising(ring, ring.shifted(ring.subtract(top, bottom), 1), bottom)
         return ring.divide(falling, special.gamma(ring, ring.shifted(bottom, 1)))
 
-    def _repeated(self, expression: sp.Sum | sp.Product) -> Series:
+    def _repeated(self, expression: sp.Sum | sp.Product) -> Transseries:
         ring, (term, index, low, high) = self.ring, peeled(expression)
         if high == sp.oo or self.at.depends_on(low, self.variable):
             raise OutOfReach("a limit cannot be taken inside this sum")
@@ -160,7 +160,7 @@ class Expansion:
         terms = [each.series(term) for each in inner]
         return ring.add(*terms) if isinstance(expression, sp.Sum) else ring.multiply(*terms)
 
-    def _partial_sum(self, expression: sp.Sum | sp.Product) -> Series:
+    def _partial_sum(self, expression: sp.Sum | sp.Product) -> Transseries:
         """Every sum that is shown to converge has a tail that falls faster than 1/log of its last index."""
         ring, (term, index, low, high) = self.ring, peeled(expression)
         end = self.series(high)
@@ -173,7 +173,7 @@ class Expansion:
             total = self.at.value(sp.Sum(term, (index, low, sp.oo)))
         except OutOfReach as error:
             raise type(error)("no asymptotic series is known for these partial sums") from None
-        return ring.add(monomial(total), Series((), ring.bound(ring.power(ring.log(end), -ONE))))
+        return ring.add(monomial(total), Transseries((), ring.bound(ring.power(ring.log(end), -ONE))))
 
 
 _FUNCTIONS: dict[type, Any] = {

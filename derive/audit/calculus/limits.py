@@ -8,7 +8,7 @@ from flint import acb, fmpq
 from derive.algebra import balls
 from derive.algebra.balls import ONE, NoValue, Number, OutOfReach, Undefined
 from derive.audit.calculus.algebraic import by_algebra
-from derive.audit.calculus.asymptotic import Asymptotics, Series, TooShort, monomial, power_of_t
+from derive.audit.calculus.asymptotic import Asymptotics, TooShort, Transseries, monomial, power_of_t
 from derive.audit.calculus.context import Context
 from derive.audit.calculus.expansion import Expansion, FixedPole, Periodic, rings
 
@@ -16,7 +16,7 @@ from derive.audit.calculus.expansion import Expansion, FixedPole, Periodic, ring
 _PERIODS = (1, 2, 12)
 
 
-def paths(ring: Asymptotics, target: Number, period: int = 1) -> list[Series]:
+def paths(ring: Asymptotics, target: Number, period: int = 1) -> list[Transseries]:
     """The variable as a series in t, for each remainder. A finite target is approached from above."""
     if type(target) is not float:
         return [ring.shifted(monomial(ONE, power_of_t(-1)), target)]

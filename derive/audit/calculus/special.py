@@ -10,7 +10,15 @@ from flint import acb, acb_series, ctx, fmpq, fmpq_poly
 from derive.algebra import balls
 from derive.algebra.balls import MAX_EXACT_FACTORS, ONE, ZERO, Imprecise, Number, OutOfReach, TooCostly, Undefined
 from derive.algebra.hypergeometric import hypergeometric as hypergeometric_value
-from derive.audit.calculus.asymptotic import UNIT, Asymptotics, Monomial, Series, as_constant, may_be_zero, monomial
+from derive.audit.calculus.asymptotic import (
+    UNIT,
+    Asymptotics,
+    Monomial,
+    Transseries,
+    as_constant,
+    may_be_zero,
+    monomial,
+)
 
 _LARGEST_SUMMED = 3000
 _UNKNOWN = "no asymptotic series is known for a hypergeometric function in this limit"
@@ -33,7 +41,7 @@ def _coefficients(series: acb_series) -> Callable[[int], Number]:
     return lambda k: known[k] if k < len(known) else ZERO
 
 
-def rising(ring: Asymptotics, x: Series, count: Series) -> Series:
+def rising(ring: Asymptotics, x: Transseries, count: Transseries) -> Transseries:
     constant = as_constant(count)
     factors = None if constant is None else balls.integer(constant)
     if factors is not None and 0 <= factors <= MAX_EXACT_FACTORS // 10:
@@ -45,7 +53,7 @@ def rising(ring: Asymptotics, x: Series, count: Series) -> Series:
     return ring.divide(gamma(ring, ring.add(x, count)), gamma(ring, x))
 
 
-def _gamma_ratio(ring: Asymptotics, z: Series, shift: Number) -> Series:
+def _gamma_ratio(ring: Asymptotics, z: Transseries, shift: Number) -> Transseries:
     """Gamma(z + shift)/Gamma(z) for a large z, from 5.11.8."""
 
     def coefficient(k: int) -> Number:
@@ -56,7 +64,7 @@ def _gamma_ratio(ring: Asymptotics, z: Series, shift: Number) -> Series:
     return ring.multiply(ring.power(z, shift), ring.exp(ring.composed(coefficient, ring.power(z, -ONE))))
 
 
-def gamma(ring: Asymptotics, x: Series) -> Series:
+def gamma(ring: Asymptotics, x: Transseries) -> Transseries:
     if (constant := as_constant(x)) is not None:
         return monomial(balls.gamma(constant))
     if ring.is_unbounded(x):
@@ -75,18 +83,20 @@ def gamma(ring: Asymptotics, x: Series) -> Series:
     return ring.composed(lambda k: taylor(k) if k else balls.gamma(centre), small)
 
 
-def hypergeometric(ring: Asymptotics, upper: Sequence[Series], lower: Sequence[Series], x: Series) -> Series:
+def hypergeometric(
+    ring: Asymptotics, upper: Sequence[Transseries], lower: Sequence[Transseries], x: Transseries
+) -> Transseries:
     ends = [-end for end in map(as_constant, upper) if end is not None and balls.is_gamma_pole(end)]
     if ends and min(ends) <= MAX_EXACT_FACTORS:
         return ring.add(*_terms(ring, upper, lower, x, int(min(ends)) + 1))
-    if x == Series():
+    if x == Transseries():
         return monomial(ONE)
     if len(upper) > len(lower) + 1 or any(ring.is_unbounded(b) and ring.sign(b) < 0 for b in lower):
         raise OutOfReach(_UNKNOWN)
     large_upper, large_lower = ([each for each in side if ring.is_unbounded(each)] for side in (upper, lower))
     if _has_falling_terms(ring, upper, lower, x):
         *terms, first_left_out = _terms(ring, upper, lower, x, ring.length + 1)
-        return ring.add(*terms, Series((), ring.bound(first_left_out)))
+        return ring.add(*terms, Transseries((), ring.bound(first_left_out)))
     if not large_upper and not large_lower:
         return _at_large_argument(ring, upper, lower, x) if ring.is_unbounded(x) else _taylor(ring, upper, lower, x)
     if len(lower) == 1 and large_lower:
@@ -98,7 +108,9 @@ def hypergeometric(ring: Asymptotics, upper: Sequence[Series], lower: Sequence[S
     raise OutOfReach(_UNKNOWN)
 
 
-def _terms(ring: Asymptotics, upper: Sequence[Series], lower: Sequence[Series], x: Series, count: int) -> list[Series]:
+def _terms(
+    ring: Asymptotics, upper: Sequence[Transseries], lower: Sequence[Transseries], x: Transseries, count: int
+) -> list[Transseries]:
     terms = [monomial(ONE)]
     for k in range(count - 1):
         numerator = ring.multiply(terms[-1], x, *(ring.shifted(a, k) for a in upper))
@@ -106,7 +118,9 @@ def _terms(ring: Asymptotics, upper: Sequence[Series], lower: Sequence[Series], 
     return terms
 
 
-def _has_falling_terms(ring: Asymptotics, upper: Sequence[Series], lower: Sequence[Series], x: Series) -> bool:
+def _has_falling_terms(
+    ring: Asymptotics, upper: Sequence[Transseries], lower: Sequence[Transseries], x: Transseries
+) -> bool:
     """Whether each term of the defining series is of a smaller order than the one before, and bounds the rest."""
     large_upper, large_lower = ([each for each in side if ring.is_unbounded(each)] for side in (upper, lower))
     if not all(ring.is_unbounded(b) or ring.sign(b) > 0 for b in lower):
@@ -121,7 +135,9 @@ def _has_falling_terms(ring: Asymptotics, upper: Sequence[Series], lower: Sequen
     return len(lower) == 1 and not ring.is_unbounded(x) and bool(balls.real(ring.parts(x)[1]) < 1)
 
 
-def _reflected(ring: Asymptotics, difference: Series, others: Sequence[Series], c: Series, x: Series) -> Series:
+def _reflected(
+    ring: Asymptotics, difference: Transseries, others: Sequence[Transseries], c: Transseries, x: Transseries
+) -> Transseries:
     """With c - a in place of a, by the transformation of Kummer (13.2.39) or of Pfaff (15.8.1)."""
     if not others:
         return ring.multiply(ring.exp(x), hypergeometric(ring, [difference], [c], ring.scaled(x, -1)))
@@ -132,23 +148,25 @@ def _reflected(ring: Asymptotics, difference: Series, others: Sequence[Series], 
     )
 
 
-def _watson(ring: Asymptotics, a: Number, b: Series, x: Series) -> Series:
+def _watson(ring: Asymptotics, a: Number, b: Transseries, x: Transseries) -> Transseries:
     """1F1(a; b; x) for a large b, by Watson's lemma on Euler's integral. Every second term gains an order."""
     c = ring.shifted(b, -a - 1)
     rate = ring.subtract(c, x)
     if ring.sign(rate) <= 0 or ring.is_unbounded(ring.divide(c, rate)):
         raise OutOfReach(_UNKNOWN)
     step = ring.power(rate, -ONE)
-    before, terms = Series(), [monomial(ONE)]
+    before, terms = Transseries(), [monomial(ONE)]
     for k in range(2 * ring.length):
         pull = ring.scaled(ring.multiply(c, before, step), a + k - 1)
         before = terms[-1]
         terms.append(ring.scaled(ring.multiply(ring.subtract(ring.scaled(before, k), pull), step), (a + k) / (k + 1)))
-    total = ring.add(*terms, Series((), ring.bound(ring.power(step, fmpq(ring.length)))))
+    total = ring.add(*terms, Transseries((), ring.bound(ring.power(step, fmpq(ring.length)))))
     return ring.multiply(_gamma_ratio(ring, ring.shifted(b, -a), a), ring.power(rate, -a), total)
 
 
-def _at_large_argument(ring: Asymptotics, upper: Sequence[Series], lower: Sequence[Series], x: Series) -> Series:
+def _at_large_argument(
+    ring: Asymptotics, upper: Sequence[Transseries], lower: Sequence[Transseries], x: Transseries
+) -> Transseries:
     """The algebraic series of 16.11.7 and 16.8.8, beside which the exponential one is negligible."""
     tops, bottoms = ([value for value in map(as_constant, side) if value is not None] for side in (upper, lower))
     if len(tops) + len(bottoms) < len(upper) + len(lower) or len(upper) < len(lower) or not upper:
@@ -167,7 +185,7 @@ def _at_large_argument(ring: Asymptotics, upper: Sequence[Series], lower: Sequen
         weight *= math.prod(balls.gamma(b) * balls.reciprocal_gamma(b - a) for b in bottoms)
         coefficient = _series_coefficient([a, *(1 + a - b for b in bottoms)], [1 + a - other for other in others])
         part = ring.multiply(ring.power(size, -a), ring.composed(coefficient, argument))
-        parts += [ring.scaled(part, weight), Series((), part.error)]
+        parts += [ring.scaled(part, weight), Transseries((), part.error)]
     return ring.add(*parts)
 
 
@@ -182,7 +200,9 @@ def _series_coefficient(upper: Sequence[Number], lower: Sequence[Number]) -> Cal
     return coefficient
 
 
-def _taylor(ring: Asymptotics, upper: Sequence[Series], lower: Sequence[Series], x: Series) -> Series:
+def _taylor(
+    ring: Asymptotics, upper: Sequence[Transseries], lower: Sequence[Transseries], x: Transseries
+) -> Transseries:
     """About the point to which all arguments tend, where the function is analytic."""
     _, centre, small = ring.parts(x)
     if len(upper) > len(lower) and not balls.real(centre) < 1:
@@ -198,7 +218,9 @@ def _taylor(ring: Asymptotics, upper: Sequence[Series], lower: Sequence[Series],
     )
 
 
-def _taylor_in_parameters(ring: Asymptotics, upper: Sequence[Series], lower: Sequence[Series], x: Series) -> Series:
+def _taylor_in_parameters(
+    ring: Asymptotics, upper: Sequence[Transseries], lower: Sequence[Transseries], x: Transseries
+) -> Transseries:
     """Each argument is read as a polynomial in the largest small scale u among them."""
     arguments = [ring.parts(each)[1:] for each in (*upper, *lower, x)]
     scales = [bound for _, small in arguments if (bound := ring.bound(small)) is not None]

@@ -38,6 +38,7 @@ def repeated(expression: sp.Sum | sp.Product, at: Context) -> Number:
 
 
 def _infinite(expression: sp.Sum, start: int, at: Context) -> Number:
+    """By the cheapest route that serves: a few terms, zeta functions, a closed form, many terms, or a wide bound."""
     term, index, _, _ = peeled(expression)
 
     def tail(terms: int) -> arb | None:

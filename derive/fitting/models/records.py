@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import sympy as sp
 
-from derive.fitting.optimiser.space import Coordinate, Kind, SearchSpace
+from derive.fitting.optimiser.space import Coordinate, CoordinateKind, SearchSpace
 from derive.runtime.compiled_law import Kernel
 
 ArrayFunction = Callable[[np.ndarray], np.ndarray]
@@ -41,11 +41,11 @@ class ParametrisedModel:
     callbacks: int = 0  # the tape's, while it is profiled; they are too slow to run in every search
     functions: Mapping[str, ArrayFunction] = field(default_factory=dict)  # the other estimates, from genes x parameters
 
-    def is_kind(self, kind: Kind) -> np.ndarray:
+    def is_kind(self, kind: CoordinateKind) -> np.ndarray:
         """A mask on the coordinates."""
         return np.array([coordinate.kind == kind for coordinate in self.coordinates], bool)
 
-    def has(self, kind: Kind) -> bool:
+    def has(self, kind: CoordinateKind) -> bool:
         return any(coordinate.kind == kind for coordinate in self.coordinates)
 
     @property

@@ -6,7 +6,7 @@ from sympy.codegen.cfunctions import expm1, log1p
 
 from derive.fitting.models.problems import Assignment, FitProblem, listed, value_at
 from derive.fitting.models.records import Link, ParametrisedModel, inflation_link
-from derive.fitting.optimiser.space import Coordinate, Kind, search_space
+from derive.fitting.optimiser.space import Coordinate, CoordinateKind, search_space
 from derive.fitting.optimiser.tape import record_tape
 from derive.runtime.compiled_law import ZINB_KERNEL
 
@@ -78,7 +78,7 @@ def _in_zinb_coordinates(
     factors: list[sp.Symbol],
     notes: list[str],
 ) -> ParametrisedModel:
-    kinds: dict[sp.Symbol, Kind] = {_W: "inflation", _MU: "mean", _DISPERSION: "dispersion"}
+    kinds: dict[sp.Symbol, CoordinateKind] = {_W: "inflation", _MU: "mean", _DISPERSION: "dispersion"}
     own = {factor: Coordinate(kind) for factor, kind in kinds.items() if factor in factors}
     inflation, mean, dispersion = (own[factor].symbol if factor in own else sp.S.Zero for factor in kinds)
     meaning = {

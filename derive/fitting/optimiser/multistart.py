@@ -7,7 +7,7 @@ import numpy as np
 
 from derive.fitting.histograms import Histograms, factorial_moment
 from derive.fitting.optimiser.likelihood import Point, copy_into, evaluate, gene_of, log_likelihoods
-from derive.fitting.optimiser.space import Coordinate, Kind, SearchSpace
+from derive.fitting.optimiser.space import Coordinate, CoordinateKind, SearchSpace
 from derive.fitting.optimiser.trust_region import NO_PENALTY, local_maximum
 from derive.runtime.simd.compiling import inner, kernel
 
@@ -81,7 +81,7 @@ def screened_starts(space: SearchSpace, coordinates: Sequence[Coordinate], histo
 
 
 @functools.cache
-def _design(kinds: tuple[Kind, ...]) -> tuple[np.ndarray, np.ndarray]:
+def _design(kinds: tuple[CoordinateKind, ...]) -> tuple[np.ndarray, np.ndarray]:
     """Candidates from a low-discrepancy sequence, and the power of the gene's mean that scales each coordinate."""
     others = sum(kind != "mean" for kind in kinds)
     lacks_mean = others == len(kinds)  # then any rate may have to set it

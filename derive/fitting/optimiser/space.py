@@ -10,7 +10,7 @@ import sympy as sp
 from derive.fitting.optimiser.tape import Tape
 from derive.runtime.compiled_law import Kernel
 
-Kind = Literal["rate", "mean", "inflation", "dispersion"]
+CoordinateKind = Literal["rate", "mean", "inflation", "dispersion"]
 
 # A rate's bounds are relative to the time scale. The upper one stands in for infinity; see `extra_decades`.
 _BOUNDS = {"rate": (np.log(1e-8), np.log(1e6)), "mean": (-60, 80), "inflation": (0, 25), "dispersion": (0, 30)}
@@ -20,7 +20,7 @@ _BOUNDS = {"rate": (np.log(1e-8), np.log(1e6)), "mean": (-60, 80), "inflation": 
 class Coordinate:
     """By its kind: the logarithm of a rate or of the mean, the inflation -log(1 - w), the dispersion log(1 + 1/lam)."""
 
-    kind: Kind
+    kind: CoordinateKind
     symbol: sp.Symbol = field(default_factory=sp.Dummy)
     centre: float = 0.0  # a typical value
     label: str = ""  # of a rate, for the status
