@@ -130,21 +130,21 @@ _fano_factor, _defined_value = fano_factor, defined_value
 
 
 def _factorial_moment_1(S, beta, theta, gamma):
-    part_1 = (beta <= 1.0) & (theta <= 1.0) & (np.floor(S) == S)
+    part_1 = (beta <= 1.0) & (theta <= 1.0) & (S == np.floor(S))
     return conditional(S * beta * gamma * theta, part_1, True)
 
 
 def _factorial_moment_2(S, beta, theta, gamma):
     part_1 = S * beta
     part_2 = part_1 * gamma * gamma * theta * (part_1 * theta + 1.0 - beta * theta)
-    return conditional(part_2, (beta <= 1.0) & (theta <= 1.0) & (np.floor(S) == S), True)
+    return conditional(part_2, (beta <= 1.0) & (theta <= 1.0) & (S == np.floor(S)), True)
 
 
 def _factorial_moment_3(S, beta, theta, gamma):
     part_1 = 3.0 * S * beta
     part_2 = S * S * beta * beta * theta * theta + part_1 * theta + 2.0 * beta * beta * theta * theta
     part_3 = part_2 + 1.0 - part_1 * beta * theta * theta - 3.0 * beta * theta
-    part_4 = (beta <= 1.0) & (theta <= 1.0) & (np.floor(S) == S)
+    part_4 = (beta <= 1.0) & (theta <= 1.0) & (S == np.floor(S))
     return conditional(S * beta * gamma * gamma * gamma * theta * part_3, part_4, True)
 
 
@@ -157,13 +157,13 @@ def _factorial_moment_4(S, beta, theta, gamma):
     part_6 = 6.0 * S * beta * beta * beta * theta * theta * theta * part_4 * part_5
     part_7 = S * part_2 * part_2 * part_3 * part_3 * (S - 3.0) * part_4 * part_5 + part_6
     part_8 = part_7 + 7.0 * S * beta * beta * theta * theta * part_5 + S * beta * theta
-    part_9 = (beta <= 1.0) & (theta <= 1.0) & (np.floor(S) == S)
+    part_9 = (beta <= 1.0) & (theta <= 1.0) & (S == np.floor(S))
     return conditional(part_1 * part_1 * part_8, part_9, True)
 
 
 def _variance(S, beta, theta, gamma):
     part_1 = -(S * beta * gamma * theta * (beta * gamma * theta - gamma - 1.0))
-    return conditional(part_1, (beta <= 1.0) & (theta <= 1.0) & (np.floor(S) == S), True)
+    return conditional(part_1, (beta <= 1.0) & (theta <= 1.0) & (S == np.floor(S)), True)
 
 
 def _stages(rates, level, work):
