@@ -129,7 +129,7 @@ def fails_only_at_finite_speed(problem: Problem, point: Point) -> bool:
     """Whether the gap of a reduced equality fades as the fast parameters grow, as a full model's formula's does."""
     if not isinstance(problem.statement, sp.Eq):
         return False
-    faster = point | {variable: x * 10**20 for variable, x in point.items() if variable.name in _fast_names(problem)}
+    faster = point | {variable: x * 10**20 for variable, x in point.items() if str(variable) in _fast_names(problem)}
     with ctx.workprec(FIRST_PRECISION), suppress(Undefined, Imprecise):
         gap = problem.statement.lhs - problem.statement.rhs
         before, after = (acb(ClaimEvaluator(each, problem.oracle).value(gap)) for each in (point, faster))

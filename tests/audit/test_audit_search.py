@@ -107,6 +107,12 @@ def test_ddt_speaks_of_every_distribution(folder):
         assert sum(probability for name, probability in point(finding).items() if name.startswith("P(")) == 1
 
 
+def test_a_line_of_a_reduced_master_equation(tmp_path):
+    line = "ddt(dropout, 0) == b2*P(inactive, 0) - ({})*P(dropout, 0)"
+    found = findings(tmp_path, line.format("a2 + a3"), line.format("a2"), model="three_state", reduced=True)
+    assert verdicts(found) == ["proved", "refuted"]
+
+
 def test_a_wrong_master_equation_shows_as_ours(tmp_path, monkeypatch):
     right = MasterEquation.right_side
     monkeypatch.setattr(MasterEquation, "right_side", lambda *arguments: 2 * right(*arguments))
