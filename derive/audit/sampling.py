@@ -92,19 +92,22 @@ class Sampler:
         starts += [(point, sp.And(self.domain, test)) for point in (plain, typical) for test in self.branches]
         return self._fresh(self._moved_into(goal, point) for point, goal in starts)
 
-    def further_points(self) -> Iterator[Point]:
+    def edge_points(self) -> Iterator[Point]:
+        """In each branch, and at each edge and large number of the claim."""
         rounds = 2 if self.costly else 6
         goals = [sp.And(self.domain, test) for test in self.branches]
         in_branches = (
             self._moved_into(goal, self._draw(spread)) for goal in goals for spread in self._spreads(rounds // 2)
         )
+        by_edges = itertools.chain(self._on_edges(rounds), self._between_edges(), self._in_corners())
+        return self._fresh(itertools.chain(in_branches, by_edges, self._at_literals()))
+
+    def random_points(self) -> Iterator[Point]:
         many = 20 if self.is_slow else 50
         if self.statement.has(Probability):  # beside ddt, each point is tried with many distributions
             many //= 4
         spreads = self._spreads(6 if self.costly else many) + ([] if self.costly else ["extreme"] * many)
-        anywhere = (self._moved_into(self.domain, self._draw(spread)) for spread in spreads)
-        by_edges = itertools.chain(self._on_edges(rounds), self._between_edges(), self._in_corners())
-        return self._fresh(itertools.chain(in_branches, by_edges, self._at_literals(), anywhere))
+        return self._fresh(self._moved_into(self.domain, self._draw(spread)) for spread in spreads)
 
     def ordinary_points(self, count: int) -> list[Point]:
         """Points of moderate values without coincidences; fewer than `count` if they are hard to find."""

@@ -50,7 +50,9 @@ class Trial:
         self._try(self.sampler.first_points())
         if self.failure is None and self.evidence.is_meaningful and (proof := self._proof()):
             return "proved", proof
-        finished = self._try(self.sampler.further_points()) and self._try_doubtful_assumptions()
+        covered = self._try(self.sampler.edge_points())
+        finished = covered and self._try(self.sampler.random_points())
+        covered = covered and self._try_doubtful_assumptions()
         self.failure = self.failure if self.failure is not None else self._on_a_closer_look()
         doubt = (self._far_out() or self._search()) if self.failure is None and self.evidence.held else None
         if self.failure is not None:
@@ -59,7 +61,7 @@ class Trial:
                 return "undecided", f"a fault in derive: exact algebra shows it, but its value denies it at {where}"
             return "refuted", f"it fails at an exact point{self._grounds()}{self._tiny_gap}"
         enough = finished or len(self.evidence.held) >= (10 if problem.needs_reference else 100)
-        if not enough:
+        if not (covered and enough):
             return "undecided", "the time limit was reached"
         if doubt := self.evidence.doubt() or doubt or irrational_points(problem, self.evidence.held):
             return "undecided", doubt

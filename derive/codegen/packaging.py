@@ -26,7 +26,7 @@ def _banner(source: str, command: str) -> str:
     line = f"# {BANNER} from {source}. Do not edit; rebuild with: {command}"
     # Users' text must not end the comment, nor pass for a declaration of the file's encoding.
     line = one_line(line).replace("coding:", "coding :").replace("coding=", "coding =")
-    return f"{line}\n# Helpers {helpers_hash()}\n# ruff: noqa: E402, E501, I001, RUF100, SIM108\n"
+    return f"{line}\n# Helpers {helpers_hash()}\n# ruff: noqa: E402, E501, I001, RUF100, SIM108, SIM300\n"
 
 
 def module_text(derivation: Derivation, command: str, package: str | None) -> str:
