@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from functools import lru_cache, reduce
+from functools import reduce
 from typing import NamedTuple
 
 import sympy as sp
@@ -11,9 +11,9 @@ from sympy.core.relational import Relational
 
 from derive.algebra import balls
 from derive.algebra.balls import MAX_EXACT_FACTORS, ONE, ZERO, Number, Undefined
-from derive.algebra.evaluation import symbols_of
 from derive.algebra.hypergeometric import hypergeometric
 from derive.audit.calculus.context import Context
+from derive.audit.calculus.sparse import sparse_terms
 from derive.language.quantities import Moment, Probability, Quantity
 
 # Markov's inequality for this moment is nearly the best for 50 digits of a tail that falls geometrically.
@@ -304,32 +304,6 @@ class TailBounds:
         size = self.envelope(count)
         _positive(size.factor)
         return _times(Envelope(moment), self._power(size, sp.Integer(-_MOMENT)))
-
-
-def sparse_terms(term: sp.Expr, index: sp.Symbol, at: Context) -> tuple[list[int], sp.Expr] | None:
-    """For a sum over a distribution on few counts: the indices that meet those, and the term at all others."""
-    support = at.oracle.support(at.point)
-    if support is None:
-        return None
-    offsets, rest = _without_probabilities(term, index)
-    if not offsets or any(not symbols_of(offset) <= at.point.keys() for _, offset in offsets):
-        return None
-    shifts = [(sign, balls.as_integer(at.value(offset))) for sign, offset in offsets]
-    return sorted({sign * (count - shift) for sign, shift in shifts for count in support}), rest
-
-
-@lru_cache(maxsize=256)
-def _without_probabilities(term: sp.Expr, index: sp.Symbol) -> tuple[list[tuple[int, sp.Expr]], sp.Expr]:
-    """The sign and the offset of each P(offset + sign*index), and the term where those are 0."""
-    inner = {variable for each in term.atoms(sp.Sum, sp.Product) for variable in each.variables}
-    moving = {
-        probability: (sign, offset)
-        for probability in term.atoms(Probability)
-        for sign in (1, -1)
-        if not (offset := probability.counts[0] - sign * index).has(index, *inner)
-    }
-    rest = term.xreplace(dict.fromkeys(moving, sp.S.Zero))
-    return ([], term) if rest.has(sp.nan, sp.zoo) else (list(moving.values()), rest)
 
 
 def _up_to(degree: arb) -> Exponents:

@@ -8,8 +8,9 @@ from derive.algebra.balls import MAX_TERMS, ZERO, Number, OutOfReach, TooCostly
 from derive.algebra.evaluation import peeled
 from derive.audit.calculus.algebraic import by_algebra
 from derive.audit.calculus.context import Context
-from derive.audit.calculus.envelopes import TailBounds, sparse_terms
+from derive.audit.calculus.envelopes import TailBounds
 from derive.audit.calculus.power_tails import power_tail
+from derive.audit.calculus.sparse import sparse_terms
 
 _QUICK_TERMS = 1024
 _MOST_TERMS_OF_A_CONSTANT = 2**17  # it is summed once, and not at every point of a sample
