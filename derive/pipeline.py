@@ -4,10 +4,14 @@ from typing import Unpack
 
 from derive.derivation import Derivation
 from derive.errors import InputError
+from derive.language.quantities import STATIONARY, AtTime, Regime
 from derive.master.process import Process
 from derive.model.changes import exact_values, specialise
+from derive.model.options import scope_of
 from derive.model.reading import ModelSource
+from derive.model.records import Feature, Model
 from derive.model.request import ModelOptions, ModelRequest
+from derive.model.starts import read_time
 from derive.reduction.limit import reduce
 
 
@@ -15,12 +19,20 @@ def derivation_of(request: ModelRequest) -> Derivation:
     """Nothing is solved until it is asked for, so the model need not have a stationary law."""
     full = request.load()
     values = exact_values(full, request.values)
+    regime = _regime(request, full).subs(values)
     # The limit needs the fast parameters as symbols, so they get their values after it.
     fast = {symbol: value for symbol, value in values.items() if request.reduced and symbol in full.fast}
     full = specialise(full, {symbol: value for symbol, value in values.items() if symbol not in fast})
     reduction = reduce(full) if request.reduced else None
     model = specialise(reduction.model, fast) if reduction else full
-    return NotebookDerivation(full, Process(model), reduction, values)
+    return NotebookDerivation(full, Process(model), reduction, values, regime, request.overrides)
+
+
+def _regime(request: ModelRequest, model: Model) -> Regime:
+    """A model whose rates vary has no stationary state, so it is taken at its own time unless another is asked for."""
+    if request.time is not None:
+        return AtTime(read_time(model, request.time, scope_of(model)))
+    return AtTime(model.time) if Feature.VARYING in model.features else STATIONARY
 
 
 def solve(model: ModelSource | ModelRequest | Derivation, **options: Unpack[ModelOptions]) -> Derivation:
@@ -28,18 +40,21 @@ def solve(model: ModelSource | ModelRequest | Derivation, **options: Unpack[Mode
 
     `reduced` takes the limit in which the fast parameters grow without bound; `fast` names them in place of the model's
     own list, and implies it. `values` gives parameters values: the fast ones after the reduction, the others before it.
+    `time`, a name or a number, takes every quantity at that time, and needs no stationary law. `start`, `before`,
+    `observe` and `copies` replace the model's. `approximation="lna"` gives the linear-noise approximation.
 
     >>> solve("telegraph").mean
     k_on*k_syn/(v*(k_off + k_on))
     >>> solve("telegraph", reduced=True, values={"k_off": 10, "k_syn": 30}).fano
     4
     """
-    if isinstance(model, ModelRequest | Derivation) and any(options.values()):
+    if isinstance(model, ModelRequest | Derivation) and ModelRequest.of("", **options).has_options:
         raise InputError("a derivation is already solved, and a request has its options; give them with the model")
     if isinstance(model, Derivation):
         return model
     derivation = derivation_of(model if isinstance(model, ModelRequest) else ModelRequest.of(model, **options))
-    derivation.stationary.require_law()
+    if derivation.regime == STATIONARY:
+        derivation.stationary.require_law()
     return derivation
 
 

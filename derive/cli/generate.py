@@ -4,12 +4,13 @@ from typing import Any
 
 import click
 
-from derive.cli.options import model_options
+from derive.cli.options import model_options, time_option
 
 
 @click.command("generate")
 @click.argument("model")
 @click.option("-o", "--output", metavar="FILE.py", help="Where to write the module. By default it is printed.")
+@time_option
 @model_options
 def command(model: str, output: str | None, **options: Any) -> None:
     """Write one standalone module with a model's law, moments and simulator.

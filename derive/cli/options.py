@@ -1,5 +1,6 @@
 """The options that apply wherever a MODEL stands, and wherever counts are read."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 
@@ -24,6 +25,32 @@ def assignments(_context: click.Context, _option: click.Parameter, given: tuple[
     return values
 
 
+def _items(given: tuple[str, ...]) -> list[str]:
+    """The parts of each text between its commas, those inside parentheses aside."""
+    items = []
+    for text in given:
+        depth, start = 0, 0
+        for position, character in enumerate(f"{text},"):
+            depth += (character == "(") - (character == ")")
+            if position == len(text) or (character == "," and depth == 0):
+                items.append(text[start:position].strip())
+                start = position + 1
+    return items
+
+
+def _start(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str] | None:
+    return assignments(context, option, tuple(x if "=" in x else f"{x}=1" for x in _items(given))) or None
+
+
+def _before(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str] | None:
+    return assignments(context, option, tuple(_items(given))) or None
+
+
+def _channels(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[object] | None:
+    matches = [(item, re.fullmatch(r"(\w+)\s*=([^=].*)", item)) for item in _items(given)]
+    return [{named[1]: named[2]} if named else item for item, named in matches] or None
+
+
 def _one_layer(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> str | None:
     if len(given) > 1:
         raise click.BadParameter(f"one layer is read at a time, but {len(given)} are named: {', '.join(given)}")
@@ -39,12 +66,43 @@ def count_options(command: Callable[..., None]) -> Callable[..., None]:
     return genes(layer(besides(command)))
 
 
+_MODEL_OPTIONS = (
+    click.option("--reduced", is_flag=True, help="Use the limit in which the fast parameters grow without bound."),
+    _repeatable(
+        "--fast",
+        metavar="NAMES",
+        callback=_names,
+        help="The parameters that grow without bound, separated by commas. Implies --reduced.",
+    ),
+    _repeatable(
+        "--set", "values", metavar="NAME=VALUE", callback=assignments, help="Give a parameter a value. May be repeated."
+    ),
+    _repeatable(
+        "--start",
+        metavar="STATE[=WEIGHT]|SPECIES=N",
+        callback=_start,
+        help="The state or a count at time 0. May be repeated.",
+    ),
+    _repeatable(
+        "--before",
+        metavar="NAME=VALUE",
+        callback=_before,
+        help="Start from the stationary state under this other value. May be repeated.",
+    ),
+    _repeatable(
+        "--observe",
+        metavar="[NAME=]SPECIES",
+        callback=_channels,
+        help="A channel: a species, or a sum of species. May be repeated.",
+    ),
+    click.option("--copies", type=int, metavar="N", help="The number of copies of the gene."),
+    click.option("--lna", "approximation", flag_value="lna", default=None, help="Use the linear-noise approximation."),
+)
+time_option = click.option("--time", metavar="NAME|NUMBER", help="Take every quantity at this time after the start.")
+
+
 def model_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the keywords of `ModelOptions`."""
-    text = "Use the limit in which the fast parameters grow without bound."
-    reduced = click.option("--reduced", is_flag=True, help=text)
-    text = "The parameters that grow without bound, separated by commas. Implies --reduced."
-    fast = _repeatable("--fast", metavar="NAMES", callback=_names, help=text)
-    text = "Give a parameter a value. May be repeated."
-    values = _repeatable("--set", "values", metavar="NAME=VALUE", callback=assignments, help=text)
-    return reduced(fast(values(command)))
+    """Add the keywords of `ModelOptions` but `time`, which some commands read in their own way."""
+    for option in reversed(_MODEL_OPTIONS):
+        command = option(command)
+    return command

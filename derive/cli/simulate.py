@@ -37,7 +37,6 @@ _EXPERIMENT_OPTIONS = ("genes", "vary", "ladder", *_CELL_RATES)
     help="How many evenly spaced times are recorded; 1 is the end alone.",
 )
 @click.option("--paths", type=click.IntRange(min=1), default=1, show_default=True, help="How many paths.")
-@click.option("--start", multiple=True, metavar="STATE|SPECIES=N", help="The first state, or a first count.")
 @click.option("--max-events", type=float, default=1e9, help="Refuse a path that needs more.  [default: 1e9]")
 @click.option(
     "--plot", type=click.Path(path_type=Path), metavar="FILE", help="SVG, PNG or PDF.  [default: beside the table]"
@@ -101,7 +100,7 @@ def _paths(model: "Model", output: Path, options: dict[str, Any]) -> None:
         options["time"] * np.arange(steps + 1) / steps if steps else [options["time"]],
         size=options["paths"],
         rng=options["seed"],
-        start=dict(map(_first_count, options["start"])),
+        start={name: int(count) for name, count in (options["start"] or {}).items()},
         **{name: options[name] for name in ("values", "max_events", "reduced", "fast")},
     )
     writing.write_paths(paths, output)
@@ -111,13 +110,6 @@ def _paths(model: "Model", output: Path, options: dict[str, Any]) -> None:
         for name, values in writing.series(paths).items():
             click.echo(f"{name} at the end: mean {values[:, -1].mean():.5g}, variance {values[:, -1].var(ddof=1):.5g}")
     click.echo(f"Wrote {output} and {plot}")
-
-
-def _first_count(text: str) -> tuple[str, int]:
-    name, equals, count = (part.strip() for part in text.partition("="))
-    if equals and not count.isdecimal():
-        raise click.BadParameter(f"write a state, or species=count, not '{text}'", param_hint="--start")
-    return name, int(count or 1)
 
 
 def _experiment(model: "Model", output: Path, cells: int, options: dict[str, Any]) -> None:

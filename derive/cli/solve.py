@@ -4,13 +4,14 @@ from typing import Any
 
 import click
 
-from derive.cli.options import model_options
+from derive.cli.options import model_options, time_option
 
 
 @click.command("solve")
 @click.argument("model")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--latex", is_flag=True, help="Print a whole LaTeX document.")
+@time_option
 @model_options
 def command(model: str, as_json: bool, latex: bool, **options: Any) -> None:
     """Print a model's derivation.

@@ -45,7 +45,7 @@ def _species(derivation: Derivation, quantities: Quantities) -> dict[str, object
     model = derivation.model
     labels = [q.Label(species.name) for species in model.species]
     counts = {repr(label.name): quantities.moments(label, f"_of_{i}") for i, label in enumerate(labels, 1)}
-    if model.observation.channels:
+    if model.observation.is_single:
         counts["None"] = quantities.moments()
     pairs = itertools.combinations(enumerate(labels, 1), 2)
     covariances = {
@@ -61,6 +61,7 @@ def _species(derivation: Derivation, quantities: Quantities) -> dict[str, object
 
 def module_code(derivation: Derivation) -> ModuleCode:
     model = derivation.model
+    model.require_only(what="a module")
     keywords = [python_name(parameter.name) for parameter in model.parameters]
     quantities = Quantities(derivation)
     context = _law(derivation, quantities) if quantities.has_law else _species(derivation, quantities)

@@ -27,6 +27,7 @@ def formula(stationary: StationarySolution, expression: sp.Basic) -> Formula:
     process, writer = stationary.process, _StationaryWriter(stationary)
 
     def written(quantity: q.Quantity) -> sp.Expr:
+        process.model.check_counts(quantity)
         match quantity.regime:
             case None:
                 return _of_process(process, quantity)

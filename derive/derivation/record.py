@@ -3,7 +3,7 @@
 import numbers
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -22,6 +22,7 @@ from derive.master.generating import GeneratingSystem
 from derive.master.process import Process
 from derive.measurement.identifiability import Identifiability, identifiability
 from derive.model.changes import specialise
+from derive.model.options import Overrides
 from derive.model.records import ONLY_STATE, Model, count_symbol
 from derive.model.request import ModelRequest
 from derive.model.writing import formula_as_text
@@ -55,6 +56,8 @@ class Derivation:
     process: Process  # of the model that is solved
     reduction: Reduction | None = None
     values: dict[sp.Symbol, sp.Expr] = field(default_factory=dict)  # the parameters that were given values
+    regime: q.Regime = q.STATIONARY  # when `mean`, `pmf` and the like are taken
+    overrides: Overrides = Overrides()  # those that `full` was given
     _on_poles: dict[tuple[sp.Symbol, sp.Expr], "Derivation"] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -93,7 +96,9 @@ class Derivation:
     def request(self) -> ModelRequest:
         """What gives this derivation again, from the model's library name or path."""
         fast = tuple(map(str, self.full.fast)) if self.reduction else None
-        return ModelRequest(self.full.source or self.full.name, self.reduction is not None, fast, self.values)
+        time = formula_as_text(self.regime.time) if isinstance(self.regime, q.AtTime) else None
+        source = self.full.source or self.full.name
+        return ModelRequest(source, self.reduction is not None, fast, self.values, self.overrides, time)
 
     def translate(self, expression: sp.Basic) -> sp.Basic:
         """A formula in the full model's quantities, in those of the model that is solved."""
@@ -132,11 +137,15 @@ class Derivation:
         placeholders = {name: sp.Dummy() for name, _ in self.model.definitions}
         states = tuple(state for state in self.full.states if state != ONLY_STATE)
         scope = Scope({**names, **placeholders}, {}, states, tuple(map(str, self.full.species)), quantities=True)
+        channels = tuple(channel.name for channel in self.model.observation.channels)
+        scope = replace(scope, channels=channels, dimension=len(self.model.species))
         asked = self.translate(read_value(text, scope))
         return self._value(asked.xreplace({placeholders[name]: meant for name, meant in self.model.definitions}))
 
     def _value(self, expression: sp.Expr, depth: int = 0) -> sp.Expr:
         """With a branch for each pole, on which the model is solved again."""
+        if isinstance(self.regime, q.AtTime):
+            expression = q.at_time(expression, self.regime.time)
         general, counts = _with_symbols_for_large_counts(expression)
         found = formula(self.stationary, general)
         if written_out(found.condition) is sp.false:
@@ -242,8 +251,8 @@ def _with_symbols_for_large_counts(expression: sp.Basic) -> tuple[sp.Basic, dict
     """A probability at a large count comes from the formula for all counts."""
     general, counts = {}, {}
     for quantity in expression.atoms(q.Probability, q.Burst):
-        (count,) = quantity.counts
-        if count.is_Integer and count > LARGEST_EXPANDED and not expression.has(q.Ddt):
+        count, *others = quantity.counts
+        if not others and count.is_Integer and count > LARGEST_EXPANDED and not expression.has(q.Ddt):
             symbol = sp.Dummy("n", integer=True, nonnegative=True)
             general[quantity], counts[symbol] = quantity.xreplace({count: symbol}), count
     return expression.xreplace(general), counts

@@ -95,7 +95,7 @@ class StationarySolution:
     @property
     def seen(self) -> tuple[str, ...]:
         """The timed states in which the count is observed."""
-        if not self.model.observation.channels:
+        if not self.model.observation.is_single:
             raise Unsupported("the model has several species; name one, as in mean(m), or set `observe`")
         observed = dict(zip(self.model.states, self.model.observation.counted, strict=True))
         return tuple(state for state in self.model.timed if observed[state] != 0 or not self.model.species)

@@ -69,6 +69,8 @@ def _lazy(function: Callable[..., sp.Expr]) -> Callable[..., sp.Expr]:
 FUNCTIONS: dict[str, tuple[int, int, Callable[..., sp.Expr]]] = {
     "exp": (1, 1, sp.exp),
     "log": (1, 1, sp.log),
+    **{name: (1, 1, getattr(sp, name)) for name in ("sin", "cos", "sinh", "cosh", "tanh", "erf")},
+    **{name: (2, 2, getattr(sp, name)) for name in ("besseli", "besselj", "besselk")},
     "sqrt": (1, 1, sp.sqrt),
     "abs": (1, 1, sp.Abs),
     "min": (2, 20, sp.Min),

@@ -8,16 +8,18 @@ from sympy.logic.boolalg import Boolean
 
 from derive.errors import InputError, nearest
 from derive.language import quantities as q
-from derive.language.functions import CONSTANTS, FUNCTIONS, OpaqueSum, hypergeometric, number, power, tree_size
+from derive.language.functions import CONSTANTS, FUNCTIONS, OpaqueSum, bounded, hypergeometric, number, power, tree_size
 from derive.language.syntax import Node, parse_formula, shortened, unparse
 
 MAX_SIZE = 200_000
 MAX_MOMENT = 100
 MAX_DEFINITION_DEPTH = 30
+Slots = tuple[str, ...]
 
 BARE_QUANTITIES = {"mean": q.Mean, "variance": q.Variance, "fano": q.Fano, "zero_inflation": q.ZeroInflation}
 _KINDS = [kind for kind in q.Quantity.__subclasses__() if kind is not q.ZeroInflation]  # those that take arguments
 _QUANTITIES = {kind.spelling for kind in _KINDS}
+_PASSAGES = {kind.spelling: kind for kind in (q.PassageMean, q.PassageVariance, q.PassageSurvival, q.PassageDensity)}
 _SPECIAL_FORMS = {
     "if": "if(condition, a, b)",
     "sum": "sum(e, k, from, to)",
@@ -56,6 +58,8 @@ class Scope:
     definitions: Mapping[str, Definition] = field(default_factory=dict)
     states: tuple[str, ...] = ()
     species: tuple[str, ...] = ()
+    channels: tuple[str, ...] = field(default=(), kw_only=True)
+    dimension: int = field(default=1, kw_only=True)  # the number of species of the model that is solved
     quantities: bool = False  # whether a formula may name derived quantities
     decide: bool = True  # whether SymPy may settle a comparison as it is built
     settable: tuple[str, ...] = ()  # names that no quantity depends on, so that `diff` may undo their values
@@ -269,17 +273,20 @@ def _calculus(name: str, arguments: tuple[Node, ...], scope: Scope) -> sp.Expr:
 
 def _quantity(name: str, arguments: tuple[Node, ...], scope: Scope) -> sp.Expr:
     _need_quantities(name, scope)
-    labels = {"state": scope.states, "species": scope.species}
+    if name in _PASSAGES or name == q.Expectation.spelling:
+        return _of_microstates(name, arguments, scope)
+    labels = {"state": scope.states, "species": (*scope.species, *scope.channels)}
     kinds = [kind for kind in _KINDS if kind.spelling == name]
-    # Each form is a kind with the slots that are written. A state that goes with a count may be left out, for WHOLE.
-    forms = [(kind, kind.slots) for kind in kinds]
-    forms += [
-        (kind, tuple(slot for slot in kind.slots if slot != "state"))
-        for kind in kinds
-        if "state" in kind.slots and len(kind.slots) > 1
-    ]
-    fitting = [entry for entry in forms if len(entry[1]) == len(arguments)]
-    for kind, slots in fitting:
+    # A count that no state precedes is known by its name, so that a misspelt state is reported as one.
+    begins_with_name = len(arguments) > 1 and arguments[0].kind == "name" and bool(scope.states)
+    stateless = not begins_with_name or arguments[0].text in (*scope.bound, *scope.definitions, *scope.names)
+    # The model checks that there is a count for each channel. Only `rate` needs their number to be read.
+    named = [_forms(kind, True, repeats) for kind in kinds for repeats in range(1, len(arguments) + 1)]
+    lengths = [scope.dimension] if name == q.Rate.spelling else range(1, len(arguments) + 1)
+    unnamed = [_forms(kind, False, repeats) for kind in kinds for repeats in lengths if stateless]
+    fitting = [form for form in (*named, *unnamed) if len(form[2]) == len(arguments)]
+    fitting.sort(key=lambda form: -form[2].count("state"))
+    for kind, all_slots, slots in fitting:
         pairs = list(zip(slots, arguments, strict=True))
         misfits = [
             (slot, node)
@@ -288,12 +295,38 @@ def _quantity(name: str, arguments: tuple[Node, ...], scope: Scope) -> sp.Expr:
         ]
         if not misfits:
             given = (q.Label(node.text) if slot in labels else value(node, scope) for slot, node in pairs)
-            quantity = kind(*(next(given) if slot in slots else q.WHOLE for slot in kind.slots))
+            quantity = kind(*(next(given) if slot in slots else q.WHOLE for slot in all_slots))
             order = quantity.args[0]
             if kind in (q.Moment, q.FactorialMoment) and order.is_number and order not in range(MAX_MOMENT + 1):
                 raise InputError(f"the order of a moment is a whole number from 0 to {MAX_MOMENT}")
             return quantity
     if fitting:
         slot, node = misfits[0]
-        raise InputError(f"'{shortened(unparse(node))}' is not a {slot}{nearest(node.text, labels[slot])}")
-    raise InputError("write " + " or ".join(f"{name}({', '.join(slots)})" for _, slots in forms))
+        raise InputError(f"'{shortened(unparse(node))}' is not a {slot}{nearest(node.text, set(labels[slot]))}")
+    forms = dict.fromkeys(_forms(kind, named, 1)[2] for named in (True, False) for kind in kinds)
+    raise InputError("write " + " or ".join(f"{name}({', '.join(slots)})" for slots in forms))
+
+
+def _forms(kind: type[q.Quantity], named: bool, repeats: int) -> tuple[type[q.Quantity], Slots, Slots]:
+    """The kind, its slots with so many counts, and those that are written. A label beside a number may be left out."""
+    slots = tuple(each for slot in kind.slots for each in [slot] * (repeats if slot in ("n", "z") else 1))
+    numbers = tuple(slot for slot in slots if slot not in ("state", "species"))
+    return kind, slots, slots if named or not numbers else numbers
+
+
+def _of_microstates(name: str, arguments: tuple[Node, ...], scope: Scope) -> sp.Expr:
+    """A quantity whose first argument is a formula in states and true counts."""
+    counts = {species: q.Label(species) for species in scope.species}
+    states = {state: sp.Eq(q.Label(state), 1) for state in scope.states}
+    inside = replace(scope, names={**scope.names, **counts, **states}, quantities=False, decide=True, expanded={})
+    if name in _PASSAGES:
+        kind = _PASSAGES[name]
+        if len(arguments) != 1 + len(kind.slots):
+            raise InputError(f"write {name}({', '.join(('condition', *kind.slots))}), with a condition such as m >= 4")
+        return kind(*(value(time, scope) for time in arguments[1:]), q.Passage(condition(arguments[0], inside)))
+    if len(arguments) != 1:
+        raise InputError("write expectation(polynomial), as in expectation(m^2)")
+    polynomial = bounded(value(arguments[0], inside))
+    if not polynomial.is_polynomial(*counts.values()) or polynomial.has(*states.values()):
+        raise InputError(f"'{shortened(unparse(arguments[0]))}' is not a polynomial in the counts")
+    return q.Expectation(polynomial)

@@ -3,14 +3,19 @@
 The symbolic route replaces them by formulas, and the reference by numbers.
 """
 
+from collections.abc import Mapping
+
 import sympy as sp
 from sympy.printing.printer import Printer
 
 
 class Label(sp.AtomicExpr):
-    """The name of a state or a species as the argument of a quantity. It is no variable."""
+    """The name of a state, a species or a channel as the argument of a quantity. It is no variable.
 
-    is_commutative = True
+    In a polynomial or a condition, a species stands for its true count, and a state for 1 where it is occupied, else 0.
+    """
+
+    is_commutative = is_integer = is_nonnegative = True
     name: str
 
     def __new__(cls, name: str) -> "Label":
@@ -51,10 +56,32 @@ class Stationary(Regime):
 STATIONARY = Stationary()
 
 
+class AtTime(Regime):
+    """At a time after the model's start."""
+
+    @property
+    def time(self) -> sp.Expr:
+        return self.args[0]
+
+
+class Passage(Regime):
+    """From the model's start until a condition in labels first holds, as in Label("m") >= 4 or Eq(Label("on"), 1)."""
+
+    @property
+    def condition(self) -> sp.Basic:
+        return self.args[0]
+
+    def target(self, state: str, counts: Mapping[str, sp.Expr | int]) -> sp.Basic:
+        """The condition in that state, with these counts by species."""
+        labels = self.condition.atoms(Label)
+        return self.condition.xreplace({x: sp.S.Zero + counts.get(x.name, int(x.name == state)) for x in labels})
+
+
 class Quantity(sp.Function):
     """A kind, which is the class, with a state or species, counts, and a regime.
 
-    The arguments fill the kind's `slots`. A regime other than the kind's default is one more argument, the last.
+    The arguments fill the kind's `slots`. Where a slot is "n" or "z", there is one argument for each channel, or in
+    `rate` and `ddt` for each species. A regime other than the kind's default is one more argument, the last.
 
     >>> quantity = Probability(Label("on"), 3)
     >>> quantity, quantity.state, quantity.counts, quantity.regime
@@ -75,7 +102,7 @@ class Quantity(sp.Function):
     @property
     def state(self) -> Label:
         """The first state that it names."""
-        return self.args[0] if self.slots[0] == "state" else WHOLE
+        return self.args[0] if self.slots[:1] == ("state",) else WHOLE
 
     @property
     def counts(self) -> tuple[sp.Expr, ...]:
@@ -87,6 +114,11 @@ class Quantity(sp.Function):
         """None for what the process has at all times, whatever its law: its rates and its burst sizes."""
         return self.args[-1] if isinstance(self.args[-1], Regime) else self.default_regime
 
+    def in_regime(self, regime: Regime) -> "Quantity":
+        """The same kind of quantity, taken then."""
+        arguments = self.args[:-1] if isinstance(self.args[-1], Regime) else self.args
+        return self.func(*arguments) if regime == self.default_regime else self.func(*arguments, regime)
+
     @property
     def is_number(self) -> bool:
         return False
@@ -97,6 +129,10 @@ class Quantity(sp.Function):
     def _as_written(self) -> sp.Expr:
         """As users write it: a model's only state, or all its states together, go unnamed."""
         shown = [argument for argument in self.args if argument not in (WHOLE, Label(""))]
+        if isinstance(self.regime, Passage):
+            shown = [self.regime.condition, *shown[:-1]]
+        elif isinstance(self.regime, AtTime):  # the time is a claim's key, and no argument
+            shown = shown[:-1]
         return sp.Function(self.spelling)(*shown) if shown else sp.Symbol(self.spelling)
 
     def _sympystr(self, printer: Printer) -> str:
@@ -164,6 +200,52 @@ class Flux(Quantity):
     spelling, slots = "flux", ("state",)
 
 
+class Expectation(Quantity):
+    """Of a polynomial in the labels of species, which stand for their true counts."""
+
+    spelling, slots = "expectation", ("polynomial",)
+
+    @property
+    def polynomial(self) -> sp.Expr:
+        return self.args[0]
+
+
+class Autocovariance(Quantity):
+    """In the stationary state, Cov(the first true count at time 0, the second at tau). WHOLE is the one channel's."""
+
+    spelling, slots = "autocovariance", ("species", "species", "tau")
+
+
+class Autocorrelation(Quantity):
+    """The autocovariance over the product of the two standard deviations."""
+
+    spelling, slots = "autocorrelation", ("species", "species", "tau")
+
+
+class Spectrum(Quantity):
+    """2 times the integral of the autocovariance times cos(omega tau), from 0 to infinity."""
+
+    spelling, slots = "spectrum", ("species", "omega")
+
+
+class PassageMean(Quantity):
+    """Of the time until a condition first holds. The regime of this kind and of the next three is a `Passage`."""
+
+    spelling, slots, default_regime = "passage_mean", (), None
+
+
+class PassageVariance(Quantity):
+    spelling, slots, default_regime = "passage_variance", (), None
+
+
+class PassageSurvival(Quantity):
+    spelling, slots, default_regime = "passage_survival", ("t",), None
+
+
+class PassageDensity(Quantity):
+    spelling, slots, default_regime = "passage_density", ("t",), None
+
+
 class LeavingRate(Quantity):
     spelling, slots, default_regime = "rate", ("state", "n"), None
 
@@ -184,3 +266,14 @@ class Ddt(Quantity):
     """The master equation's right side."""
 
     spelling, slots, default_regime = "ddt", ("state", "n"), None
+
+
+def at_time(expression: sp.Basic, time: sp.Expr) -> sp.Basic:
+    """With each quantity that has a value at a time taken at that one. Correlations stay stationary."""
+    always_stationary = Autocovariance | Autocorrelation | Spectrum
+    return expression.replace(
+        lambda part: (
+            isinstance(part, Quantity) and part.regime == STATIONARY and not isinstance(part, always_stationary)
+        ),
+        lambda quantity: quantity.in_regime(AtTime(time)),
+    )

@@ -27,6 +27,7 @@ class Process:
     @cached_property
     def chain(self) -> Model:
         """The model with its random batches written as instant states, so that every jump has a fixed size."""
+        self.model.require_only(what="a derivation", error=NotDerived)
         return without_bursts(self.model)
 
     @cached_property
@@ -94,7 +95,7 @@ class Process:
                 unsure += linear if len(linear) == 2 else []
         unsure += [mean for jump in model.jumps for _, mean in jump.bursts]
         conditions = [positive(constant) for constant in unsure if not constant.is_positive and sign(constant) is None]
-        for argument, allowed in with_ranges(model.measurement):
+        for argument, allowed in with_ranges(model.observation.all_stages):
             # Like the parameters, a formula in them is taken not to be negative.
             conditions += range_conditions(argument, allowed if argument.is_number else allowed._replace(signed=False))
         return sp.And(*conditions)

@@ -1,7 +1,7 @@
 """What is observed of a model. These records are plain data, so the reference may read them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import sympy as sp
 
@@ -26,14 +26,20 @@ class Channel:
 
 @dataclass(frozen=True)
 class Observation:
-    """The channels of a model. It has none if it has several species and does not say which is observed."""
+    """The channels of a model."""
 
     channels: tuple[Channel, ...] = ()
     shared: tuple[Stage, ...] = ()  # these come first, and act on every channel
+    automatic: bool = field(default=False, compare=False)  # whether they are all the species, for none was named
+
+    @property
+    def is_single(self) -> bool:
+        """Whether there is one channel, so that there is such a thing as the observed count."""
+        return len(self.channels) == 1
 
     @property
     def counted(self) -> tuple[sp.Expr, ...]:
-        """What the one channel counts in each state; empty if there is no channel."""
+        """What the one channel counts in each state; empty if there are several."""
         return self._only_channel.counted
 
     @property
@@ -43,19 +49,28 @@ class Observation:
 
     @property
     def _only_channel(self) -> Channel:
-        (channel,) = self.channels or (Channel("", ()),)
-        return channel
+        return self.channels[0] if self.is_single else Channel("", ())
+
+    @property
+    def all_stages(self) -> tuple[Stage, ...]:
+        """The shared stages, then those of each channel."""
+        return (*self.shared, *(stage for channel in self.channels for stage in channel.stages))
 
     @property
     def arguments(self) -> sp.Tuple:
         """Those of every stage."""
-        stages = (*self.shared, *(stage for channel in self.channels for stage in channel.stages))
-        return sp.Tuple(*(argument for stage in stages for argument in stage.arguments))
+        return sp.Tuple(*(argument for stage in self.all_stages for argument in stage.arguments))
 
     @property
     def is_direct(self) -> bool:
         """Whether the data are the true counts: there is no stage, and no state hides a count."""
         return not self.shared and not any(channel.stages or 0 in channel.counted for channel in self.channels)
+
+    def of_all(self, species: Sequence[sp.Symbol], states: int) -> "Observation":
+        """With a channel for each of these species. One that was a channel keeps its stages."""
+        own = {channel.name: channel.stages for channel in self.channels}
+        channels = tuple(Channel(count.name, (count,) * states, own.get(count.name, ())) for count in species)
+        return Observation(channels or (Channel("", (sp.S.Zero,) * states),), self.shared, automatic=True)
 
     def counting(self, name: str, counted: Sequence[sp.Expr]) -> "Observation":
         """With this as its one channel."""
@@ -76,7 +91,8 @@ class Observation:
 
     def with_stages(self, stages: Sequence[Stage]) -> "Observation":
         """With these stages and no others."""
-        return Observation(tuple(replace(channel, stages=()) for channel in self.channels), tuple(stages))
+        channels = tuple(replace(channel, stages=()) for channel in self.channels)
+        return replace(self, channels=channels, shared=tuple(stages))
 
     def with_arguments(self, change: Callable[[sp.Expr, Stage], sp.Expr]) -> "Observation":
         """With `change(argument, stage)` in place of each argument."""
@@ -85,4 +101,4 @@ class Observation:
             return tuple(replace(old, arguments=tuple(change(x, old) for x in old.arguments)) for old in stages)
 
         channels = (replace(channel, stages=changed(channel.stages)) for channel in self.channels)
-        return Observation(tuple(channels), changed(self.shared))
+        return replace(self, channels=tuple(channels), shared=changed(self.shared))

@@ -1,23 +1,36 @@
 """The checks that make a description a model, whatever format it came from."""
 
-from collections.abc import Collection
-from dataclasses import fields, replace
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Final
 
 import sympy as sp
 
 from derive.errors import InputError, nearest
 from derive.language.documents import Origin
-from derive.language.functions import bounded, is_finite_real
+from derive.language.functions import bounded
 from derive.language.meaning import BARE_QUANTITIES, Scope, parse_definition, read_value, value
 from derive.language.names import python_name
 from derive.language.syntax import KEYWORDS, parse_formula, shortened
-from derive.measurement.effects import kind_of, range_conditions, with_ranges
-from derive.measurement.kinds import KINDS
-from derive.measurement.observation import Channel, Observation, Stage
-from derive.model.reactions import in_state, read_jumps
-from derive.model.records import ONLY_STATE, Jump, Model, ModelDescription, count_symbol, parameter_symbol
+from derive.measurement.effects import kind_of
+from derive.measurement.observation import Observation, Stage
+from derive.model.channels import read_channels, read_stage, with_own_stages
+from derive.model.options import with_copies, with_start
+from derive.model.reactions import in_state, read_reaction
+from derive.model.records import (
+    ONLY_STATE,
+    Delay,
+    Extrinsic,
+    Jump,
+    Model,
+    ModelDescription,
+    count_symbol,
+    parameter_symbol,
+)
+from derive.model.substitution import checked_extrinsic
 
-LIMITS = {"states": 64, "species": 12, "parameters": 200, "reactions": 1000}
+LIMITS = {"states": 64, "species": 12, "parameters": 200, "reactions": 1000, "extrinsic": 4}
+_DISTRIBUTIONS: Final = ("gamma", "lognormal", "beta")
 # A generated module has these keywords beside the parameters, and these functions beside the definitions.
 _MODULE_KEYWORDS = frozenset({"size", "rng", "capture"})
 _MODULE_FUNCTIONS = frozenset({"pmf", "logpmf", "cdf", "sf", "ppf", "rvs", "var", "moment", "score", "simulate"})
@@ -36,42 +49,86 @@ def build_model(description: ModelDescription, source: str = "") -> Model:
         if (size := len(getattr(description, key))) > limit:
             raise InputError(f"{origin.place(key)}: a model may have {limit} {key}; this one has {size}")
     scope = _scope(description)
-    _check_members(description, "fast", "parameters", scope.names)
+    _check_members(description, "fast", "parameters", description.parameters)
     _check_members(description, "instant", "states", scope.states)
-    _check_members(description, "fix", "parameters", scope.names)
+    _check_members(description, "fix", "parameters", description.parameters)
     _check_members(description, "combinations", "definitions", scope.definitions)
     states = scope.states or (ONLY_STATE,)
     instant = tuple(state for state in states if state in description.instant)
     if instant == states:
         raise InputError(f"{origin.place('instant')}: at least one state must not be instant")
-    measurement = _measurement(description, scope)
-    if not (measurement and kind_of(measurement[0]).sets_count):
+    # Time stands in reactions alone, and an extrinsic variable wherever a parameter does, but in a distribution.
+    time = parameter_symbol(description.time) if description.time is not None else None
+    fixed_in_time = replace(scope, names={name: x for name, x in scope.names.items() if x != time}, expanded={})
+    observation = _observation(description, fixed_in_time)
+    if not (observation.shared and kind_of(observation.shared[0]).sets_count):
         for key in ("species", "reactions"):
             if not getattr(description, key):
                 raise InputError(f"{origin.place(key)}: the model has no '{key}'")
-    jumps: list[Jump] = []
-    for text in description.reactions:
-        with origin.at("reactions", text):
-            jumps += read_jumps(text, scope, instant, origin.place("reactions", text))
-    definitions = _definitions(origin, scope)
+    jumps, delays = _reactions(description, scope, instant, time)
     with origin.at("fit", "fix"):
         fixed = tuple((scope.names[name], read_value(text, Scope({}))) for name, text in description.fix.items())
-    return Model(
+    parameters = tuple(map(parameter_symbol, description.parameters))
+    model = Model(
         name=description.name,
         title=description.title,
         states=states,
         species=tuple(map(count_symbol, description.species)),
-        parameters=tuple(scope.names.values()),
-        jumps=tuple(jumps),
-        observation=Observation(_channels(description, scope, states), measurement),
+        parameters=parameters,
+        jumps=jumps,
+        observation=observation,
         instant=instant,
         fast=tuple(map(parameter_symbol, dict.fromkeys(description.fast))),
-        positive=tuple(parameter for parameter in scope.names.values() if parameter in scope.taken_positive),
-        definitions=definitions,
+        definitions=_definitions(origin, scope, time),
+        positive=tuple(parameter for parameter in parameters if parameter in scope.taken_positive),
         fit_fixed=fixed,
         fit_combinations=tuple(description.combinations),
         source=source,
+        time=time,
+        delays=delays,
+        extrinsic=_extrinsic(description, fixed_in_time),
     )
+    with origin.at("before" if description.before else "start"):
+        model = with_start(model, tuple(description.start.items()), tuple(description.before.items()), fixed_in_time)
+    with origin.at("copies"):
+        return with_copies(model, description.copies)
+
+
+def _reactions(
+    description: ModelDescription, scope: Scope, instant: tuple[str, ...], time: sp.Symbol | None
+) -> tuple[tuple[Jump, ...], tuple[Delay, ...]]:
+    jumps: list[Jump] = []
+    delays: dict[int, Delay] = {}
+    for text in description.reactions:
+        with description.origin.at("reactions", text):
+            read = read_reaction(text, scope, instant, description.origin.place("reactions", text))
+            if isinstance(read, list):
+                jumps += read
+            elif read.species in delays:
+                raise InputError(f"'{scope.species[read.species]}' has a delay already, and may have only one")
+            elif time in read.time.free_symbols:
+                raise InputError("a delay cannot depend on time")
+            else:
+                delays[read.species] = read
+    return tuple(jumps), tuple(delays.values())
+
+
+def _extrinsic(description: ModelDescription, scope: Scope) -> tuple[Extrinsic, ...]:
+    variables = []
+    symbols = list(map(parameter_symbol, description.extrinsic))
+    for symbol, text in zip(symbols, description.extrinsic.values(), strict=True):
+        with description.origin.at("extrinsic", symbol.name):
+            node = parse_formula(text)
+            distribution = next((name for name in _DISTRIBUTIONS if name == node.text), None)
+            if distribution is None or node.kind != "call" or len(node.children) != 2:
+                raise InputError(
+                    f"write gamma(shape, scale), lognormal(mean, cv) or beta(a, b), not '{shortened(text)}'"
+                )
+            first, second = (bounded(value(child, scope)) for child in node.children)
+            if sp.Tuple(first, second).has(*symbols):
+                raise InputError("a distribution cannot depend on an extrinsic variable")
+            variables.append(checked_extrinsic(Extrinsic(symbol, distribution, (first, second))))
+    return tuple(variables)
 
 
 def _check_members(description: ModelDescription, key: str, kind: str, known: Collection[str]) -> None:
@@ -83,7 +140,10 @@ def _check_members(description: ModelDescription, key: str, kind: str, known: Co
 
 def _scope(description: ModelDescription) -> Scope:
     definitions = {}
-    declared = [(key, name) for key in ("states", "species", "parameters") for name in getattr(description, key)]
+    keys = ("states", "species", "parameters", "extrinsic")
+    declared = [(key, name) for key in keys for name in getattr(description, key)]
+    if description.time is not None:
+        declared.append(("time", description.time))
     for key, text in description.define.items():
         with description.origin.at("define", key):
             definition = parse_definition(key, text)
@@ -102,59 +162,41 @@ def _scope(description: ModelDescription) -> Scope:
             if earlier := seen.get(python_name(name)):
                 raise InputError(f"'{name}' is declared twice: '{earlier[1]}' already stands under '{earlier[0]}'")
             seen[python_name(name)] = (key, name)
-    parameters = {name: parameter_symbol(name) for name in description.parameters}
-    return Scope(parameters, definitions, tuple(description.states), tuple(description.species))
+    symbols = {name: parameter_symbol(name) for key, name in declared if key in ("parameters", "extrinsic", "time")}
+    return Scope(symbols, definitions, tuple(description.states), tuple(description.species))
 
 
-def _definitions(origin: Origin, scope: Scope) -> tuple[tuple[str, sp.Expr], ...]:
-    """The defined values. A definition with arguments, or in counts, only abbreviates the rates."""
+def _definitions(origin: Origin, scope: Scope, time: sp.Symbol | None) -> tuple[tuple[str, sp.Expr], ...]:
+    """The defined values. A definition with arguments, or in counts or time, only abbreviates the rates."""
     values = []
     scope = replace(in_state(scope, ONLY_STATE), quantities=True)
-    counts = set(map(count_symbol, scope.species))
+    varying = {*map(count_symbol, scope.species), time}
     for name, definition in scope.definitions.items():
         with origin.at("define", name):
             arguments = {argument: sp.Dummy(argument) for argument in definition.arguments}
             meant = bounded(value(definition.body, replace(scope, bound=arguments, expanding=(name,))))
             if meant.has(sp.nan, sp.zoo):
                 raise InputError(f"'{name}' has no finite value")
-        if not arguments and not meant.free_symbols & counts:
+        if not arguments and not meant.free_symbols & varying:
             values.append((name, meant))
     return tuple(values)
 
 
-def _channels(description: ModelDescription, scope: Scope, states: tuple[str, ...]) -> tuple[Channel, ...]:
-    species = tuple(map(count_symbol, scope.species))
-    if description.observe is None:
-        count = species[0] if species else sp.S.Zero
-        return (Channel("".join(scope.species), (count,) * len(states)),) if len(species) <= 1 else ()
-    with description.origin.at("observe"):
-        counted = tuple(read_value(description.observe, in_state(scope, state)) for state in states)
-        seen = set(counted) - {sp.S.Zero}
-        if len(seen) != 1 or not seen <= set(species):
-            raise InputError("'observe' must be one species, or if(condition on the states, that species, 0)")
-    return (Channel(seen.pop().name, counted),)
+def _observation(description: ModelDescription, scope: Scope) -> Observation:
+    origin = description.origin
 
+    def stages(table: Mapping[str, str], *heading: str) -> tuple[Stage, ...]:
+        read: list[Stage] = []
+        for name, text in table.items():
+            with origin.at("measurement", *heading, name):
+                read.append(read_stage(name, text, scope, first=not read and not heading))
+        return tuple(read)
 
-def _measurement(description: ModelDescription, scope: Scope) -> tuple[Stage, ...]:
-    stages: list[Stage] = []
-    for name, text in description.measurement.items():
-        with description.origin.at("measurement", name):
-            node = parse_formula(text)
-            if node.text not in KINDS:
-                raise InputError(f"unknown stage '{shortened(text)}'{nearest(node.text, KINDS)}")
-            kind = KINDS[node.text]
-            form = f"{kind.name}({', '.join(argument.name for argument in fields(kind))})"
-            if len(node.children) != len(kind.ranges):
-                raise InputError(f"write {form}")
-            if kind.sets_count and (stages or scope.species):
-                raise InputError(f"{form} is the first stage of a model that has no species")
-            arguments = tuple(bounded(value(child, scope)) for child in node.children)
-            stages.append(Stage(name, kind.name, arguments))
-            check_stage(stages[-1])
-    return tuple(stages)
-
-
-def check_stage(stage: Stage) -> None:
-    for argument, allowed in with_ranges([stage]):
-        if not is_finite_real(argument) or sp.false in range_conditions(argument, allowed):
-            raise InputError(f"the stage '{stage.name}' cannot have {stage.kind}({argument})")
+    shared = stages(description.measurement)
+    with origin.at("observe"):
+        observation = replace(read_channels(description.observe, scope), shared=shared)
+    names = [channel.name for channel in observation.channels]
+    for name in description.channel_stages:
+        if name not in names:
+            raise InputError(f"{origin.place('measurement', name)}: '{name}' is not a channel{nearest(name, names)}")
+    return with_own_stages(observation, {name: stages(own, name) for name, own in description.channel_stages.items()})

@@ -5,16 +5,16 @@ from dataclasses import replace
 import sympy as sp
 
 from derive.errors import InputError
-from derive.language.functions import bounded, is_finite_real, power
 from derive.language.values import Values, read_values
 from derive.measurement.effects import with_ranges
-from derive.model.building import check_stage
-from derive.model.records import Jump, Model
+from derive.model.channels import check_stage
+from derive.model.records import Jump, Model, Start
+from derive.model.substitution import checked_extrinsic, delays_at, jumps_at, start_at
 
 
 def exact_values(model: Model, values: Values) -> dict[sp.Symbol, sp.Expr]:
     exact = read_values(values, model.parameters, dict(model.definitions), model.name)
-    signed = {argument for argument, allowed in with_ranges(model.measurement) if allowed.signed}
+    signed = {argument for argument, allowed in with_ranges(model.observation.all_stages) if allowed.signed}
     for parameter, meant in exact.items():
         if meant.is_negative and parameter not in signed:
             raise InputError(f"'{parameter}' must be finite and not negative, and it is {meant}")
@@ -28,14 +28,20 @@ def specialise(model: Model, values: Values) -> Model:
     exact = exact_values(model, values)
     if not exact:
         return model
-    new = set().union(*(meant.free_symbols for meant in exact.values())) - set(model.parameters)
+    new = set().union(*(meant.free_symbols for meant in exact.values())) - {*model.parameters, model.time}
     observation = model.observation.with_arguments(lambda argument, _: argument.subs(exact))
-    for stage in observation.stages:
+    for stage in observation.all_stages:
         check_stage(stage)
     return replace(
         model,
         parameters=(*(parameter for parameter in model.parameters if parameter not in exact), *sorted(new, key=str)),
-        jumps=tuple(jump for old in model.jumps if (jump := _specialised(old, exact))),
+        jumps=jumps_at(model.jumps, exact),
+        delays=delays_at(model.delays, exact),
+        start=start_at(model, exact),
+        extrinsic=tuple(
+            checked_extrinsic(replace(variable, arguments=tuple(x.subs(exact) for x in variable.arguments)))
+            for variable in model.extrinsic
+        ),
         fast=tuple(parameter for parameter in model.fast if parameter not in exact),
         positive=tuple(sorted(sp.Tuple(*model.positive).subs(exact).free_symbols, key=str)),
         observation=observation,
@@ -48,26 +54,11 @@ def specialise(model: Model, values: Values) -> Model:
     )
 
 
-def _specialised(jump: Jump, exact: dict[sp.Symbol, sp.Expr]) -> Jump | None:
-    for raised in jump.rate.atoms(sp.Pow):
-        # A value can make an exponent literal, and so too large.
-        if raised.exp.has(*exact):
-            bounded(power(raised.base.subs(exact), raised.exp.subs(exact)))
-    propensity, guard = jump.propensity.subs(exact), jump.guard.subs(exact)
-    bursts = tuple((species, mean.subs(exact)) for species, mean in jump.bursts)
-    if not all(map(is_finite_real, (propensity, *(mean for _, mean in bursts)))):
-        raise InputError(f"{jump.origin}: with these values the reaction has no finite rate or batch")
-    if any(mean.is_negative for _, mean in bursts):
-        raise InputError(f"{jump.origin}: with these values the mean of the batch is negative")
-    jump = replace(jump, propensity=propensity, guard=guard, bursts=tuple(burst for burst in bursts if burst[1] != 0))
-    return None if propensity == 0 or guard is sp.false or jump.is_idle else jump
-
-
 def without_bursts(model: Model) -> Model:
     """The same process with jumps of fixed size only.
 
     A geometric batch of mean h becomes an instant state that makes a molecule with weight h and moves on with weight 1.
-    The new states come last, and no user's name can equal theirs.
+    The new states come last, and no user's name can equal theirs. A `Before` keeps its own batches.
     """
     nothing = (0,) * len(model.species)
     phases: dict[tuple[int, sp.Expr, str], str] = {}
@@ -84,10 +75,14 @@ def without_bursts(model: Model) -> Model:
         jumps.append(replace(jump, target=target, bursts=()))
     added = tuple(phases.values())
     observation = model.observation.with_hidden_states(len(added))
+    start = model.start
+    if isinstance(start, Start):
+        start = replace(start, weights=start.weights + (sp.S.Zero,) * len(added))
     return replace(
         model,
         states=model.states + added,
         instant=model.instant + added,
         jumps=(*jumps, *inner),
+        start=start,
         observation=observation,
     )

@@ -6,11 +6,21 @@ from typing import NamedTuple
 import sympy as sp
 from sympy.printing.precedence import PRECEDENCE
 
+from derive.errors import Unsupported
 from derive.language.documents import Origin
+from derive.measurement.observation import Stage
 from derive.model.formats import toml
-from derive.model.records import ONLY_STATE, Jump, Model, ModelDescription
+from derive.model.records import ONLY_STATE, Before, Delay, Jump, Model, ModelDescription, Observed, Start
 
-_NAMES = {"gamma": "Gamma", "RisingFactorial": "rf", "Abs": "abs", "Min": "min", "Max": "max"}
+_NAMES = {
+    "gamma": "Gamma",
+    "RisingFactorial": "rf",
+    "Abs": "abs",
+    "Min": "min",
+    "Max": "max",
+    "beta": "Beta",
+    "uppergamma": "gammainc",
+}
 
 
 class _Printer(sp.StrPrinter):
@@ -49,10 +59,10 @@ class _Printer(sp.StrPrinter):
     def _print_Sum(self, series: sp.Expr) -> str:
         text = self._print(series.function)
         for limits in series.limits:
-            text = f"{type(series).__name__.lower()}({text}, {self.stringify(limits, ', ')})"
+            text = f"{type(series).__name__.removeprefix('Opaque').lower()}({text}, {self.stringify(limits, ', ')})"
         return text
 
-    _print_Product = _print_Sum
+    _print_Product = _print_Integral = _print_Sum
 
     def _print_Limit(self, limit: sp.Limit) -> str:
         return self._call("limit", *limit.args[:3])
@@ -102,36 +112,44 @@ def formula_as_text(formula: sp.Basic) -> str:
 
 
 class Participant(NamedTuple):
-    """On one side of a reaction: a state, so many molecules of a species, or a geometric batch of them."""
+    """On one side of a reaction: a state, so many molecules of a species, a geometric batch, or those that are kept."""
 
     name: str
     number: int = 1
     batch_mean: sp.Expr | None = None
+    kept: sp.Expr | None = None  # the chance of each molecule
 
 
-def participants(model: Model, jump: Jump) -> tuple[list[Participant], list[Participant]]:
+def participants(model: Model, jump: Jump | Delay) -> tuple[list[Participant], list[Participant]]:
     """The reactants and the products, in the order in which they are written."""
 
     def side(state: str, counts: tuple[int, ...]) -> list[Participant]:
         molecules = [Participant(species.name, n) for species, n in zip(model.species, counts, strict=True) if n]
         return molecules if state == ONLY_STATE else [Participant(state), *molecules]
 
+    if isinstance(jump, Delay):
+        return [Participant(model.species[jump.species].name)], side(ONLY_STATE, jump.produced)
     batches = [Participant(model.species[index].name, batch_mean=mean) for index, mean in jump.bursts]
+    batches += [Participant(model.species[index].name, kept=probability) for index, probability in jump.kept]
     return side(jump.source, jump.consumed), side(jump.target, jump.produced) + batches
 
 
-def arrow_as_text(model: Model, jump: Jump) -> str:
+def arrow_as_text(model: Model, jump: Jump | Delay) -> str:
     """The reaction without its rate."""
 
     def written(part: Participant) -> str:
         if part.batch_mean is not None:
             return f"geometric({formula_as_text(part.batch_mean)}) {part.name}"
+        if part.kept is not None:
+            return f"keep({formula_as_text(part.kept)}) {part.name}"
         return f"{part.number} {part.name}" if part.number > 1 else part.name
 
     return " -> ".join(" + ".join(map(written, side)) or "0" for side in participants(model, jump))
 
 
-def reaction_as_text(model: Model, jump: Jump) -> str:
+def reaction_as_text(model: Model, jump: Jump | Delay) -> str:
+    if isinstance(jump, Delay):
+        return f"{arrow_as_text(model, jump)} @ after({formula_as_text(jump.time)})"
     reactants = {count: used for count, used in zip(model.species, jump.consumed, strict=True) if used}
     constant = jump.propensity / sp.Mul(*(sp.ff(count, used) / sp.factorial(used) for count, used in reactants.items()))
     rate = f"propensity({formula_as_text(jump.propensity)})" if constant.has(*reactants) else formula_as_text(constant)
@@ -145,8 +163,11 @@ def reactions(model: Model) -> list[Jump]:
     while left:
         jump = left[0]
         everywhere = [replace(jump, source=state, target=state) for state in model.timed]
+        stateless = replace(jump, source=ONLY_STATE, target=ONLY_STATE, names_state=False)
         shared = jump in everywhere and all(twin in left for twin in everywhere)
-        merged.append(replace(jump, source=ONLY_STATE, target=ONLY_STATE) if shared else jump)
+        if model.copies > 1 and model.is_per_copy(jump) != model.is_per_copy(stateless):
+            shared = False
+        merged.append(stateless if shared else jump)
         for done in everywhere if shared else [jump]:
             left.remove(done)
     return merged
@@ -163,26 +184,56 @@ def describe_model(model: Model) -> ModelDescription:
         species=list(map(str, model.species)),
         parameters=list(map(str, model.parameters)),
         fast=list(map(str, model.fast)),
-        reactions=[reaction_as_text(model, jump) for jump in reactions(model)],
+        reactions=[reaction_as_text(model, jump) for jump in (*reactions(model), *model.delays)],
         observe=_observe(model),
-        measurement={
-            stage.name: f"{stage.kind}({', '.join(map(formula_as_text, stage.arguments))})"
-            for stage in model.measurement
-        },
+        measurement=_stages(model.observation.shared),
+        channel_stages={each.name: _stages(each.stages) for each in model.observation.channels if each.stages},
+        start=start_as_text(model),
+        before=_before(model),
+        time=model.time and model.time.name,
+        copies=model.copies,
+        extrinsic={each.symbol.name: _call(each.distribution, each.arguments) for each in model.extrinsic},
         define={name: formula_as_text(meant) for name, meant in model.definitions},
         fix={parameter.name: formula_as_text(value) for parameter, value in model.fit_fixed},
         combinations=model.fit_combinations,
     )
 
 
-def _observe(model: Model) -> str | None:
-    if not (model.observation.channels and model.species):
-        return None
-    seen = [state for state, count in zip(model.states, model.observation.counted, strict=True) if count != 0]
-    (count,) = set(model.observation.counted) - {sp.S.Zero}
-    if not set(model.timed) <= set(seen):
-        return f"if({' or '.join(seen)}, {count}, 0)"
-    return count.name if len(model.species) > 1 else None
+def _call(name: str, arguments: tuple[sp.Expr, ...]) -> str:
+    return f"{name}({', '.join(map(formula_as_text, arguments))})"
+
+
+def _stages(stages: tuple[Stage, ...]) -> dict[str, str]:
+    return {stage.name: _call(stage.kind, stage.arguments) for stage in stages}
+
+
+def start_as_text(model: Model) -> dict[str, str]:
+    """The entries of `start`; none where the model has the default, or `before`."""
+    if not isinstance(model.start, Start):
+        return {}
+    entries = [*zip(model.states, model.start.weights, strict=True)]
+    entries += zip(map(str, model.species), model.start.counts, strict=True)
+    written = {name: formula_as_text(entry) for name, entry in entries if name != ONLY_STATE and entry != 0}
+    return written or {model.species[0].name: "0"}
+
+
+def _before(model: Model) -> dict[str, str]:
+    if not isinstance(model.start, Before):
+        return {}
+    for parameter, _ in model.start.values:
+        if parameter not in model.parameters:
+            raise Unsupported(f"'before' changes '{parameter}', so the model cannot be written once that has a value")
+    return {parameter.name: formula_as_text(meant) for parameter, meant in model.start.values}
+
+
+def _observe(model: Model) -> Observed:
+    channels = []
+    for channel in model.observation.channels if model.species else ():
+        seen = [state for state, count in zip(model.states, channel.counted, strict=True) if count != 0]
+        total = " + ".join(count.name for count in model.species if sp.Tuple(*channel.counted).has(count))
+        text = total if set(model.timed) <= set(seen) else f"if({' or '.join(seen)}, {total}, 0)"
+        channels.append((None if channel.name == total else channel.name, text))
+    return () if channels == [(None, count.name) for count in model.species] else tuple(channels)
 
 
 def model_as_text(model: Model) -> str:

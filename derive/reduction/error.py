@@ -37,7 +37,7 @@ def reduction_error(reduction: Reduction, reduced: Model, values: dict[sp.Symbol
     if missing := [p.name for p in full.parameters if p not in values or not values[p].is_number]:
         raise InputError(f"the error of a reduction needs a value for every parameter; give {', '.join(missing)}")
     limit = Reference(reduced, {}, _DIGITS)
-    subject = WHOLE if full.observation.channels else Label(reduced.species[0].name)
+    subject = WHOLE if full.observation.is_single else Label(reduced.species[0].name)
     gaps = []
     for speed in SPEEDS:
         exact = Reference(full, {p: values[p] * (speed if p in full.fast else 1) for p in full.parameters}, _DIGITS)

@@ -56,6 +56,9 @@ class Reduction:
 def reduce(full: Model) -> Reduction:
     if not full.fast:
         raise InputError(f"{full.name} has no fast parameters; name them with `fast` in the file, or with --fast")
+    full.require_only(what="a reduction")
+    if full.start:
+        raise Unsupported("a reduction is not available with a start")
     fast, slow = split_by_speed(full)
     model = full
     if removed := short_lived(full, fast):

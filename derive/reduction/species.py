@@ -82,7 +82,8 @@ def without_short_lived(
 ) -> tuple[Model, list[Jump], list[Jump]]:
     """The model without those species, with its fast and its slow jumps."""
     counts = [model.species[index] for index in removed]
-    if len(removed) == len(model.species) or set(counts) & set(model.observation.counted):
+    observed = sp.Tuple(*(count for channel in model.observation.channels for count in channel.counted))
+    if len(removed) == len(model.species) or (observed.has(*counts) and not model.observation.automatic):
         raise Unsupported(
             f"the observed {counts[-1]} is removed fast; no limit is derived where the count itself is fast"
         )
@@ -100,8 +101,8 @@ def without_short_lived(
     added = (*chain.states[len(model.states) :], *lifetimes.phases.values())
     species = tuple(count for count in model.species if count not in counts)
     observation = model.observation
-    if not observation.channels and len(species) == 1:
-        observation = observation.counting(species[0].name, species * len(model.states))
+    if observation.automatic:
+        observation = observation.of_all(species, len(model.states))
     smaller = replace(
         model,
         species=species,

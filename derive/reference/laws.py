@@ -16,7 +16,7 @@ def _counted(model: Model, state: Label, species: Label) -> list[tuple[str, sp.E
     """The timed states that the label stands for, each with the species that is counted in it, or 0."""
     if species != WHOLE:
         counted = [next(count for count in model.species if count.name == species.name)] * len(model.states)
-    elif not model.observation.channels:
+    elif not model.observation.is_single:
         raise Undecided("the model has several species, and does not say which is observed")
     else:
         counted = list(model.observation.counted)

@@ -40,6 +40,7 @@ class Reference:
     """
 
     def __init__(self, model: Model, values: Values, digits: int = 60, deadline: float | None = None) -> None:
+        model.require_only(what="the reference")
         self._model = numeric_model(model, values)
         self._digits, self._deadline = digits, deadline
         self.context = mpmath_context(digits + GUARD_DIGITS)
@@ -51,6 +52,7 @@ class Reference:
         """The quantity, whose arguments are exact numbers; for G, its derivative of that order. It may be inf."""
         if any(argument.free_symbols for argument in quantity.args):
             raise Undecided(f"the reference needs numbers as the arguments of {quantity}")
+        self._model.check_counts(quantity)
         if quantity.regime not in (None, q.STATIONARY):
             raise Undecided(f"{quantity} is no stationary quantity")
         if derivative and not isinstance(quantity, q.Generating):

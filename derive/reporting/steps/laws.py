@@ -162,7 +162,7 @@ def by_state(sheet: Sheet) -> list[Block]:
             # A state that lives at one count is best described by its probability there.
             holds = support.holds(state, model.species[0])
             quantities = quantities[1:] if isinstance(holds, sp.Eq) else quantities
-        for quantity in quantities if model.observation.channels else quantities[1:]:
+        for quantity in quantities if model.observation.is_single else quantities[1:]:
             with suppress(NotDerived):
                 equations.append(sheet.equation(quantity, sheet.derived(quantity)[0]))
                 shown.append(quantity)

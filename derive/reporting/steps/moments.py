@@ -23,7 +23,7 @@ def moments(sheet: Sheet) -> list[Block]:
     species = [q.Label(count.name) for count in model.species]
     several = len(species) > 1
     subjects = species if several else []
-    if not several or (model.observation.channels and not model.observation.is_direct):
+    if not several or (model.observation.is_single and not model.observation.is_direct):
         subjects = [*subjects, q.WHOLE]
     quantities = [kind(subject) for subject in subjects for kind in (q.Mean, q.Variance, q.Fano)]
     if len(species) <= MOST_COVARIANCES:

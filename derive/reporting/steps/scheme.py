@@ -92,7 +92,7 @@ def closed_class_remarks(sheet: Sheet, model: Model) -> list[Block]:
 
 def _observation(sheet: Sheet, model: Model) -> list[Block]:
     blocks: list[Block] = []
-    if model.observation.channels and model.species:
+    if model.observation.is_single and model.species:
         observed = dict(zip(model.states, model.observation.counted, strict=True))
         seen = [state for state in model.timed if observed[state] != 0]
         count = sheet.math(observed[seen[0]])
