@@ -13,6 +13,7 @@ from derive.algebra.accurate import LARGEST_EXPANDED, Accurate, at_count
 from derive.algebra.field import written_out
 from derive.algebra.series import PUBLIC_Z
 from derive.derivation.formulas import formula
+from derive.derivation.solutions import Solutions
 from derive.derivation.stationary import StationarySolution
 from derive.errors import DeriveError, InputError, NotDerived
 from derive.language import quantities as q
@@ -61,8 +62,12 @@ class Derivation:
     _on_poles: dict[tuple[sp.Symbol, sp.Expr], "Derivation"] = field(default_factory=dict, init=False)
 
     @cached_property
+    def solutions(self) -> Solutions:
+        return Solutions(self.process)
+
+    @property
     def stationary(self) -> StationarySolution:
-        return StationarySolution(self.process)
+        return self.solutions.stationary
 
     @property
     def model(self) -> Model:
@@ -104,27 +109,37 @@ class Derivation:
         """A formula in the full model's quantities, in those of the model that is solved."""
         return self.reduction.translate(expression).subs(self.values) if self.reduction else expression
 
+    def at(self, regime: q.Regime) -> "Derivation":
+        """The same process in another regime. The two share all that has been solved."""
+        other = replace(self, regime=regime)
+        vars(other)["solutions"] = self.solutions
+        return other
+
+    def _in_regime(self, expression: sp.Basic) -> sp.Basic:
+        return q.at_time(expression, self.regime.time) if isinstance(self.regime, q.AtTime) else expression
+
     def formula(self, expression: sp.Basic) -> Formula:
         """The expression with each quantity of the solved model replaced by its formula; or NotDerived.
 
-        The condition leaves out the formula's poles.
+        A quantity that names no time is taken in this derivation's regime. The condition leaves out the poles.
         """
+        expression = self._in_regime(expression)
         general, counts = _with_symbols_for_large_counts(expression)
-        found = formula(self.stationary, general)
+        found = formula(self.solutions, general)
         if found.expression.free_symbols <= counts.keys():
             value = _evaluable(found, counts)
         else:  # left plain, for algebra
-            value = written_out((formula(self.stationary, expression) if counts else found).expression)
+            value = written_out((formula(self.solutions, expression) if counts else found).expression)
         return Formula(value, sp.And(written_out(found.condition), *map(sp.Not, self._poles(found))))
 
     def generic_formula(self, expression: sp.Basic) -> Formula:
         """For the engine: plain, and with the condition for the quantities to have values, which may hold poles."""
-        found = formula(self.stationary, expression)
+        found = formula(self.solutions, self._in_regime(expression))
         return Formula(written_out(found.expression), written_out(found.condition))
 
     def poles(self, expression: sp.Basic) -> tuple[sp.Basic, ...]:
         """The conditions on the parameters under which the expression's formula divides by 0."""
-        return self._poles(formula(self.stationary, _with_symbols_for_large_counts(expression)[0]))
+        return self._poles(formula(self.solutions, _with_symbols_for_large_counts(self._in_regime(expression))[0]))
 
     def _poles(self, found: Formula) -> tuple[sp.Basic, ...]:
         return tuple(map(written_out, poles(found, self.model)))
@@ -144,10 +159,9 @@ class Derivation:
 
     def _value(self, expression: sp.Expr, depth: int = 0) -> sp.Expr:
         """With a branch for each pole, on which the model is solved again."""
-        if isinstance(self.regime, q.AtTime):
-            expression = q.at_time(expression, self.regime.time)
+        expression = self._in_regime(expression)
         general, counts = _with_symbols_for_large_counts(expression)
-        found = formula(self.stationary, general)
+        found = formula(self.solutions, general)
         if written_out(found.condition) is sp.false:
             return self._with_infinite_moments(expression)
         branches = []

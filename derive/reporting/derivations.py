@@ -114,7 +114,7 @@ def _results(derivation: Derivation) -> dict[str, Any]:
     conditions, missing = {}, {}
     for key, quantity in quantities.items():
         try:
-            found = formula(derivation.stationary, quantity)
+            found = formula(derivation.solutions, quantity)
         except NoStationaryLaw:
             raise
         except Unsupported as error:

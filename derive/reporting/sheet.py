@@ -64,7 +64,7 @@ class Sheet:
 
     def derived(self, quantity: sp.Expr) -> tuple[sp.Expr, sp.Basic]:
         """Its formula, and what that needs beyond the existence of the law; or NotDerived."""
-        found = formula(self.solution, quantity)
+        found = formula(self.derivation.solutions.with_stationary(self.solution), quantity)
         needs = set(sp.And.make_args(found.condition)) - set(sp.And.make_args(self.derivation.condition))
         return found.expression, sp.And(*needs)
 
@@ -85,7 +85,7 @@ class Sheet:
         found: dict[sp.Basic, None] = {}
         for quantity in quantities:
             with suppress(Unsupported):
-                found |= dict.fromkeys(poles(formula(self.derivation.stationary, quantity), self.model))
+                found |= dict.fromkeys(poles(formula(self.derivation.solutions, quantity), self.model))
         if not found:
             return []
         template = "These formulas divide by 0 where {}. For those that hold at such a pole, give its values by {}."
