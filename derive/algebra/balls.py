@@ -34,6 +34,10 @@ class TooCostly(OutOfReach):
     """There is a method, but the numbers at this point are too large for it."""
 
 
+class NotAnalytic(Imprecise):
+    """A kink, a step or a branch cut may lie within the disc."""
+
+
 class NoValue(OutOfReach):
     """A limit or a derivative was shown not to exist."""
 
@@ -94,6 +98,11 @@ def as_float(ball: arb, precision: int) -> sp.Float:
 def widened(x: Number, error: arb) -> acb:
     ball, margin = acb(x), arb(0, error)
     return ball + (acb(margin) if ball.imag.is_zero() else acb(margin, margin))
+
+
+def negligible_share() -> arb:
+    """The relative size at which the rest of an infinite sum, product or integral is cut off."""
+    return arb(2) ** -int(max(0.6 * ctx.prec, ctx.prec - 128))
 
 
 def disc(radius: arb) -> acb:

@@ -11,6 +11,7 @@ from derive.algebra import balls
 from derive.algebra.balls import Imprecise, Number, OutOfReach, TooCostly, Undefined
 from derive.algebra.evaluation import Evaluator, exact
 from derive.algebra.hypergeometric import by_flint, hypergeometric
+from derive.algebra.integrals import infinite_product, integral
 
 _DOUBLINGS = 9
 
@@ -33,7 +34,7 @@ def enclosed_value(expression: sp.Expr, precision: int) -> sp.Expr | None:
         with ctx.workprec(bits):
             try:
                 value = acb(_AtAnyCost({}).value(expression))
-            except Undefined:
+            except (Undefined, OutOfReach):
                 return None
             except Imprecise:
                 continue
@@ -63,6 +64,10 @@ class _AtAnyCost(Evaluator):
             return self.value(sp.Rational(expression))
         if isinstance(expression, sp.Sum) and expression.has(sp.oo):
             return self._by_sympy(expression)
+        if isinstance(expression, sp.Integral):
+            return integral(expression, self)
+        if isinstance(expression, sp.Product) and expression.limits[-1][2] == sp.oo:
+            return infinite_product(expression, self)
         try:
             return super()._compute(expression)
         except OutOfReach:

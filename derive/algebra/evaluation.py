@@ -1,5 +1,6 @@
 """The value of a formula, and the truth of a statement, at an exact point."""
 
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable
@@ -13,10 +14,22 @@ from flint import acb, arb, ctx, fmpq
 from sympy.core.relational import Relational
 
 from derive.algebra import balls
-from derive.algebra.balls import DIGITS, MAX_TERMS, ONE, ZERO, Imprecise, Number, OutOfReach, TooCostly, Undefined
+from derive.algebra.balls import (
+    DIGITS,
+    MAX_TERMS,
+    ONE,
+    ZERO,
+    Imprecise,
+    NotAnalytic,
+    Number,
+    OutOfReach,
+    TooCostly,
+    Undefined,
+)
 from derive.algebra.hypergeometric import hypergeometric
 from derive.algebra.roots import Root
-from derive.language.quantities import Quantity
+from derive.algebra.special import SPECIAL_FUNCTIONS, WITH_A_CUT
+from derive.language.quantities import Label, Quantity
 
 Point = dict[sp.Symbol, Number]
 # Two balls around 0 have no relative error, so they agree only once this precision has failed to part them.
@@ -35,6 +48,7 @@ class Truth(IntEnum):
 
 
 _FUNCTIONS: dict[type, Any] = {
+    **SPECIAL_FUNCTIONS,
     sp.exp: balls.exp,
     sp.log: balls.log,
     sp.floor: balls.floor,
@@ -71,10 +85,10 @@ _COMPARISONS = {
 
 @lru_cache(maxsize=50_000)
 def symbols_of(expression: sp.Basic) -> frozenset[sp.Basic]:
-    """The free symbols. A quantity depends on parameters that it does not show, and counts as one itself."""
-    if isinstance(expression, sp.Sum | sp.Product | sp.Limit | sp.Subs | sp.Symbol):
+    """The free symbols. A quantity depends on parameters that it does not show, and counts as one, as labels do."""
+    if isinstance(expression, sp.Sum | sp.Product | sp.Integral | sp.Limit | sp.Subs | sp.Symbol):
         return frozenset(expression.free_symbols | expression.atoms(Quantity))
-    own = [expression] if isinstance(expression, Quantity) else []
+    own = [expression] if isinstance(expression, Quantity | Label) else []
     return frozenset(own).union(*map(symbols_of, expression.args))
 
 
@@ -82,8 +96,8 @@ def exact(value: fmpq) -> sp.Rational:
     return sp.Rational(int(value.p), int(value.q))
 
 
-def peeled(expression: sp.Sum | sp.Product) -> tuple[sp.Expr, sp.Symbol, sp.Expr, sp.Expr]:
-    """The term, the index and the limits of the outermost sum or product."""
+def peeled(expression: sp.Sum | sp.Product | sp.Integral) -> tuple[sp.Expr, sp.Symbol, sp.Expr, sp.Expr]:
+    """The term, the index and the limits of the outermost sum, product or integral."""
     *inner, (index, low, high) = expression.limits
     return expression.func(expression.function, *inner) if inner else expression.function, index, low, high
 
@@ -92,6 +106,7 @@ class Evaluator:
     """Finite formulas at one point and one precision. It remembers each part, so those that share parts are cheap."""
 
     most_terms: float = MAX_TERMS
+    on_disc: frozenset[sp.Symbol] = frozenset()  # each value must be analytic in these, whose values are complex balls
     _hypergeometric = staticmethod(hypergeometric)
 
     def __init__(self, point: Point) -> None:
@@ -110,6 +125,12 @@ class Evaluator:
         other = self.moved(index, value)
         other._outer, other._index = self, index
         return other
+
+    def depends_on(self, expression: sp.Basic, variable: sp.Symbol) -> bool:
+        return variable in symbols_of(expression)
+
+    def spend(self, work: int) -> None:
+        """For a subclass that counts the parts evaluated."""
 
     def value(self, expression: sp.Expr) -> Number:
         """The finite value."""
@@ -132,6 +153,8 @@ class Evaluator:
 
     def _compute(self, expression: sp.Expr) -> Number:
         kind, parts = type(expression), expression.args
+        if self.on_disc and any(self.depends_on(expression, variable) for variable in self.on_disc):
+            self._require_analytic(kind, parts)
         if kind is sp.Mul:
             return reduce(operator.mul, map(self.value, parts))
         if kind is sp.Add:
@@ -150,6 +173,12 @@ class Evaluator:
             return fmpq(int(self._surely(sp.Eq(*parts[:2], evaluate=False))))
         if kind is sp.hyper:
             upper, lower = ([self.value(parameter) for parameter in side.args] for side in parts[:2])
+            # A series that ends before a pole has no limit there, so it must end by a count, and not by chance.
+            counts = [
+                a for a, part in zip(upper, parts[0].args, strict=True) if part.is_integer and balls.is_gamma_pole(a)
+            ]
+            if any(balls.is_gamma_pole(b) and not any(a >= b for a in counts) for b in lower):
+                raise Undefined
             return self._hypergeometric(upper, lower, self.value(parts[2]))
         if kind is Root:
             return balls.negated_roots([self.value(part) for part in parts[1:]])[int(parts[0])]
@@ -158,7 +187,7 @@ class Evaluator:
             first, last = (balls.as_integer(self.value(end)) for end in (low, high))
             if last - first >= self.most_terms:
                 raise TooCostly(f"a sum has more than {MAX_TERMS} terms")
-            return self.over(term, index, range(first, last + 1), adding=kind is not sp.Product)
+            return self.over(term, index, range(first, last + 1), adding=isinstance(expression, sp.Sum))
         if isinstance(expression, sp.UnevaluatedExpr):
             return self.extended(parts[0])
         if expression in _CONSTANTS:
@@ -166,6 +195,28 @@ class Evaluator:
         if expression in (sp.nan, sp.zoo):
             raise Undefined
         raise OutOfReach(f"{expression if expression.is_Atom else kind.__name__} cannot be evaluated")
+
+    def _require_analytic(self, kind: type, parts: tuple[sp.Expr, ...]) -> None:
+        """Conditions and floors need no check: they have a value only if it is constant."""
+        positive = []
+        if kind is sp.log or (kind is sp.Pow and balls.integer(self.value(parts[1])) is None):
+            positive = [self.value(parts[0])]
+        elif kind is sp.hyper and len(parts[0]) > len(parts[1]):
+            ends = any(balls.is_gamma_pole(self.value(a)) for a in parts[0])
+            positive = [] if ends else [1 - self.value(parts[2])]
+        elif kind in WITH_A_CUT:
+            is_entire = kind in (sp.besseli, sp.besselj) and balls.integer(self.value(parts[0])) is not None
+            positive = [] if is_entire else [self.value(parts[-1])]
+        elif kind is sp.atan:
+            positive = [1 - abs(acb(self.value(parts[0])).imag)]
+        elif kind in (sp.Abs, sp.Ei):
+            positive = [abs(balls.real(self.value(parts[0])))]
+        elif kind in (sp.Min, sp.Max):
+            positive = [abs(balls.real(self.value(a) - self.value(b))) for a, b in itertools.combinations(parts, 2)]
+        elif kind in (sp.conjugate, sp.re, sp.im):
+            raise NotAnalytic
+        if not all(acb(x).real > 0 for x in positive):
+            raise NotAnalytic
 
     def over(self, term: sp.Expr, index: sp.Symbol, counts: Iterable[int], adding: bool = True) -> Number:
         """The sum or the product of the term at these values of its index."""

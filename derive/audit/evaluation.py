@@ -8,10 +8,12 @@ import sympy as sp
 from flint import ctx
 
 from derive.algebra import balls
-from derive.algebra.balls import Imprecise, NoValue, Number, OutOfReach, TooCostly, Undefined
+from derive.algebra.balls import Imprecise, NotAnalytic, NoValue, Number, OutOfReach, TooCostly, Undefined
 from derive.algebra.evaluation import Point, Truth
+from derive.algebra.integrals import integral
 from derive.audit.calculus import derivatives, limits, sums
 from derive.audit.calculus.context import Context, Ledger, Oracle
+from derive.audit.calculus.envelopes import ClaimTailBounds
 from derive.language.quantities import Quantity
 
 FIRST_PRECISION = 320
@@ -44,8 +46,10 @@ class ClaimEvaluator(Context):
     def _compute(self, expression: sp.Expr) -> Number:
         kind = type(expression)
         self.ledger.work += 30 if kind is sp.hyper else 1
-        if self.on_disc:
-            derivatives.require_analytic(expression, self)
+        if kind is sp.Limit and any(self.depends_on(expression, variable) for variable in self.on_disc):
+            raise NotAnalytic
+        if isinstance(expression, sp.Integral):
+            return integral(expression, self, ClaimTailBounds)
         if kind in (sp.Add, sp.Mul) and has_limit(expression) and (end := self._with_infinity(expression)):
             return end
         if isinstance(expression, sp.Sum | sp.Product):

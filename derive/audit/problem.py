@@ -24,7 +24,7 @@ from derive.model.request import ModelRequest
 from derive.pipeline import derivation_of
 
 _UNEVALUABLE = (sp.Derivative, sp.Subs, sp.Heaviside, sp.sign, sp.nan, sp.zoo)
-_PROCESSES = (sp.Sum, sp.Product, sp.Limit, sp.Derivative, sp.Subs)
+_PROCESSES = (sp.Sum, sp.Product, sp.Integral, sp.Limit, sp.Derivative, sp.Subs)
 _TRANSITIONS = (q.Ddt, q.Rate, q.LeavingRate)
 _Values = tuple[tuple[sp.Symbol, sp.Expr], ...]
 
@@ -36,11 +36,11 @@ def _oracle(model: Model, reduced: bool, fast: tuple[str, ...], values: _Values,
 
 
 def infinite_processes(formula: sp.Basic) -> set[sp.Expr]:
-    """Its limits, derivatives and infinite sums: the parts that may fail to exist."""
+    """Its limits, derivatives, integrals and infinite sums: the parts that may fail to exist."""
     sums = {
         part for part in formula.atoms(sp.Sum, sp.Product) if any(bounds.has(sp.oo, -sp.oo) for bounds in part.limits)
     }
-    return sums | formula.atoms(sp.Limit, sp.Derivative)
+    return sums | formula.atoms(sp.Limit, sp.Derivative, sp.Integral)
 
 
 def on_sides(statement: sp.Basic, change: Callable[[sp.Expr], sp.Expr]) -> sp.Basic:

@@ -29,7 +29,7 @@ from derive.errors import DeriveError
 FORKS = sys.platform == "linux"
 _MOST_SECONDS_OFF_THE_CLOCK = 300
 _GRACE_SECONDS = 5
-_UNEVALUATED = (Relational, sp.factorial, sp.gamma, sp.binomial, sp.rf)
+_UNEVALUATED = (Relational, sp.factorial, sp.gamma, sp.binomial, sp.rf, sp.uppergamma)
 Task = Callable[..., Iterator[Any]]
 
 

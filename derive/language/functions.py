@@ -4,7 +4,9 @@ import math
 from collections.abc import Callable
 from fractions import Fraction
 
+import mpmath
 import sympy as sp
+from sympy.printing.printer import Printer
 
 from derive.errors import InputError
 
@@ -14,13 +16,45 @@ MAX_FACTORIAL = 1000
 MAX_MODEL_SUMS, MAX_MODEL_TERMS = 30, 100_000
 
 
-class OpaqueSum(sp.Sum):
+class _Opaque:
     """SymPy estimates a constant sum in floats whenever it sorts or compares one, which may never end, or be wrong."""
 
+    __slots__ = ()
     is_number = False
 
     def _eval_evalf(self, _precision: int) -> None:
         return None
+
+
+class OpaqueSum(_Opaque, sp.Sum):
+    pass
+
+
+class OpaqueProduct(_Opaque, sp.Product):
+    pass
+
+
+class OpaqueIntegral(_Opaque, sp.Integral):
+    pass
+
+
+class HyperU(sp.Function):
+    """Tricomi's confluent hypergeometric function U(a, b, x), which SymPy lacks."""
+
+    nargs = 3
+
+    def fdiff(self, argindex: int = 3) -> sp.Expr:
+        a, b, x = self.args
+        return -a * HyperU(a + 1, b + 1, x) if argindex == 3 else super().fdiff(argindex)
+
+    def _eval_mpmath(self) -> tuple[Callable[..., mpmath.mpf], tuple[sp.Expr, ...]]:
+        return mpmath.hyperu, self.args
+
+    def _sympystr(self, printer: Printer) -> str:
+        return f"hyperu({', '.join(map(printer._print, self.args))})"
+
+    def _latex(self, printer: Printer, exp: str | None = None) -> str:
+        return printer._print_Function(sp.Function("U")(*self.args), exp)
 
 
 def number(text: str) -> sp.Rational:
@@ -65,6 +99,11 @@ def _lazy(function: Callable[..., sp.Expr]) -> Callable[..., sp.Expr]:
     return call
 
 
+def _beta(a: sp.Expr, b: sp.Expr) -> sp.Expr:
+    gamma = _lazy(sp.gamma)
+    return gamma(a) * gamma(b) / gamma(a + b)
+
+
 # Name: (least and most arguments, function).
 FUNCTIONS: dict[str, tuple[int, int, Callable[..., sp.Expr]]] = {
     "exp": (1, 1, sp.exp),
@@ -77,6 +116,10 @@ FUNCTIONS: dict[str, tuple[int, int, Callable[..., sp.Expr]]] = {
     "max": (2, 20, sp.Max),
     "floor": (1, 1, sp.floor),
     "Gamma": (1, 1, _lazy(sp.gamma)),
+    "Beta": (2, 2, _beta),
+    # SymPy would write it out in functions that the language lacks.
+    "gammainc": (2, 2, lambda a, x: sp.uppergamma(a, x, evaluate=False)),
+    "hyperu": (3, 3, HyperU),
     "factorial": (1, 1, _lazy(sp.factorial)),
     "binomial": (2, 2, _lazy(sp.binomial)),
     "rf": (2, 2, _lazy(sp.rf)),

@@ -8,7 +8,18 @@ from sympy.logic.boolalg import Boolean
 
 from derive.errors import InputError, nearest
 from derive.language import quantities as q
-from derive.language.functions import CONSTANTS, FUNCTIONS, OpaqueSum, bounded, hypergeometric, number, power, tree_size
+from derive.language.functions import (
+    CONSTANTS,
+    FUNCTIONS,
+    OpaqueIntegral,
+    OpaqueProduct,
+    OpaqueSum,
+    bounded,
+    hypergeometric,
+    number,
+    power,
+    tree_size,
+)
 from derive.language.syntax import Node, parse_formula, shortened, unparse
 
 MAX_SIZE = 200_000
@@ -24,6 +35,7 @@ _SPECIAL_FORMS = {
     "if": "if(condition, a, b)",
     "sum": "sum(e, k, from, to)",
     "product": "product(e, k, from, to)",
+    "integral": "integral(e, x, from, to)",
     "diff": "diff(e, x) or diff(e, x, order)",
     "limit": "limit(e, x, to)",
     "hyper": "hyper([..], [..], x)",
@@ -60,6 +72,7 @@ class Scope:
     species: tuple[str, ...] = ()
     channels: tuple[str, ...] = field(default=(), kw_only=True)
     dimension: int = field(default=1, kw_only=True)  # the number of species of the model that is solved
+    time: Node | None = field(default=None, kw_only=True)  # when quantities are taken; None: in the stationary state
     quantities: bool = False  # whether a formula may name derived quantities
     decide: bool = True  # whether SymPy may settle a comparison as it is built
     settable: tuple[str, ...] = ()  # names that no quantity depends on, so that `diff` may undo their values
@@ -138,14 +151,14 @@ def _name(name: str, scope: Scope) -> sp.Basic:
     if name in scope.definitions:
         return _expand(scope.definitions[name], (), scope)
     if name in scope.names:
-        return scope.names[name]
+        return _timed(scope.names[name], scope)
     if name in scope.states:
         raise InputError(f"'{name}' is a state, not a number; its probability is P({name})")
     if name in scope.species:
         raise InputError(f"'{name}' is a species, and has no value here")
     if name in BARE_QUANTITIES:
         _need_quantities(name, scope)
-        return BARE_QUANTITIES[name](q.WHOLE)
+        return _timed(BARE_QUANTITIES[name](q.WHOLE), scope)
     if name in CONSTANTS:
         return CONSTANTS[name]
     if name in FUNCTIONS or name in _QUANTITIES or name in _SPECIAL_FORMS:
@@ -154,6 +167,8 @@ def _name(name: str, scope: Scope) -> sp.Basic:
     hint = nearest(name, {*known, *scope.states})
     if name == "e":
         hint = "; write exp(x) for e^x"
+    elif scope.quantities and not scope.decide and name == "t":
+        hint = '; write time = "t" to take the quantities at that time, or reals = ["t"] for any other variable'
     elif scope.quantities and not scope.decide and len(name) == 1:
         hint = f'; declare a free variable with integers = ["{name}"] or reals = ["{name}"]'
     raise InputError(f"unknown name '{name}'{hint}")
@@ -202,7 +217,7 @@ def _call(node: Node, scope: Scope) -> sp.Basic:
             scope.expanded[key] = _special_form(name, arguments, scope)
         return scope.expanded[key]
     if name in _QUANTITIES:
-        return _quantity(name, arguments, scope)
+        return _timed(_quantity(name, arguments, scope), scope)
     if name not in FUNCTIONS:
         known = [*FUNCTIONS, *_SPECIAL_FORMS, *(_QUANTITIES if scope.quantities else ()), *scope.definitions]
         raise InputError(f"unknown function '{name}'{nearest(_SYNONYMS.get(name, name), known)}")
@@ -232,10 +247,31 @@ def _special_form(name: str, arguments: tuple[Node, ...], scope: Scope) -> sp.Ex
             index = sp.Dummy(index.name, integer=True, nonnegative=True)
         body = value(arguments[0], replace(scope, bound={**scope.bound, index.name: index}))
         adding = sp.Sum if scope.decide and not scope.settable else OpaqueSum
-        return (adding if name == "sum" else sp.Product)(body, (index, low, high))
+        multiplying = OpaqueProduct if high == sp.oo else sp.Product
+        return (adding if name == "sum" else multiplying)(body, (index, low, high))
+    if name == "integral" and len(kinds) == 4 and kinds[1] == "name":
+        return _integral(arguments, scope)
     if name in ("diff", "limit") and len(kinds) in ((2, 3) if name == "diff" else (3,)) and kinds[1] == "name":
         return _calculus(name, arguments, scope)
     raise InputError(f"write {_SPECIAL_FORMS[name]}")
+
+
+def _integral(arguments: tuple[Node, ...], scope: Scope) -> sp.Expr:
+    letter, low, high = arguments[1].text, value(arguments[2], scope), value(arguments[3], scope)
+    is_positive = low.is_extended_nonnegative and high.is_extended_nonnegative
+    variable = sp.Dummy(letter, real=True, positive=is_positive or None)
+    body = value(arguments[0], replace(scope, bound={**scope.bound, letter: variable}))
+    if body.has(q.Quantity) and letter in scope.names and letter not in scope.settable:
+        raise InputError(f"a quantity cannot be integrated over the model's '{letter}'; give the variable another name")
+    return OpaqueIntegral(body, (variable, low, high))
+
+
+def _timed(meant: sp.Basic, scope: Scope) -> sp.Basic:
+    """Where the time is a free variable, it moves with a limit, a derivative, a sum or an integral over that."""
+    if scope.time is None or not meant.has(q.Quantity):
+        return meant
+    moving = {name: x for name, x in scope.bound.items() if name == scope.time.text and name in scope.settable}
+    return q.at_time(meant, value(scope.time, replace(scope, bound=moving, time=None)))
 
 
 def _calculus(name: str, arguments: tuple[Node, ...], scope: Scope) -> sp.Expr:

@@ -64,6 +64,9 @@ class _Printer(sp.StrPrinter):
 
     _print_Product = _print_Integral = _print_Sum
 
+    def _print_uppergamma(self, call: sp.uppergamma) -> str:
+        return self._call("gammainc", *call.args)
+
     def _print_Limit(self, limit: sp.Limit) -> str:
         return self._call("limit", *limit.args[:3])
 

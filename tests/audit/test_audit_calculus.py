@@ -9,7 +9,7 @@ from claims import claim, findings
 from flint import acb, arb, ctx, fmpq
 
 from derive.algebra.balls import Imprecise, NoValue, OutOfReach
-from derive.audit.calculus.envelopes import TailBounds
+from derive.audit.calculus.envelopes import ClaimTailBounds as TailBounds
 from derive.audit.evaluation import ClaimEvaluator
 from derive.audit.oracles import NoModel
 from derive.language.meaning import Scope, read_value

@@ -49,7 +49,6 @@ class Context(Evaluator):
     def __init__(self, point: Point, oracle: Oracle, ledger: Ledger | None = None) -> None:
         super().__init__(point)
         self.oracle, self.ledger = oracle, ledger or Ledger()
-        self.on_disc: frozenset[sp.Symbol] = frozenset()  # variables whose values are complex balls, for a derivative
         self._is_moved = False
 
     def moved(self, variable: sp.Symbol, value: Number) -> Self:
@@ -61,6 +60,9 @@ class Context(Evaluator):
         symbols = symbols_of(expression)
         has_quantity = any(isinstance(symbol, Quantity) for symbol in symbols)
         return variable in symbols or (has_quantity and self.oracle.depends_on(variable))
+
+    def spend(self, work: int) -> None:
+        self.ledger.work += work
 
     def guess(self, finite: sp.Limit | None = None) -> None:
         """Note that terms are taken to cancel; `finite` is a limit that is infinite unless they do."""

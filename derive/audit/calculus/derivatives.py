@@ -4,11 +4,10 @@ Where the formula is analytic, Cauchy's estimate bounds the error of a finite di
 expansions from both sides must agree with each other and with the value.
 """
 
-import itertools
 import math
 
 import sympy as sp
-from flint import acb, arb, ctx, fmpq
+from flint import arb, ctx, fmpq
 
 from derive.algebra import balls
 from derive.algebra.balls import ONE, ZERO, Imprecise, NoValue, Number, OutOfReach, TooCostly
@@ -23,31 +22,6 @@ from derive.audit.calculus.asymptotic import (
 )
 from derive.audit.calculus.context import Context
 from derive.audit.calculus.expansion import Expansion, rings
-
-
-class NotAnalytic(Imprecise):
-    """A kink, a step or a branch cut may lie within the disc."""
-
-
-def require_analytic(expression: sp.Expr, at: Context) -> None:
-    """For an evaluator on a disc. Conditions and floors need no check: they have a value only if it is constant."""
-    kind, parts = type(expression), expression.args
-    if not any(at.depends_on(expression, variable) for variable in at.on_disc):
-        return
-    must_be_positive = []
-    if kind is sp.log or (kind is sp.Pow and balls.integer(at.value(parts[1])) is None):
-        must_be_positive = [at.value(parts[0])]
-    elif kind is sp.hyper and len(parts[0]) > len(parts[1]):
-        ends = any(balls.is_gamma_pole(at.value(a)) for a in parts[0])
-        must_be_positive = [] if ends else [1 - at.value(parts[2])]
-    elif kind is sp.Abs:
-        must_be_positive = [abs(balls.real(at.value(parts[0])))]
-    elif kind in (sp.Min, sp.Max):
-        must_be_positive = [abs(balls.real(at.value(a) - at.value(b))) for a, b in itertools.combinations(parts, 2)]
-    elif kind in (sp.conjugate, sp.re, sp.im, sp.Limit):
-        raise NotAnalytic
-    if not all(acb(x).real > 0 for x in must_be_positive):
-        raise NotAnalytic
 
 
 def derivative(expression: sp.Derivative, at: Context) -> Number:

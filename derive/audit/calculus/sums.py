@@ -4,11 +4,12 @@ import sympy as sp
 from flint import acb, arb, ctx
 
 from derive.algebra import balls
-from derive.algebra.balls import MAX_TERMS, ZERO, Number, OutOfReach, TooCostly
+from derive.algebra.balls import MAX_TERMS, ZERO, Number, OutOfReach, TooCostly, Undefined
 from derive.algebra.evaluation import peeled
+from derive.algebra.integrals import infinite_product
 from derive.audit.calculus.algebraic import by_algebra
 from derive.audit.calculus.context import Context
-from derive.audit.calculus.envelopes import TailBounds
+from derive.audit.calculus.envelopes import ClaimTailBounds
 from derive.audit.calculus.power_tails import power_tail
 from derive.audit.calculus.sparse import sparse_terms
 
@@ -23,8 +24,10 @@ _SHORT_BITS = 8
 def repeated(expression: sp.Sum | sp.Product, at: Context) -> Number:
     term, index, low, high = peeled(expression)
     first, last = at.extended(low), at.extended(high)
-    if type(first) is float or (type(last) is float and isinstance(expression, sp.Product)):
-        raise OutOfReach("only a sum may be infinite, and only upwards")
+    if type(first) is float:
+        raise OutOfReach("a sum or a product may be infinite only upwards")
+    if type(last) is float and isinstance(expression, sp.Product):
+        return _product(expression, at)
     start, end = balls.as_integer(first), last if type(last) is float else balls.as_integer(last)
     adding = isinstance(expression, sp.Sum)
     if adding and (sparse := sparse_terms(term, index, at)):
@@ -38,12 +41,23 @@ def repeated(expression: sp.Sum | sp.Product, at: Context) -> Number:
     return at.over(term, index, range(start, end + 1), adding)
 
 
+def _product(expression: sp.Product, at: Context) -> Number:
+    try:
+        return infinite_product(expression, at, ClaimTailBounds)
+    except OutOfReach as trouble:
+        term, index, low, high = peeled(expression)
+        try:
+            return balls.exp(at.value(sp.Sum(sp.log(term), (index, low, high))))
+        except (Undefined, OutOfReach):
+            raise trouble from None
+
+
 def _infinite(expression: sp.Sum, start: int, at: Context) -> Number:
     """By the cheapest route that serves: a few terms, zeta functions, a closed form, many terms, or a wide bound."""
     term, index, _, _ = peeled(expression)
 
     def tail(terms: int) -> arb | None:
-        return TailBounds(index, max(start, 0) + terms, at).tail(term)
+        return ClaimTailBounds(index, max(start, 0) + terms, at).tail(term)
 
     def is_quick(terms: int) -> bool:
         late = tail(terms)
@@ -72,12 +86,12 @@ def _infinite(expression: sp.Sum, start: int, at: Context) -> Number:
 
 def _term_by_term(term: sp.Expr, index: sp.Symbol, start: int, most: int, at: Context) -> Number:
     """Until the tail is negligible, or `most` terms are used, at which the tail is known to have a bound."""
-    share = arb(2) ** -int(max(0.6 * ctx.prec, ctx.prec - 128))
+    share = balls.negligible_share()
     total, mass, end, terms = ZERO, arb(0), start, 16
     while True:
         block = at.over(term, index, range(end, end := max(start, 0) + terms))
         total, mass = balls.bounded(total + block), mass + balls.size(block)
-        rest = TailBounds(index, end, at).tail(term)
+        rest = ClaimTailBounds(index, end, at).tail(term)
         if rest is not None and rest.is_zero():
             return total
         if rest is not None and (rest <= mass * share or terms == most):
