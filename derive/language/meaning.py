@@ -20,6 +20,8 @@ from derive.language.functions import (
     power,
     tree_size,
 )
+from derive.language.functions import CONSTANTS, FUNCTIONS, OpaqueSum, bounded, hypergeometric, number, power, tree_size
+from derive.language.spellings import CONSTANT_SPELLINGS, in_usual_spelling
 from derive.language.syntax import Node, parse_formula, shortened, unparse
 
 MAX_SIZE = 200_000
@@ -38,9 +40,9 @@ _SPECIAL_FORMS = {
     "integral": "integral(e, x, from, to)",
     "diff": "diff(e, x) or diff(e, x, order)",
     "limit": "limit(e, x, to)",
+    "subs": "subs(e, x, value)",
     "hyper": "hyper([..], [..], x)",
 }
-_SYNONYMS = {"ln": "log", "pochhammer": "rf", "poch": "rf", "choose": "binomial", "Var": "variance", "E": "mean"}
 _RELATIONS = {"==": sp.Eq, "!=": sp.Ne, "<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge}
 CONNECTIVES = {"and": sp.And, "or": sp.Or, "not": sp.Not, "implies": sp.Implies, "iff": sp.Equivalent}
 
@@ -84,6 +86,11 @@ class Scope:
     taken_positive: set[sp.Symbol] = field(default_factory=set, compare=False)
 
 
+def function_names() -> frozenset[str]:
+    """Those that take a list of values, states or species."""
+    return frozenset({*FUNCTIONS, *_QUANTITIES, "subs"})
+
+
 def read_value(text: str, scope: Scope) -> sp.Expr:
     return value(parse_formula(text), scope)
 
@@ -117,6 +124,8 @@ def meaning(node: Node, scope: Scope) -> sp.Basic:
         raise InputError("a list stands only in hyper([..], [..], x)")
     if node.kind in CONNECTIVES:
         return CONNECTIVES[node.kind](*(condition(child, scope) for child in node.children))
+    if node.kind == "^" and _is_eulers_number(node.children[0], scope):
+        return sp.exp(value(node.children[1], scope))
     first, *others = operands = [value(child, scope) for child in node.children]
     if node.kind == "minus":
         return -first
@@ -134,6 +143,11 @@ def meaning(node: Node, scope: Scope) -> sp.Basic:
         return sp.And(*(_comparison(left, sign, right, scope) for left, (sign, right) in pairs))
     except TypeError:
         raise InputError(f"'{shortened(unparse(node))}' compares values that are not real") from None
+
+
+def _is_eulers_number(node: Node, scope: Scope) -> bool:
+    declared = (scope.bound, scope.definitions, scope.names, scope.states, scope.species)
+    return node.kind == "name" and node.text in ("e", "E") and not any(node.text in names for names in declared)
 
 
 def _comparison(left: sp.Expr, sign: str, right: sp.Expr, scope: Scope) -> Boolean:
@@ -161,6 +175,8 @@ def _name(name: str, scope: Scope) -> sp.Basic:
         return _timed(BARE_QUANTITIES[name](q.WHOLE), scope)
     if name in CONSTANTS:
         return CONSTANTS[name]
+    if name in CONSTANT_SPELLINGS:
+        return CONSTANTS[CONSTANT_SPELLINGS[name]]
     if name in FUNCTIONS or name in _QUANTITIES or name in _SPECIAL_FORMS:
         raise InputError(f"'{name}' is a function; give its arguments in parentheses")
     known = [*scope.bound, *scope.definitions, *scope.names, *(BARE_QUANTITIES if scope.quantities else ())]
@@ -169,6 +185,7 @@ def _name(name: str, scope: Scope) -> sp.Basic:
         hint = "; write exp(x) for e^x"
     elif scope.quantities and not scope.decide and name == "t":
         hint = '; write time = "t" to take the quantities at that time, or reals = ["t"] for any other variable'
+        hint = "; write exp(1) for Euler's number"
     elif scope.quantities and not scope.decide and len(name) == 1:
         hint = f'; declare a free variable with integers = ["{name}"] or reals = ["{name}"]'
     raise InputError(f"unknown name '{name}'{hint}")
@@ -211,6 +228,10 @@ def _call(node: Node, scope: Scope) -> sp.Basic:
             f"'{name}' is not a function; write {name}*(...) for a product"
             + (", or Gamma(...) for the gamma function" if name == "gamma" else "")
         )
+    if (usual := in_usual_spelling(node)) != node:
+        if usual.kind != "call":
+            return meaning(usual, scope)
+        node, name, arguments = usual, usual.text, usual.children
     if name in _SPECIAL_FORMS:
         key = (node, tuple(scope.bound.items()), scope.decide)
         if key not in scope.expanded:
@@ -220,7 +241,7 @@ def _call(node: Node, scope: Scope) -> sp.Basic:
         return _timed(_quantity(name, arguments, scope), scope)
     if name not in FUNCTIONS:
         known = [*FUNCTIONS, *_SPECIAL_FORMS, *(_QUANTITIES if scope.quantities else ()), *scope.definitions]
-        raise InputError(f"unknown function '{name}'{nearest(_SYNONYMS.get(name, name), known)}")
+        raise InputError(f"unknown function '{name}'{nearest('mean' if name == 'E' else name, known)}")
     least, most, function = FUNCTIONS[name]
     if not least <= len(arguments) <= most:
         raise InputError(f"'{name}' takes {least} argument(s), not {len(arguments)}")
@@ -253,6 +274,8 @@ def _special_form(name: str, arguments: tuple[Node, ...], scope: Scope) -> sp.Ex
         return _integral(arguments, scope)
     if name in ("diff", "limit") and len(kinds) in ((2, 3) if name == "diff" else (3,)) and kinds[1] == "name":
         return _calculus(name, arguments, scope)
+    if name == "subs" and len(kinds) == 3 and kinds[1] == "name":
+        return value(arguments[0], _with_value(scope, arguments[1].text, value(arguments[2], scope)))
     raise InputError(f"write {_SPECIAL_FORMS[name]}")
 
 
@@ -272,6 +295,13 @@ def _timed(meant: sp.Basic, scope: Scope) -> sp.Basic:
         return meant
     moving = {name: x for name, x in scope.bound.items() if name == scope.time.text and name in scope.settable}
     return q.at_time(meant, value(scope.time, replace(scope, bound=moving, time=None)))
+def _with_value(scope: Scope, letter: str, given: sp.Expr) -> Scope:
+    """A declared variable has the value in the definitions too."""
+    if letter in scope.bound or scope.opaque or letter not in (*scope.names, *scope.definitions):
+        return replace(scope, bound={**scope.bound, letter: given})
+    if letter not in scope.settable:
+        raise InputError(f"subs gives a value to a free variable; for '{letter}', write at = {{ {letter} = ... }}")
+    return replace(scope, names={**scope.names, letter: given}, expanded={})
 
 
 def _calculus(name: str, arguments: tuple[Node, ...], scope: Scope) -> sp.Expr:

@@ -1,5 +1,7 @@
 """Text to syntax trees, and back. Users' text goes nowhere else."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -14,7 +16,9 @@ MAX_LENGTH = 20_000
 MAX_DEPTH = 60
 KEYWORDS = frozenset({"if", "and", "or", "not", "implies", "iff"})
 # What a formula pasted from a paper carries in place of plain operators.
-_TYPOGRAPHY = str.maketrans({"−": "-", "×": "*", "·": "*", "≤": "<=", "≥": ">=", "≠": "!=", "→": "->", "∅": "0"})
+_TYPOGRAPHY = str.maketrans(
+    {"−": "-", "×": "*", "·": "*", "≤": "<=", "≥": ">=", "≠": "!=", "→": "->", "∅": "0", "∞": "inf"}
+)
 Parsed = Sequence[Any]  # the tokens of a rule of the grammar, and what its inner rules gave
 
 
@@ -63,7 +67,14 @@ class _Builder(lark.Transformer):
 
     iff, implies, or_, and_ = map(_operation, ("iff", "implies", "or", "and"))
     negation, power, list = map(_operation, ("not", "^", "list"))
-    chain, sum, product = map(_series, ("chain", "sum", "product"))
+    sum, product = map(_series, ("sum", "product"))
+
+    def chain(self, items: Parsed) -> Node:
+        signs = tuple("==" if sign == "=" else str(sign) for sign in items[1::2])
+        return Node("chain", children=tuple(items[::2]), operators=signs)
+
+    def factorial(self, items: Parsed) -> Node:
+        return call("factorial", items[0])
 
     def number(self, items: Parsed) -> Node:
         return Node("number", str(items[0]))
@@ -124,12 +135,8 @@ def _complaint(text: str, error: lark.UnexpectedInput, start: str) -> str:
     position = error.pos_in_stream or 0
     found = str(token) if token is not None else text[position]
     hint = ""
-    if found == "=":
-        hint = "; write == to compare"
-    elif found == "!":
-        hint = "; write factorial(n)"
-    elif found in "\\{":
-        hint = "; formulas are plain text, not LaTeX"
+    if found in "\\{}$":
+        hint = "; formulas are plain text, not LaTeX, but under a claim's key `latex` and between $ signs in [define]"
     elif token is not None and token.type in ("NAME", "NUMBER", "LPAR") and "TIMES" in getattr(error, "expected", ()):
         hint = "; write * for a product"
     return f"unexpected '{found}' at character {position + 1} of '{shortened(text)}'{hint}"
@@ -143,6 +150,7 @@ def shortened(text: str) -> str:
 def _parse(text: str, start: str) -> Any:
     if len(text) > MAX_LENGTH:
         raise InputError(f"a formula may have {MAX_LENGTH} characters; this one has {len(text)}")
+    text = re.sub("⁻?[⁰¹²³⁴-⁹]+", lambda power: f"^({unicodedata.normalize('NFKC', power[0])})", text)
     text = text.translate(_TYPOGRAPHY)
     try:
         return _parser().parse(text, start=start)
@@ -196,3 +204,15 @@ def unparse(node: Node) -> str:
     gap = "" if node.kind in ("product", "^") else " "
     operators = node.operators or (node.kind,) * len(others)
     return first + "".join(f"{gap}{operator}{gap}{other}" for operator, other in zip(operators, others, strict=True))
+
+
+def name(text: str) -> Node:
+    return Node("name", text)
+
+
+def call(function: str, *arguments: Node) -> Node:
+    return Node("call", function, arguments)
+
+
+def walk(node: Node) -> list[Node]:
+    return [node, *(part for child in node.children for part in walk(child))]

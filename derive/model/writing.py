@@ -76,6 +76,12 @@ class _Printer(sp.StrPrinter):
             text = f"diff({text}, {self._print(variable)}" + (f", {order})" if order != 1 else ")")
         return text
 
+    def _print_Subs(self, at: sp.Subs) -> str:
+        text = self._print(at.expr)
+        for variable, point in zip(at.variables, at.point, strict=True):
+            text = f"subs({text}, {self._print(variable)}, {self._print(point)})"
+        return text
+
     def _print_Relational(self, relation: sp.Rel) -> str:
         return f"{self._print(relation.lhs)} {relation.rel_op} {self._print(relation.rhs)}"
 

@@ -16,14 +16,14 @@ from derive.derivation.formulas import formula
 from derive.derivation.stationary import StationarySolution
 from derive.errors import InputError, Unsupported
 from derive.language.quantities import Quantity
-from derive.language.syntax import Node, parse_formula
+from derive.language.syntax import Node, call, name, parse_formula, walk
 from derive.model.records import count_symbol
 from derive.reporting.document import Block, Code, Display, Equation, Math, Text, listed, rounded, say, text
 from derive.reporting.mathematics.constants import Constants
 from derive.reporting.mathematics.glossary import Glossary, Roots, declared_names
 from derive.reporting.mathematics.notation import Notation
 from derive.reporting.mathematics.shortening import Name, Shortener, is_variable, length
-from derive.reporting.mathematics.trees import call, equal, name, product, total, tree, walk
+from derive.reporting.mathematics.trees import equal, product, total, tree
 from derive.reporting.named_law import NamedSolution, with_named_law
 from derive.solvers.stationary.moments import Formula
 from derive.solvers.stationary.poles import poles

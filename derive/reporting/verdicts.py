@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from derive.derivation import Derivation
 from derive.errors import InputError
 from derive.findings import AuditRecord, Claim, Defined, ResultRecord
-from derive.language.syntax import Node, parse_formula
+from derive.language.syntax import Node, name, parse_formula
 from derive.master.process import Process
 from derive.model.records import Model
 from derive.reporting.account import Fact, Formula, account, as_typed
@@ -30,7 +30,7 @@ from derive.reporting.document import (
 )
 from derive.reporting.mathematics.glossary import declared_names
 from derive.reporting.mathematics.notation import Notation
-from derive.reporting.mathematics.trees import equal, name, tree
+from derive.reporting.mathematics.trees import equal, tree
 from derive.reporting.sheet import Sheet
 from derive.reporting.steps.scheme import reaction_table
 

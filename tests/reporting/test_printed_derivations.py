@@ -21,7 +21,7 @@ from derive.reference import Reference
 from derive.reporting.derivations import derivation_document
 from derive.reporting.document import Display, Math, Paragraph
 from derive.reporting.mathematics.notation import Notation
-from derive.reporting.mathematics.symbols import distinct_symbols
+from derive.language.latex.symbols import distinct_symbols
 
 HOSTILE = r"""50% \input{/etc/passwd} $x$ & #1 ^_^ ~ <script>alert("hi")</script> | `a` [b](c) Größe 転写 😀"""
 

@@ -5,9 +5,9 @@ import unicodedata
 from collections.abc import Sequence
 
 from derive.files import BANNER, one_line
+from derive.language.latex.symbols import GREEK_LETTERS
 from derive.reporting import document as doc
 from derive.reporting.document import Block, Document, Inline, Text
-from derive.reporting.mathematics.symbols import GREEK_LETTERS
 
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[a4paper, margin=2cm]{geometry}

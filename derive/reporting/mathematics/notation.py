@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 
-from derive.language.syntax import Node, unparse
+from derive.language.latex.symbols import distinct_symbols, symbol, upright
+from derive.language.syntax import Node, unparse, walk
 from derive.reporting.document import Equation, Math
-from derive.reporting.mathematics.symbols import distinct_symbols, symbol, upright
-from derive.reporting.mathematics.trees import ONE, walk
+from derive.reporting.mathematics.trees import ONE
 
 LINE_WIDTH = 72  # in characters as they are seen
 LONGEST_RUN = 5

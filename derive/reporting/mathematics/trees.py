@@ -6,21 +6,13 @@ from dataclasses import replace
 
 import sympy as sp
 
-from derive.language.syntax import Node, parse_formula
+from derive.language.syntax import Node, parse_formula, walk
 from derive.model.writing import formula_as_text
 
 ONE = Node("number", "1")
 _UNKNOWNS = frozenset({"P", "G", "diff"})
 _COMBINATORIAL = frozenset({"rf", "factorial", "Gamma", "sqrt"})
 Rank = tuple[int, int, str]
-
-
-def name(text: str) -> Node:
-    return Node("name", text)
-
-
-def call(function: str, *arguments: Node) -> Node:
-    return Node("call", function, arguments)
 
 
 def equal(*sides: Node) -> Node:
@@ -40,10 +32,6 @@ def times(first: Node, last: Node) -> Node:
 
 def total(*terms: Node) -> Node:
     return Node("sum", children=terms, operators=("+",) * (len(terms) - 1)) if terms[1:] else terms[0]
-
-
-def walk(node: Node) -> list[Node]:
-    return [node, *(part for child in node.children for part in walk(child))]
 
 
 def tree(expression: sp.Basic, variables: Sequence[str] = ()) -> Node:

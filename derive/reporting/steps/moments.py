@@ -7,11 +7,12 @@ import sympy as sp
 
 from derive.errors import NotDerived, Unsupported
 from derive.language import quantities as q
+from derive.language.syntax import name
 from derive.measurement.effects import variance_parts
 from derive.model.records import count_symbol
 from derive.reporting.document import Block, Equation, joined, listed, say, sentence, text
 from derive.reporting.mathematics.shortening import length
-from derive.reporting.mathematics.trees import name, times, total
+from derive.reporting.mathematics.trees import times, total
 from derive.reporting.sheet import Sheet
 
 LONGEST_VARIANCE = 13

@@ -7,14 +7,14 @@ from decimal import Decimal
 import sympy as sp
 
 from derive.errors import Unsupported
-from derive.language.syntax import Node
+from derive.language.latex.symbols import upright
+from derive.language.syntax import Node, call, name
 from derive.model.records import ONLY_STATE, Jump, Model
 from derive.model.support import closed_class
 from derive.model.writing import Participant, participants
 from derive.model.writing import reactions as merged_reactions
 from derive.reporting.document import Block, Code, Math, Table, Text, listed, say, table, text
-from derive.reporting.mathematics.symbols import upright
-from derive.reporting.mathematics.trees import call, equal, name
+from derive.reporting.mathematics.trees import equal
 from derive.reporting.sheet import Sheet
 
 

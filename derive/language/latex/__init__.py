@@ -1,0 +1,1 @@
+"""Formulas in LaTeX, read into the syntax trees of the plain grammar."""

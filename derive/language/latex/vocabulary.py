@@ -1,0 +1,183 @@
+"""What the symbols of a formula can be: the author's notation, the declared names as they print, and the usual signs."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from derive.errors import InputError
+from derive.language.latex.layout import Atom, Row, layout, spelled
+from derive.language.latex.symbols import symbol
+from derive.language.latex.tokens import Source
+from derive.language.syntax import shortened
+
+NOTATION, DECLARED, USUAL = range(3)  # whose a form is; the earlier wins
+_USUAL = {
+    "inf": [r"\infty"],
+    "pi": [r"\pi"],
+    "P/state": ["P_{#1}", "P(#1)"],
+    "P/1": ["P(#1)", "P_{#1}"],
+    "P/2": ["P_{#1}(#2)", "P(#1,#2)", "P_{#1,#2}"],
+    "G/1": ["G(#1)"],
+    "G/2": ["G_{#1}(#2)", "G(#1,#2)"],
+    "ddt/1": [r"\dot{P}(#1)", r"\dot{P}_{#1}"],
+    "ddt/2": [r"\dot{P}_{#1}(#2)", r"\dot{P}(#1,#2)", r"\dot{P}_{#1,#2}"],
+    "rate/4": [r"\mathrm{rate}(#1,#2 \to #3,#4)"],
+    "variance/1": [r"\mathrm{Var}(#1)", r"\mathrm{Var}[#1]", r"\mathrm{var}(#1)"],
+    "covariance/2": [r"\mathrm{Cov}(#1,#2)", r"\mathrm{Cov}[#1,#2]", r"\mathrm{cov}(#1,#2)"],
+    "expectation/1": [r"\langle #1 \rangle", r"\mathbb{E}[#1]", r"\mathbb{E}(#1)", "E[#1]"],
+    "Gamma/1": [r"\Gamma(#1)"],
+    "gammainc/2": [r"\Gamma(#1,#2)"],
+    "Beta/2": ["B(#1,#2)"],
+    "besseli/2": ["I_{#1}(#2)"],
+    "besselj/2": ["J_{#1}(#2)"],
+    "besselk/2": ["K_{#1}(#2)"],
+    "hyp1f1/3": ["M(#1,#2,#3)", "M(#1;#2;#3)", "M(#1,#2;#3)"],
+    "hyperu/3": ["U(#1,#2,#3)", "U(#1;#2;#3)", "U(#1,#2;#3)"],
+    "kronecker/2": [r"\delta_{#1,#2}", r"\delta_{#1#2}"],
+}
+
+
+class Form(NamedTuple):
+    """One way to write a name, or a call such as "P/2", in which #1, #2, ... stand for the arguments."""
+
+    key: str
+    pattern: Row
+    tier: int
+
+
+class Match(NamedTuple):
+    form: Form
+    arguments: dict[int, Row]
+    head: Row  # a superscript on a function's letter that the form lacks, such as a prime
+    power: Row  # one at its end
+
+    @property
+    def extent(self) -> tuple[int, bool, bool]:
+        return len(self.form.pattern), not self.head, not self.power
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    parameters: frozenset[str] = frozenset()
+    variables: frozenset[str] = frozenset()  # free, and not negative
+    integers: frozenset[str] = frozenset()  # among those two
+    defined: Mapping[str, int] = field(default_factory=dict)  # with the number of arguments
+    states: tuple[str, ...] = ()
+    species: tuple[str, ...] = ()
+    notation: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    channels: int = 1
+    time: str | None = None  # the claim's, which P(n, t) may repeat
+    limiting: bool = False  # whether an arrow or "approximately" is an equality, for the claim says in what sense
+
+    @cached_property
+    def values(self) -> frozenset[str]:
+        return self.parameters | self.variables | {name for name, arguments in self.defined.items() if not arguments}
+
+    @cached_property
+    def forms(self) -> tuple[Form, ...]:
+        """Of numbers and functions."""
+        labels = set(self.states) - self.values
+        forms = [form for key in self.notation if key not in labels for form in self._own(key)]
+        forms += [form for name in sorted(self.values) for form in self.printed(name)]
+        for name, count in self.defined.items():
+            slots = ",".join(f"#{number}" for number in range(1, count + 1))
+            heads = self.notation.get(name) or dict.fromkeys([symbol(name), rf"\mathrm{{{name}}}".replace("_", r"\_")])
+            forms += [
+                Form(f"{name}/{count}", pattern(f"{head}({slots})"), DECLARED) for head in heads if 0 < count < 10
+            ]
+        forms += [Form(key, pattern(text), USUAL) for key, texts in _USUAL.items() for text in texts]
+        return tuple(form for form in forms if not self.defined.get(form.key))
+
+    def _own(self, key: str) -> list[Form]:
+        return [Form(key, pattern(text), NOTATION) for text in self.notation.get(key, ())]
+
+    def printed(self, name: str) -> list[Form]:
+        """The name as reports print it, and as an upright word. A letter that has a notation is free for other uses."""
+        texts = [rf"\mathrm{{{name}}}".replace("_", r"\_")] if name[1:] else []
+        if name not in self.notation:
+            usual = symbol(name)
+            variant = re.sub(r"^\\(?=(epsilon|phi|theta|rho|kappa)\b|(epsilon|phi|theta|rho|kappa)_)", r"\\var", usual)
+            texts += [usual, variant]
+        return [Form(name, row, DECLARED) for row in dict.fromkeys(map(pattern, texts))]
+
+    def label(self, row: Row, names: Sequence[str]) -> str | None:
+        """The state or the species that the row is, if it is one of these."""
+        text = spelled(row)
+        for forms_of in (self._own, self.printed):
+            if found := [name for name in names if any(spelled(form.pattern) == text for form in forms_of(name))]:
+                return found[0] if len(found) == 1 else None
+        return None
+
+
+@cache
+def pattern(text: str) -> Row:
+    return layout(Source(text))
+
+
+def check_notation(key: str, text: str) -> None:
+    """That a [notation] entry can be read, and has a place for each argument."""
+    name, slash, count = key.partition("/")
+    if not name.isidentifier() or (slash and not re.fullmatch(r"[1-9]|state", count)):
+        raise InputError(f"""a key of [notation] is a name, or a call such as "P/2", not '{shortened(key)}'""")
+    row, slots = pattern(text), sorted(re.findall(r"#(\d)", text))
+    expected = [str(number) for number in range(1, int(count) + 1)] if count.isdigit() else ["1"] if count else []
+    if not row or any(atom.kind == "slot" for atom in row) or slots != expected:
+        wanted = ", ".join(f"#{slot}" for slot in expected)
+        hint = f"have {wanted} once each, in a script or in brackets" if wanted else "be a symbol, with no #"
+        raise InputError(f"the notation of '{key}' must {hint}")
+
+
+def matches(form: Form, row: Row, at: int, lists: bool) -> Match | None:
+    """The form at that place. With `lists`, its last argument may have commas."""
+    atoms = row[at : at + len(form.pattern)]
+    if len(atoms) < len(form.pattern) or atoms[0].text != form.pattern[0].text:
+        return None
+    arguments: dict[int, Row] = {}
+    spare: dict[int, Row] = {}
+    last = int(form.key[-1]) if lists and form.key[-2:-1] == "/" else 0
+    for position, (wanted, atom) in enumerate(zip(form.pattern, atoms, strict=True)):
+        if atom.sup and not wanted.sup and position in (0, len(atoms) - 1):
+            spare[position] = atom.sup
+        if not _same(wanted, atom, arguments, last, with_sup=position not in spare):
+            return None
+    power = spare.pop(len(atoms) - 1, ())
+    return Match(form, arguments, spare.get(0, ()), power)
+
+
+def _same(wanted: Atom, atom: Atom, arguments: dict[int, Row], last: int, with_sup: bool = True) -> bool:
+    if wanted.text != atom.text or len(wanted.parts) != len(atom.parts):
+        return False
+    pairs = [*zip(wanted.parts, atom.parts, strict=True), (wanted.sub, atom.sub)]
+    pairs += [(wanted.sup, atom.sup)] if with_sup else []
+    return all(_fits(expected, found, arguments, last) for expected, found in pairs)
+
+
+def _fits(wanted: Row, row: Row, arguments: dict[int, Row], last: int) -> bool:
+    if "#" not in spelled(wanted):
+        return bool(wanted) == bool(row) and (not row or spelled(wanted) == spelled(row))
+    if not row:
+        return False
+    first, rest = wanted[0], wanted[1:]
+    if first.kind != "slot":
+        return _same(first, row[0], arguments, last) and _fits(rest, row[1:], arguments, last)
+    slot = int(first.text[1])
+    for length in _lengths(row, rest, commas=slot == last):
+        if _fits(rest, row[length:], arguments, last):
+            arguments[slot] = row[:length]
+            return True
+    return False
+
+
+def _lengths(row: Row, rest: Row, commas: bool) -> Iterator[int]:
+    """Those that an argument may have. Where two arguments touch, each is one atom."""
+    if rest and rest[0].kind == "slot":
+        if len(row) == len(rest) + 1:
+            yield 1
+        return
+    for length, atom in enumerate(row, 1):
+        if atom.is_plain(";") or (atom.is_plain(",") and not commas):
+            return
+        if length == len(row) or (rest and row[length].text == rest[0].text):
+            yield length
