@@ -15,13 +15,13 @@ import derive
 from derive import reporting
 from derive.cli import main
 from derive.language import quantities as q
+from derive.language.latex.symbols import distinct_symbols
 from derive.language.meaning import Scope, parse_definition, read_condition, read_value
 from derive.language.syntax import parse_formula
 from derive.reference import Reference
 from derive.reporting.derivations import derivation_document
 from derive.reporting.document import Display, Math, Paragraph
 from derive.reporting.mathematics.notation import Notation
-from derive.language.latex.symbols import distinct_symbols
 
 HOSTILE = r"""50% \input{/etc/passwd} $x$ & #1 ^_^ ~ <script>alert("hi")</script> | `a` [b](c) Größe 転写 😀"""
 

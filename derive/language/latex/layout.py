@@ -58,11 +58,14 @@ def spelled(row: Row) -> str:
 
 def _spelled(atom: Atom) -> str:
     if atom.kind == "fence":
-        text = f"{_spelled(Atom('symbol', atom.text))}{spelled(atom.parts[0])}{_spelled(Atom('symbol', FENCES[atom.text]))}"
+        text = _ended(atom.text) + spelled(atom.parts[0]) + _ended(FENCES[atom.text])
     else:
-        text = atom.text + "".join(f"{{{spelled(part)}}}" for part in atom.parts)
-        text += " " if re.fullmatch(r"\\[A-Za-z]+", text) else ""
+        text = _ended(atom.text + "".join(f"{{{spelled(part)}}}" for part in atom.parts))
     return text + "".join(f"{sign}{{{spelled(row)}}}" for sign, row in (("_", atom.sub), ("^", atom.sup)) if row)
+
+
+def _ended(text: str) -> str:
+    return f"{text} " if re.fullmatch(r"\\[A-Za-z]+", text) else text
 
 
 def split(row: Row, *separators: str) -> list[Row]:
@@ -162,7 +165,7 @@ class _Layout:
             atom = replace(atom, sub=script) if sign == "_" else replace(atom, sup=atom.sup + script)
         return atom
 
-    def argument(self) -> Row:
+    def argument(self, is_last: bool = True) -> Row:
         """Without braces, it is one token."""
         token = self.tokens[min(self.at, len(self.tokens) - 1)]
         if self.peek() in (*FENCES, *_CLOSERS, "_", "^"):
@@ -170,12 +173,9 @@ class _Layout:
         self.deeper(token)
         argument = self.nucleus(whole_number=False)
         self.depth -= 1
-        is_script = self.at > 1 and self.tokens[self.at - 2].text in ("_", "^")
-        if token.text.isdigit() and is_script and self.peek().isdigit() and not self.tokens[self.at].spaced:
-            digits = token.text + self.peek()
-            raise self.source.ambiguous(
-                f"the script {digits}", f"a product with {self.peek()}", token.start, "add braces"
-            )
+        if is_last and token.text.isdigit() and self.peek().isdigit() and not self.tokens[self.at].spaced:
+            whole, product = f"{{{token.text}{self.peek()}}}", f"a product with {self.peek()}"
+            raise self.source.ambiguous(whole, product, token.start, "add braces")
         return argument
 
     def nucleus(self, whole_number: bool) -> Row:
@@ -194,7 +194,8 @@ class _Layout:
             return (self.environment(token),)
         if text in _ARGUMENTS:
             degree = [self.row(("]",), self.take())] if text == r"\sqrt" and self.peek() == "[" else []
-            return (replace(atom, kind="macro", parts=(*(self.argument() for _ in range(_ARGUMENTS[text])), *degree)),)
+            arguments = [self.argument(is_last=not later) for later in reversed(range(_ARGUMENTS[text]))]
+            return (replace(atom, kind="macro", parts=(*arguments, *degree)),)
         if re.fullmatch(r"[0-9]", text) or (text == "." and re.fullmatch(r"[0-9]", self.peek())):
             number = re.compile(r"[0-9]*\.?[0-9]+" if whole_number else ".").match(self.source.text, token.start)
             if number is None:

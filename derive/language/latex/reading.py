@@ -127,7 +127,7 @@ def _restricted(cursor: Cursor, node: Node, statements: list[Node], row: Row) ->
 def _with_ranges(cursor: Cursor, line: Row) -> Row:
     """For an integer, n = 0, 1, 2, ... is n >= 0."""
     signs = [at for at, atom in enumerate(line) if atom.is_plain("=")]
-    if not signs or not line[-1].is_plain(r"\dots") or not signs[-1]:
+    if not signs or not signs[-1] or spelled(split(line, ",")[-1]) != r"\dots ":
         return line
     at = signs[-1]
     listed = [spelled(item) for item in split(line[at + 1 :], ",")[:-1]]

@@ -1,4 +1,4 @@
-"""What the symbols of a formula can be: the author's notation, the declared names as they print, and the usual signs."""
+"""What a formula's symbols can be: the author's notation, the declared names as they print, and the usual signs."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence

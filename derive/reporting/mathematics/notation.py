@@ -39,17 +39,31 @@ _CALLS = {
     "abs/1": r"\left\lvert #1 \right\rvert",
     "floor/1": r"\left\lfloor #1 \right\rfloor",
     "binomial/2": r"\binom{#1}{#2}",
+    "besseli/2": "I_{#1}(#2)",
+    "besselj/2": "J_{#1}(#2)",
+    "besselk/2": "K_{#1}(#2)",
+    "expectation/1": r"\langle #1 \rangle",
 }
-_FUNCTIONS = {"exp": r"\exp", "log": r"\log", "min": r"\min", "max": r"\max"}
-_LARGE_OPERATORS = ("sum", "product", "limit")
+_FUNCTIONS = {name: f"\\{name}" for name in ("exp", "log", "min", "max", "sin", "cos", "sinh", "cosh", "tanh")}
+_FUNCTIONS |= {"gammainc": r"\Gamma", "Beta": r"\mathrm{B}", "hyperu": "U"}
+_LARGE_OPERATORS = ("sum", "product", "limit", "integral")
 
 
 def _is_loose(child: Node, parent: Node) -> bool:
     return _BINDING.get(child.kind, _TIGHTEST) <= _BINDING[parent.kind]
 
 
+def _open_operators(node: Node) -> set[str]:
+    """The sums, limits and the like at the node's right end, which would seem to reach over what follows."""
+    if node.kind == "call" and node.text in _LARGE_OPERATORS:
+        return {node.text} | _open_operators(node.children[0])
+    if node.kind == "minus" or (node.kind == "product" and node.operators[-1] == "*"):
+        return _open_operators(node.children[-1])
+    return set()
+
+
 def _fenced(latex: str) -> str:
-    tall = re.search(r"\\(frac|sum|prod|begin|binom|lim)", latex)
+    tall = re.search(r"\\(frac|sum|prod|int|begin|binom|lim)", latex)
     return rf"\left({latex}\right)" if tall else f"({latex})"
 
 
@@ -164,8 +178,14 @@ class Notation:
         )
 
     def _operands(self, node: Node) -> list[str]:
-        first, *others = node.children
-        return [self._operand(first, node), *(self._operand(other, node, node.kind == "sum") for other in others)]
+        operands = []
+        for position, child in enumerate(node.children, 1):
+            is_term = node.kind == "sum"
+            if is_term and position < len(node.children) and "limit" in _open_operators(child):
+                operands.append(_fenced(self.latex(child)))
+            else:
+                operands.append(self._operand(child, node, is_term and position > 1))
+        return operands
 
     def _operand(self, child: Node, parent: Node, after_sign: bool = False) -> str:
         latex = self.latex(child)
@@ -190,7 +210,7 @@ class Notation:
             return self.latex(factors[0])
         parts = []
         for position, factor in enumerate(factors, 1):
-            open_ended = factor.kind == "call" and factor.text in _LARGE_OPERATORS and position < len(factors)
+            open_ended = _open_operators(factor) and position < len(factors)
             latex = self.latex(factor)
             loose = _BINDING.get(factor.kind, _TIGHTEST) < _BINDING["product"] or latex[0] == "-"
             parts.append(_fenced(latex) if loose or open_ended else latex)
@@ -228,7 +248,7 @@ class Notation:
         of_state = len(arguments) == 1 and arguments[0].kind == "name" and arguments[0].text in self.states
         key = f"{function}/{'state' if of_state else len(arguments)}"
         ours = function not in self.functions
-        if function in ("P", "G", "ddt") and ours and len(arguments) > 1:
+        if function in ("P", "G", "ddt") and ours and len(arguments) > 1 and key not in self.forms:
             # With several species, all arguments after the state are counts.
             named = 1 if arguments[0].text in self.states else 0
             key, shown = f"{function}/{1 + named}", [*shown[:named], ", ".join(shown[named:])]
@@ -241,7 +261,7 @@ class Notation:
 
     def _special(self, function: str, arguments: tuple[Node, ...], shown: list[str]) -> str | None:
         match function, arguments:
-            case "exp", (power,) if _width(power) <= 10:
+            case "exp", (power,) if _width(power) <= 10 and "e" not in self.declared:
                 return f"e^{{{self._small(power)}}}"
             case "factorial", (count,):
                 return (shown[0] if count.kind in ("name", "number") else _fenced(shown[0])) + "!"
@@ -255,7 +275,17 @@ class Notation:
                 return sizes + _fenced(r";\, ".join(f"{{{self.latex(argument)}}}" for argument in arguments))
             case "sum" | "product", (body, *_):
                 sign = r"\sum" if function == "sum" else r"\prod"
-                return f"{sign}_{{{shown[1]} = {shown[2]}}}^{{{shown[3]}}} {self._body(body)}"
+                several = function == "product" and body.kind == "product" and body.operators[-1] == "*"
+                factors = _fenced(shown[0]) if several else self._body(body)
+                return f"{sign}_{{{shown[1]} = {shown[2]}}}^{{{shown[3]}}} {factors}"
+            case "integral", (body, *_):
+                return rf"\int_{{{shown[2]}}}^{{{shown[3]}}} {self._body(body)} \, \mathrm{{d}}{shown[1]}"
+            case "subs", (body, variable, _):
+                at_variable = f"({shown[1]})"
+                # F'(x) at 1 is F'(1).
+                if body.text == "diff" and shown[0].endswith(f"}}{at_variable}") and body.children[1] == variable:
+                    return shown[0].removesuffix(at_variable) + _fenced(shown[2])
+                return rf"\left. {shown[0]} \right|_{{{shown[1]} = {shown[2]}}}"
             case "limit", (body, _, _):
                 return rf"\lim_{{{shown[1]} \to {shown[2]}}} {self._body(body)}"
             case "diff", (body, variable, *order):
