@@ -20,7 +20,6 @@ from derive.language.functions import (
     power,
     tree_size,
 )
-from derive.language.functions import CONSTANTS, FUNCTIONS, OpaqueSum, bounded, hypergeometric, number, power, tree_size
 from derive.language.spellings import CONSTANT_SPELLINGS, in_usual_spelling
 from derive.language.syntax import Node, parse_formula, shortened, unparse
 
@@ -182,10 +181,9 @@ def _name(name: str, scope: Scope) -> sp.Basic:
     known = [*scope.bound, *scope.definitions, *scope.names, *(BARE_QUANTITIES if scope.quantities else ())]
     hint = nearest(name, {*known, *scope.states})
     if name == "e":
-        hint = "; write exp(x) for e^x"
+        hint = "; write exp(1) for Euler's number"
     elif scope.quantities and not scope.decide and name == "t":
         hint = '; write time = "t" to take the quantities at that time, or reals = ["t"] for any other variable'
-        hint = "; write exp(1) for Euler's number"
     elif scope.quantities and not scope.decide and len(name) == 1:
         hint = f'; declare a free variable with integers = ["{name}"] or reals = ["{name}"]'
     raise InputError(f"unknown name '{name}'{hint}")
@@ -295,6 +293,8 @@ def _timed(meant: sp.Basic, scope: Scope) -> sp.Basic:
         return meant
     moving = {name: x for name, x in scope.bound.items() if name == scope.time.text and name in scope.settable}
     return q.at_time(meant, value(scope.time, replace(scope, bound=moving, time=None)))
+
+
 def _with_value(scope: Scope, letter: str, given: sp.Expr) -> Scope:
     """A declared variable has the value in the definitions too."""
     if letter in scope.bound or scope.opaque or letter not in (*scope.names, *scope.definitions):

@@ -39,9 +39,6 @@ _CALLS = {
     "abs/1": r"\left\lvert #1 \right\rvert",
     "floor/1": r"\left\lfloor #1 \right\rfloor",
     "binomial/2": r"\binom{#1}{#2}",
-    "besseli/2": "I_{#1}(#2)",
-    "besselj/2": "J_{#1}(#2)",
-    "besselk/2": "K_{#1}(#2)",
     "expectation/1": r"\langle #1 \rangle",
 }
 _FUNCTIONS = {name: f"\\{name}" for name in ("exp", "log", "min", "max", "sin", "cos", "sinh", "cosh", "tanh")}
@@ -265,6 +262,9 @@ class Notation:
                 return f"e^{{{self._small(power)}}}"
             case "factorial", (count,):
                 return (shown[0] if count.kind in ("name", "number") else _fenced(shown[0])) + "!"
+            case "besseli" | "besselj" | "besselk", _:
+                head = f"{function[-1].upper()}_{{{shown[0]}}}"
+                return None if head in self.forms.values() else head + _fenced(shown[1])
             case "rf", (_, _):
                 return f"{_fenced(shown[0])}_{{{shown[1]}}}"
             case "hyp1f1" | "hyp2f1", (*upper, lower, argument):
@@ -304,7 +304,8 @@ class Notation:
     def _derivative(self, body: Node, variable: Node, order: Node) -> str:
         inside, letter = self.latex(body), self.latex(variable)
         arguments = [child for child in body.children if child.text not in self.states]
-        if body.kind == "call" and arguments == [variable] and inside.endswith(f"({letter})") and "^" not in inside:
+        takes_prime = body.kind == "call" and (body.text in ("P", "G") or body.text in self.functions)
+        if takes_prime and arguments == [variable] and inside.endswith(f"({letter})") and "^" not in inside:
             primes = r"\prime" * int(order.text) if order.text in ("1", "2", "3") else f"({self.latex(order)})"
             return f"{inside.removesuffix(f'({letter})')}^{{{primes}}}({letter})"
         power = "" if order == ONE else f"^{{{self.latex(order)}}}"
