@@ -28,13 +28,13 @@ class Line:
 
 @dataclass(frozen=True)
 class MasterEquation:
-    """P is any distribution on the state space. With several species, P is 0 wherever a count is negative."""
+    """For one species. P is any distribution on the state space."""
 
     states: tuple[str, ...]
     instant: tuple[str, ...]  # those among `states` that were not summed out; their P is a weight, not a probability
     species: tuple[sp.Symbol, ...]
     transitions: tuple[Transition, ...]
-    support: Support | None  # None with several species
+    support: Support | None  # None in a JointEquation
 
     def rate(self, source: str, count: sp.Expr, target: str, new_count: sp.Expr) -> sp.Expr:
         """Between two microstates; 0 from a microstate to itself."""
@@ -55,11 +55,7 @@ class MasterEquation:
 
     @cached_property
     def lines(self) -> tuple[Line, ...]:
-        if self.support is None:
-            return tuple(
-                Line(state, self.species, self._joint_right_side(state), instant=state in self.instant)
-                for state in self.states
-            )
+        assert self.support
         (count,), boundary = self.species, self._boundary
         if boundary > MAX_BOUNDARY_LINES:
             cases = [(state, count, False, sp.true) for state in self.states if state in self.support.states]
@@ -160,16 +156,6 @@ class MasterEquation:
         size = sp.expand(new_count - count - transition.change[0])
         batch = 1 if transition.batch is None else batch_of(transition, size if size.is_Integer else SIZE)
         return (transition.rate * batch).xreplace({self.species[0]: count, SIZE: size})
-
-    def _joint_right_side(self, state: str) -> sp.Expr:
-        gains = []
-        for transition in self.transitions:
-            if transition.target == state:
-                before = [count - step for count, step in zip(self.species, transition.change, strict=True)]
-                rate = transition.rate.xreplace(dict(zip(self.species, before, strict=True)))
-                gains.append(rate * Probability(Label(transition.source), *before))
-        leaving = sp.Add(*(transition.rate for transition in self.transitions if transition.source == state))
-        return sp.Add(*gains, -leaving * Probability(Label(state), *self.species))
 
 
 def _collected(rate: sp.Expr, count: sp.Symbol) -> sp.Expr:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Mapping, Sequence
 
 import sympy as sp
 
@@ -14,10 +15,11 @@ from derive.model.records import Jump
 Orders = tuple[int, ...]
 # The mean of [the state is occupied] x prod(m (m - 1) ... (m - order + 1)).
 Unknown = tuple[str, Orders]
+Form = dict[Unknown, sp.Expr]  # a function of the microstate, or its mean
 
 
 class MomentEquations:
-    """For jumps of fixed size. Each equation is written when it is asked for; they need not close."""
+    """Each equation is written when it is asked for; they need not close."""
 
     def __init__(self, states: list[str], jumps: list[Jump], species: tuple[sp.Symbol, ...]) -> None:
         self.states, self.jumps, self.species = states, jumps, species
@@ -45,17 +47,60 @@ class MomentEquations:
         state, orders = unknown
         row: dict[Unknown, sp.Expr] = {}
         for jump in self.jumps:
-            if jump.source == jump.target and not any(a and step for a, step in zip(orders, jump.change, strict=True)):
+            if jump.source == jump.target and not any(orders[index] for index in changed_species(jump)):
                 continue
-            for end, change, direction in ((jump.target, jump.change, 1), (jump.source, (0,) * len(orders), -1)):
+            for end, direction in ((jump.target, 1), (jump.source, -1)):
                 if end != state:
                     continue
                 for rate_orders, coefficient in self.rate(jump).items():
-                    factors = [terms.items() for terms in map(_product_of_fallings, orders, change, rate_orders)]
-                    for choice in itertools.product(*factors):
-                        weight = direction * math.prod(weight for _, weight in choice)
-                        add(row, (jump.source, tuple(order for order, _ in choice)), weight * coefficient)
+                    factors = [
+                        _after(jump, index, a, b) if direction > 0 else _product_of_fallings(a, 0, b)
+                        for index, (a, b) in enumerate(zip(orders, rate_orders, strict=True))
+                    ]
+                    for term, weight in _multiplied(factors).items():
+                        add(row, (jump.source, term), direction * weight * coefficient)
         return {key: entry for key, entry in row.items() if sign(entry) != 0}
+
+
+def changed_species(jump: Jump) -> set[int]:
+    return {index for index, step in enumerate(jump.change) if step} | {index for index, _ in jump.bursts + jump.kept}
+
+
+def product(first: Form, second: Form) -> Form:
+    """The form whose mean is that of the product of two functions of the microstate."""
+    found: Form = {}
+    for ((state, left), a), ((other, right), b) in itertools.product(first.items(), second.items()):
+        if state == other:
+            factors = [_product_of_fallings(x, 0, y) for x, y in zip(left, right, strict=True)]
+            for orders, weight in _multiplied(factors).items():
+                add(found, (state, orders), a * b * weight)
+    return found
+
+
+def _multiplied(factors: Sequence[Mapping[int, sp.Expr | int]]) -> dict[Orders, sp.Expr | int]:
+    choices = itertools.product(*(terms.items() for terms in factors))
+    return {tuple(order for order, _ in choice): math.prod(weight for _, weight in choice) for choice in choices}
+
+
+def _after(jump: Jump, index: int, a: int, b: int) -> Mapping[int, sp.Expr | int]:
+    """The mean of ff(the count after the jump, a), times ff(m, b), in the basis ff(m, d)."""
+    if index not in dict(jump.bursts + jump.kept):
+        return _product_of_fallings(a, jump.change[index], b)
+    kept, terms = dict(jump.kept).get(index, sp.S.One), dict[int, sp.Expr]()
+    for j, made in enumerate(product_moments(jump, index, a)):
+        for order, weight in _product_of_fallings(a - j, -jump.consumed[index], b).items():
+            add(terms, order, math.comb(a, j) * made * kept ** (a - j) * weight)
+    return terms
+
+
+def product_moments(jump: Jump, index: int, highest: int) -> list[sp.Expr]:
+    """The factorial moments, from order 0, of the number of molecules of one species that a jump makes."""
+    moments = [sp.Integer(math.perm(jump.produced[index], k)) for k in range(highest + 1)]
+    for mean in (mean for species, mean in jump.bursts if species == index):
+        moments = [
+            sp.Add(*(math.perm(k, j) * mean**j * moments[k - j] for j in range(k + 1))) for k in range(highest + 1)
+        ]
+    return moments
 
 
 def _product_of_fallings(a: int, step: int, b: int) -> dict[int, int]:

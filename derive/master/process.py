@@ -7,38 +7,63 @@ import sympy as sp
 
 from derive.algebra.field import coefficients, positive, sign
 from derive.errors import NoStationaryLaw, NotDerived
+from derive.master.delays import DelayEquation, delay_equation
 from derive.master.equation import MasterEquation
-from derive.master.generating import GeneratingSystem, generating_system
+from derive.master.generating import GeneratingSystem, generating_system, variables_of
+from derive.master.instants import start_generating, timed_jumps
+from derive.master.joint import joint_equation
 from derive.master.moments import MomentEquations
 from derive.master.transitions import BurstLaw, burst_law, direct_transitions, effective_transitions
 from derive.measurement.effects import range_conditions, with_ranges
 from derive.model.changes import without_bursts
-from derive.model.records import Model
-from derive.model.support import Support, closed_class
+from derive.model.copies import with_copies_expanded
+from derive.model.records import Feature, Jump, Model, Start
+from derive.model.support import Support, closed_class, reachable
 from derive.model.thresholds import settled_count
 
 
 @dataclass(frozen=True)
 class Process:
-    """Each part is derived when it is first needed. One that cannot be raises NotDerived, with the cause."""
+    """Each part is derived when it is first needed. One that cannot be raises NotDerived, with the cause.
+
+    The equations are those of `expanded`, given the extrinsic variables. Their rates may hold the model's time.
+    """
 
     model: Model
+    transient: bool = False  # whether the state space is all that the start leads to, and not the closed class
+
+    @cached_property
+    def in_time(self) -> "Process":
+        """With equations that hold from the start on."""
+        return self if self.transient else Process(self.model, transient=True)
+
+    @cached_property
+    def expanded(self) -> Model:
+        """The model with the copies of its gene as one promoter."""
+        return with_copies_expanded(self.model).model
 
     @cached_property
     def chain(self) -> Model:
-        """The model with its random batches written as instant states, so that every jump has a fixed size."""
+        """A model with no Feature, with its random batches as instant states, so that every jump has a fixed size."""
         self.model.require_only(what="a derivation", error=NotDerived)
         return without_bursts(self.model)
+
+    @cached_property
+    def timed_jumps(self) -> tuple[Jump, ...]:
+        """Between the timed states, with the paths through instant states summed into geometric batches."""
+        return timed_jumps(self.expanded)
 
     @cached_property
     def state_space(self) -> Support | None:
         """The closed class; every microstate if there is none, or several; and None unless there is one species."""
         if len(self.model.species) != 1:
             return None
+        if self.transient or Feature.VARYING in self.model.features:
+            return reachable(self.expanded)
         try:
-            return closed_class(self.model)
-        except NoStationaryLaw:
-            chain, (count,) = self.chain, self.model.species
+            return closed_class(self.expanded)
+        except (NoStationaryLaw, NotDerived):
+            chain, (count,) = without_bursts(self.expanded), self.model.species
             threshold = max((settled_count(jump.rate, count) for jump in chain.jumps), default=0)
             for state in chain.instant:
                 leaving = sp.Add(*(jump.rate for jump in chain.jumps_from(state)))
@@ -49,53 +74,107 @@ class Process:
 
     @cached_property
     def master(self) -> MasterEquation:
-        """Between the timed states if the paths through instant states can be summed, and otherwise of the chain."""
+        """Between the timed states if the paths through instant states can be summed, and otherwise with those kept."""
+        self._require_markov()
+        model = self.expanded
         try:
-            transitions = effective_transitions(self.chain)
+            if self._is_joint:
+                return joint_equation(model.timed, (), model.species, self.timed_jumps)
+            transitions = effective_transitions(without_bursts(model))
         except NotDerived:
-            return self.chain_master
-        return MasterEquation(self.model.timed, (), self.model.species, transitions, self.state_space)
+            return self._with_instant_states
+        return MasterEquation(model.timed, (), model.species, transitions, self.state_space)
 
     @cached_property
     def chain_master(self) -> MasterEquation:
-        """With the instant states kept, so that each line joins finitely many counts."""
-        chain = self.chain
+        """Of `chain`. With one species, each line joins finitely many counts."""
+        self.chain  # noqa: B018
+        return self._with_instant_states
+
+    @property
+    def _is_joint(self) -> bool:
+        return len(self.model.species) > 1 or Feature.DIVISION in self.model.features
+
+    @cached_property
+    def _with_instant_states(self) -> MasterEquation:
+        model = self.expanded
+        if self._is_joint:
+            return joint_equation(model.states, model.instant, model.species, model.jumps)
+        chain = without_bursts(model)
         return MasterEquation(chain.states, chain.instant, chain.species, direct_transitions(chain), self.state_space)
+
+    def _require_markov(self) -> None:
+        if self.model.delays:
+            raise NotDerived("with fixed delays the counts are no Markov process, so they have no master equation")
+
+    @cached_property
+    def delay_equation(self) -> DelayEquation:
+        """What stands in for the master equation where the model has a fixed delay."""
+        return delay_equation(self.expanded, self.timed_jumps)
 
     @cached_property
     def system(self) -> GeneratingSystem:
         """The equations for the generating functions."""
+        master = self.master
         try:
-            return generating_system(self.master)
+            return generating_system(master)
         except NotDerived:
-            return generating_system(self.chain_master)
+            return generating_system(self._with_instant_states)
+
+    @cached_property
+    def start_generating(self) -> dict[str, sp.Expr]:
+        """G of each timed state at time 0, in the variables of `system`, once any instant state has been left."""
+        return start_generating(self.expanded, variables_of(self.model.species))
 
     @cached_property
     def moment_equations(self) -> MomentEquations:
-        states = [state for state in self.chain.states if not self.state_space or state in self.state_space.states]
-        jumps = [jump for jump in self.chain.jumps if jump.source in states and jump.target in states]
-        return MomentEquations(states, jumps, self.model.species)
+        self._require_markov()
+        model, space = self.expanded, self.state_space
+        states = [state for state in model.states if not space or state in space.states]
+        jumps = [jump for jump in model.jumps if jump.source in states and jump.target in states]
+        return MomentEquations(states, jumps, model.species)
 
     @cached_property
     def burst(self) -> BurstLaw:
-        return burst_law(self.chain)
+        self.model.require_only(
+            Feature.DELAYS, Feature.DIVISION, Feature.COPIES, Feature.LNA, what="the law of a burst", error=NotDerived
+        )
+        return burst_law(without_bursts(self.model))
 
     @cached_property
     def validity(self) -> sp.Basic:
-        """That no constant of a rate, such as k (1 - f), is negative, and that no probability is above 1."""
+        """That no constant of a rate, such as k (1 - f), is negative, and that no probability is above 1.
+
+        It is a condition on the parameters alone, so it leaves out what depends on time or on an extrinsic variable.
+        """
         model = self.model
         constants = [
             sp.factor_terms(jump.propensity).as_independent(*model.species, as_Add=False) for jump in model.jumps
         ]
         unsure = [constant for constant, rest in constants if rest.is_nonnegative or sign(rest) == 1]
-        for jump in model.jumps:
+        for jump in self.expanded.jumps if len(model.species) == 1 else ():
             # A rate a + b m, with no guard, needs both coefficients to be positive.
-            if self.state_space and jump.source in self.state_space.tail:
-                linear = coefficients(jump.rate, model.species[0]) or []
-                unsure += linear if len(linear) == 2 else []
-        unsure += [mean for jump in model.jumps for _, mean in jump.bursts]
+            linear = coefficients(jump.rate, model.species[0]) or []
+            if self.state_space and jump.source in self.state_space.tail and len(linear) == 2:
+                unsure += linear
+        unsure += [mean for jump in model.jumps for _, mean in jump.bursts] + [delay.time for delay in model.delays]
+        unsure += [argument for variable in model.extrinsic for argument in variable.arguments]
         conditions = [positive(constant) for constant in unsure if not constant.is_positive and sign(constant) is None]
+        conditions += [_least(constant, model.time) for constant in unsure if model.time in constant.free_symbols]
+        conditions += [x for jump in model.jumps for _, kept in jump.kept for x in (kept >= 0, kept <= 1)]
+        conditions += [weight >= 0 for weight in model.start.weights] if isinstance(model.start, Start) else []
         for argument, allowed in with_ranges(model.observation.all_stages):
             # Like the parameters, a formula in them is taken not to be negative.
             conditions += range_conditions(argument, allowed if argument.is_number else allowed._replace(signed=False))
-        return sp.And(*conditions)
+        hidden = {model.time, *(variable.symbol for variable in model.extrinsic)}
+        return sp.And(*(condition for condition in conditions if not condition.free_symbols & hidden))
+
+
+def _least(rate: sp.Expr, time: sp.Symbol | None) -> sp.Basic:
+    """That a rate a + b cos(w t), or one with a sine, is never negative. Of any other, nothing is asked."""
+    waves = [wave for wave in rate.atoms(sp.sin, sp.cos) if wave.has(time)]
+    line = coefficients(rate.xreplace({waves[0]: (x := sp.Dummy())}), x) if len(waves) == 1 else None
+    if not line or len(line) != 2 or not sign(line[1]):
+        return sp.true
+    lowest = line[0] - sign(line[1]) * line[1]
+    return sp.Not(positive(-lowest))

@@ -6,9 +6,9 @@ from functools import partial
 import sympy as sp
 
 from derive.algebra.field import Field, coefficients, shorter, tidy
-from derive.algebra.linear import CONSTANT, add, solve
 from derive.algebra.series import Z, delayed, split_sum
 from derive.errors import NotDerived, Unsupported
+from derive.master.instants import exit_generating, instant_jumps
 from derive.model.records import Jump, Model
 
 # The number of molecules in a random batch.
@@ -23,6 +23,8 @@ class Transition:
     With a `batch`, SIZE more molecules come at rate x batch, for each SIZE >= 0. `generating` is the batch's generating
     function in Z, or None if the batch depends on the count. `weight` is its share of the batches that `rate` starts:
     over the transitions that one jump gives, rate x weight sums to the jump's rate.
+
+    With several species or division there is no `batch`, and the `jump` says what happens.
     """
 
     source: str
@@ -32,6 +34,7 @@ class Transition:
     batch: sp.Expr | None = None
     generating: sp.Expr | None = sp.S.One
     weight: sp.Expr = sp.S.One
+    jump: Jump | None = None
 
 
 def direct_transitions(chain: Model) -> tuple[Transition, ...]:
@@ -40,8 +43,7 @@ def direct_transitions(chain: Model) -> tuple[Transition, ...]:
 
 
 def effective_transitions(chain: Model) -> tuple[Transition, ...]:
-    if chain.instant and len(chain.species) > 1:
-        raise NotDerived("with several species, the paths through instant states are not summed")
+    """For one species."""
     transitions = []
     entered = {jump.target for jump in chain.jumps if jump.source not in chain.instant}
     exits = {state: _exits(chain, state) for state in chain.instant if state in entered}
@@ -63,30 +65,10 @@ def effective_transitions(chain: Model) -> tuple[Transition, ...]:
 
 def _exits(chain: Model, entry: str) -> list[Transition]:
     """The transitions from an instant state to the timed ones, with their probabilities as rates."""
-    reached = [entry]
-    for state in reached:
-        reached += [
-            target
-            for target in dict.fromkeys(jump.target for jump in chain.jumps_from(state))
-            if target in chain.instant and target not in reached
-        ]
-    jumps = [jump for jump in chain.jumps if jump.source in reached]
+    jumps = instant_jumps(chain, entry)
     if any(jump.rate.has(*chain.species) for jump in jumps):
         return _exits_by_level(chain, entry, jumps)
-    # Each molecule made is marked with Z. Solving for the visits sums all paths, loops included: a Schur complement.
-    rows: dict[str, dict[object, sp.Expr]] = {state: {} for state in reached}
-    add(rows[entry], CONSTANT, sp.S.One)
-    for jump in jumps:
-        add(rows[jump.source], jump.source, -jump.rate)
-        if jump.target in reached:
-            add(rows[jump.target], jump.source, jump.rate * Z ** jump.change[0])
-    visits = solve(list(rows.values()), reached)
-    if visits is None:
-        raise Unsupported(f"the instant state '{entry}' is never left")
-    leaving: dict[str, sp.Expr] = {}
-    for jump in jumps:
-        if jump.target not in reached:
-            add(leaving, jump.target, visits[jump.source] * jump.rate * Z ** jump.change[0])
+    leaving = exit_generating(chain, entry, (Z,))
     return [transition for target, generating in leaving.items() for transition in _expanded(entry, target, generating)]
 
 
@@ -176,11 +158,27 @@ class BurstLaw:
     mean: sp.Expr
 
 
+def _of_one_species(chain: Model, index: int) -> Model:
+    if any(jump.rate.has(*chain.species) for jump in chain.jumps if jump.source in chain.instant):
+        raise Unsupported("the size of a burst depends on a count; use rate(...)")
+    jumps = (replace(jump, consumed=(jump.consumed[index],), produced=(jump.produced[index],)) for jump in chain.jumps)
+    return replace(chain, species=(chain.species[index],), jumps=tuple(jumps))
+
+
 def burst_law(chain: Model) -> BurstLaw:
     """The law of the number of molecules made between one timed state and the next."""
+    made = {
+        index for jump in chain.jumps if jump.source in chain.instant for index, step in enumerate(jump.change) if step
+    }
+    if len(chain.species) > 1 and len(made) == 1:
+        chain = _of_one_species(chain, *made)
+    if len(chain.species) > 1 and made:
+        raise Unsupported("the model has bursts of several species; use rate(...)")
     if len(chain.species) != 1 or not chain.instant:
         raise Unsupported("the model has no bursts: it has no random batch, and no instant state until it is reduced")
     entries = (jump for jump in chain.jumps if jump.source not in chain.instant and jump.target in chain.instant)
+    if any(jump.kept for jump in chain.jumps if jump.target in chain.instant or jump.source in chain.instant):
+        raise Unsupported("a burst of this model comes with a division; use rate(...)")
     laws = set()
     for entry, step in dict.fromkeys((jump.target, jump.change[0]) for jump in entries):
         exits = _exits(chain, entry)

@@ -1,25 +1,27 @@
-"""Which microstates of a one-species model have probability: its closed class, found from the graph of its jumps."""
+"""Which microstates of a one-species model have probability, found from the graph of its jumps."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
 import sympy as sp
 from sympy.utilities.iterables import strongly_connected_components
 
-from derive.errors import InputError, NoStationaryLaw, Unsupported
+from derive.errors import InputError, NoStationaryLaw, NotDerived, Unsupported
 from derive.model.changes import without_bursts
-from derive.model.records import ONLY_STATE, Jump, Model
+from derive.model.records import ONLY_STATE, Jump, Model, Start
 from derive.model.thresholds import at_large_counts, branches, guard_threshold, turning_points
 
 MAX_THRESHOLD = 10_000
 MAX_WINDOW = 500_000
+MAX_FOLLOWED_START = 300  # a larger count at the start stands for all the counts past the thresholds
 _EXAMINED = 30
 Microstate = tuple[str, int]
 
 
 @dataclass(frozen=True)
 class Support:
-    """The closed class, with the states of `without_bursts`. A rate counts as positive unless it is surely 0."""
+    """A set of microstates, with the states of `without_bursts`. A rate counts as positive unless it is surely 0."""
 
     levels: tuple[frozenset[str], ...]  # the states at each count below len(levels)
     tail: frozenset[str]  # the states at the counts above; empty if the class is finite
@@ -50,19 +52,54 @@ class Support:
         return self.tail.union(*self.levels)
 
 
-@lru_cache(maxsize=64)
-def closed_class(model: Model) -> Support:
+@dataclass(frozen=True)
+class _Graph:
+    """Past the threshold the graph repeats, so a window shows it. Its top cuts paths; only the lower part counts."""
+
+    chain: Model
+    successors: dict[Microstate, list[Microstate]]
+    faults: dict[Microstate, str]  # where a rate is negative or not finite
+    threshold: int
+    reach: int  # the counts that a path needs to pass through every state
+    trusted: int  # the count below which no path was cut
+    rim: int  # a path that is lost above this count was only cut
+
+    def reached(self, start: Start) -> set[Microstate]:
+        (count,) = start.counts
+        far = range(self.trusted - self.reach if count.is_Integer else 0, self.trusted)
+        counts = [int(count)] if count.is_Integer and count < self.trusted else far
+        states = [state for state, weight in zip(self.chain.states, start.weights, strict=True) if weight != 0]
+        return _closure(((state, n) for state in states for n in counts), self.successors)
+
+    def require_valid_rates(self, members: set[Microstate]) -> None:
+        if reached := members & self.faults.keys():
+            raise InputError(self.faults[min(reached, key=_by_count)] + ", which the model reaches")
+
+
+def _closure(first: Iterable[Microstate], neighbours: dict[Microstate, list[Microstate]]) -> set[Microstate]:
+    found = frontier = set(first)
+    while frontier:
+        frontier = {other for microstate in frontier for other in neighbours[microstate]} - found
+        found = found | frontier
+    return found
+
+
+@lru_cache(maxsize=8)
+def _graph(model: Model) -> _Graph:
     if len(model.species) != 1:
-        raise Unsupported("joint laws of several species are not derived; their means, variances and covariances are")
+        raise Unsupported("the microstates that have probability are sought only for models of one species")
     chain, (count,) = without_bursts(model), model.species
-    points = {jump: turning_points(jump.rate, count) | {jump.consumed[0]} for jump in chain.jumps}
+    # A molecule that waits for a fixed time can do what one that waits for a random time can.
+    exits = [Jump(state, state, (1,), delay.produced, count) for delay in model.delays for state in model.timed]
+    points = {jump: turning_points(jump.rate, count) | {jump.consumed[0]} for jump in (*chain.jumps, *exits)}
     threshold = max(map(max, points.values()), default=0)
     if threshold > MAX_THRESHOLD:
         raise Unsupported(f"a guard or a rate's zero may stand at counts up to {MAX_THRESHOLD}, not {threshold - 1}")
-    # Past the threshold the graph repeats, so a window shows it. Its top cuts paths; only the lower part counts.
-    reach = (len(chain.states) + 2) * max([1, *(abs(jump.change[0]) for jump in chain.jumps)])
-    trusted, top = threshold + 2 * reach, threshold + 5 * reach
-    if top * len(points) > MAX_WINDOW:
+    reach = (len(chain.states) + 2) * max([1, *(abs(jump.change[0]) for jump in points)])
+    first = model.start.counts[0] if isinstance(model.start, Start) else sp.S.Zero
+    base = max(threshold, int(first) if first.is_Integer and first <= MAX_FOLLOWED_START else 0)
+    top = base + 5 * reach
+    if top * (len(points) + top * sum(bool(jump.kept) for jump in points) // 4) > MAX_WINDOW:
         raise Unsupported(
             "the model has too many states for its thresholds and batches; its closed class is not sought"
         )
@@ -72,19 +109,62 @@ def closed_class(model: Model) -> Support:
         for n, kind in enumerate(_kinds_of_rate(jump.rate, count, turns, top)):
             if kind in ("negative", "not finite"):
                 faults[jump.source, n] = f"{jump.origin}: the rate {jump.propensity} is {kind} at {count} = {n}"
-            elif kind == "positive" and 0 <= n + jump.change[0] < top:
-                successors[jump.source, n].append((jump.target, n + jump.change[0]))
-    members = _only_closed_class(model, successors, trusted, top - reach, faults)
-    if reached := members & faults.keys():
-        raise InputError(faults[min(reached, key=_by_count)] + ", which the model reaches")
-    levels = [frozenset(state for state in chain.states if (state, n) in members) for n in range(trusted)]
-    tail = frozenset().union(*levels[trusted - reach :])
+            elif kind == "positive":
+                successors[jump.source, n] += [(jump.target, k) for k in _new_counts(jump, n) if 0 <= k < top]
+    return _Graph(chain, successors, faults, threshold, reach, base + 2 * reach, top - reach)
+
+
+def _new_counts(jump: Jump, n: int) -> range:
+    most = n + jump.change[0]
+    if not jump.kept:
+        return range(most, most + 1)
+    return range(jump.produced[0], (jump.produced[0] if jump.kept[0][1] == 0 else most) + 1)
+
+
+@lru_cache(maxsize=64)
+def closed_class(model: Model) -> Support:
+    """The one closed class; of several, the one that the model's start leads to."""
+    graph = _graph(model)
+    members = _only_closed_class(model, graph)
+    graph.require_valid_rates(members)
+    levels = _levels(graph, members)
+    tail = frozenset().union(*levels[-graph.reach :])
     while levels and levels[-1] == tail:
         levels.pop()
-    for jump in chain.jumps:
+    for jump in graph.chain.jumps:
         if jump.source in tail:
+            _check_sign_far_out(jump, model.species[0])
+    return Support(tuple(levels), tail, graph.threshold)
+
+
+def _levels(graph: _Graph, members: set[Microstate]) -> list[frozenset[str]]:
+    return [frozenset(state for state in graph.chain.states if (state, n) in members) for n in range(graph.trusted)]
+
+
+def reachable(model: Model) -> Support:
+    """Every count of each state that the start leads to. The rates must be valid wherever it does lead."""
+    graph, (count,) = _graph(model), model.species
+    start = graph.chain.initial
+    if isinstance(start, Start):
+        members = graph.reached(start)
+        if not start.counts[0].is_Integer and members & graph.faults.keys():
+            raise NotDerived(
+                f"{graph.faults[min(members & graph.faults.keys(), key=_by_count)]}; give the start a number"
+            )
+    else:
+        earlier = closed_class(model.until_time_zero())
+        members = _closure(
+            ((x, n) for x, n in graph.successors if x in model.timed and x in earlier.states_at(n)), graph.successors
+        )
+    graph.require_valid_rates(members)
+    for state, n in sorted(members, key=_by_count):
+        if state in model.instant and n < graph.trusted and not graph.successors[state, n]:
+            raise Unsupported(f"the instant state '{state}' is never left at {count} = {n}")
+    far = {state for state, n in members if n >= graph.rim}
+    for jump in graph.chain.jumps:
+        if jump.source in far:
             _check_sign_far_out(jump, count)
-    return Support(tuple(levels), tail, threshold)
+    return Support((), frozenset(state for state, _ in members), graph.threshold)
 
 
 def _by_count(microstate: Microstate) -> tuple[int, str]:
@@ -111,10 +191,8 @@ def _kinds_of_rate(rate: sp.Expr, count: sp.Symbol, turns: set[int], top: int) -
     return kinds
 
 
-def _only_closed_class(
-    model: Model, successors: dict[Microstate, list[Microstate]], trusted: int, rim: int, faults: dict[Microstate, str]
-) -> set[Microstate]:
-    """A class must start below `trusted`. A path that it loses above `rim` was only cut by the window."""
+def _only_closed_class(model: Model, graph: _Graph) -> set[Microstate]:
+    successors, trusted, rim, faults = graph.successors, graph.trusted, graph.rim, graph.faults
     edges = [(source, target) for source, targets in successors.items() for target in targets]
     classes = [set(component) for component in strongly_connected_components((list(successors), edges))]
     closed = [
@@ -124,6 +202,16 @@ def _only_closed_class(
         and all(target in members or target[1] >= rim for member in members for target in successors[member])
     ]
     (count,) = model.species
+    start = graph.chain.start
+    if len(closed) > 1 and isinstance(start, Start):
+        reached = graph.reached(start)
+        graph.require_valid_rates(reached)
+        closed, faults = [members for members in closed if members & reached], {}
+        # A Support cannot tell the even counts from the odd ones.
+        if len(closed) > 1 or (closed and len(set(_levels(graph, closed[0])[-graph.reach :])) > 1):
+            raise NotDerived("the stationary law depends on the start, and no single formula was found for it")
+        if closed and any(state in model.timed for state, _ in closed[0]):
+            return closed[0]
     if len(closed) != 1 and faults:
         raise InputError(faults[min(faults, key=_by_count)])
     if not closed:
@@ -142,10 +230,7 @@ def _only_closed_class(
     predecessors: dict[Microstate, list[Microstate]] = {microstate: [] for microstate in successors}
     for source, target in edges:
         predecessors[target].append(source)
-    reaching, frontier = set(closed[0]), set(closed[0])
-    while frontier:
-        frontier = {source for target in frontier for source in predecessors[target]} - reaching
-        reaching |= frontier
+    reaching = _closure(closed[0], predecessors)
     if not any((state, 0) in reaching for state in model.states):
         raise NoStationaryLaw(f"no stationary law: from {count} = 0 the count grows without bound")
     return closed[0]

@@ -1,12 +1,12 @@
 """A short-lived species is replaced by the burst that one of its molecules makes."""
 
-import operator
 from dataclasses import dataclass, field, replace
 
 import sympy as sp
 
 from derive.algebra.field import tidy
 from derive.errors import Unsupported
+from derive.master.instants import followed_by
 from derive.model.changes import without_bursts
 from derive.model.records import Jump, Model
 
@@ -145,16 +145,7 @@ def _without(model: Model, phase: str, outcomes: list[Jump]) -> Model:
     jumps = []
     for jump in model.jumps:
         if jump.source != phase and jump.target == phase:
-            jumps += [
-                replace(
-                    jump,
-                    target=outcome.target,
-                    propensity=jump.propensity * outcome.propensity,
-                    bursts=jump.bursts + outcome.bursts,
-                    produced=tuple(map(operator.add, jump.produced, outcome.produced)),
-                )
-                for outcome in outcomes
-            ]
+            jumps += [followed_by(jump, outcome) for outcome in outcomes]
         elif jump.source != phase:
             jumps.append(jump)
     kept = [index for index, state in enumerate(model.states) if state != phase]

@@ -12,6 +12,7 @@ from derive.algebra.rational import Ratio
 from derive.errors import NoStationaryLaw, NotDerived
 from derive.master.moments import Orders, Unknown
 from derive.master.process import Process
+from derive.model.records import Feature
 from derive.model.support import closed_class
 
 MAX_UNKNOWNS = 2000
@@ -39,13 +40,19 @@ class _Solved:
 
 
 class StationaryMoments:
-    """Sets the moment equations to 0, and solves for each factorial moment when it is first asked for."""
+    """Sets the moment equations to 0, and solves for each factorial moment when it is first asked for.
+
+    The states are those of `Process.expanded`, and the extrinsic variables are given.
+    """
 
     def __init__(self, process: Process) -> None:
-        support = closed_class(process.model) if len(process.model.species) == 1 else None
+        process.model.require_only(
+            Feature.DIVISION, Feature.COPIES, Feature.EXTRINSIC, what="a stationary moment", error=NotDerived
+        )
+        support = closed_class(process.expanded) if len(process.model.species) == 1 else None
         if support and not support.tail and len(support.levels) == 1:
             raise NotDerived("the count is always 0")
-        self.chain, self.equations = process.chain, process.moment_equations
+        self.chain, self.equations = process.expanded, process.moment_equations
         self.states = self.equations.states
         self._solved: dict[Unknown, _Solved] = {}
 
