@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from derive.library.regeneration import regenerate as regenerate
     from derive.model.reading import load_model as load_model
     from derive.model.reading import parse_model as parse_model
+    from derive.pipeline import convert as convert
     from derive.pipeline import solve as solve
     from derive.reports import report as report
     from derive.sequencing import census as census
@@ -26,6 +27,7 @@ _HOMES = {
     "load_model": "model.reading",
     "parse_model": "model.reading",
     "solve": "pipeline",
+    "convert": "pipeline",
     "check": "audit",
     "generate": "codegen",
     "load_module": "codegen",

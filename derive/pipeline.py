@@ -1,14 +1,16 @@
 """The way from a request to a derivation: request -> Model -> (reduced Model) -> Process -> Derivation."""
 
+import os
+from pathlib import Path
 from typing import Unpack
 
 from derive.derivation import Derivation
 from derive.errors import InputError
 from derive.language.quantities import STATIONARY, AtTime, Regime
 from derive.master.process import Process
-from derive.model.changes import exact_values, specialise
+from derive.model.changes import all_values, exact_values, specialise, with_values
 from derive.model.options import scope_of
-from derive.model.reading import ModelSource
+from derive.model.reading import ModelSource, save_model
 from derive.model.records import Feature, Model
 from derive.model.request import ModelOptions, ModelRequest
 from derive.model.starts import read_time
@@ -18,7 +20,7 @@ from derive.reduction.limit import reduce
 def derivation_of(request: ModelRequest) -> Derivation:
     """Nothing is solved until it is asked for, so the model need not have a stationary law."""
     full = request.load()
-    values = exact_values(full, request.values)
+    values = exact_values(full, all_values(full, request.values))
     regime = _regime(request, full).subs(values)
     # The limit needs the fast parameters as symbols, so they get their values after it.
     fast = {symbol: value for symbol, value in values.items() if request.reduced and symbol in full.fast}
@@ -42,6 +44,7 @@ def solve(model: ModelSource | ModelRequest | Derivation, **options: Unpack[Mode
     own list, and implies it. `values` gives parameters values: the fast ones after the reduction, the others before it.
     `time`, a name or a number, takes every quantity at that time, and needs no stationary law. `start`, `before`,
     `observe` and `copies` replace the model's. `approximation="lna"` gives the linear-noise approximation.
+    `symbolic` drops the values that the file gives its parameters.
 
     >>> solve("telegraph").mean
     k_on*k_syn/(v*(k_off + k_on))
@@ -56,6 +59,22 @@ def solve(model: ModelSource | ModelRequest | Derivation, **options: Unpack[Mode
     if derivation.regime == STATIONARY:
         derivation.stationary.require_law()
     return derivation
+
+
+def convert(model: ModelSource, output: str | os.PathLike[str], **options: Unpack[ModelOptions]) -> Model:
+    """Write the model as a model file (.toml), SBML (.xml, .sbml) or Antimony (.ant), and return what was written.
+
+    `values` become the file's own. What the format cannot express raises Unsupported, and nothing is written.
+
+    >>> convert("poisson", getfixture("tmp_path") / "poisson.toml", values={"v": 1}).values
+    ((v, 1),)
+    """
+    request = ModelRequest.of(model, **options)
+    if request.time is not None or request.overrides.approximation:
+        raise InputError("a time or an approximation is no part of a model file")
+    written = derivation_of(request).model if request.reduced else with_values(request.load(), request.values)
+    save_model(written, Path(output))
+    return written
 
 
 class NotebookDerivation(Derivation):

@@ -95,6 +95,7 @@ _MODEL_OPTIONS = (
         callback=_channels,
         help="A channel: a species, or a sum of species. May be repeated.",
     ),
+    click.option("--symbolic", is_flag=True, help="Drop the values that the file gives its parameters."),
     click.option("--copies", type=int, metavar="N", help="The number of copies of the gene."),
     click.option("--lna", "approximation", flag_value="lna", default=None, help="Use the linear-noise approximation."),
 )

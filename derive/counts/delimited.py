@@ -8,9 +8,9 @@ import warnings
 from typing import TYPE_CHECKING
 
 from derive.counts.conventions import CELL_ANNOTATION, GENE_ANNOTATION, NAMES_HEADING, matching
-from derive.counts.extras import require
 from derive.counts.opening import reading
 from derive.errors import InputError
+from derive.extras import require
 
 if TYPE_CHECKING:
     from pandas import DataFrame

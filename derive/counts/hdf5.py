@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from derive.counts import conventions
-from derive.counts.extras import require
 from derive.counts.opening import open_bytes, plain_name, reading
 from derive.counts.records import Source
 from derive.counts.storage import Piece, Pieces, compressed_pieces, memory_pieces
 from derive.counts.tables import column_values, words
 from derive.errors import InputError, nearest
+from derive.extras import require
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from derive.counts.conventions import CELL_NAMES, GENE_NAMES, LONG_CELLS, LONG_VALUES, ROW_NUMBERS, SUM, matching
-from derive.counts.extras import require
 from derive.counts.records import Source, matrix_source, refusal, set_aside_note
 from derive.counts.tables import RawTable, is_text, line_values, numbers, spelling_note, words
 from derive.errors import InputError
+from derive.extras import require
 
 
 def long_columns(raw: RawTable, select: Sequence[str]) -> tuple[int, int, int] | None:

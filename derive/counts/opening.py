@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from derive.counts.conventions import listed
-from derive.counts.extras import require
 from derive.errors import DeriveError, InputError, nearest
+from derive.extras import require
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _DAMAGE = (OSError, EOFError, LookupError, ValueError, OverflowError, SyntaxError)

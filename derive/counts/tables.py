@@ -14,10 +14,10 @@ import numpy as np
 from derive.counts import delimited
 from derive.counts.conventions import NAMES_HEADING, ROW_NUMBERS, listed
 from derive.counts.delimited import MISSING, NO_LABEL
-from derive.counts.extras import require
 from derive.counts.opening import format_of, sheet_lines, text_lines
 from derive.counts.records import Labels, numbered, set_aside_note
 from derive.errors import InputError
+from derive.extras import require
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from derive.counts.extras import require
 from derive.counts.records import Labels
 from derive.errors import InputError
+from derive.extras import require
 from derive.files import replacing
 
 _FORMULA_STARTS = ("=", "+", "-", "@")

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from derive.counts import Counts, write_csv
-from derive.counts.extras import require
 from derive.errors import InputError, nearest
+from derive.extras import require
 from derive.fitting.capture import CaptureFactors
 from derive.fitting.rows import Part, Rows, concatenate
 

@@ -101,6 +101,10 @@ def parse_document(text: str, name: str) -> TomlDocument:
 
 def read_document(path: Path, name: str | None = None) -> TomlDocument:
     name = name or str(path)
+    return parse_document(read_text(path, name), name)
+
+
+def read_text(path: Path, name: str) -> str:
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_CHARACTERS + 1)
@@ -110,4 +114,4 @@ def read_document(path: Path, name: str | None = None) -> TomlDocument:
         raise InputError(f"{name}: {error.strerror}") from None
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{name}: a file may have {MAX_CHARACTERS} characters")
-    return parse_document(text, name)
+    return text

@@ -9,15 +9,19 @@ import sympy as sp
 from derive.errors import InputError, nearest
 from derive.language.documents import Origin
 from derive.language.functions import bounded
-from derive.language.meaning import BARE_QUANTITIES, Scope, parse_definition, read_value, value
+from derive.language.meaning import Scope, parse_definition, read_value, value
 from derive.language.names import python_name
-from derive.language.syntax import KEYWORDS, parse_formula, shortened
+from derive.language.syntax import parse_formula, shortened
 from derive.measurement.effects import kind_of
 from derive.measurement.observation import Observation, Stage
+from derive.model.changes import with_values
 from derive.model.channels import read_channels, read_stage, with_own_stages
 from derive.model.options import with_copies, with_start
 from derive.model.reactions import in_state, read_reaction
 from derive.model.records import (
+    FORMULA_WORDS,
+    MODULE_FUNCTIONS,
+    MODULE_KEYWORDS,
     ONLY_STATE,
     Delay,
     Extrinsic,
@@ -31,9 +35,6 @@ from derive.model.substitution import checked_extrinsic
 
 LIMITS = {"states": 64, "species": 12, "parameters": 200, "reactions": 1000, "extrinsic": 4}
 _DISTRIBUTIONS: Final = ("gamma", "lognormal", "beta")
-# A generated module has these keywords beside the parameters, and these functions beside the definitions.
-_MODULE_KEYWORDS = frozenset({"size", "rng", "capture"})
-_MODULE_FUNCTIONS = frozenset({"pmf", "logpmf", "cdf", "sf", "ppf", "rvs", "var", "moment", "score", "simulate"})
 
 
 def build_model(description: ModelDescription, source: str = "") -> Model:
@@ -90,6 +91,8 @@ def build_model(description: ModelDescription, source: str = "") -> Model:
     )
     with origin.at("before" if description.before else "start"):
         model = with_start(model, tuple(description.start.items()), tuple(description.before.items()), fixed_in_time)
+    with origin.at("values"):
+        model = with_values(model, description.values)
     with origin.at("copies"):
         return with_copies(model, description.copies)
 
@@ -155,9 +158,9 @@ def _scope(description: ModelDescription) -> Scope:
             if not (name.isidentifier() and name.replace("_", "").isalnum() and name[0] != "_" and len(name) <= 60):
                 raise InputError(f"'{shortened(name)}' is not a name: use a letter, then up to 59 letters, digits or _")
             spellings = {name, python_name(name)}
-            if spellings & {*KEYWORDS, *BARE_QUANTITIES, "inf", "propensity", "geometric"}:
+            if spellings & FORMULA_WORDS:
                 raise InputError(f"'{name}' has a meaning in formulas; choose another name")
-            if spellings.intersection({"parameters": _MODULE_KEYWORDS, "define": _MODULE_FUNCTIONS}.get(key, ())):
+            if spellings.intersection({"parameters": MODULE_KEYWORDS, "define": MODULE_FUNCTIONS}.get(key, ())):
                 raise InputError(f"'{name}' would clash with the interface of a generated module; choose another name")
             if earlier := seen.get(python_name(name)):
                 raise InputError(f"'{name}' is declared twice: '{earlier[1]}' already stands under '{earlier[0]}'")

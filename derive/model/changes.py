@@ -5,7 +5,8 @@ from dataclasses import replace
 import sympy as sp
 
 from derive.errors import InputError
-from derive.language.values import Values, read_values
+from derive.language.names import python_name
+from derive.language.values import GivenValue, Values, read_values
 from derive.measurement.effects import with_ranges
 from derive.model.channels import check_stage
 from derive.model.records import Jump, Model, Start
@@ -21,6 +22,21 @@ def exact_values(model: Model, values: Values) -> dict[sp.Symbol, sp.Expr]:
         if parameter in model.positive and meant.is_zero:
             raise InputError(f"'{parameter}' must be positive, for a condition in the model takes it to be")
     return exact
+
+
+def with_values(model: Model, values: Values) -> Model:
+    """With these among the file's values. They are checked, and a formula stays one."""
+    given = all_values(model, values)
+    specialise(model, given)
+    merged = {key: meant for name in given for key, meant in exact_values(model, {name: given[name]}).items()}
+    return replace(model, values=tuple((x, merged[x]) for x in model.parameters if x in merged))
+
+
+def all_values(model: Model, values: Values) -> dict[str, GivenValue]:
+    """Those that are given, and for the other parameters the file's own."""
+    given = {python_name(str(key)): value for key, value in values.items()}
+    own = {parameter.name: meant for parameter, meant in model.values if python_name(parameter.name) not in given}
+    return own | {str(key): value for key, value in values.items()}
 
 
 def specialise(model: Model, values: Values) -> Model:
@@ -50,6 +66,7 @@ def specialise(model: Model, values: Values) -> Model:
             for name, meant in model.definitions
             if not (at_values := meant.subs(exact)).has(sp.nan, sp.zoo)
         ),
+        values=tuple((parameter, meant.subs(exact)) for parameter, meant in model.values if parameter not in exact),
         fit_fixed=tuple(entry for entry in model.fit_fixed if entry[0] not in exact),
     )
 

@@ -26,6 +26,7 @@ class Overrides:
     observe: Observed = ()
     copies: int | None = None
     approximation: str | None = None
+    symbolic: bool = False  # whether the file's values are dropped
 
     def __bool__(self) -> bool:
         return self != Overrides()
@@ -39,6 +40,8 @@ def overridden(model: Model, overrides: Overrides, variables: Mapping[str, sp.Sy
     if not overrides:
         return model
     scope = scope_of(model)
+    if overrides.symbolic:
+        model = replace(model, values=())
     if overrides.observe:
         own = {channel.name: channel.stages for channel in model.observation.channels}
         observation = with_own_stages(read_channels(overrides.observe, scope), own)

@@ -10,10 +10,17 @@ import sympy as sp
 from derive.errors import Unsupported
 from derive.language import quantities as q
 from derive.language.documents import Origin
+from derive.language.meaning import BARE_QUANTITIES
+from derive.language.syntax import KEYWORDS
 from derive.measurement.observation import Observation, Stage
 
 # The single state of a model that declares none.
 ONLY_STATE = ""
+FORMULA_WORDS = frozenset({*KEYWORDS, *BARE_QUANTITIES, "inf", "propensity", "geometric"})
+# A generated module has these keywords beside the parameters, and these functions beside the definitions.
+MODULE_KEYWORDS = frozenset({"size", "rng", "capture"})
+MODULE_FUNCTIONS = frozenset({"pmf", "logpmf", "cdf", "sf", "ppf", "rvs", "var", "moment", "score", "simulate"})
+RESERVED_NAMES = FORMULA_WORDS | MODULE_KEYWORDS | MODULE_FUNCTIONS
 # The channels as a user gives them: a name, where one is given, and the text of what is counted.
 Observed = tuple[tuple[str | None, str], ...]
 
@@ -47,6 +54,7 @@ class ModelDescription:
     time: str | None = None
     copies: int = 1
     extrinsic: Mapping[str, str] = field(default_factory=dict)
+    values: Mapping[str, str] = field(default_factory=dict)
     define: Mapping[str, str] = field(default_factory=dict)
     fix: Mapping[str, str] = field(default_factory=dict)
     combinations: Sequence[str] = ()
@@ -161,6 +169,7 @@ class Model:
     copies: int = 1  # the states and the jumps are those of one copy
     extrinsic: tuple[Extrinsic, ...] = ()
     approximation: Literal["lna"] | None = None
+    values: tuple[tuple[sp.Symbol, sp.Expr], ...] = ()  # the file's, not yet put in; they apply unless others are given
 
     @property
     def timed(self) -> tuple[str, ...]:

@@ -29,6 +29,7 @@ class SchemeOptions(TypedDict, total=False):
     observe: str | Sequence[str | Mapping[str, str]] | Mapping[str, str] | None
     copies: int | None
     approximation: Literal["lna"] | None
+    symbolic: bool
 
 
 class ModelOptions(SchemeOptions, total=False):
@@ -66,6 +67,7 @@ class ModelRequest:
         observe: str | Sequence[str | Mapping[str, str]] | Mapping[str, str] | None = None,
         copies: int | None = None,
         approximation: str | None = None,
+        symbolic: bool = False,
     ) -> Self:
         """From the keywords as a user gives them."""
         if isinstance(fast, str):
@@ -77,6 +79,7 @@ class ModelRequest:
             observed(observe),
             int(copies) if isinstance(copies, numbers.Integral) and not isinstance(copies, bool) else copies,
             approximation,
+            bool(symbolic),
         )
         when = None if time is None else _text("time", time)
         return cls(source, bool(reduced or names), names, dict(values or {}), overrides, when)
@@ -103,6 +106,8 @@ class ModelRequest:
             words += ["--copies", str(self.overrides.copies)]
         if self.overrides.approximation:
             words.append("--lna")
+        if self.overrides.symbolic:
+            words.append("--symbolic")
         return shlex.join([*words, "-o", output])
 
     def load(self) -> Model:

@@ -201,6 +201,7 @@ def describe_model(model: Model) -> ModelDescription:
         before=_before(model),
         time=model.time and model.time.name,
         copies=model.copies,
+        values={parameter.name: formula_as_text(meant) for parameter, meant in model.values},
         extrinsic={each.symbol.name: _call(each.distribution, each.arguments) for each in model.extrinsic},
         define={name: formula_as_text(meant) for name, meant in model.definitions},
         fix={parameter.name: formula_as_text(value) for parameter, value in model.fit_fixed},

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from derive.codegen.simulator import load_simulator
 from derive.errors import DeriveError, InputError
 from derive.language.names import python_name
-from derive.model.changes import exact_values
+from derive.model.changes import all_values, exact_values
 from derive.model.reading import ModelSource
 from derive.model.records import Model
 from derive.model.request import ModelOptions, ModelRequest
@@ -48,6 +48,7 @@ def model_with_numbers(request: ModelRequest, values: Mapping[Any, Any]) -> tupl
 
     Values are given at the call, so that one compilation serves them all; only a reduction needs them beforehand.
     """
+    values = all_values(request.load(), values)
     arrays = {key: given for key, given in values.items() if np.ndim(given)}
     single = {key: given for key, given in values.items() if key not in arrays}
     if request.reduced:

@@ -11,7 +11,7 @@ _NAME_LISTS = ("states", "instant", "species", "parameters", "fast")
 _TABLES = ("measurement", "define", "fit")
 # A key of these under a [table] was misplaced. The later keys may be names that a file declares there.
 _FIRST_KEYS = ("title", *_NAME_LISTS, "reactions", "observe", *_TABLES)
-_KEYS = (*_FIRST_KEYS, "start", "before", "time", "copies", "extrinsic")
+_KEYS = (*_FIRST_KEYS, "start", "before", "time", "copies", "extrinsic", "values")
 
 
 def read(document: TomlDocument, name: str) -> ModelDescription:
@@ -19,7 +19,9 @@ def read(document: TomlDocument, name: str) -> ModelDescription:
     if "claim" in content:
         raise InputError(f"{document.name}: this is a claims file, and a model is needed")
     document.check_keys(content, _KEYS)
-    tables = {heading: document.get(content, heading, {}) for heading in (*_TABLES, "extrinsic", "start", "before")}
+    tables = {
+        heading: document.get(content, heading, {}) for heading in (*_TABLES, "extrinsic", "values", "start", "before")
+    }
     for heading in _TABLES:
         for key in tables[heading]:
             if key in _FIRST_KEYS and key not in content:
@@ -77,6 +79,7 @@ def write(description: ModelDescription) -> str:
         lines.append(f"copies = {description.copies}")
     lines += [f"{key} = {_inline(table)}" for key in ("start", "before") if (table := getattr(description, key))]
     tables: dict[str, Mapping[str, object]] = {
+        "values": description.values,
         "extrinsic": description.extrinsic,
         "measurement": description.measurement,
         **{f"measurement.{_key(channel)}": stages for channel, stages in description.channel_stages.items()},

@@ -1,0 +1,1 @@
+"""SBML and Antimony, through python-libsbml and antimony."""
