@@ -6,11 +6,13 @@ from typing import Literal
 
 import sympy as sp
 
+from derive.model.options import Overrides
 from derive.model.records import Model
 
 Verdict = Literal["proved", "confirmed", "refuted", "undecided"]
 VERDICTS: tuple[Verdict, ...] = ("proved", "confirmed", "refuted", "undecided")
 Expectation = Literal["holds", "refuted"]
+RegimeName = Literal["stationary", "time", "passage"]
 
 # Begins the remark that a claim has no value at some points, which even a one-line verdict shows.
 LACKS_VALUES = "The verdict covers only points where both sides have finite real values"
@@ -36,7 +38,7 @@ class Defined:
 class Claim:
     id: str
     statement: Written
-    model: Model  # the full model, without the values of `at`
+    model: Model  # the full model, with the overrides and without the values of `at`
     place: str  # "file:line"
     source: str = ""
     note: str = ""
@@ -51,6 +53,9 @@ class Claim:
     limit: tuple[str, Written] | None = None  # the equality holds as this variable tends to that value
     order: sp.Rational | None = None  # and its error is of at least this order
     printed: bool = False  # decimals are compared at the digits printed
+    time: Written | None = None  # when its quantities are taken; None: in the stationary state
+    overrides: Overrides = Overrides()
+    regimes: tuple[RegimeName, ...] = ()  # those of its quantities; rates and `ddt` have none
 
 
 @dataclass(frozen=True)
@@ -91,6 +96,7 @@ class Finding:
     repair: Repair | None = None
     special_cases: tuple[SpecialCase, ...] = ()
     order: str = ""  # in a claim with `limit`: the order of the error that was found, such as "1" or "1/2"
+    digits: int | None = None  # if confirmed: to how many it held
 
 
 @dataclass(frozen=True)

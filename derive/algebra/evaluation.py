@@ -34,7 +34,6 @@ from derive.language.quantities import Label, Quantity
 Point = dict[sp.Symbol, Number]
 # Two balls around 0 have no relative error, so they agree only once this precision has failed to part them.
 _ZERO_PRECISION = 900
-_TOLERANCE = arb(10) ** -DIGITS
 
 
 class Truth(IntEnum):
@@ -128,6 +127,11 @@ class Evaluator:
 
     def depends_on(self, expression: sp.Basic, variable: sp.Symbol) -> bool:
         return variable in symbols_of(expression)
+
+    @property
+    def digits(self) -> int:
+        """Two values that share this many agree."""
+        return DIGITS
 
     def spend(self, work: int) -> None:
         """For a subclass that counts the parts evaluated."""
@@ -265,12 +269,12 @@ class Evaluator:
 
     def _compared(self, relation: Relational) -> Truth:
         left, right = map(self.extended, relation.args)
-        truth = compare(left, relation.rel_op, right)
+        truth = compare(left, relation.rel_op, right, self.digits)
         if truth is Truth.UNKNOWN and isinstance(relation, sp.Eq) and 0 in relation.args:
             # In a - b == 0, the digits are counted as they are in a == b.
             terms = [term for side in relation.args if side.is_Add for term in side.args]
             scale = acb(max((acb(self.value(term)).abs_lower() for term in terms), default=0))
-            return compare(left + scale, "==", right + scale)
+            return compare(left + scale, "==", right + scale, self.digits)
         return truth
 
     def _least(self, parts: list[tuple[int, sp.Basic]]) -> int:
@@ -288,7 +292,7 @@ class Evaluator:
         return least
 
 
-def compare(left: Number, sign: str, right: Number) -> Truth:
+def compare(left: Number, sign: str, right: Number, digits: int = DIGITS) -> Truth:
     below, tie, above = (Truth.TRUE if _COMPARISONS[sign](gap, 0) else Truth.FALSE for gap in (-1, 0, 1))
     if type(left) is float or type(right) is float:
         left, right = (fmpq(0 if type(x) is not float else 1 if x > 0 else -1) for x in (left, right))
@@ -303,9 +307,9 @@ def compare(left: Number, sign: str, right: Number) -> Truth:
             return below if real_gap < 0 else above
     if gap.is_zero():
         return tie
-    scale = left.abs_lower().max(right.abs_lower())
+    scale, tolerance = left.abs_lower().max(right.abs_lower()), arb(10) ** -digits
     if scale == 0 and ctx.prec >= _ZERO_PRECISION:
-        scale = _TOLERANCE
-    if not gap.abs_upper() <= scale * _TOLERANCE:
+        scale = tolerance
+    if not gap.abs_upper() <= scale * tolerance:
         return Truth.UNKNOWN
     return Truth.LIKELY if tie is Truth.TRUE else Truth.LIKELY_FALSE

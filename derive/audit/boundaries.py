@@ -46,7 +46,7 @@ def branches(statement: sp.Basic) -> list[sp.Basic]:
     kinks += [part for each in statement.atoms(sp.Derivative) for part in radicands(each) if not part.is_positive]
     found += [side(kink, 0, evaluate=False) for kink in kinks for side in (sp.Lt, sp.Gt)]
     # A condition on the index of a sum starts to matter once the sum reaches that far.
-    for each in statement.atoms(sp.Sum, sp.Product):
+    for each in statement.atoms(sp.Sum, sp.Product, sp.Integral):
         ends = {index: last for index, _, last in each.limits if last.free_symbols}
         found += [test.xreplace(ends) for test in found if test.has(*ends)]
     return _ordered(test for test in found if symbols_of(test))
@@ -58,12 +58,12 @@ def edges(statement: sp.Basic, conditions: Iterable[sp.Basic]) -> list[sp.Expr]:
     relations = statement.atoms(Relational) - {part for part in own if isinstance(part, sp.Eq)}
     relations = relations.union(*(test.atoms(Relational) for test in conditions))
     gaps = {relation.lhs - relation.rhs for relation in relations if not relation.has(sp.oo, sp.Limit)}
-    gaps.update(*map(_exceptional, statement.atoms(sp.Limit, sp.Sum)))
+    gaps.update(*map(_exceptional, statement.atoms(sp.Limit, sp.Sum, sp.Integral)))
     return _ordered(-gap if gap.could_extract_minus_sign() else gap for gap in gaps)
 
 
-def _exceptional(process: sp.Limit | sp.Sum) -> set[sp.Expr]:
-    """What is 0 where a term of a limit or an infinite sum vanishes, or changes its kind of growth."""
+def _exceptional(process: sp.Limit | sp.Sum | sp.Integral) -> set[sp.Expr]:
+    """What is 0 where a term of a limit, an integral or an infinite sum vanishes, or changes its kind of growth."""
     body, variable = process.args[0], process.args[1] if isinstance(process, sp.Limit) else process.variables[-1]
     if isinstance(process, sp.Sum) and not process.has(sp.oo):
         return set()
@@ -138,7 +138,7 @@ def _sign_changes(gap: sp.Expr, variable: sp.Symbol, at: ClaimEvaluator) -> list
         return 1 if value > 0 else -1 if value < 0 else 0 if value.is_zero() else None
 
     grid = [fmpq(0), *(x for x in _DECADES if 1 <= x <= 1000)] if variable.is_integer else _DECADES
-    if not gap.has(Quantity, sp.Sum, sp.Product, sp.hyper):
+    if not gap.has(Quantity, sp.Sum, sp.Product, sp.Integral, sp.hyper):
         grid = [*([] if variable.is_integer else [1 / x for x in reversed(_FAR_DECADES)]), *grid]
         grid += [x for x in (*_DECADES, *_FAR_DECADES) if x > grid[-1]]
     signs = [(x, known) for x in grid if (known := sign(x)) is not None]

@@ -10,11 +10,10 @@ from derive.audit.deciding import findings
 from derive.audit.entries import check_seconds
 from derive.audit.reading import ClaimsFile, read_claims_file, read_definitions
 from derive.audit.records import Audit, Result
-from derive.audit.worker import Stopped, Task, Worker
+from derive.audit.worker import TIME_LIMIT, Stopped, Task, Worker
 from derive.errors import DeriveError, InputError, nearest
 from derive.findings import Claim, Defined, Finding
 
-TIME_LIMIT = 20.0
 _READING_SECONDS = 10.0
 
 

@@ -42,7 +42,7 @@ def simplest(trial: Trial) -> Point:
         )
 
     values = _simplest_values(trial, without_distribution(failure), lambda other: failing(other) is not None)
-    return values if problem.stationary else failing(values) or failure
+    return values if problem.has_law else failing(values) or failure
 
 
 def _simplest_values(trial: Trial, point: Point, fails: Callable[[Point], bool]) -> Point:
@@ -143,7 +143,7 @@ def counterexample(problem: Problem, point: Point) -> Counterexample:
                 with suppress(ValueError, Undefined, Imprecise):
                     meant = value(Node("name", name), problem.scope)
                     named.append((sp.Symbol(name), number_text(at.value(meant))))
-        if not problem.stationary:
+        if not problem.has_law:
             probabilities = {part for part in sp.Tuple(*sides).atoms(Probability) if part.free_symbols <= point.keys()}
             shown = {*map(at.concrete, probabilities), *(key for key in point if isinstance(key, Probability))}
             values += [(part, exact(at.value(part))) for part in sorted(shown, key=str)]
@@ -163,7 +163,7 @@ def derived_formulas(problem: Problem) -> tuple[tuple[sp.Expr, sp.Expr], ...]:
                 names[name] = value(Node("name", name), scope)
     formulas = []
     for quantity in sorted(problem.open.atoms(Quantity), key=str):
-        if problem.oracle.form(quantity) is not None and (problem.stationary or not isinstance(quantity, Probability)):
+        if problem.oracle.form(quantity) is not None and (problem.has_law or not isinstance(quantity, Probability)):
             form = problem.closed_value(quantity)
             if sp.count_ops(form) <= _LONGEST_SHOWN:
                 others = {name: meant for name, meant in names.items() if meant != quantity and not meant.is_Atom}

@@ -10,6 +10,7 @@ from flint import acb, arb, ctx, fmpq
 from derive.algebra import balls
 from derive.algebra.balls import Imprecise, Number, Undefined
 from derive.algebra.evaluation import Point, exact, symbols_of
+from derive.audit.calculus.context import MARGIN_DIGITS, SPARE_DIGITS
 from derive.audit.distributions import AnyDistribution
 from derive.audit.evaluation import FIRST_PRECISION, ClaimEvaluator
 from derive.audit.oracles import FromReference
@@ -17,10 +18,10 @@ from derive.audit.problem import Problem
 from derive.audit.sampling import spelled
 from derive.language import quantities as q
 
-_TOLERANCE = arb(10) ** -24
+_DIGITS = 24
 _PRECISION = 160
 _SCALES = (40, 400)
-_STATIONARY = (
+_WITH_A_LIMIT = (
     q.Mean,
     q.Variance,
     q.Fano,
@@ -30,6 +31,8 @@ _STATIONARY = (
     q.Occupancy,
     q.Generating,
     q.Flux,
+    q.Covariance,
+    q.Expectation,
 )
 _full_reference = lru_cache(maxsize=16)(FromReference)
 
@@ -42,8 +45,9 @@ def _instances(problem: Problem, point: Point) -> list[tuple[q.Quantity, ClaimEv
     """Each derived quantity at the point; where it has the index of a sum or a limit's variable, at a few values."""
     found = []
     for quantity in problem.quantities:
-        is_derived = problem.stationary or not isinstance(quantity, q.Probability)
-        if is_derived and problem.oracle.form(quantity) not in (None, sp.oo):
+        is_derived = problem.has_law or not isinstance(quantity, q.Probability)
+        form = problem.oracle.form(quantity)
+        if is_derived and form is not None and (form != sp.oo or isinstance(quantity.regime, q.Passage)):
             bound = quantity.free_symbols - point.keys()
             for k in range(3 if bound else 1):
                 extra = {symbol: fmpq(k) if symbol.is_integer else fmpq(k + 1, 4) for symbol in bound}
@@ -51,8 +55,15 @@ def _instances(problem: Problem, point: Point) -> list[tuple[q.Quantity, ClaimEv
     return found
 
 
+def _differ(derived: Number, numeric: Number, digits: int) -> bool:
+    if float in (type(derived), type(numeric)):
+        return type(derived) is not type(numeric)
+    tolerance = arb(10) ** -min(_DIGITS, digits + SPARE_DIGITS - MARGIN_DIGITS)
+    return acb(derived - numeric).abs_lower() > balls.size(numeric) * tolerance
+
+
 def _shown(x: Number) -> str:
-    return balls.real(x).str(15, radius=False)
+    return "inf" if type(x) is float else balls.real(x).str(15, radius=False)
 
 
 def crosscheck(problem: Problem, points: Sequence[Point]) -> str | None:
@@ -68,14 +79,14 @@ def crosscheck(problem: Problem, points: Sequence[Point]) -> str | None:
                     concrete = at.concrete(quantity)
                     if isinstance(problem.derived, AnyDistribution) and isinstance(quantity, q.Ddt):
                         at = ClaimEvaluator(problem.derived.around(concrete, at.point), problem.oracle)
-                    derived = acb(at.value(problem.oracle.form(quantity)))
+                    derived = at.extended(problem.closed_value(quantity))
                     with ctx.workprec(_PRECISION):
-                        numeric = acb(problem.derived.by_reference(concrete, at.point))
+                        numeric = problem.derived.by_reference(concrete, at.point)
                 except (Undefined, Imprecise) as error:
                     reason = str(error) or "no value was found"
                     unchecked.add(quantity.spelling)
                     continue
-                if (derived - numeric).abs_lower() > numeric.abs_upper() * _TOLERANCE:
+                if _differ(derived, numeric, problem.oracle.digits):
                     raise OurFault(
                         f"its formula for {concrete} gives {_shown(derived)} at {spelled(point)}, "
                         f"and its reference gives {_shown(numeric)}"
@@ -93,7 +104,7 @@ def check_reduction(problem: Problem, point: Point) -> None:
     fast = _fast_names(problem)
     with ctx.workprec(_PRECISION):
         for quantity, at in _instances(problem, point):
-            if not isinstance(quantity, _STATIONARY):
+            if not isinstance(quantity, _WITH_A_LIMIT):
                 continue
             try:
                 rates = {name: at.value(problem.setting.values.get(name, name)) for name in model.parameters}

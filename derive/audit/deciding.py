@@ -14,7 +14,7 @@ from derive.audit.crosscheck import (
 )
 from derive.audit.orders import order_found
 from derive.audit.problem import Problem
-from derive.audit.repairs import repair
+from derive.audit.repairs import in_another_regime, possible_times, repair
 from derive.audit.sampling import complexity, is_moderate, spelled
 from derive.audit.special_cases import special_cases
 from derive.audit.trial import Trial
@@ -31,6 +31,8 @@ def findings(claim: Claim, definitions: Mapping[str, Definition], seconds: float
     trial = Trial(problem, deadline)
     verdict, method = trial.verdict()
     finding = Finding(verdict, method, tuple(test for test in problem.conditions if test.free_symbols))
+    if verdict == "confirmed":
+        finding = replace(finding, digits=trial.evidence.digits)
     if verdict == "undecided":
         yield finding
         return
@@ -58,7 +60,7 @@ def findings(claim: Claim, definitions: Mapping[str, Definition], seconds: float
         yield (finding := replace(finding, order=order_found(problem, trial.sampler.ordinary_points(4) or [{}])))
     if failure is not None:
         yield (finding := replace(finding, derived=derived_formulas(problem)))
-        yield (finding := replace(finding, repair=repair(trial, failure)))
+        yield (finding := replace(finding, repair=in_another_regime(trial) or repair(trial, failure)))
         yield replace(finding, special_cases=special_cases(trial, failure))
 
 
@@ -68,7 +70,9 @@ def _checks(trial: Trial, verdict: Verdict, failure: Point | None) -> tuple[str,
     # With every value given there is one point, however large its rates.
     remarks = [crosscheck(problem, points[:2] or trial.evidence.tried[:1])]
     if failure is not None:
-        if problem.claim.reduced and problem.stationary and is_moderate(trial.evidence.tried[0]):
+        if names := possible_times(problem):
+            remarks.append(f"No `time` is given, so its quantities are stationary and free of {', '.join(names)}.")
+        if problem.claim.reduced and problem.has_law and is_moderate(trial.evidence.tried[0]):
             check_reduction(problem, trial.evidence.tried[0])
     elif trial.evidence.poles:
         where = spelled(min(trial.evidence.poles, key=complexity))

@@ -18,7 +18,7 @@ from derive.audit import boundaries
 from derive.audit.evaluation import FIRST_PRECISION, ClaimEvaluator
 from derive.audit.oracles import Derived
 from derive.derivation import Derivation
-from derive.errors import InputError, Unsupported
+from derive.errors import InputError
 from derive.language import quantities as q
 from derive.model.records import ONLY_STATE
 from derive.model.support import Support
@@ -65,8 +65,8 @@ def _thinned(items: list[Item], most: int) -> list[Item]:
 class AnyDistribution(Derived):
     """The distributions on the model's state space. A point that holds none stands for an irregular one."""
 
-    def __init__(self, derivation: Derivation) -> None:
-        super().__init__(derivation)
+    def __init__(self, derivation: Derivation, time: sp.Expr | None = None) -> None:
+        super().__init__(derivation, time)
         self._read: set[q.Probability] | None = None  # while it is found out which probabilities a formula reads
         self._marked_counts: list[int] = []
 
@@ -75,28 +75,37 @@ class AnyDistribution(Derived):
             return super().formula(quantity)
         if not isinstance(quantity, q.Probability):
             raise InputError(f"beside ddt, P(state, n) is any distribution, so {quantity} has no value; write it in P")
-        state, (count,) = quantity.state, quantity.counts
-        timed = self.model.timed
+        state, counts, timed = quantity.state, quantity.counts, self.model.timed
+        if len(counts) != len(self.model.species):
+            raise InputError(f"beside ddt, {quantity} needs one count for each species")
         if state == q.WHOLE and timed != (ONLY_STATE,):
-            return sp.Add(*(q.Probability(q.Label(name), count) for name in timed)), sp.true
+            return sp.Add(*(q.Probability(q.Label(name), *counts) for name in timed)), sp.true
         if (translated := self.derivation.translate(quantity)) != quantity:
             return translated, sp.true
-        return (sp.S.Zero if count.is_number and not self._is_possible(quantity) else None), sp.true
+        return (
+            sp.S.Zero if all(count.is_number for count in counts) and not self._is_possible(quantity) else None
+        ), sp.true
 
-    @property
+    @cached_property
     def _space(self) -> Support:
-        if (space := self.derivation.process.state_space) is None:
-            raise Unsupported("ddt(...) is for models of one species")
-        return space
+        """The states at each total count. With several species or division, all microstates count."""
+        space = self.derivation.process.state_space if len(self.model.species) == 1 else None
+        return space or Support((), frozenset(self.model.timed))
 
     def _is_possible(self, probability: q.Probability) -> bool:
-        count = probability.counts[0]
-        return bool(count.is_Integer and count >= 0) and probability in self.at_count(int(count))
+        if not all(count.is_Integer and count >= 0 for count in probability.counts):
+            return False
+        return probability.state in self._states_at(int(sum(probability.counts)))
+
+    def _states_at(self, total: int) -> list[q.Label]:
+        states = [state for state in self.model.timed if state in self._space.states_at(total)]
+        return [q.WHOLE if state == ONLY_STATE else q.Label(state) for state in states]
 
     def at_count(self, count: int) -> list[q.Probability]:
-        """The microstates of one count."""
-        states = [state for state in self.model.timed if state in self._space.states_at(count)]
-        return [q.Probability(q.WHOLE if state == ONLY_STATE else q.Label(state), count) for state in states]
+        """The microstates of one total count."""
+        heads = itertools.product(*[range(count + 1) for _ in self.model.species[1:]])
+        vectors = [(*head, count - sum(head)) for head in heads if sum(head) <= count]
+        return [q.Probability(state, *counts) for counts in vectors for state in self._states_at(count)]
 
     def microstates(self) -> Iterator[q.Probability]:
         space = self._space
@@ -124,9 +133,10 @@ class AnyDistribution(Derived):
 
     def around(self, ddt: q.Ddt, point: Point) -> Point:
         """The point with an irregular distribution on all the microstates that may flow into that of `ddt`."""
-        count, fall = ddt.counts[0], max((-jump.change[0] for jump in self.model.jumps), default=0)
-        if not (count.is_Integer and 0 <= count <= _HIGHEST_CHECKED):
-            raise TooCostly(f"ddt is checked at counts up to {_HIGHEST_CHECKED}")
+        count, fall = sp.Add(*ddt.counts), max((-sum(jump.change) for jump in self.model.jumps), default=0)
+        highest = _HIGHEST_CHECKED if len(ddt.counts) == 1 else _HIGHEST_CHECKED // len(ddt.counts) ** 3
+        if not (count.is_Integer and 0 <= count <= highest):
+            raise TooCostly(f"ddt is checked at counts up to {highest}")
         counts = range(int(count) + 2 * max(fall, 0) + 2)
         return without_distribution(point) | irregular(probability for n in counts for probability in self.at_count(n))
 
@@ -136,17 +146,19 @@ class AnyDistribution(Derived):
             return super().by_reference(quantity, point)
         if not isinstance(own := self.derivation.translate(quantity), q.Ddt):
             raise OutOfReach(f"{quantity} is not of one microstate of the reduced model")
-        state, (count,) = own.state, own.counts
+        state, counts = own.state, own.counts
         is_named = len(self.model.timed) > 1
         total = balls.ZERO
         for source, probability in self._distribution(point).items():
             if isinstance(source, q.Probability):
-                is_own = source.counts[0] == count and (source.state == state or not is_named)
-                rate = q.LeavingRate(*source.args) if is_own else q.Rate(*source.args, state, count)
+                is_own = source.counts == counts and (source.state == state or not is_named)
+                rate = q.LeavingRate(*source.args) if is_own else q.Rate(*source.args, state, *counts)
                 total += (-1 if is_own else 1) * probability * self.reference.number(rate, point)
         return total
 
-    def support(self, point: Point) -> list[int]:
+    def support(self, point: Point) -> list[int] | None:
+        if len(self.model.species) > 1:
+            return None
         if self._read is not None:
             return self._marked_counts
         return sorted({int(key.counts[0]) for key in self._distribution(point) if isinstance(key, q.Probability)})

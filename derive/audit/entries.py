@@ -1,8 +1,8 @@
 """One [[claim]] table to its claim, with each mistake reported at its line."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -12,14 +12,20 @@ import sympy as sp
 from derive.audit.naming import Setting, as_written
 from derive.audit.rewriting import in_plain_language
 from derive.errors import InputError, nearest
-from derive.findings import Claim, Written
+from derive.findings import Claim, RegimeName, Written
+from derive.language import quantities as q
 from derive.language.documents import TomlDocument, formula_text
 from derive.language.meaning import BARE_QUANTITIES, Definition, Scope, condition, read_value
 from derive.language.syntax import KEYWORDS, parse_formula, shortened
-from derive.model.records import Model
+from derive.model.options import Overrides, overridden
+from derive.model.records import Feature, Model, count_symbol, parameter_symbol
+from derive.model.request import ModelRequest
+from derive.model.starts import read_time
 
 MAX_SECONDS = 86_400
 MAX_ORDER = 20
+OVERRIDES = ("observe", "copies", "approximation", "start", "before")
+_REGIMES: dict[RegimeName, type[q.Regime]] = {"stationary": q.Stationary, "time": q.AtTime, "passage": q.Passage}
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,12 @@ class Excerpt(TomlDocument):
 
     def line_of(self, *landmarks: str) -> int:
         return self.lines_above + super().line_of(*landmarks)
+
+
+def regimes_of(quantities: Collection[q.Quantity]) -> tuple[RegimeName, ...]:
+    if any(isinstance(quantity, q.Ddt) for quantity in quantities):
+        return ()
+    return tuple(name for name, kind in _REGIMES.items() if any(isinstance(each.regime, kind) for each in quantities))
 
 
 def check_seconds(seconds: object) -> float:
@@ -84,28 +96,35 @@ class Entry:
         if expect not in ("holds", "refuted"):
             raise InputError(f"""{self.own.place("expect")}: write expect = "holds" or "refuted", not '{expect}'""")
         integers, reals = self._variables()
-        at = self._values(Setting(self.model, self.definitions, integers, reals))
+        model, overrides = self._overridden(integers, reals)
+        with self.at("time"):
+            time = self._time(model)
+            free = Setting(model, self.definitions, integers, reals).scope
+            if time is not None and str(read_time(model, time, free)) == time and time.isidentifier():
+                reals += () if time in free.names else (time,)
+        at, fast = self._values(Setting(model, self.definitions, integers, reals)), self._fast()
+        reduced = self.get("reduced", False) or bool(fast)
         with self.at("statement"):
             tree = parse_formula(self.get("statement", ""))
         with self.at("at"):
-            scope = Setting(self.model, self.definitions, integers, reals, at, tree).scope
-        shown, fast = as_written(scope), self._fast()
+            scope = Setting(model, self.definitions, integers, reals, at, tree, time, fast if reduced else None).scope
+        shown, quantities = as_written(scope), set()
 
         def read(key: str, text: str) -> Written:
             with self.at(key, text):
-                condition(parse_formula(text), scope)
+                quantities.update(condition(parse_formula(text), scope).atoms(q.Quantity))
                 return Written(text, condition(parse_formula(text), shown))
 
         claim = Claim(
             id=self.id,
             statement=read("statement", self.get("statement", "")),
-            model=self.model,
+            model=model,
             place=self.place,
             source=self.get("source", ""),
             note=self.get("note", ""),
             expect=expect,
             corrects=self.get("corrects", ""),
-            reduced=self.get("reduced", False) or bool(fast),
+            reduced=reduced,
             fast=fast,
             integers=integers,
             reals=reals,
@@ -114,10 +133,47 @@ class Entry:
             limit=self._limit(shown),
             order=self._order(),
             printed=self.get("printed", False),
+            time=None if time is None else Written(time, read_value(time, shown)),
+            overrides=overrides,
+            regimes=regimes_of(quantities),
         )
         with self.at("limit" if claim.limit else "printed"):
             condition(in_plain_language(parse_formula(claim.statement.text), claim, scope), scope)
         return claim
+
+    def given(self, key: str) -> object:
+        """The claim's own value, or else the file's; None if neither has one."""
+        return self._home(key).content.get(key)
+
+    def _time(self, model: Model) -> str | None:
+        """A model whose rates vary has no stationary state, so by default it is taken at its own time."""
+        varies, given = Feature.VARYING in model.features, self.given("time")
+        if given is None:
+            return str(model.time) if varies else None
+        if given != Decimal("inf") and (text := formula_text(given).strip()) != "inf":
+            return text
+        if varies:
+            raise InputError("a model whose rates depend on time has no stationary state")
+        return None
+
+    def _overridden(self, integers: Sequence[str], reals: Sequence[str]) -> tuple[Model, Overrides]:
+        """One key at a time, so that a mistake is reported at its own line."""
+        starts = self.own if {"start", "before"} & self.own.content.keys() else self.inherited
+        variables = {name: parameter_symbol(name) for name in reals} | {name: count_symbol(name) for name in integers}
+        model, overrides = self.model, Overrides()
+        for key in OVERRIDES:
+            given = starts.content.get(key) if key in ("start", "before") else self.given(key)
+            if given is None or (key, given) == ("approximation", "none"):
+                continue
+            with self.at(key):
+                if key in ("start", "before") and not (
+                    isinstance(given, dict) or key == "start" and type(given) is str
+                ):
+                    raise InputError(f"write {key} = {{ name = value }}")
+                asked = ModelRequest.of(self.model, **{key: given}).overrides
+                overrides = replace(overrides, **{key: getattr(asked, key)})
+                model = overridden(self.model, overrides, variables)
+        return model, overrides
 
     def _fast(self) -> tuple[str, ...]:
         if self.own.content.get("reduced") is False and "fast" not in self.own.content:

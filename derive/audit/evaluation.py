@@ -8,7 +8,7 @@ import sympy as sp
 from flint import ctx
 
 from derive.algebra import balls
-from derive.algebra.balls import Imprecise, NotAnalytic, NoValue, Number, OutOfReach, TooCostly, Undefined
+from derive.algebra.balls import DIGITS, Imprecise, NotAnalytic, NoValue, Number, OutOfReach, TooCostly, Undefined
 from derive.algebra.evaluation import Point, Truth
 from derive.algebra.integrals import integral
 from derive.audit.calculus import derivatives, limits, sums
@@ -97,7 +97,7 @@ def rigorous_truth(statement: sp.Basic, point: Point, oracle: Oracle) -> Truth:
     truth, ledger = at.truth(statement), at.ledger
     if ledger.is_rigorous or truth is not Truth.FALSE:
         return truth
-    if not ledger.guessed and len(ledger.maybe_infinite) == 1:
+    if not ledger.guessed and ledger.digits == DIGITS and len(ledger.maybe_infinite) == 1:
         (limit,) = ledger.maybe_infinite
         others = [ClaimEvaluator(point | {limit: end}, oracle) for end in (math.inf, -math.inf)]
         with suppress(Undefined, NoValue):

@@ -32,6 +32,10 @@ class Evidence:
             return False
         return bool(self.missed) or any(point not in self.rescued for point in self.held)
 
+    @property
+    def digits(self) -> int:
+        return self.problem.oracle.digits if self.problem.needs_reference or self.rescued else DIGITS
+
     def doubt(self) -> str | None:
         """Why the sample confirms nothing, although nothing failed."""
         problem = self.problem
@@ -75,9 +79,9 @@ class Evidence:
 
     def summary(self) -> str:
         problem, points = self.problem, list(map(without_distribution, self.held))
-        agreed = f"it held to {DIGITS} digits{' against the reference' if problem.needs_reference else ''}"
+        agreed = f"it held to {self.digits} digits{' against the reference' if problem.needs_reference else ''}"
         if not problem.variables:
-            return f"{agreed} at its only point" if problem.stationary else f"{agreed} at {len(points)} distributions"
+            return f"{agreed} at its only point" if problem.has_law else f"{agreed} at {len(points)} distributions"
         spans = []
         for name, integer in (("reals", False), ("integers", True)):
             if values := [x for point in points for key, x in point.items() if bool(key.is_integer) == integer]:

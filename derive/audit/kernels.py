@@ -76,7 +76,7 @@ class FromKernel(OfModel):
 
     def number(self, quantity: q.Quantity, point: Point) -> Number:
         mean = 0.0
-        if self._compiled and (true := _module(_true_count(self._compiled))):
+        if self._compiled and quantity.regime == q.STATIONARY and (true := _module(_true_count(self._compiled))):
             rates = self._floats(point)
             try:
                 mean = float(true.mean(**rates))
@@ -106,7 +106,9 @@ class FromKernel(OfModel):
 
 def _from_kernels(model: Model, quantity: q.Quantity, rates: Mapping[str, float]) -> arb | None:
     label, *_ = *quantity.labels, q.WHOLE
-    if label == q.WHOLE:
+    if isinstance(quantity, q.Expectation | q.Autocovariance | q.Autocorrelation | q.Spectrum):
+        return None
+    if label == q.WHOLE or label.name not in (*model.states, *map(str, model.species)):  # a channel's key
         return _of_count(model, quantity, rates)
     if isinstance(quantity, q.Mean | q.Variance | q.Fano):
         return _of_count(_true_count(model), quantity, rates)
@@ -157,7 +159,9 @@ class Steering(OfModel):
         self._derived, given = problem.derived, problem.setting.values
         models: list[Model | None] = [self.model] if problem.claim.reduced else [problem.claim.model, self.model]
         # A kernel's digits are too few for a finite difference.
-        models = [] if len(self.model.species) != 1 or problem.statement.has(sp.Derivative) else models
+        models = [] if problem.statement.has(sp.Derivative) else models
+        is_plain = not (self.model.features or self.model.start) and self.model.observation.is_single
+        models = models if is_plain and len(self.model.species) == 1 and "stationary" in problem.claim.regimes else []
         for model in (*models, None):
             rates = [given.get(name, name) for name in model.parameters] if model else []
             self.numbers = FromKernel(self._derived, model, rates)

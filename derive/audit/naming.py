@@ -8,10 +8,14 @@ import sympy as sp
 from derive.errors import InputError, nearest
 from derive.language.functions import is_finite_real
 from derive.language.meaning import Definition, Scope, read_value
-from derive.language.syntax import Node
+from derive.language.quantities import Ddt, Rate
+from derive.language.syntax import Node, parse_formula
 from derive.measurement.effects import with_ranges
 from derive.model.changes import exact_values
 from derive.model.records import Model, count_symbol, parameter_symbol
+from derive.model.request import ModelRequest
+from derive.model.starts import read_time
+from derive.pipeline import derivation_of
 
 
 class Setting:
@@ -28,8 +32,10 @@ class Setting:
         reals: Sequence[str] = (),
         at: Mapping[str, str] | None = None,
         statement: Node | None = None,
+        time: str | None = None,
+        fast: Sequence[str] | None = None,  # None unless the claim is reduced; empty for the model's own
     ) -> None:
-        known = [argument for argument, allowed in with_ranges(model.measurement) if allowed.integer]
+        known = [argument for argument, allowed in with_ranges(model.observation.all_stages) if allowed.integer]
         integers = [*integers, *(count.name for count in known if count.is_Symbol)]
         declared = {name: parameter_symbol(name) for name in reals} | {name: count_symbol(name) for name in integers}
         parameters = {parameter.name: parameter for parameter in model.parameters}
@@ -38,15 +44,22 @@ class Setting:
             {name: definition for name, definition in definitions.items() if name not in declared},
             tuple(state for state in model.states if state),
             tuple(count.name for count in model.species),
+            channels=tuple(channel.name for channel in model.observation.channels),
             decide=False,
             settable=tuple(name for name in declared if name not in parameters),
         )
-        self.scope = free
+        nodes = _nodes(statement, free.definitions)
+        called = {node.text for node in nodes if node.kind == "call"}
+        solved = model
+        if fast is not None and Rate.spelling in called and len(model.species) > 1:
+            solved = derivation_of(ModelRequest.of(model, reduced=True, fast=fast or None)).model
+        free = replace(free, dimension=max(len(solved.species), 1))
         given = {name: read_value(text, free) for name, text in (at or {}).items()}
         symbols = {name: symbol for name, symbol in (parameters | declared).items() if name not in free.definitions}
         # A derivative is taken before values are given, so nothing that it moves can be replaced.
         # But a parameter that is given in the claim's own variables is a change of variables, and comes first.
-        moved = [symbols[name] for name in _differentiated(statement, free.definitions) if name in symbols]
+        differentiated = {node.children[1].text for node in nodes if node.text == "diff" and len(node.children) > 1}
+        moved = [symbols[name] for name in differentiated if name in symbols]
         rates = [symbol for symbol in moved if symbol.name in parameters]
         late = {name for name, meant in given.items() if meant.has(*(rates if name in parameters else moved))}
         late |= {symbol.name for symbol in rates if given.get(symbol.name, 0) != 0}
@@ -57,6 +70,10 @@ class Setting:
         everything = self.values | chosen
         names = {name: meant.subs(everything, simultaneous=True) for name, meant in free.names.items()}
         self.scope = replace(free, names=names, quantities=True, expanded={})
+        self.time = None if time is None else read_time(model, time, replace(self.scope, quantities=False))
+        # Beside ddt, P is any distribution, and only the rates are those of the time.
+        if time is not None and Ddt.spelling not in called - free.definitions.keys():
+            self.scope = replace(self.scope, time=parse_formula(time), expanded={})
         # A value for a defined name fixes no one parameter, so it is an assumption.
         self.assumptions = [
             sp.Eq(read_value(name, self.scope), meant.subs(everything), evaluate=False)
@@ -64,6 +81,8 @@ class Setting:
             if name not in symbols or name in late
         ]
         self.assumptions += [meant >= 0 for meant in self.values.values() if meant.free_symbols]
+        if self.time is not None and self.time.is_nonnegative is None:
+            self.assumptions.append(sp.Ge(self.time, 0, evaluate=False))
 
     def check_value(self, name: str, text: str) -> None:
         known = [*self.scope.names, *self.scope.definitions]
@@ -72,14 +91,15 @@ class Setting:
         read_value(text, replace(self.scope, quantities=False, expanded={}))
 
 
-def _differentiated(tree: Node | None, definitions: Mapping[str, Definition]) -> set[str]:
+def _nodes(tree: Node | None, definitions: Mapping[str, Definition]) -> list[Node]:
+    """All the parts of a formula, and of the definitions that it uses."""
     nodes, seen = [tree] if tree else [], set()
     for node in nodes:
         nodes += node.children
         if node.text in definitions and node.text not in seen:
             seen.add(node.text)
             nodes.append(definitions[node.text].body)
-    return {node.children[1].text for node in nodes if node.text == "diff" and len(node.children) > 1}
+    return nodes
 
 
 def _resolved(given: dict[sp.Symbol, sp.Expr]) -> dict[sp.Symbol, sp.Expr]:
@@ -98,4 +118,4 @@ def _resolved(given: dict[sp.Symbol, sp.Expr]) -> dict[sp.Symbol, sp.Expr]:
 def as_written(scope: Scope) -> Scope:
     """The scope in which every name stays a name."""
     names = {name: sp.Symbol(name) for name in scope.names}
-    return replace(scope, names=names, quantities=True, decide=False, opaque=True, expanded={})
+    return replace(scope, names=names, quantities=True, decide=False, opaque=True, time=None, expanded={})

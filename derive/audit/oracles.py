@@ -2,33 +2,38 @@
 
 import math
 import time
-from typing import Any
 
 import sympy as sp
 from flint import arb, ctx, fmpq
+from mpmath import mpf
 
 from derive.algebra import balls
-from derive.algebra.balls import Number, OutOfReach, TooCostly, Undefined
+from derive.algebra.balls import DIGITS, Number, OutOfReach, TooCostly, Undefined
 from derive.algebra.evaluation import Point, exact
+from derive.audit.calculus.context import MARGIN_DIGITS, SPARE_DIGITS
 from derive.audit.evaluation import ClaimEvaluator
+from derive.audit.worker import TIME_LIMIT, allowance
 from derive.derivation import Derivation
 from derive.errors import InputError, NoStationaryLaw, NotDerived, Unsupported
 from derive.language import quantities as q
-from derive.model.records import Model
+from derive.model.records import Before, Model
 from derive.reference import Reference
+from derive.solvers.stationary.moments import Formula
 
 _LEAST_REFERENCE_DIGITS = 30
 _MOST_REFERENCE_DIGITS = 330
-_REFERENCE_SECONDS = 4
+_SHORT_DIGITS = 20  # with several species or extrinsic noise
+_SHARE_OF_TIME, _SHARE_IF_SHORT = 0.2, 0.6  # of a claim's time limit, for the reference at one point
 _HIGHEST_COUNT = 20_000
-MOMENTS = (q.Mean, q.Variance, q.Moment, q.FactorialMoment)
-# The reference states its error and does not bound it, so a gap counts only if it is 10 to this power times as large.
-MARGIN_DIGITS = 6
+_PASSAGE_MOMENTS = (q.PassageMean, q.PassageVariance)
+MOMENTS = (q.Mean, q.Variance, q.Moment, q.FactorialMoment, *_PASSAGE_MOMENTS)
 _STEPS = (sp.Piecewise, sp.Abs, sp.Min, sp.Max, sp.floor)
 
 
 class NoModel:
     """For claims that name no quantity."""
+
+    digits = DIGITS
 
     def form(self, quantity: q.Quantity) -> sp.Expr | None:
         return None
@@ -51,14 +56,21 @@ class OfModel(NoModel):
 
     def __init__(self, model: Model) -> None:
         self.model = model
+        self.digits = _SHORT_DIGITS if len(model.species) > 1 or model.extrinsic else DIGITS
 
     def depends_on(self, variable: sp.Symbol) -> bool:
         return variable in self.model.parameters
 
     def is_analytic_in(self, variable: sp.Symbol) -> bool:
-        """Whether the parameter stands in no guard, and in no kink of a rate, a burst size or a stage."""
-        parts = [part for jump in self.model.jumps for part in (jump.rate, *(mean for _, mean in jump.bursts))]
-        for step in sp.Tuple(*parts, *self.model.observation.arguments).atoms(*_STEPS):
+        """Whether the parameter stands in no guard, and in no kink of a rate, a burst size, a start or a stage."""
+        model, start = self.model, self.model.initial
+        jumps = model.jumps + (start.jumps if isinstance(start, Before) else ())
+        parts = [part for jump in jumps for part in (jump.rate, *(x for _, x in jump.bursts + jump.kept))]
+        parts += () if isinstance(start, Before) else start.weights
+        parts += [argument for each in model.extrinsic for argument in each.arguments]
+        if model.delays or model.approximation:  # kinks where a delay ends, or where a fixed point loses its stability
+            return False
+        for step in sp.Tuple(*parts, *model.observation.arguments).atoms(*_STEPS):
             inner = [test for _, test in step.args] if isinstance(step, sp.Piecewise) else step.args
             if sp.Tuple(*inner).has(variable):
                 return False
@@ -71,10 +83,11 @@ class FromReference(OfModel):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self._solvers: dict[object, tuple[Reference, float]] = {}
-        self._known: dict[object, Any] = {}
+        self._known: dict[object, tuple[mpf | None, int] | str] = {}
 
     def number(self, quantity: q.Quantity, point: Point) -> Number:
-        digits = max(_LEAST_REFERENCE_DIGITS, ctx.prec * 3 // 10 - 33)
+        is_short = self.digits < DIGITS
+        digits = _LEAST_REFERENCE_DIGITS if is_short else max(_LEAST_REFERENCE_DIGITS, ctx.prec * 3 // 10 - 33)
         rates = tuple(point[parameter] for parameter in self.model.parameters)
         if digits > _MOST_REFERENCE_DIGITS or not all(map(balls.is_exact, rates)):
             raise TooCostly(f"the reference gives at most {_MOST_REFERENCE_DIGITS} digits")
@@ -82,40 +95,48 @@ class FromReference(OfModel):
             raise TooCostly(f"the reference is asked for counts up to {_HIGHEST_COUNT}")
         key = rates, digits, quantity
         if key not in self._known:
-            try:
-                self._known[key] = self._solver(rates, digits).value(quantity)
-            except (InputError, NoStationaryLaw):
-                self._known[key] = math.inf
-            except Unsupported as error:
-                self._known[key] = str(error)
-        found = self._known[key]
-        if isinstance(found, str):
-            raise TooCostly(found)
-        if found == math.inf:
+            self._known[key] = self._solved(quantity, rates, digits)
+        if isinstance(known := self._known[key], str):
+            raise TooCostly(known)
+        found, right = known
+        if found == math.inf and isinstance(quantity, _PASSAGE_MOMENTS):
+            return math.inf
+        if found in (None, math.inf):
             raise Undefined
         if found == 0:
             return balls.ZERO
-        return balls.widened(arb(found), arb(found).abs_upper() * arb(10) ** (MARGIN_DIGITS - digits))
+        # A short number gets its margin only when it seems to refute, for it would leave too few digits to confirm.
+        margin = 0 if is_short and right >= self.digits + SPARE_DIGITS else MARGIN_DIGITS
+        return balls.widened(arb(found), arb(found).abs_upper() * arb(10) ** (margin - right))
 
-    def _solver(self, rates: tuple[fmpq, ...], digits: int) -> Reference:
-        """One that has this point's solutions already, if it has time left."""
-        now = time.monotonic()
-        self._solvers = {key: kept for key, kept in self._solvers.items() if kept[1] > now + _REFERENCE_SECONDS / 2}
-        if (rates, digits) not in self._solvers:
-            values, deadline = (
-                dict(zip(self.model.parameters, map(exact, rates), strict=True)),
-                now + _REFERENCE_SECONDS,
-            )
-            self._solvers[rates, digits] = Reference(self.model, values, digits, deadline), deadline
-        return self._solvers[rates, digits][0]
+    def _solved(self, quantity: q.Quantity, rates: tuple[fmpq, ...], digits: int) -> tuple[mpf | None, int] | str:
+        """The value, if there is one, with the digits to which it is right; or why none was found."""
+        share = _SHARE_IF_SHORT if self.digits < DIGITS else _SHARE_OF_TIME
+        seconds, now = allowance(share), time.monotonic()
+        # One that has this point's solutions already serves again, if it has time left.
+        self._solvers = {key: kept for key, kept in self._solvers.items() if kept[1] > now + seconds / 2}
+        try:
+            if (rates, digits) not in self._solvers:
+                values = dict(zip(self.model.parameters, map(exact, rates), strict=True))
+                self._solvers[rates, digits] = Reference(self.model, values, digits, now + seconds), now + seconds
+            solver = self._solvers[rates, digits][0]
+            return solver.value(quantity), solver.digits_of(quantity) if hasattr(solver, "digits_of") else digits
+        except (InputError, NoStationaryLaw):
+            return None, digits
+        except Unsupported as error:
+            if seconds < share * TIME_LIMIT:  # another claim may have the time for it
+                raise TooCostly(str(error)) from None
+            return str(error)
 
 
 class Derived(OfModel):
     """Each quantity by its formula where there is one, and by the reference where there is none."""
 
-    def __init__(self, derivation: Derivation) -> None:
+    def __init__(self, derivation: Derivation, time: sp.Expr | None = None) -> None:
+        """`time` is when the rates are taken, if they vary."""
         super().__init__(derivation.model)
         self.derivation = derivation
+        self._now = {} if time is None else {derivation.model.time: time}
         self.reference = FromReference(derivation.model)
         self._formulas: dict[q.Quantity, tuple[sp.Expr | None, sp.Basic]] = {}
 
@@ -125,6 +146,8 @@ class Derived(OfModel):
             translated = self.derivation.translate(quantity)
             try:
                 found = self.derivation.generic_formula(translated)
+                if quantity.regime is None:
+                    found = Formula(found.expression.xreplace(self._now), found.condition.xreplace(self._now))
                 infinite = found.condition is sp.false and isinstance(quantity, MOMENTS)
                 self._formulas[quantity] = (sp.oo, sp.true) if infinite else (found.expression, found.condition)
             except NotDerived:
@@ -138,4 +161,4 @@ class Derived(OfModel):
         return self.by_reference(quantity, point)
 
     def by_reference(self, quantity: q.Quantity, point: Point) -> Number:
-        return ClaimEvaluator(point, self.reference).value(self.derivation.translate(quantity))
+        return ClaimEvaluator(point, self.reference).extended(self.derivation.translate(quantity))

@@ -19,20 +19,22 @@ from derive.language import quantities as q
 from derive.language.meaning import Definition, Scope, condition
 from derive.language.syntax import Node, parse_formula
 from derive.master.process import Process
-from derive.model.records import Model
+from derive.model.records import Feature, Model
 from derive.model.request import ModelRequest
 from derive.pipeline import derivation_of
 
 _UNEVALUABLE = (sp.Derivative, sp.Subs, sp.Heaviside, sp.sign, sp.nan, sp.zoo)
 _PROCESSES = (sp.Sum, sp.Product, sp.Integral, sp.Limit, sp.Derivative, sp.Subs)
-_TRANSITIONS = (q.Ddt, q.Rate, q.LeavingRate)
+_ALONG_TIME = (q.Autocovariance, q.Autocorrelation, q.Spectrum, q.PassageSurvival, q.PassageDensity)
 _Values = tuple[tuple[sp.Symbol, sp.Expr], ...]
 
 
 @lru_cache(maxsize=64)
-def _oracle(model: Model, reduced: bool, fast: tuple[str, ...], values: _Values, stationary: bool) -> Derived:
+def _oracle(
+    model: Model, reduced: bool, fast: tuple[str, ...], values: _Values, has_law: bool, time: sp.Expr | None
+) -> Derived:
     derivation = derivation_of(ModelRequest.of(model, reduced=reduced, fast=fast or None, values=dict(values)))
-    return (Derived if stationary else AnyDistribution)(derivation)
+    return (Derived if has_law else AnyDistribution)(derivation, time)
 
 
 def infinite_processes(formula: sp.Basic) -> set[sp.Expr]:
@@ -83,7 +85,8 @@ class Problem:
         self.claim, self.definitions = claim, definitions
         at = {name: given.text for name, given in claim.at}
         self.tree = parse_formula(claim.statement.text)
-        self.setting = Setting(claim.model, definitions, claim.integers, claim.reals, at, self.tree)
+        time, fast = claim.time.text if claim.time else None, claim.fast if claim.reduced else None
+        self.setting = Setting(claim.model, definitions, claim.integers, claim.reals, at, self.tree, time, fast)
         self.scope = self.setting.scope
         assumed = [condition(parse_formula(given.text), self.scope) for given in claim.assume]
         # A premise that is never met must not make a claim hold.
@@ -101,11 +104,13 @@ class Problem:
         relations = sp.Tuple(self.open, *assumed).atoms(Relational)
         asking = [test for test in relations if {sp.oo, -sp.oo} & set(test.args) and not test.has(sp.Limit)]
         self.maybe_infinite = sp.Tuple(*asking).atoms(*MOMENTS, q.Fano, q.Covariance)
-        self.stationary = not any(isinstance(quantity, q.Ddt) for quantity in self.quantities)
+        # Whether P is the model's law; beside ddt it is any distribution.
+        self.has_law = not any(isinstance(quantity, q.Ddt) for quantity in self.quantities)
         self.derived: Derived | None = None
         if self.quantities:
             values = tuple(self.setting.values.items())
-            self.derived = _oracle(claim.model, claim.reduced, claim.fast, values, self.stationary)
+            when = self.setting.time if Feature.VARYING in claim.model.features else None
+            self.derived = _oracle(claim.model, claim.reduced, claim.fast, values, self.has_law, when)
         self.oracle: Oracle = self.derived or NoModel()
         self.statement = self.closed(self.open)
         self.parameters = self.derived.derivation.model.parameters if self.derived else ()
@@ -118,7 +123,7 @@ class Problem:
         self.conditions = tuple(sorted(set(met), key=str))
         self.assumptions = [*(self.closed(test) for test in assumed if test is not sp.true), *self.conditions]
         # Beside ddt, those that speak of P choose among the distributions, and not among the values.
-        self.premises = [test for test in self.assumptions if not self.stationary and test.has(q.Probability)]
+        self.premises = [test for test in self.assumptions if not self.has_law and test.has(q.Probability)]
         self.domain = sp.And(*(test for test in self.assumptions if test not in self.premises))
 
     @cached_property
@@ -136,7 +141,14 @@ class Problem:
 
     @property
     def needs_reference(self) -> bool:
-        return self.stationary and sp.Tuple(self.statement, self.domain).has(q.Quantity)
+        return self.has_law and sp.Tuple(self.statement, self.domain).has(q.Quantity)
+
+    @cached_property
+    def times(self) -> list[sp.Symbol]:
+        """The variables that stand in a time, a lag or a frequency."""
+        parts = [each.regime for each in self.quantities if isinstance(each.regime, q.AtTime)]
+        parts += [each.counts[0] for each in self.quantities if isinstance(each, _ALONG_TIME)]
+        return [variable for variable in self.variables if sp.Tuple(*parts).has(variable) and not variable.is_integer]
 
     def read(self, tree: Node, scope: Scope | None = None) -> sp.Basic:
         """A statement in this claim's names and manner, with its quantities."""
@@ -154,7 +166,7 @@ class Problem:
             found[moment] = sp.Piecewise((found[moment], self._finite(moment)), (sp.oo, True))
         for each in found:
             if isinstance(each, q.Generating) and any(x.is_Dummy and x.is_integer for x in each.free_symbols):
-                found[each] = sp.Piecewise((found[each], abs(each.counts[0]) <= 1))
+                found[each] = sp.Piecewise((found[each], sp.And(*(abs(z) <= 1 for z in each.counts))))
         if found:
             expression = self.closed_value(expression.xreplace(found))
         if expression.has(sp.Derivative):
@@ -190,9 +202,9 @@ class Problem:
                 yield from sp.And.make_args(self._finite(quantity))
             numbers = [self.closed_value(part) for part in quantity.counts]
             if isinstance(quantity, q.Generating):
-                z = self._reached(numbers[0], quantity)
-                plain = not z.has(sp.Limit)
-                yield from (sp.Ge(z, -1 if z.is_number else 0, evaluate=plain), sp.Le(z, 1, evaluate=plain))
+                for z in (self._reached(number, quantity) for number in numbers):
+                    plain = not z.has(sp.Limit)
+                    yield from (sp.Ge(z, -1 if z.is_number else 0, evaluate=plain), sp.Le(z, 1, evaluate=plain))
             elif isinstance(quantity, q.Moment | q.FactorialMoment):
                 yield from (sp.Eq(sp.floor(count), count) for count in numbers if not count.is_integer)
         # A quantity must exist all along a limit, not only where its variable happens to be sampled.
@@ -202,7 +214,8 @@ class Problem:
             if moving := [test for test in needed if test.has(variable)]:
                 exists = sp.Piecewise((1, sp.And(*moving)), (0, True))
                 yield sp.Eq(sp.Limit(exists, variable, target), 1, evaluate=False)
-        if self.derived and self.stationary and not all(isinstance(each, _TRANSITIONS) for each in self.quantities):
+        stationary = any(each.regime == q.STATIONARY for each in self.quantities)
+        if self.derived and self.has_law and stationary and self.claim.model.approximation is None:
             yield from sp.And.make_args(self.derived.derivation.condition)
         else:
             yield from sp.And.make_args(Process(self.claim.model).validity.subs(self.setting.values))

@@ -16,12 +16,13 @@ from derive.language.documents import TomlDocument, formula_text, read_document
 from derive.language.meaning import CONNECTIVES, Definition, Scope, meaning, parse_definition
 from derive.language.syntax import Node
 from derive.library import FOLDER, library_names
+from derive.model.formats.toml import observed
 from derive.model.reading import load_model
 from derive.model.records import Model
 
 MAX_CLAIMS = 5000
-_FOR_ANY_MODEL = ("integers", "reals", "time_limit")
-_INHERITED = (*_FOR_ANY_MODEL, "reduced", "fast", "assume", "at")
+_FOR_ANY_MODEL = ("integers", "reals", "time_limit", "time", "approximation")
+_INHERITED = (*_FOR_ANY_MODEL, "reduced", "fast", "assume", "at", "observe", "copies", "start", "before")
 _FILE_KEYS = (*_INHERITED, "model", "source", "note", "title", "define", "claim")
 _CLAIM_KEYS = (*_FILE_KEYS[:-3], "id", "statement", "expect", "corrects", "limit", "order", "printed")
 _HEADER = re.compile(r"""(?m)^[ \t]*\[\[[ \t]*["']?claim["']?[ \t]*\]\]""")
@@ -126,10 +127,20 @@ def read_definitions(file: ClaimsFile) -> tuple[Defined, ...]:
     models = [file.model, *{id(entry.model): entry.model for entry in file.entries}.values()]
     names = [name for entry in file.entries for key in ("integers", "reals") for name in entry.get(key, [])]
     names += [name for model in models for name in (*map(str, model.parameters), *dict(model.definitions))]
+    names += [str(model.time) for model in models if model.time is not None]
+    for entry in file.entries:
+        start = entry.given("start")
+        texts = [entry.given("time"), *(start.values() if isinstance(start, dict) else ())]
+        names += [text.strip() for text in texts if isinstance(text, str) and text.strip() != "inf"]
+    channels = [channel.name for model in models for channel in model.observation.channels]
+    for entry in file.entries:
+        with entry.at("observe"):
+            channels += [name for name, _ in observed(entry.given("observe")) if name]
     states = tuple(state for model in models for state in model.states if state)
     species = tuple(count.name for model in models for count in model.species)
     stubs = {name: _stub(definition) for name, definition in file.definitions.items()}
     scope = as_written(Scope({name: sp.Symbol(name) for name in names}, stubs, states, species))
+    scope = replace(scope, channels=tuple(channels), dimension=max(len(file.model.species), 1))
     written = file.document.content.get("define", {}).items()
     defined = []
     for (key, given), definition in zip(written, file.definitions.values(), strict=True):

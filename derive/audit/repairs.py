@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
@@ -18,10 +19,13 @@ from derive.audit.problem import Problem
 from derive.audit.rewriting import equalities, last_place, printed_side
 from derive.audit.trial import Trial
 from derive.audit.worker import clock
+from derive.errors import DeriveError
 from derive.findings import Repair, Written
+from derive.language import quantities as q
 from derive.language.meaning import BARE_QUANTITIES, Definition, Scope, meaning, value
 from derive.language.quantities import Quantity
 from derive.language.syntax import Node, shortened, unparse
+from derive.model.records import Feature
 
 # Counts and not seconds bound the search, so that its result is the same on every machine.
 MAX_EDITS = 3000
@@ -110,6 +114,32 @@ def _says_nothing(tree: Node, statement: sp.Basic, at: ClaimEvaluator) -> bool:
         return True
     is_formula = isinstance(statement, sp.Eq) and not any(side.kind == "number" for pair in sides for side in pair)
     return is_formula and all(at.extended(side) == 0 for side in statement.args)
+
+
+def possible_times(problem: Problem) -> list[str]:
+    """The variables of a stationary claim on which its formula depends, although none of its quantities does."""
+    claim, used = problem.claim, sp.Tuple(*problem.quantities, *problem.parameters)
+    if claim.time or claim.limit or q.at_time(problem.open, sp.S.One) == problem.open or not problem.has_law:
+        return []
+    return [x.name for x in problem.variables if x.name in claim.reals and problem.open.has(x) and not used.has(x)]
+
+
+def in_another_regime(trial: Trial) -> Repair | None:
+    """A right formula whose `time` was left out, or given by mistake, needs no edit."""
+    problem = trial.problem
+    adding = 'add time = "{}", for this formula is that of a time, and not of the stationary state'
+    options: dict[str, Written | None] = {adding.format(x): Written(x, sp.Symbol(x)) for x in possible_times(problem)}
+    timed = {quantity: sp.Dummy() for quantity in problem.quantities if isinstance(quantity.regime, q.AtTime)}
+    is_constant = not problem.open.xreplace(timed).has(*problem.times)
+    if timed and is_constant and Feature.VARYING not in problem.claim.model.features:
+        options['write time = "inf", for this formula is that of the stationary state'] = None
+    for edit, time in options.items():
+        with suppress(DeriveError):
+            claim = replace(problem.claim, time=time)
+            verdict, _ = Trial(Problem(claim, problem.definitions), trial.deadline).verdict()
+            if verdict in ("proved", "confirmed"):
+                return Repair(edit, "", claim.statement, verdict)
+    return None
 
 
 def repair(trial: Trial, failure: Point) -> Repair | None:

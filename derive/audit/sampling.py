@@ -76,7 +76,9 @@ class Sampler:
         self.variables, self.domain, self.statement = variables, domain, statement
         self.oracle, self.costly = oracle, costly
         self.branches = [test for test in boundaries.branches(statement) if self._steerable(test)]
-        self.is_slow = costly or statement.has(sp.Sum)
+        self.is_slow = (
+            costly or statement.has(sp.Sum, sp.Integral) or any(each.has(sp.oo) for each in statement.atoms(sp.Product))
+        )
         self._random = random.Random(SEED)
         self._seen: set[tuple[fmpq, ...]] = set()
         self.marked: list[Point] = []  # the points that a number in the claim calls for
@@ -101,6 +103,18 @@ class Sampler:
         )
         by_edges = itertools.chain(self._on_edges(rounds), self._between_edges(), self._in_corners())
         return self._fresh(itertools.chain(in_branches, by_edges, self._at_literals()))
+
+    def time_points(self, times: Sequence[sp.Symbol]) -> Iterator[Point]:
+        """At short and long times, and where two rates are equal or one is a multiple of another."""
+        typical = {variable: typical_value(variable) for variable in self.variables}
+        decades = (-3, 1) if self.costly else (-12, -6, -3, -1, 1, 2, 3, 6)
+        starts = [typical | {time: typical[time] * fmpq(10) ** k} for time in times for k in decades]
+        rates = [variable for variable in self.variables if not variable.is_integer and variable not in times]
+        pairs = list(itertools.permutations(rates, 2))
+        self._random.shuffle(pairs)
+        for ratio, most in ((1, 2), (2, 1)) if self.costly else ((1, 20), (2, 10), (3, 5)):
+            starts += [typical | {one: ratio * typical[other]} for one, other in pairs[:most]]
+        return self._fresh(self._moved_into(self.domain, start) for start in starts)
 
     def random_points(self) -> Iterator[Point]:
         many = 20 if self.is_slow else 50

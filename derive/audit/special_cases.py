@@ -34,7 +34,7 @@ def _regions(trial: Trial, failures: list[Point], others: list[Point]) -> Iterat
 
 def _values(problem: Problem, points: list[Point]) -> Iterator[tuple[Written, Problem]]:
     reals = [variable for variable in problem.variables if not variable.is_integer and problem.statement.has(variable)]
-    reals = list(problem.parameters) if problem.needs_reference else reals
+    reals = [x for x in problem.parameters if not x.is_integer] if problem.needs_reference else reals
     choices = [(variable, sp.Integer(value)) for value in (0, 1) for variable in reals]
     choices += [] if problem.needs_reference else [pair[::-1] for pair in itertools.combinations(reals, 2)]
     for variable, given in choices:

@@ -12,13 +12,13 @@ from derive.algebra import balls
 from derive.algebra.balls import Imprecise, NoValue, OutOfReach, TooCostly, Undefined
 from derive.algebra.evaluation import Point, Truth, exact
 from derive.algebra.field import shorter
+from derive.audit.calculus.context import MARGIN_DIGITS
 from derive.audit.coverage import failing_ends, irrational_points
 from derive.audit.descent import Descent
 from derive.audit.distributions import AnyDistribution
-from derive.audit.evaluation import ClaimEvaluator, precisions, rigorous_truth, settle, truth_at
+from derive.audit.evaluation import FIRST_PRECISION, ClaimEvaluator, precisions, rigorous_truth, settle, truth_at
 from derive.audit.evidence import Evidence
 from derive.audit.margins import goals
-from derive.audit.oracles import MARGIN_DIGITS
 from derive.audit.problem import Problem, infinite_processes, on_sides
 from derive.audit.sampling import Sampler, is_moderate, spelled
 from derive.audit.worker import clock
@@ -51,6 +51,8 @@ class Trial:
         if self.failure is None and self.evidence.is_meaningful and (proof := self._proof()):
             return "proved", proof
         covered = self._try(self.sampler.edge_points())
+        if problem.times or (problem.derived and len(problem.derived.model.species) > 1):
+            covered = covered and self._try(self.sampler.time_points(problem.times))
         finished = covered and self._try(self.sampler.random_points())
         covered = covered and self._try_doubtful_assumptions()
         self.failure = self.failure if self.failure is not None else self._on_a_closer_look()
@@ -166,10 +168,14 @@ class Trial:
         try:
             return settle(problem.statement, point, problem.oracle)
         except Undefined:
-            is_stationary_law = problem.quantities and problem.stationary
-            if not (is_stationary_law and is_moderate(point)) or len(self.evidence.poles) > _MOST_POLES:
+            of_a_law = problem.quantities and problem.has_law
+            if not (of_a_law and is_moderate(point)) or len(self.evidence.poles) > _MOST_POLES:
                 raise
-        # The pole may be ours, and not the claim's.
+        # The pole may be ours, and not the claim's. The reference is slow, so the author's formula is tried first.
+        if isinstance(problem.open, Relational):
+            with ctx.workprec(FIRST_PRECISION), suppress(Imprecise):
+                for side in (side for side in problem.open.args if not side.has(Quantity)):
+                    ClaimEvaluator(point, problem.oracle).extended(side)
         truth = settle(problem.open, point, problem.oracle)
         self.evidence.rescued.append(point)
         return truth

@@ -27,6 +27,7 @@ from derive.errors import DeriveError
 
 # A fork starts at once, with SymPy loaded. Only on Linux is it safe beside the system's libraries.
 FORKS = sys.platform == "linux"
+TIME_LIMIT = 20.0
 _MOST_SECONDS_OFF_THE_CLOCK = 300
 _GRACE_SECONDS = 5
 _UNEVALUATED = (Relational, sp.factorial, sp.gamma, sp.binomial, sp.rf, sp.uppergamma)
@@ -56,12 +57,18 @@ class _Child:
 
     results: IO[bytes] | None = None
     paused = 0.0  # the seconds spent off the clock
-    end = 0.0  # of the present task, by the clock
+    end = math.inf  # of the present task, by the clock
+    seconds = TIME_LIMIT  # that it was given
 
 
 def clock() -> float:
     """The seconds that count towards a time limit."""
     return time.monotonic() - _Child.paused
+
+
+def allowance(share: float) -> float:
+    """That share of the present task's time limit, in seconds, as far as it leaves time to end the task."""
+    return min(share * max(_Child.seconds, TIME_LIMIT), 0.8 * (_Child.end - clock()))
 
 
 @contextmanager
@@ -95,7 +102,7 @@ def _serve(tasks: IO[bytes], results: IO[bytes], subject: object) -> None:
     _send(results, "ready", None)
     while tasks.peek(1):  # type: ignore[attr-defined]
         task, arguments, seconds = pickle.loads(pickle.load(tasks))
-        _Child.end = clock() + seconds
+        _Child.end, _Child.seconds = clock() + seconds, seconds
         _end_after(seconds + _GRACE_SECONDS)
         try:
             for result in task(subject, *arguments):

@@ -53,7 +53,8 @@ def account(
         place = text(", in the definition of {}", Code(repair.definition)) if repair.definition else ""
         yield Fact("repair", "One edit makes it true: {}.", [text("{}{} ({})", repair.edit, place, repair.verdict)])
         sides = (repair.definition, repair.formula.text) if repair.definition else (repair.formula.text,)
-        yield Fact("to get", "That gives", equations=[sides])
+        if sides != (result.claim.statement.text,):
+            yield Fact("to get", "That gives", equations=[sides])
     if cases := [text("{} ({})", spell.formula(case.condition.text), case.verdict) for case in finding.special_cases]:
         yield Fact("holds if", "As it stands, the claim holds if {}.", cases)
     for other in corrections:
@@ -65,11 +66,36 @@ def account(
         yield Fact("remark", "{}", [remark])
 
 
+def regime(claim: Claim, spell: Spelling) -> list[Text]:
+    """When the claim's quantities are taken, and in which approximation."""
+    phrases = [text("in the stationary state")] if "stationary" in claim.regimes else []
+    if claim.time and ("time" in claim.regimes or (not claim.regimes and claim.model.time is not None)):
+        phrases.append(text("at time {}", spell.formula(claim.time.text)))
+    if "passage" in claim.regimes:
+        phrases.append(text("for the passage from the start"))
+    if claim.model.approximation:
+        phrases.append(text("in the linear-noise approximation"))
+    return phrases
+
+
+def _overrides(claim: Claim, spell: Spelling) -> list[Text]:
+    given, phrases = claim.overrides, []
+    for sentence, entries in (("starting from {}", given.start), ("with {} before time 0", given.before)):
+        if entries:
+            phrases.append(text(sentence, listed(spell.formula(f"{name} == {value}") for name, value in entries)))
+    if given.observe:
+        phrases.append(text("observing {}", listed(spell.formula(counted) for _, counted in given.observe)))
+    if given.copies is not None:
+        phrases.append(text("with {} of the gene", "1 copy" if given.copies == 1 else f"{given.copies} copies"))
+    return phrases
+
+
 def _setting(result: ResultRecord, usual: Model | None, spell: Spelling) -> list[Text]:
     """All that the verdict rests on."""
     claim, phrases = result.claim, []
-    if claim.model != usual:
+    if usual is None or (claim.model.name, claim.model.source) != (usual.name, usual.source):
         phrases.append(text("in the model {}", Code(claim.model.name)))
+    phrases += regime(claim, spell) + _overrides(claim, spell)
     if claim.reduced and (fast := claim.fast or claim.model.fast):
         phrases.append(text("in the limit of fast {}", listed(spell.formula(str(rate)) for rate in fast)))
     if claim.integers:

@@ -6,7 +6,7 @@ from typing import Any
 from derive.files import one_line
 from derive.findings import LACKS_VALUES, AuditRecord, Counterexample, Finding, Repair, ResultRecord
 from derive.model.writing import formula_as_text
-from derive.reporting.account import Formula, account, as_typed
+from derive.reporting.account import Formula, account, as_typed, regime
 from derive.reporting.document import Text, text
 
 Json = dict[str, Any]
@@ -41,7 +41,11 @@ def _claim_json(result: ResultRecord, audit: AuditRecord) -> Json:
         "note": claim.note,
         "statement": claim.statement.text,
         "reading": formula_as_text(claim.statement.reading),
+        "regimes": list(claim.regimes),
+        "time": claim.time.text if claim.time else None,
+        "approximation": claim.model.approximation,
         "method": finding.method,
+        "digits": finding.digits,
         "conditions": [formula_as_text(condition) for condition in finding.conditions],
         "remarks": list(finding.remarks),
         "order": finding.order or None,
@@ -69,13 +73,17 @@ class _Typed:
         return (", ".join(f"{as_typed(label)} = {value}" for label, value in pairs),)
 
 
+def _plain(phrase: Text) -> str:
+    return "".join(part if isinstance(part, str) else part.text for part in phrase)
+
+
 def _lines(result: ResultRecord, audit: AuditRecord | None) -> Iterator[tuple[str, str]]:
     """The account of a verdict, as labelled lines."""
     yield "claim", result.claim.statement.text
     corrections, usual = (audit.corrections(result.id), audit.model) if audit else ((), result.claim.model)
     for fact in account(result, corrections, usual, _Typed()):
         for phrase in fact.phrases:
-            yield fact.label, "".join(part if isinstance(part, str) else part.text for part in text("{}", phrase))
+            yield fact.label, _plain(text("{}", phrase))
         for sides in fact.equations:
             yield fact.label, " = ".join(map(as_typed, sides)) + (f" ({fact.about.verdict})" if fact.about else "")
     if result.claim.note:
@@ -103,6 +111,7 @@ def result_text(result: ResultRecord, audit: AuditRecord | None = None, verbose:
     if not result.as_expected:
         tags.append(claim.place)
     if brief:
+        tags += map(_plain, regime(claim, _Typed()))
         tags += _qualifications(result.finding)
     lines = [f"{result.verdict:<10} {one_line(claim.id).strip()}"]
     if tags:

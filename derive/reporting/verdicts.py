@@ -40,7 +40,7 @@ READING = (
 )
 _MEANINGS = {
     "proved": "shown by exact algebra",
-    "confirmed": "not proved, but true to 50 digits at every point of a wide sample",
+    "confirmed": "not proved, but true at every point of a wide sample, to 50 digits or as many as it says",
     "refuted": "false at an exact point that satisfies the assumptions",
     "undecided": "neither shown nor refuted within the limits of time and precision",
 }
