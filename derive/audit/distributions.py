@@ -82,15 +82,14 @@ class AnyDistribution(Derived):
             return sp.Add(*(q.Probability(q.Label(name), *counts) for name in timed)), sp.true
         if (translated := self.derivation.translate(quantity)) != quantity:
             return translated, sp.true
-        return (
-            sp.S.Zero if all(count.is_number for count in counts) and not self._is_possible(quantity) else None
-        ), sp.true
+        is_impossible = all(count.is_number for count in counts) and not self._is_possible(quantity)
+        return (sp.S.Zero if is_impossible else None), sp.true
 
     @cached_property
     def _space(self) -> Support:
         """The states at each total count. With several species or division, all microstates count."""
         space = self.derivation.process.state_space if len(self.model.species) == 1 else None
-        return space or Support((), frozenset(self.model.timed))
+        return space or Support((), frozenset(self.model.timed), 0)
 
     def _is_possible(self, probability: q.Probability) -> bool:
         if not all(count.is_Integer and count >= 0 for count in probability.counts):

@@ -166,9 +166,7 @@ class Entry:
             if given is None or (key, given) == ("approximation", "none"):
                 continue
             with self.at(key):
-                if key in ("start", "before") and not (
-                    isinstance(given, dict) or key == "start" and type(given) is str
-                ):
+                if key in ("start", "before") and not isinstance(given, dict):
                     raise InputError(f"write {key} = {{ name = value }}")
                 asked = ModelRequest.of(self.model, **{key: given}).overrides
                 overrides = replace(overrides, **{key: getattr(asked, key)})

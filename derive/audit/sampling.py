@@ -76,9 +76,8 @@ class Sampler:
         self.variables, self.domain, self.statement = variables, domain, statement
         self.oracle, self.costly = oracle, costly
         self.branches = [test for test in boundaries.branches(statement) if self._steerable(test)]
-        self.is_slow = (
-            costly or statement.has(sp.Sum, sp.Integral) or any(each.has(sp.oo) for each in statement.atoms(sp.Product))
-        )
+        endless = any(product.has(sp.oo) for product in statement.atoms(sp.Product))
+        self.is_slow = costly or endless or statement.has(sp.Sum, sp.Integral)
         self._random = random.Random(SEED)
         self._seen: set[tuple[fmpq, ...]] = set()
         self.marked: list[Point] = []  # the points that a number in the claim calls for

@@ -18,7 +18,7 @@ START = 'model = "telegraph"\n[[claim]]\nid = "first"\nstatement = "mean > 0"\n\
     [
         (START + 'statment = "mean > 0"', "7: unknown key 'statment'; did you mean 'statement'?"),
         (START + 'statement = "mean > k_of"', "7: unknown name 'k_of'; did you mean 'k_off'?"),
-        (START + 'statement = "mean = 1"', "7: unexpected '='"),
+        (START + 'statement = "mean === 1"', "7: unexpected '='"),
         (START + 'statement = "mean"', "7: 'mean' is a number where a condition"),
         (START + 'statement = "P(n) > 0"', "7: unknown name 'n'"),
         (START + 'statement = "P(onn) > 0"', "7: unknown name 'onn'; did you mean 'on'?"),

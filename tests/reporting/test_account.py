@@ -40,7 +40,10 @@ def test_each_fact_is_in_both_formats(audit):
     found = audit["mean"].finding.counterexample
     terminal, page = repr(audit), audit._repr_markdown_()
     for line, sentence in [
-        ("checked    with b == 3 and a > v", "The claim is checked with $b = 3$ and $a > v$."),
+        (
+            "checked    in the stationary state, with b == 3 and a > v",
+            "The claim is checked in the stationary state, with $b = 3$ and $a > v$.",
+        ),
         (f"where      r = {found.named[0][1]}", f"There $r = {found.named[0][1]}$."),
         ("in         mean == ", r"The comparison that fails is $\mathrm{mean} = "),
         (f"left       {found.left}", f"The left side is ${found.left}$,"),

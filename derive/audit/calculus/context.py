@@ -121,9 +121,8 @@ class Context(Evaluator):
         return all(balls.is_exact(self.value(part)) for part in parts)
 
     def _quantity(self, quantity: Quantity) -> Number:
-        if isinstance(quantity, Generating) and any(
-            balls.real(balls.absolute(self.value(z))) > 1 for z in quantity.counts
-        ):
+        points = quantity.counts if isinstance(quantity, Generating) else ()
+        if any(balls.real(balls.absolute(self.value(z))) > 1 for z in points):
             raise Undefined
         form = self.oracle.form(quantity)
         if form is None and (form := self.form_at(quantity)) is None:
