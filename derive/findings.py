@@ -55,6 +55,8 @@ class Claim:
     printed: bool = False  # decimals are compared at the digits printed
     time: Written | None = None  # when its quantities are taken; None: in the stationary state
     overrides: Overrides = Overrides()
+    latex: str = ""  # as it was pasted, if it was; the statement's text is then how it was read
+    notation: tuple[tuple[str, str], ...] = ()  # the author's symbols, by name or by call
     regimes: tuple[RegimeName, ...] = ()  # those of its quantities; rates and `ddt` have none
 
 

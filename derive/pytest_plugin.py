@@ -51,4 +51,5 @@ class ClaimItem(pytest.Item):
             pytest.fail(result_text(result), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, self._auditor.file.entries[self._number].own.line_of("statement") - 1, f"claim {self.name}"
+        entry = self._auditor.file.entries[self._number]
+        return self.path, entry.own.line_of(entry.statement_key) - 1, f"claim {self.name}"

@@ -2,25 +2,29 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
 import sympy as sp
 
+from derive.audit.latex import NotationTable, check_escapes, is_latex, vocabulary
 from derive.audit.naming import Setting, as_written
 from derive.audit.rewriting import in_plain_language
 from derive.errors import InputError, nearest
 from derive.findings import Claim, RegimeName, Written
 from derive.language import quantities as q
 from derive.language.documents import TomlDocument, formula_text
+from derive.language.latex.reading import parse_latex
 from derive.language.meaning import BARE_QUANTITIES, Definition, Scope, condition, read_value
-from derive.language.syntax import KEYWORDS, parse_formula, shortened
+from derive.language.syntax import KEYWORDS, parse_formula, shortened, unparse
 from derive.model.options import Overrides, overridden
 from derive.model.records import Feature, Model, count_symbol, parameter_symbol
 from derive.model.request import ModelRequest
 from derive.model.starts import read_time
+from derive.model.writing import formula_as_text
+from derive.pipeline import derivation_of
 
 MAX_SECONDS = 86_400
 MAX_ORDER = 20
@@ -63,6 +67,7 @@ class Entry:
     inherited: TomlDocument  # the keys at the top of the file that apply to it
     model: Model
     definitions: Mapping[str, Definition]
+    notation: NotationTable = field(default_factory=dict)
 
     def _home(self, key: str, item: str | None = None) -> TomlDocument:
         given = self.own.content.get(key)
@@ -79,8 +84,12 @@ class Entry:
         return shared | own if key == "at" else own if key in self.own.content else shared
 
     @property
+    def statement_key(self) -> str:
+        return "latex" if "latex" in self.own.content else "statement"
+
+    @property
     def place(self) -> str:
-        return self.own.place("statement")
+        return self.own.place(self.statement_key)
 
     @property
     def seconds(self) -> float | None:
@@ -90,8 +99,10 @@ class Entry:
 
     @cached_property
     def claim(self) -> Claim:
-        if "statement" not in self.own.content:
+        if self.statement_key not in self.own.content:
             raise InputError(f"{self.own.place()}: the claim has no 'statement'")
+        if {"statement", "latex"} <= self.own.content.keys():
+            raise InputError(f"{self.place}: give 'statement' or 'latex', not both")
         expect = self.get("expect", "holds")
         if expect not in ("holds", "refuted"):
             raise InputError(f"""{self.own.place("expect")}: write expect = "holds" or "refuted", not '{expect}'""")
@@ -104,20 +115,36 @@ class Entry:
                 reals += () if time in free.names else (time,)
         at, fast = self._values(Setting(model, self.definitions, integers, reals)), self._fast()
         reduced = self.get("reduced", False) or bool(fast)
-        with self.at("statement"):
-            tree = parse_formula(self.get("statement", ""))
+        typed = self.get(self.statement_key, "")
+
+        def plain(key: str, text: str) -> str:
+            if key != "latex" and not is_latex(text):
+                return text
+            check_escapes(self._home(key, text), text)
+            solved = model
+            if reduced and not model.observation.is_single:
+                solved = derivation_of(ModelRequest.of(model, reduced=True, fast=fast or None)).model
+            names = vocabulary([solved, model], self.definitions, integers, reals, self.notation)
+            limiting = "limit" in self.own.content or self.get("printed", False)
+            return unparse(parse_latex(text, replace(names, time=time, limiting=limiting)))
+
+        with self.at(self.statement_key):
+            tree = parse_formula(statement := plain(self.statement_key, typed))
         with self.at("at"):
             scope = Setting(model, self.definitions, integers, reals, at, tree, time, fast if reduced else None).scope
         shown, quantities = as_written(scope), set()
 
         def read(key: str, text: str) -> Written:
-            with self.at(key, text):
+            with self.at(key, *[text] if key == "assume" else ()):
+                text = plain(key, text) if key == "assume" else text
                 quantities.update(condition(parse_formula(text), scope).atoms(q.Quantity))
                 return Written(text, condition(parse_formula(text), shown))
 
         claim = Claim(
             id=self.id,
-            statement=read("statement", self.get("statement", "")),
+            statement=read(self.statement_key, statement),
+            latex="" if statement == typed and self.statement_key != "latex" else typed,
+            notation=tuple((key, texts[0]) for key, texts in self.notation.items()),
             model=model,
             place=self.place,
             source=self.get("source", ""),
@@ -195,7 +222,10 @@ class Entry:
         return integers, reals
 
     def _values(self, free: Setting) -> dict[str, str]:
-        values = {}
+        """Those of `at`, and for the other parameters those of the model's file, unless the claim is `symbolic`."""
+        own = () if self.get("symbolic", False) else self.model.values
+        free_to_move = {*self.get("integers", []), *self.get("reals", []), *self.get("limit", {}), *self.definitions}
+        values = {x.name: formula_as_text(meant) for x, meant in own if x.name not in free_to_move}
         for name, given in self.get("at", {}).items():
             with self.at("at", name):
                 values[name] = formula_text(given)

@@ -9,12 +9,13 @@ from pathlib import Path
 import sympy as sp
 
 from derive.audit.entries import Entry, Excerpt
+from derive.audit.latex import NotationTable, check_escapes, defined_in_latex, is_latex, read_notation, vocabulary
 from derive.audit.naming import as_written
 from derive.errors import InputError, nearest
 from derive.findings import Defined, Written
 from derive.language.documents import TomlDocument, formula_text, read_document
 from derive.language.meaning import CONNECTIVES, Definition, Scope, meaning, parse_definition
-from derive.language.syntax import Node
+from derive.language.syntax import Node, unparse
 from derive.library import FOLDER, library_names
 from derive.model.formats.toml import observed
 from derive.model.reading import load_model
@@ -22,9 +23,9 @@ from derive.model.records import Model
 
 MAX_CLAIMS = 5000
 _FOR_ANY_MODEL = ("integers", "reals", "time_limit", "time", "approximation")
-_INHERITED = (*_FOR_ANY_MODEL, "reduced", "fast", "assume", "at", "observe", "copies", "start", "before")
-_FILE_KEYS = (*_INHERITED, "model", "source", "note", "title", "define", "claim")
-_CLAIM_KEYS = (*_FILE_KEYS[:-3], "id", "statement", "expect", "corrects", "limit", "order", "printed")
+_INHERITED = (*_FOR_ANY_MODEL, "reduced", "fast", "assume", "at", "observe", "copies", "start", "before", "symbolic")
+_FILE_KEYS = (*_INHERITED, "model", "source", "note", "notation", "title", "define", "claim")
+_CLAIM_KEYS = (*_FILE_KEYS[:-3], "id", "statement", "latex", "expect", "corrects", "limit", "order", "printed")
 _HEADER = re.compile(r"""(?m)^[ \t]*\[\[[ \t]*["']?claim["']?[ \t]*\]\]""")
 
 
@@ -70,15 +71,18 @@ def read_claims_file(source: str | os.PathLike[str]) -> ClaimsFile:
                 models[given] = load_model(given, path.parent)
         return models[given]
 
-    model, entries = model_of(document), []
-    for number, own in enumerate(_excerpts(document), 1):
+    model, entries, excerpts, notation = model_of(document), [], _excerpts(document), read_notation(document)
+    for own in excerpts:
         own.check_keys(own.content, _CLAIM_KEYS)
+    definitions = _with_latex_read(definitions, [document, *excerpts], [model, *map(model_of, excerpts)], notation)
+    for number, own in enumerate(excerpts, 1):
         # On another model, the file's settings mean nothing, and that model's parameters keep their names.
         foreign = model_of(own) is not model
         keys, hidden = (_FOR_ANY_MODEL, set(map(str, model_of(own).parameters))) if foreign else (_INHERITED, set())
         inherited = replace(document, content={key: content[key] for key in keys if key in content})
         visible = {key: definition for key, definition in definitions.items() if key not in hidden}
-        entries.append(Entry(own.get(own.content, "id", "") or str(number), own, inherited, model_of(own), visible))
+        claim_id = own.get(own.content, "id", "") or str(number)
+        entries.append(Entry(claim_id, own, inherited, model_of(own), visible, read_notation(own, notation)))
     _check_ids(entries)
     title, origin, note = (document.get(content, key, "") for key in ("title", "source", "note"))
     return ClaimsFile(name, title or model.title, origin, note, model, document, definitions, tuple(entries))
@@ -90,10 +94,30 @@ def _definitions(document: TomlDocument) -> dict[str, Definition]:
         with document.at("define", key):
             if key in ("model", "reduced", "fast", "integers", "reals", "assume") and key not in document.content:
                 raise InputError(f"'{key}' must stand above the first [table]")
-            definition = parse_definition(key, formula_text(given))
+            text = formula_text(given)
+            definition = parse_definition(key, "1" if is_latex(text) else text)  # LaTeX is read once all are named
             if definitions.setdefault(definition.name, definition) is not definition:
                 raise InputError(f"'{definition.name}' is defined twice")
     return definitions
+
+
+def _with_latex_read(
+    definitions: dict[str, Definition], parts: list[TomlDocument], models: list[Model], notation: NotationTable
+) -> dict[str, Definition]:
+    """A definition may use the names of any claim. The first part is the whole file."""
+    document = parts[0]
+    integers, reals = ({x for part in parts for x in part.get(part.content, key, [])} for key in ("integers", "reals"))
+    times = [*(part.content.get("time") for part in parts), *(model.time and model.time.name for model in models)]
+    reals |= {time for time in times if isinstance(time, str) and time.isidentifier() and time != "inf"}
+    names = vocabulary(list({id(each): each for each in models}.values()), definitions, integers, reals, notation)
+    names = replace(names, defined={**names.defined, **{key: len(each.arguments) for key, each in definitions.items()}})
+    read = {}
+    for (key, given), definition in zip(document.content.get("define", {}).items(), definitions.values(), strict=True):
+        with document.at("define", key):
+            if is_latex(text := formula_text(given)):
+                check_escapes(document, text)
+                read[definition.name] = defined_in_latex(definition, text, names)
+    return definitions | read
 
 
 def _excerpts(document: TomlDocument) -> list[Excerpt]:
@@ -145,10 +169,10 @@ def read_definitions(file: ClaimsFile) -> tuple[Defined, ...]:
     defined = []
     for (key, given), definition in zip(written, file.definitions.values(), strict=True):
         arguments = {argument: sp.Symbol(argument) for argument in definition.arguments}
-        with file.document.at("define", key, formula_text(given)):
+        with file.document.at("define", key, text := formula_text(given)):
             body = meaning(definition.body, replace(scope, bound=arguments))
         head = sp.Function(definition.name)(*arguments.values()) if arguments else sp.Symbol(definition.name)
-        defined.append(Defined(Written(key, head), Written(formula_text(given), body)))
+        defined.append(Defined(Written(key, head), Written(unparse(definition.body) if is_latex(text) else text, body)))
     return tuple(defined)
 
 

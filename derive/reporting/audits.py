@@ -40,6 +40,7 @@ def _claim_json(result: ResultRecord, audit: AuditRecord) -> Json:
         "source": claim.source,
         "note": claim.note,
         "statement": claim.statement.text,
+        **({"latex": claim.latex} if claim.latex else {}),
         "reading": formula_as_text(claim.statement.reading),
         "regimes": list(claim.regimes),
         "time": claim.time.text if claim.time else None,

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from derive.derivation import Derivation
 from derive.errors import InputError
@@ -132,6 +132,7 @@ class Verdicts:
         heads = [parse_formula(entry.head.text) for entry in self.definitions]
         names = declared_names(claim.model) | {*claim.integers, *claim.reals, *(head.text for head in heads)}
         paper = self.description.notation_for("reduced" if claim.reduced else None) if self.description else Notation()
+        paper = replace(paper, forms={**dict(claim.notation), **paper.forms})
         return paper.declaring(names, claim.model.states, (head.text for head in heads if head.children))
 
     def _typesetting(self, claim: Claim) -> _Typesetting:
@@ -143,7 +144,7 @@ class Verdicts:
         title = erratum.get("heading", claim.id)
         blocks: list[Block] = [Heading(f"{title} ({claim.source})" if claim.source else title, 3)]
         if typed:
-            blocks.append(Listing(claim.statement.text.strip()))
+            blocks.append(Listing((claim.latex or claim.statement.text).strip()))
         blocks.append(spell.display([(claim.statement.text,)]))
         if note := prose(erratum["text"], spell.notation) if erratum else claim.note:
             blocks.append(say("{}", note))

@@ -181,8 +181,9 @@ def _call(cursor: Cursor, function: str, rows: list[Row]) -> Node:
 
 
 def _label_forms(cursor: Cursor, label: str) -> list[Form]:
-    own = [form for form in cursor.vocabulary.forms if form.key == label and form.tier == NOTATION]
-    return own or cursor.vocabulary.printed(label)
+    """Those that are no numbers, for in a condition on the counts a state noted as 1 would hide the number."""
+    forms = [*cursor.vocabulary.noted(label), *cursor.vocabulary.printed(label)]
+    return [form for form in forms if form.pattern[0].kind != "number"]
 
 
 def _without_time(cursor: Cursor, row: Row) -> Row:

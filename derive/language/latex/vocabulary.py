@@ -10,6 +10,7 @@ from derive.errors import InputError
 from derive.language.latex.layout import Atom, Row, layout, spelled
 from derive.language.latex.symbols import symbol
 from derive.language.latex.tokens import Source
+from derive.language.meaning import BARE_QUANTITIES
 from derive.language.syntax import shortened
 
 NOTATION, DECLARED, USUAL = range(3)  # whose a form is; the earlier wins
@@ -78,8 +79,8 @@ class Vocabulary:
     @cached_property
     def forms(self) -> tuple[Form, ...]:
         """Of numbers and functions."""
-        labels = set(self.states) - self.values
-        forms = [form for key in self.notation if key not in labels for form in self._own(key)]
+        numbers = {*self.values, *BARE_QUANTITIES, "pi"}
+        forms = [form for key in self.notation if key in numbers or "/" in key for form in self.noted(key)]
         forms += [form for name in sorted(self.values) for form in self.printed(name)]
         for name, count in self.defined.items():
             slots = ",".join(f"#{number}" for number in range(1, count + 1))
@@ -88,9 +89,9 @@ class Vocabulary:
                 Form(f"{name}/{count}", pattern(f"{head}({slots})"), DECLARED) for head in heads if 0 < count < 10
             ]
         forms += [Form(key, pattern(text), USUAL) for key, texts in _USUAL.items() for text in texts]
-        return tuple(form for form in forms if not self.defined.get(form.key))
+        return tuple(forms)
 
-    def _own(self, key: str) -> list[Form]:
+    def noted(self, key: str) -> list[Form]:
         return [Form(key, pattern(text), NOTATION) for text in self.notation.get(key, ())]
 
     def printed(self, name: str) -> list[Form]:
@@ -105,7 +106,7 @@ class Vocabulary:
     def label(self, row: Row, names: Sequence[str]) -> str | None:
         """The state or the species that the row is, if it is one of these."""
         text = spelled(row)
-        for forms_of in (self._own, self.printed):
+        for forms_of in (self.noted, self.printed):
             if found := [name for name in names if any(spelled(form.pattern) == text for form in forms_of(name))]:
                 return found[0] if len(found) == 1 else None
         return None
