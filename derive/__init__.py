@@ -14,19 +14,19 @@ if TYPE_CHECKING:
     from derive.model.reading import load_model as load_model
     from derive.model.reading import parse_model as parse_model
     from derive.pipeline import convert as convert
-    from derive.pipeline import solve as solve
     from derive.reports import report as report
     from derive.sequencing import census as census
     from derive.sequencing import estimate_capture as estimate_capture
     from derive.sequencing import simulate_experiment as simulate_experiment
     from derive.simulation import simulate as simulate
+    from derive.solving import solve as solve
 
 # Loaded on first use, so that the command line starts without SymPy or Numba.
 _HOMES = {
     "DeriveError": "errors",
     "load_model": "model.reading",
     "parse_model": "model.reading",
-    "solve": "pipeline",
+    "solve": "solving",
     "convert": "pipeline",
     "check": "audit",
     "generate": "codegen",

@@ -27,7 +27,7 @@ def derivation_of(request: ModelRequest) -> Derivation:
     full = specialise(full, {symbol: value for symbol, value in values.items() if symbol not in fast})
     reduction = reduce(full) if request.reduced else None
     model = specialise(reduction.model, fast) if reduction else full
-    return NotebookDerivation(full, Process(model), reduction, values, regime, request.overrides)
+    return Derivation(full, Process(model), reduction, values, regime, request.overrides)
 
 
 def _regime(request: ModelRequest, model: Model) -> Regime:
@@ -38,19 +38,7 @@ def _regime(request: ModelRequest, model: Model) -> Regime:
 
 
 def solve(model: ModelSource | ModelRequest | Derivation, **options: Unpack[ModelOptions]) -> Derivation:
-    """Derive a model, given by its library name or its path. One that has no stationary law raises NoStationaryLaw.
-
-    `reduced` takes the limit in which the fast parameters grow without bound; `fast` names them in place of the model's
-    own list, and implies it. `values` gives parameters values: the fast ones after the reduction, the others before it.
-    `time`, a name or a number, takes every quantity at that time, and needs no stationary law. `start`, `before`,
-    `observe` and `copies` replace the model's. `approximation="lna"` gives the linear-noise approximation.
-    `symbolic` drops the values that the file gives its parameters.
-
-    >>> solve("telegraph").mean
-    k_on*k_syn/(v*(k_off + k_on))
-    >>> solve("telegraph", reduced=True, values={"k_off": 10, "k_syn": 30}).fano
-    4
-    """
+    """As `derive.solve`, but it gives a plain derivation."""
     if isinstance(model, ModelRequest | Derivation) and ModelRequest.of("", **options).has_options:
         raise InputError("a derivation is already solved, and a request has its options; give them with the model")
     if isinstance(model, Derivation):
@@ -75,12 +63,3 @@ def convert(model: ModelSource, output: str | os.PathLike[str], **options: Unpac
     written = derivation_of(request).model if request.reduced else with_values(request.load(), request.values)
     save_model(written, Path(output))
     return written
-
-
-class NotebookDerivation(Derivation):
-    """A derivation that a notebook displays as mathematics."""
-
-    def _repr_markdown_(self) -> str:
-        from derive.reporting import notebook  # slow to import, and seldom needed
-
-        return notebook(self)

@@ -10,9 +10,11 @@ from derive.audit.deciding import findings
 from derive.audit.entries import check_seconds
 from derive.audit.reading import ClaimsFile, read_claims_file, read_definitions
 from derive.audit.records import Audit, Result
+from derive.audit.statements import as_claims_file
 from derive.audit.worker import TIME_LIMIT, Stopped, Task, Worker
 from derive.errors import DeriveError, InputError, nearest
 from derive.findings import Claim, Defined, Finding
+from derive.model.request import ModelRequest
 
 _READING_SECONDS = 10.0
 
@@ -32,9 +34,9 @@ def _findings(file: ClaimsFile, number: int, seconds: float) -> Iterator[Finding
 class Auditor:
     """Close it when done. `time_limit` takes the place of the file's own."""
 
-    def __init__(self, source: str | os.PathLike[str], time_limit: float | None = None) -> None:
+    def __init__(self, source: str | os.PathLike[str] | ClaimsFile, time_limit: float | None = None) -> None:
         time_limit = None if time_limit is None else check_seconds(time_limit)
-        self.file = read_claims_file(source)
+        self.file = source if isinstance(source, ClaimsFile) else read_claims_file(source)
         self._seconds = [time_limit or entry.seconds or TIME_LIMIT for entry in self.file.entries]
         self._worker = Worker(self.file)
 
@@ -61,7 +63,8 @@ class Auditor:
                 return Result(claim, Finding("undecided", str(stop)))
             finding = replace(finding, remarks=(*finding.remarks, f"The search for more ended early: {stop}."))
         except DeriveError as error:
-            raise type(error)(f"{claim.place}: claim '{claim.id}': {error}") from None
+            named = "" if claim.id == claim.statement.text else f" claim '{claim.id}':"
+            raise type(error)(f"{claim.place}:{named} {error}") from None
         assert finding is not None
         return Result(claim, finding)
 
@@ -83,7 +86,24 @@ def check(
     >>> check("three_state", only=["w-estimator"])["w-estimator"].verdict
     'refuted'
     """
-    with closing(Auditor(source, time_limit)) as auditor:
+    return _audit(Auditor(source, time_limit), only)
+
+
+def check_statements(
+    request: ModelRequest,
+    statements: Sequence[str],
+    integers: Sequence[str] = (),
+    reals: Sequence[str] = (),
+    assume: Sequence[str] = (),
+    time_limit: float | None = None,
+) -> Audit:
+    """Audit statements about a model, with no file. The other arguments are as the keys of a claim."""
+    integers, reals, assume = ([given] if isinstance(given, str) else given for given in (integers, reals, assume))
+    return _audit(Auditor(as_claims_file(request, statements, integers, reals, assume), time_limit), ())
+
+
+def _audit(auditor: Auditor, only: Sequence[str]) -> Audit:
+    with closing(auditor):
         file = auditor.file
         ids = [entry.id for entry in file.entries]
         only = [only] if isinstance(only, str) else only

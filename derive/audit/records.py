@@ -8,6 +8,13 @@ from derive.reporting import audits
 class Result(ResultRecord):
     """One claim, and what the audit found of it."""
 
+    @property
+    def passed(self) -> bool:
+        return self.as_expected
+
+    def __repr__(self) -> str:
+        return audits.result_text(self)
+
     def _repr_markdown_(self) -> str:
         return reporting.notebook(self)
 

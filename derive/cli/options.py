@@ -9,7 +9,7 @@ import click
 _repeatable = partial(click.option, multiple=True)
 
 
-def _names(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
+def names(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
     return [name for text in given for name in text.replace(",", " ").split()] or None
 
 
@@ -71,7 +71,7 @@ _MODEL_OPTIONS = (
     _repeatable(
         "--fast",
         metavar="NAMES",
-        callback=_names,
+        callback=names,
         help="The parameters that grow without bound, separated by commas. Implies --reduced.",
     ),
     _repeatable(

@@ -109,7 +109,7 @@ def result_text(result: ResultRecord, audit: AuditRecord | None = None, verbose:
     tags = [claim.source] if claim.source else []
     if claim.expect == "refuted":
         tags.append("a known erratum" if result.as_expected else "expected to be refuted")
-    if not result.as_expected:
+    if not result.as_expected and claim.id != claim.statement.text:
         tags.append(claim.place)
     if brief:
         tags += map(_plain, regime(claim, _Typed()))
