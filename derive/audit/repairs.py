@@ -118,7 +118,8 @@ def _says_nothing(tree: Node, statement: sp.Basic, at: ClaimEvaluator) -> bool:
 
 def possible_times(problem: Problem) -> list[str]:
     """The variables of a stationary claim on which its formula depends, although none of its quantities does."""
-    claim, used = problem.claim, sp.Tuple(*problem.quantities, *problem.parameters)
+    around = [part for part in problem.open.atoms(sp.Sum, sp.Integral, sp.Limit) if part.has(Quantity)]
+    claim, used = problem.claim, sp.Tuple(*problem.quantities, *problem.parameters, *around)
     if claim.time or claim.limit or q.at_time(problem.open, sp.S.One) == problem.open or not problem.has_law:
         return []
     return [x.name for x in problem.variables if x.name in claim.reals and problem.open.has(x) and not used.has(x)]

@@ -1,9 +1,11 @@
 """Statements about a model, given without a file, as the claims file that would hold them."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from derive.audit.entries import Entry, Excerpt
+from derive.audit.latex import is_latex
 from derive.audit.reading import MAX_CLAIMS, ClaimsFile
 from derive.audit.rewriting import words
 from derive.errors import InputError
@@ -22,6 +24,14 @@ class _Inline(Excerpt):
 
     def place(self, *landmarks: str) -> str:
         return self.name
+
+
+def _words(formula: str, origin: _Inline) -> Iterable[str]:
+    """In LaTeX, every letter that is no part of a macro may be a name."""
+    if is_latex(formula):
+        return re.sub(r"\\[A-Za-z]+", "", formula)
+    with origin.at():
+        return words(parse_formula(formula))
 
 
 def as_claims_file(
@@ -57,8 +67,7 @@ def as_claims_file(
     entries = []
     for text in dict.fromkeys(statements):
         own = _Inline(f"'{shortened(text)}'", "", {"statement": text})
-        with own.at():
-            spoken = {word for formula in (text, *assume) for word in words(parse_formula(formula))} - taken
+        spoken = {word for formula in (text, *assume) for word in _words(formula, own)} - taken
         own.content.update({key: [name for name in names if name in spoken] for key, names in _FREE.items()})
         entries.append(Entry(text, own, shared, model, {}))
     return ClaimsFile(model.name, model.title, "", "", model, shared, {}, tuple(entries))
