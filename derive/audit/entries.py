@@ -198,7 +198,7 @@ class Entry:
                 asked = ModelRequest.of(self.model, **{key: given}).overrides
                 overrides = replace(overrides, **{key: getattr(asked, key)})
                 model = overridden(self.model, overrides, variables)
-        return model, overrides
+        return replace(model, values=()), overrides  # the file's values are among those of `at`
 
     def _fast(self) -> tuple[str, ...]:
         if self.own.content.get("reduced") is False and "fast" not in self.own.content:

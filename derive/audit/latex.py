@@ -9,7 +9,7 @@ from derive.language.documents import TomlDocument
 from derive.language.latex.reading import parse_latex
 from derive.language.latex.vocabulary import Vocabulary, check_notation
 from derive.language.meaning import Definition
-from derive.language.syntax import Node, call, name, walk
+from derive.language.syntax import Node, call, free_names, name
 from derive.model.records import Model
 
 NotationTable = Mapping[str, tuple[str, ...]]
@@ -59,10 +59,10 @@ def vocabulary(
     parameters = {str(parameter) for model in models for parameter in model.parameters}
     defined = {key: 0 for model in models for key in dict(model.definitions)}
     defined |= {key: len(definition.arguments) for key, definition in definitions.items()}
-    # F'(z) is the derivative by z only if F holds z as its argument alone.
-    inside = {x.text for each in definitions.values() for x in walk(each.body) if x.text not in each.arguments}
+    implicit = {x for each in definitions.values() for x in free_names(each.body) if x not in each.arguments}
     return Vocabulary(
-        parameters=frozenset(parameters | (inside & declared)),
+        parameters=frozenset(parameters),
+        implicit=frozenset(implicit),
         variables=declared,
         integers=frozenset(integers),
         defined={key: count for key, count in defined.items() if key not in declared},
@@ -77,7 +77,9 @@ def defined_in_latex(definition: Definition, latex: str, names: Vocabulary) -> D
     """The LaTeX is the definition's value, or an equation with the defined name on its left."""
     arguments = frozenset(definition.arguments)
     defined = {key: count for key, count in names.defined.items() if key not in arguments}
-    body = parse_latex(latex, replace(names, variables=names.variables | arguments, defined=defined))
+    # Another definition, not yet read, may hold any variable.
+    names = replace(names, variables=names.variables | arguments, implicit=names.variables, defined=defined)
+    body = parse_latex(latex, names)
     head: Node = call(definition.name, *map(name, definition.arguments)) if arguments else name(definition.name)
     if body.kind == "chain" and body.children[0] == head and body.operators[0] == "==":
         if len(body.children) > 2:

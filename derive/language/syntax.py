@@ -216,3 +216,11 @@ def call(function: str, *arguments: Node) -> Node:
 
 def walk(node: Node) -> list[Node]:
     return [node, *(part for child in node.children for part in walk(child))]
+
+
+def free_names(node: Node) -> set[str]:
+    """Those that no sum, product, integral, limit or substitution binds."""
+    found = [free_names(child) for child in node.children]
+    if node.kind == "call" and node.text in ("sum", "product", "integral", "limit", "subs") and len(found) > 2:
+        return (found[0] - found[1]).union(*found[2:])
+    return {node.text} if node.kind == "name" else set[str]().union(*found)

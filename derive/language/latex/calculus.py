@@ -5,7 +5,7 @@ from dataclasses import replace
 from derive.language.latex.cursor import Cursor
 from derive.language.latex.layout import Atom, Row, spelled, split
 from derive.language.latex.vocabulary import Form
-from derive.language.syntax import Node, call, name, unparse, walk
+from derive.language.syntax import Node, call, free_names, name, unparse, walk
 
 _ONE = Node("number", "1")
 _ENDS = ("=", "<", ">", "<=", ">=", "!=", ",", r"\to", r"\approx")
@@ -60,22 +60,12 @@ def _checked_reach(cursor: Cursor, node: Node, variable: Form, atom: Atom) -> No
     """An operator reaches to the next + or -. If a later term has its variable, it may be meant to reach that too."""
     if variable.key in cursor.vocabulary.values and cursor.sees("+", "-"):
         rest = split(cursor.row[cursor.at :], *_ENDS, "and", "or", r"\implies", r"\iff", r"\land", r"\lor")[0]
-        if _is_free(cursor.read(rest), variable.key):
+        if variable.key in free_names(cursor.read(rest)):
             sign = cursor.row[cursor.at].text
             raise cursor.source.ambiguous(
                 f"{unparse(node)} {sign} ...", f"one {node.text} of all the terms", atom.start
             )
     return node
-
-
-def _is_free(node: Node, letter: str) -> bool:
-    if (
-        node.kind == "call"
-        and node.text in ("sum", "product", "integral", "limit", "subs")
-        and node.children[1].text == letter
-    ):
-        return any(_is_free(child, letter) for child in node.children[2:])
-    return node == name(letter) or any(_is_free(child, letter) for child in node.children)
 
 
 def _limit(cursor: Cursor, atom: Atom) -> Node:

@@ -235,7 +235,9 @@ def _with_head(cursor: Cursor, node: Node, head: Row) -> Node:
     order = Node("number", str(len(head))) if head[0].kind == "symbol" else cursor.read(head)
     orders = () if order == Node("number", "1") else (order,)
     vocabulary = cursor.vocabulary
-    if point.kind == "name" and point.text in vocabulary.variables - vocabulary.parameters - {vocabulary.time}:
+    if point.kind == "name" and point.text in vocabulary.variables - vocabulary.parameters - vocabulary.implicit - {
+        vocabulary.time
+    }:
         return call("diff", node, point, *orders)
     used = {part.text for part in walk(order)} | {other.text for other in others}
     letter = name(next(letter for letter in ("x", "y", "x_", "y_") if letter not in used))

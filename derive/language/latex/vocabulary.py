@@ -64,6 +64,7 @@ class Vocabulary:
     parameters: frozenset[str] = frozenset()
     variables: frozenset[str] = frozenset()  # free, and not negative
     integers: frozenset[str] = frozenset()  # among those two
+    implicit: frozenset[str] = frozenset()  # what a defined function may depend on beside its arguments
     defined: Mapping[str, int] = field(default_factory=dict)  # with the number of arguments
     states: tuple[str, ...] = ()
     species: tuple[str, ...] = ()
