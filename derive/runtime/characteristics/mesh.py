@@ -1,0 +1,245 @@
+"""The panels into which the ages are cut. These rules only propose: a result counts once a finer mesh confirms it."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..simd.compiling import inlined, inner
+from .scheme import NODES, RULE_WEIGHTS, borrowing, delay_of, factor_of, jump_of, layout_of, move_of, species_of
+from .survival import (
+    COLUMNS,
+    DONE,
+    FASTEST,
+    HORIZON,
+    OFFSET,
+    ORIGIN,
+    PHASE,
+    RATE,
+    SEEN,
+    SHIFT,
+    VISIBLE,
+    WIDTH,
+    factor_lanes,
+    jump_lanes,
+)
+
+# What one panel of the coarsest mesh takes: of the logarithm of the age, of exponential growth, and of decay. Decay
+# gets less, for its result is a small difference of large terms.
+_LOG_WIDTH, _GROWTH, _DECAY = 1.8, 10.0, 5.0
+_PILOT_LOG_WIDTH = 1.3
+
+
+@inlined
+def _pieces(load: float, level: int) -> int:
+    """Each level has a third more panels than the last, and at least one more."""
+    pieces = max(math.ceil(min(load, 1e9)), 1)
+    for _ in range(level):
+        load *= 4.0 / 3.0
+        pieces = max(math.ceil(min(load, 1e9)), pieces + 1)
+    return pieces
+
+
+@inner
+def stationary_weights(program: Any, values: Any, phase: int, weights: Any) -> bool:
+    """By GTH elimination, scaled so that those of the timed states sum to 1. False if they are not unique."""
+    layout = layout_of(program)
+    states = layout.states
+    rates, order = np.zeros((states, states)), np.empty(states, np.int64)
+    for j in range(layout.jumps):
+        jump = jump_of(program, j)
+        rates[jump.source, jump.target] += values[phase * layout.width + j]
+    for i in range(states):
+        order[i], weights[i] = i, 1.0
+    for left in range(states - 1, 0, -1):
+        for candidate in range(left + 1):
+            k, leaving = order[candidate], 0.0
+            for j in range(left + 1):
+                leaving += rates[k, order[j]] if j != candidate else 0.0
+            if leaving > 0.0:
+                break
+        else:
+            return False
+        order[candidate], order[left] = order[left], k
+        for i in range(left):
+            rates[order[i], k] /= leaving
+            for j in range(left):
+                rates[order[i], order[j]] += rates[order[i], k] * rates[k, order[j]]
+    total = 0.0
+    for i in range(states):
+        weight = 0.0 if i else 1.0
+        for j in range(i):
+            weight += weights[order[j]] * rates[order[j], order[i]]
+        weights[order[i]] = weight
+        total += 0.0 if program[layout.instant_at + order[i]] else weight
+    for i in range(states):
+        weights[i] /= total
+    return 0.0 < total < math.inf
+
+
+@borrowing
+def _grading(program: Any, values: Any, ladder: Any, phases: int, top: int, by_panjer: bool) -> tuple[float, float]:
+    """The width of the first panel after an abrupt change, and the logarithmic width of the later ones."""
+    layout = layout_of(program)
+    molecules, promoter, batch, mean, converts = 1e-300, 0.0, 1.0, 0.0, False
+    for phase in range(phases):
+        molecules = max(molecules, ladder[phase, 0, FASTEST])
+        for j in range(layout.jumps):
+            jump = jump_of(program, j)
+            if not program[layout.instant_at + jump.source]:
+                promoter = max(promoter, values[phase * layout.width + j])
+            batch = max(batch, float(min(top, jump.stop - jump.first)))
+            for f in range(jump.first, jump.stop):
+                if factor_of(program, f).geometric:
+                    batch, mean = max(batch, float(top)), max(mean, values[phase * layout.width + layout.jumps + f])
+    for i in range(layout.moves):
+        converts |= move_of(program, i).target < layout.species
+    first = 5.0 / (molecules * (0.5 + 0.25 * batch + mean) + (0.0 if by_panjer else promoter))
+    if not by_panjer:
+        return first, _PILOT_LOG_WIDTH
+    # The chance of a large batch of survivors has a narrow peak in the age, or a steep edge.
+    return first, min(_LOG_WIDTH, 3.5 / math.log(3.0 + mean), 9.0 / math.sqrt(batch) if converts else math.inf)
+
+
+@borrowing
+def _next_change(program: Any, values: Any, age: float, lag: float) -> float:
+    """The first age after this at which a delay ends: at the observation, or `lag` before it."""
+    layout, nearest = layout_of(program), math.inf
+    for birth in range(layout.births):
+        species = program[layout.birth_at + birth]
+        end = delay_of(program, values, species)
+        while end < math.inf:
+            nearest = min(nearest, end if end > age else math.inf, end - lag if end - lag > age else math.inf)
+            species = species_of(program, species).successor
+            end += delay_of(program, values, species)
+    return nearest
+
+
+@inner
+def graded_mesh(
+    program: Any, values: Any, ladder: Any, times: Any, phases: int, top: int, by_panjer: bool, level: int, most: int
+) -> Any:
+    """Panels that grow geometrically from each abrupt change. It stops at `most` panels, and is then of no use."""
+    first, log_width = _grading(program, values, ladder, phases, top, by_panjer)
+    mesh, panels, done, time = np.empty((most, COLUMNS)), 0, 0, times[len(times) - 1]
+    for phase in range(phases):
+        age, origin, end = 0.0, 0.0, ladder[1, 0, HORIZON] if phase else time
+        scale = min(first, 1e3 * end) / math.expm1(log_width)
+        while age < end:
+            while phases == 1 and times[done] <= age:
+                done += 1
+            change = _next_change(program, values, age, time if phase else 0.0)
+            stop = min(change, end if phase else times[done])
+            offset, span = age - origin, math.log1p((stop - age) / (age - origin + scale))
+            pieces = _pieces(span / log_width, level)
+            if panels + pieces >= most:
+                return mesh
+            growth = math.expm1(span / pieces)
+            for piece in range(pieces):
+                width = (offset + scale) * growth if piece + 1 < pieces else (stop - origin) - offset
+                mesh[panels, ORIGIN], mesh[panels, OFFSET], mesh[panels, WIDTH] = origin, offset, width
+                mesh[panels, PHASE], mesh[panels, SHIFT], mesh[panels, DONE] = phase, 0.0, done
+                offset, panels = offset + width, panels + 1
+            while phases == 1 and done < len(times) and times[done] <= stop:
+                done += 1
+            mesh[panels - 1, DONE], age, origin = done, stop, change if stop == change else origin
+    if panels:
+        mesh[panels - 1, DONE] = len(times)
+    return mesh[:panels]
+
+
+@inner
+def panel_loads(program: Any, values: Any, pilot: Any, emissions: Any, tops: Any) -> Any:
+    """For each node of a graded mesh: its share of a panel of collocation, and the shift that centres its exponents.
+
+    Far in the tail of a channel, H grows by a factor e for each count, at the ages at which its molecules are made.
+    At count 0 it decays, as fast as the quietest state is left or makes a molecule that is seen.
+    """
+    layout, nodes = layout_of(program), NODES * len(pilot)
+    stride, weights = factor_lanes(layout, layout.factors), np.empty(layout.states)
+    loads, made, leaving = np.zeros((nodes, 2)), np.zeros((nodes + 1, layout.channels)), np.empty(layout.states)
+    rule, top, firings, phase = program[layout.rule_at :].view(np.float64), 0, 0.0, -1
+    for c in range(layout.channels):
+        top += tops[c]
+    for node in range(nodes):
+        panel, base = node // NODES, (node >> 3) * stride + (node & 7)
+        step = pilot[panel, WIDTH] * rule[RULE_WEIGHTS + node % NODES]
+        if phase != pilot[panel, PHASE]:
+            phase = int(pilot[panel, PHASE])
+            stationary_weights(program, values, phase, weights)
+        for i in range(layout.states):
+            leaving[i] = math.inf if program[layout.instant_at + i] else 0.0
+        for c in range(layout.channels):
+            made[node + 1, c] = made[node, c]
+        decay = busiest = 0.0
+        for j in range(layout.jumps):
+            jump = jump_of(program, j)
+            rate, visible = emissions[base + jump_lanes(j) + RATE], emissions[base + jump_lanes(j) + VISIBLE]
+            leaving[jump.source] += visible if jump.source == jump.target else rate
+            decay += weights[jump.source] * visible * step
+            busiest = max(busiest, 0.0 if program[layout.instant_at + jump.source] else visible * step)
+            for f in range(jump.first, jump.stop):
+                for m in range(layout.marks):
+                    seen = rate * step * emissions[base + factor_lanes(layout, f) + SEEN + 8 * m]
+                    for c in range(layout.channels):
+                        made[node + 1, c] += seen * (program[layout.mark_at + m] >> c & 1)
+        for i in range(layout.states):
+            decay = min(leaving[i] * step, decay)
+        # The busiest state's Poisson peak passes through the counts, and is as wide as the root of its mean.
+        passed, firings = firings, min(firings + busiest, 2.0 * top + 50.0)
+        loads[node, 0], loads[node, 1] = 0.25 * (math.sqrt(firings + 9.0) - math.sqrt(passed + 9.0)), decay
+    until = nodes
+    for node in range(nodes - 1, -1, -1):
+        panel, growth, decay = node // NODES, 0.0, loads[node, 1]
+        if (
+            node % NODES == NODES - 1
+            and panel
+            and pilot[panel, DONE] > pilot[panel - 1, DONE]
+            or node == NODES - 1
+            and pilot[0, DONE] > 0
+        ):
+            until = node + 1
+        for c in range(layout.channels):
+            growth += tops[c] * (made[node + 1, c] - made[node, c]) / max(made[until, c], 1e-300)
+        loads[node, 0] = max(loads[node, 0], (growth + decay) / (_GROWTH + _DECAY))
+        loads[node, 0] += rule[RULE_WEIGHTS + node % NODES] * _base_load(pilot, panel)
+        loads[node, 1] = (_DECAY * growth - _GROWTH * decay) / (_GROWTH + _DECAY)
+    return loads
+
+
+@inlined
+def _base_load(pilot: Any, panel: int) -> float:
+    return 0.6 * min(1.0, pilot[panel, WIDTH] / (2.0 * pilot[panel, OFFSET] + 1e-300))
+
+
+@inner
+def divided_mesh(program: Any, pilot: Any, loads: Any, level: int, most: int) -> Any:
+    """Each panel in pieces of equal load. It stops at `most` panels, and is then of no use."""
+    rule = program[layout_of(program).rule_at :].view(np.float64)
+    mesh, panels = np.empty((most, COLUMNS)), 0
+    for panel in range(len(pilot)):
+        total = 0.0
+        for node in range(NODES):
+            total += loads[NODES * panel + node, 0]
+        pieces = _pieces(total, level)
+        if not (panels + pieces < most and total < math.inf):
+            return mesh
+        node, used, offset = 0, 0.0, pilot[panel, OFFSET]  # `used` is the share of that node that has been given out
+        for piece in range(pieces):
+            wanted, width, exponent = total / pieces if piece + 1 < pieces else math.inf, 0.0, 0.0
+            while node < NODES and wanted > 0.0:
+                load = loads[NODES * panel + node, 0]
+                is_enough = wanted < load * (1.0 - used)
+                share = wanted / load if is_enough else 1.0 - used
+                width += share * rule[RULE_WEIGHTS + node] * pilot[panel, WIDTH]
+                exponent += share * loads[NODES * panel + node, 1]
+                wanted, used, node = (0.0, used + share, node) if is_enough else (wanted - share * load, 0.0, node + 1)
+            for column in range(COLUMNS):
+                mesh[panels, column] = pilot[panel, column]
+            if piece + 1 < pieces:
+                mesh[panels, DONE] = 0.0
+            else:
+                width = pilot[panel, WIDTH] - (offset - pilot[panel, OFFSET])
+            mesh[panels, OFFSET], mesh[panels, WIDTH], mesh[panels, SHIFT] = offset, width, exponent / width
+            offset, panels = offset + width, panels + 1
+    return mesh[:panels]

@@ -1,0 +1,63 @@
+"""The route that a module asks first."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ..routes import Declined, Query
+from .differences import with_derivatives
+from .scheme import RateTables
+from .solver import BAD_VALUE, IMMORTAL, SETTLED, SEVERAL_LAWS, TOO_MUCH_WORK, UNCONFIRMED, settled_tables
+
+# The finer of two meshes has a third more panels, and so under a hundredth of the other's error.
+_TOLERANCE = 1e-10
+_MOST_PANELS, _MOST_CELLS, _MOST_STEPS = 5000, 2**24, 2**30  # a step takes a cell across a panel
+_CAUSES = {
+    BAD_VALUE: "a rate is negative or huge, a delay is 0 or changes at time 0, or the start is in an instant state",
+    IMMORTAL: "molecules live too long for a stationary law, or for this time",
+    SEVERAL_LAWS: "the stationary law of the promoter is not unique",
+    TOO_MUCH_WORK: "these counts, rates and times need too many steps",
+    UNCONFIRMED: "the probabilities could not be confirmed to 12 digits",
+}
+
+
+class Characteristics:
+    """`values(*rates)` gives those of one phase. `states` and `species` are the model's numbers for the scheme's."""
+
+    def __init__(
+        self, scheme: RateTables, values: Callable[..., Sequence[float]], states: Sequence[int], species: Sequence[int]
+    ) -> None:
+        self._scheme, self._values, self._states, self._species = scheme, values, list(states), species
+
+    @functools.cached_property
+    def _program(self) -> np.ndarray:
+        return self._scheme.program()
+
+    def table(self, query: Query) -> np.ndarray:
+        inputs = (query.rates, query.rates if query.before is None else query.before, query.weights, query.captures)
+        if math.prod(top + 1 for top in query.tops) * len(query.times) > _MOST_CELLS:
+            raise Declined(f"a table may have {_MOST_CELLS:,} entries")
+        return with_derivatives(functools.partial(self._probabilities, query), inputs)
+
+    def _probabilities(
+        self, query: Query, rates: np.ndarray, before: np.ndarray, weights: np.ndarray, captures: np.ndarray
+    ) -> np.ndarray:
+        stationary = query.times[0] == math.inf
+        from_start = not stationary and query.before is None
+        now = self._values(*rates)
+        counts = [query.counts[j] * from_start for j in self._species]
+        earlier = now if stationary or from_start else self._values(*before)
+        values = np.array([*now, *earlier, *weights[self._states], *counts, *(1.0 for _ in captures)], float)
+        times = np.zeros(1) if stationary else np.array(query.times, float)
+        tops, shape = np.array(query.tops, np.int64), [top + 1 for top in query.tops]
+        most = min(_MOST_PANELS + 8 * len(times), _MOST_STEPS // (math.prod(shape) * max(self._scheme.active, 1) ** 2))
+        parts = []
+        for part in [times] if from_start else times[:, None]:
+            arguments = (values, part, 1 if from_start else 2, np.array(captures), tops, _TOLERANCE, max(most, 1))
+            status, tables = settled_tables(self._program, *arguments)
+            if status != SETTLED:
+                raise Declined(_CAUSES[status])
+            parts.append(tables)
+        return (parts[0] if len(parts) == 1 else np.concatenate(parts)).reshape(len(times), *shape)

@@ -1,0 +1,204 @@
+"""Tables on one mesh, and on finer meshes until two agree."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..simd.compiling import inner, kernel
+from .collocation import collocate
+from .lattice import lattice_below
+from .mesh import divided_mesh, graded_mesh, panel_loads, stationary_weights
+from .panjer import panjer
+from .scheme import SCALE, borrowing, delay_of, layout_of
+from .survival import (
+    DONE,
+    HORIZON,
+    add_start,
+    build_ladder,
+    factor_lanes,
+    fates_on,
+    fill_chances,
+    fill_emissions,
+    new_ladder,
+)
+
+# Why there is no table; `route` has the words.
+SETTLED, BAD_VALUE, IMMORTAL, SEVERAL_LAWS, TOO_MUCH_WORK, UNCONFIRMED = range(6)
+_LEVELS = 8
+_PANJER_TIMES = 24  # it starts anew for each time, so for more of them collocation is quicker
+_MOST_FLOATS = 2**25  # in one array of work
+_MOST_MOLECULES = 3000  # of a start; each adds a rounding error
+
+
+class Problem(NamedTuple):
+    """With two phases there is one time, and the start is the stationary law of the second."""
+
+    program: Any
+    values: Any
+    times: Any
+    phases: int
+    lattice: Any
+    ladder: Any
+    weights: Any
+    chances: Any
+    work: Any
+
+
+@inner
+def new_problem(program: Any, values: Any, times: Any, phases: int, lattice: Any) -> Problem:
+    layout = layout_of(program)
+    chances, work = np.empty((layout.marks + 1, layout.species + 1)), np.empty(24 * layout.species + layout.marks + 32)
+    return Problem(program, values, times, phases, lattice, new_ladder(program), np.empty(layout.states), chances, work)
+
+
+@inner
+def prepare(problem: Problem, molecules: bool) -> int:
+    """Check the values, and find the weights of the states and, if asked, the ladders of the molecules."""
+    program, values, weights = problem.program, problem.values, problem.weights
+    layout, time = layout_of(program), problem.times[len(problem.times) - 1]
+    for value in values:
+        if not 0.0 <= value < 1e100:
+            return BAD_VALUE
+    if problem.phases == 2:
+        if not stationary_weights(program, values, 1, weights):
+            return SEVERAL_LAWS
+        for i in range(layout.states):
+            weights[i] *= 1 - program[layout.instant_at + i]
+    else:
+        total = 0.0
+        for i in range(layout.states):
+            weights[i] = values[2 * layout.width + i]
+            total += weights[i]
+            if weights[i] > 0.0 and program[layout.instant_at + i] and problem.times[0] == 0.0:
+                return BAD_VALUE
+        if abs(total - 1.0) > 1e-9:
+            return BAD_VALUE
+    for j in range(layout.species):
+        count, delay = values[2 * layout.width + layout.states + j], delay_of(program, values, j)
+        changes = problem.phases == 2 and delay < math.inf and delay != values[2 * layout.width - layout.species + j]
+        if count != math.floor(count) or delay == 0.0 or changes:
+            return BAD_VALUE
+        if count > _MOST_MOLECULES:
+            return TOO_MUCH_WORK
+    for phase in range(problem.phases if molecules else 0):
+        if not build_ladder(program, values, phase, math.inf if phase else time, problem.ladder, problem.work):
+            return IMMORTAL
+    return SETTLED
+
+
+@inner
+def _emissions(problem: Problem, mesh: Any, fates: Any, captures: Any) -> Any:
+    layout = layout_of(problem.program)
+    emissions = np.empty(2 * len(mesh) * factor_lanes(layout, layout.factors))
+    fill_chances(problem.program, problem.values, captures, problem.chances)
+    fill_emissions(problem.program, problem.values, mesh, fates, problem.chances, emissions)
+    return emissions
+
+
+@inner
+def fates_of(problem: Problem, mesh: Any) -> Any:
+    return fates_on(problem.program, problem.values, problem.ladder, mesh, problem.times[0], problem.work)
+
+
+@inner
+def fill_tables(problem: Problem, mesh: Any, fates: Any, captures: Any, by_panjer: bool, tables: Any) -> bool:
+    """tables[time, cell], times SCALE. False if Panjer's recursion cannot serve."""
+    program, times, lattice = problem.program, problem.times, problem.lattice
+    emissions, first = _emissions(problem, mesh, fates, captures), 0
+    while first < len(times) and (len(mesh) == 0 or (problem.phases == 1 and times[first] == 0.0)):
+        for cell in range(tables.shape[1]):
+            tables[first, cell] = 0.0 if cell else SCALE
+        first += 1
+    if by_panjer:
+        floats = 8 + (lattice.ring + 1) * 32 * len(mesh) * layout_of(program).factors
+        if floats > _MOST_FLOATS:
+            return False
+        filters = np.empty(floats)
+        for panel in range(len(mesh)):
+            while first < mesh[panel, DONE]:
+                if not panjer(program, mesh, panel + 1, emissions, lattice, tables[first], filters):
+                    return False
+                first += 1
+    else:
+        collocate(program, mesh, emissions, lattice, problem.weights, first, tables)
+    for i in range(len(times)):
+        add_start(
+            program,
+            problem.values,
+            problem.ladder,
+            problem.chances,
+            times[i],
+            lattice.distances,
+            tables[i],
+            problem.work,
+        )
+    return True
+
+
+@borrowing
+def _agree(coarse: Any, fine: Any, cells: Any, tolerance: float, floor: float) -> bool:
+    for i in range(len(fine)):
+        for cell in cells:
+            if not abs(fine[i, cell] - coarse[i, cell]) <= tolerance * max(fine[i, cell], floor):
+                return False
+    return True
+
+
+@inner
+def settle(problem: Problem, captures: Any, cells: Any, tolerance: float, floor: float, most: int) -> Any:
+    """Refine, up to `most` panels, until two meshes agree on these cells wherever they are above the floor.
+
+    Returns the status, the finer tables, the coarser mesh, and whether that is for Panjer's recursion.
+    """
+    program, values, times, lattice = problem.program, problem.values, problem.times, problem.lattice
+    layout, status, top = layout_of(program), prepare(problem, True), 0
+    fine, coarse = np.empty((len(times), len(lattice.degrees))), np.empty((len(times), len(lattice.degrees)))
+    mesh = last = pilot = loads = fine
+    if status == SETTLED and problem.phases == 2 and problem.ladder[1, 0, HORIZON] == math.inf:
+        status = IMMORTAL
+    if status != SETTLED:
+        return status, fine, last, False
+    for c in range(layout.channels):
+        top += lattice.tops[c]
+    per_panel = 2 * factor_lanes(layout, layout.factors) + 16 * layout.births * (layout.species + 1)
+    most, level = min(most, _MOST_FLOATS // per_panel), 0
+    by_panjer = layout.states == 1 and len(times) <= _PANJER_TIMES
+    while level < _LEVELS:
+        if by_panjer or level == 0:
+            mesh = pilot = graded_mesh(
+                program, values, problem.ladder, times, problem.phases, top, by_panjer, level, most
+            )
+        if not by_panjer and len(pilot) < most:
+            if level == 0:
+                emissions = _emissions(problem, pilot, fates_of(problem, pilot), captures)
+                loads = panel_loads(program, values, pilot, emissions, lattice.tops)
+            mesh = divided_mesh(program, pilot, loads, level, most)
+        if len(mesh) == most:
+            return TOO_MUCH_WORK, fine, last, False
+        if not fill_tables(problem, mesh, fates_of(problem, mesh), captures, by_panjer, fine):
+            by_panjer, level = False, 0
+        elif level and _agree(coarse, fine, cells, tolerance, floor):
+            return SETTLED, fine, last, by_panjer
+        else:
+            fine, coarse, last, level = coarse, fine, mesh, level + 1
+    return UNCONFIRMED, fine, last, False
+
+
+@kernel
+def settled_tables(
+    program: Any, values: Any, times: Any, phases: int, captures: Any, tops: Any, tolerance: float, most: int
+) -> Any:
+    """The status, and for each time the flat box of probabilities, which are 0 below 1e-300."""
+    size = 1
+    for top in tops:
+        size *= top + 1
+    box = np.empty(size, np.int64)
+    for at in range(size):
+        box[at] = 1
+    problem = new_problem(program, values, times, phases, lattice_below(program, tops, box))
+    status, tables, _, _ = settle(problem, captures, box, tolerance, 1e-300 * SCALE, most)
+    for i in range(len(times)):
+        for at in range(size):
+            tables[i, at] = tables[i, at] * (1.0 / SCALE) if tables[i, at] >= 1e-300 * SCALE else 0.0
+    return status, tables
