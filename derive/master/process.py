@@ -135,6 +135,16 @@ class Process:
         return MomentEquations(states, jumps, model.species)
 
     @cached_property
+    def timed_moment_equations(self) -> MomentEquations:
+        """Without the instant states, where the paths through them can be summed."""
+        equations = self.moment_equations
+        try:
+            jumps = [jump for jump in self.timed_jumps if {jump.source, jump.target} <= set(equations.states)]
+        except NotDerived:
+            return equations
+        return MomentEquations([x for x in equations.states if x in self.expanded.timed], jumps, equations.species)
+
+    @cached_property
     def burst(self) -> BurstLaw:
         self.model.require_only(
             Feature.DELAYS, Feature.DIVISION, Feature.COPIES, Feature.LNA, what="the law of a burst", error=NotDerived

@@ -1,0 +1,75 @@
+"""The master equation on the finitely many microstates that a start leads to, short of a target."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import sympy as sp
+from sympy.core.relational import Relational
+
+from derive.algebra.linear import add
+from derive.errors import InputError, NotDerived
+from derive.master.joint import survivors
+from derive.model.records import Jump, Model
+
+MAX_MICROSTATES = 400
+Microstate = tuple[str, tuple[int, ...]]
+
+
+class TooManyMicrostates(NotDerived):
+    def __init__(self) -> None:
+        super().__init__(f"it has more than {MAX_MICROSTATES} microstates to go through, or no end of them")
+
+
+@dataclass(frozen=True)
+class FiniteChain:
+    rows: dict[Microstate, dict[Microstate, sp.Expr]]  # the time derivative of each probability
+    exits: dict[Microstate, sp.Expr]  # the rates into the target
+
+
+def finite_chain(
+    chain: Model, starts: Iterable[Microstate], is_target: Callable[[Microstate], bool] = lambda _: False
+) -> FiniteChain:
+    """The model has no random batch, and one copy of its gene. No start is a target."""
+    found = FiniteChain({start: {} for start in starts}, {})
+    pending = list(found.rows)
+    for source in pending:
+        if len(pending) > MAX_MICROSTATES:
+            raise TooManyMicrostates
+        if any(source[1][delay.species] for delay in chain.delays):
+            raise NotDerived("a molecule waits for a fixed time on the way, so there is no backward equation")
+        for jump in chain.jumps_from(source[0]):
+            if (rate := _rate_at(chain, jump, source[1])) == 0:
+                continue
+            for counts, chance in _outcomes(jump, source[1]):
+                if (target := (jump.target, counts)) == source:
+                    continue
+                add(found.rows[source], source, -rate * chance)
+                if target not in found.rows and is_target(target):
+                    add(found.exits, source, rate * chance)
+                    continue
+                if target not in found.rows:
+                    found.rows[target] = {}
+                    pending.append(target)
+                add(found.rows[target], source, rate * chance)
+    return found
+
+
+def _rate_at(chain: Model, jump: Jump, counts: tuple[int, ...]) -> sp.Expr:
+    rate = jump.rate.xreplace(dict(zip(chain.species, map(sp.Integer, counts), strict=True)))
+    if any(not relation.has(chain.time) for relation in rate.atoms(Relational)) or rate.has(sp.Max, sp.Min, sp.floor):
+        raise NotDerived(f"{jump.origin}: which microstates are reached depends on a parameter; give it a value")
+    if rate.is_negative or rate.has(sp.nan, sp.zoo):
+        raise InputError(f"{jump.origin}: the rate {jump.propensity} is {rate} at counts that the model reaches")
+    return rate
+
+
+def _outcomes(jump: Jump, counts: tuple[int, ...]) -> Iterator[tuple[tuple[int, ...], sp.Expr]]:
+    choices, kept = [], dict(jump.kept)
+    for index, count in enumerate(counts):
+        left, made = count - jump.consumed[index], jump.produced[index]
+        stay = range(left + 1) if index in kept else ()
+        choices.append([(k + made, survivors(kept[index], sp.S(left), sp.S(k))) for k in stay] or [(left + made, 1)])
+    for choice in itertools.product(*choices):
+        if (chance := sp.Mul(*(part for _, part in choice))) != 0:
+            yield tuple(count for count, _ in choice), chance

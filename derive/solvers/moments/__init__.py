@@ -1,0 +1,1 @@
+"""Moments in time, from linear equations that close."""

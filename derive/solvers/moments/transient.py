@@ -1,0 +1,98 @@
+"""The moment equations as an Evolution: from a start, or from the stationary state weighted by a count."""
+
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import cast
+
+import sympy as sp
+
+from derive.algebra.field import positive
+from derive.algebra.laplace import S, at_zero
+from derive.errors import NotDerived
+from derive.master.microstates import TooManyMicrostates, finite_chain
+from derive.master.moments import Form, MomentEquations, Unknown
+from derive.model.changes import without_bursts
+from derive.model.records import Model, Start
+from derive.solvers.moments.evolution import TIME, Evolution, Row, closure
+from derive.solvers.stationary.moments import Formula
+
+T = sp.Dummy("t", positive=True)  # the time, or the lag, in which results are written
+Initial = Callable[[Unknown], Formula]
+
+
+@dataclass(frozen=True)
+class Course:
+    """The mean of a form in time."""
+
+    evolution: Evolution
+    form: Row
+    condition: sp.Basic
+
+    def at(self, time: sp.Expr) -> Formula:
+        return Formula(self.evolution.value(self.form, time), self.condition)
+
+    def limit(self) -> Formula:
+        """Of a mean that is never negative, whose transform therefore has a real pole as its rightmost."""
+        field, transform = self.evolution.transform(self.form)
+        value = at_zero(field, transform := transform * field.of(S))
+        ratios = [c / powers[-1] for powers, _ in field.factors(transform.denominator, S) for c in powers[:-1]]
+        settles = sp.And(*(positive(field.expression(ratio)) for ratio in ratios))
+        if value is None or settles is sp.false:
+            raise NotDerived("from this start, a moment grows without bound")
+        return Formula(field.expression(value), sp.And(self.condition, settles))
+
+
+def course(
+    model: Model, equations: MomentEquations, form: Form, initial: Initial, since: sp.Expr = sp.S.Zero
+) -> Course:
+    """`since` is the model's time when the course begins."""
+    form = {unknown: weight for unknown, weight in form.items() if unknown[0] in equations.states}
+    highest = max((sum(orders) for _, orders in form), default=0) * (1 if len(model.species) == 1 else 3)
+    clock = {model.time: TIME + since}
+
+    def row(key: Hashable) -> Row:
+        unknown = cast(Unknown, key)
+        if sum(unknown[1]) > highest:
+            raise NotDerived("the moment equations do not close: each moment needs a higher one")
+        return {other: entry.xreplace(clock) for other, entry in equations.time_derivative(unknown).items()}
+
+    rows = closure(row, form)
+    unknowns = cast(list[Unknown], list(rows))
+    starts = {unknown: initial(unknown) for unknown in unknowns}
+    condition = sp.And(*(start.condition for start in starts.values()))
+    if condition is sp.false:
+        raise NotDerived("a moment that it starts from is infinite")
+    instant = frozenset(unknown for unknown in unknowns if unknown[0] in model.instant)
+    evolution = Evolution(rows, {unknown: start.expression for unknown, start in starts.items()}, instant)
+    return Course(evolution, {unknown: weight.xreplace(clock) for unknown, weight in form.items()}, condition)
+
+
+def finite_course(model: Model, form: Form) -> Course:
+    """From the master equation itself, where the start leads to a few microstates."""
+    chain = without_bursts(model)
+    start, clock = chain.initial, {model.time: TIME}
+    if not isinstance(start, Start) or not all(count.is_Integer for count in start.counts):
+        raise TooManyMicrostates
+    counts = tuple(map(int, start.counts))
+    initial = {(state, counts): x for state, x in zip(chain.states, start.weights, strict=True) if x != 0}
+    found = finite_chain(chain, initial).rows
+    rows = {key: {source: rate.xreplace(clock) for source, rate in row.items()} for key, row in found.items()}
+    values = {
+        key: sp.Add(
+            *(x * math.prod(map(math.perm, key[1], orders)) for (state, orders), x in form.items() if state == key[0])
+        ).xreplace(clock)
+        for key in rows
+    }
+    return Course(Evolution(rows, initial, frozenset(key for key in rows if key[0] in chain.instant)), values, sp.true)
+
+
+def from_start(model: Model, start: Start) -> Initial:
+    weights = dict(zip(model.states, start.weights, strict=True))
+
+    def initial(unknown: Unknown) -> Formula:
+        state, orders = unknown
+        falling = (count - k for count, order in zip(start.counts, orders, strict=True) for k in range(order))
+        return Formula(sp.Mul(weights[state], *falling))
+
+    return initial
