@@ -45,7 +45,7 @@ def _compact(expression: sp.Expr) -> sp.Expr:
     candidates = [expression]
     with suppress(TooLarge):
         candidates.insert(0, _collected(_in_one_wave(expression)))
-        candidates.append(_factored(candidates[0]))
+        candidates.insert(0, _factored(candidates[0]))
     return min(candidates, key=lambda candidate: tree_size(candidate, {}))
 
 
@@ -92,7 +92,7 @@ def _factored(expression: sp.Expr) -> sp.Expr:
     for term in {term for parts in exponents.values() for term in parts}:
         weights = [parts[term] for parts in exponents.values() if term in parts]
         steps[term] = sp.Rational(math.gcd(*(w.p for w in weights)), math.lcm(*(w.q for w in weights)))
-        if max(map(abs, weights)) > _HIGHEST_POWER * steps[term]:
+        if max(weights) > 0 or -min(weights) > _HIGHEST_POWER * steps[term]:
             return expression
     names = {term: sp.Dummy(str(term)) for term in sorted(steps, key=sp.default_sort_key)}
     products = {x: sp.Mul(*(names[y] ** (-w / steps[y]) for y, w in parts.items())) for x, parts in exponents.items()}

@@ -1,5 +1,6 @@
 """The stable fixed point of the rate equations."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -7,14 +8,14 @@ from dataclasses import dataclass, replace
 import sympy as sp
 
 from derive.algebra.field import Field, coefficients, positive, shorter, sign, tidy
-from derive.algebra.rational import Ratio
-from derive.algebra.roots import Root
+from derive.algebra.roots import PositiveRoot, Root
 from derive.errors import InputError, NoStationaryLaw, NotDerived
 from derive.language.functions import tree_size
 from derive.solvers.linear_noise.equations import RateEquations
 
 MAX_DEGREE = 40
 _DIGITS = 60
+_ROOT = sp.Dummy("f", positive=True)
 _TINY = sp.Float(10, _DIGITS) ** -40
 
 
@@ -36,10 +37,21 @@ class FixedPoint:
                 with suppress(ZeroDivisionError):
                     yield shorter(expression.xreplace({parameter: -line[0] / line[1]}))
 
-    def written(self, expression: sp.Expr) -> sp.Expr:
+    def simplest(self, expression: sp.Expr) -> sp.Expr:
+        """Of its forms, the shortest whose sign is plain."""
         if not expression.has(self.unknown):
             return expression
-        return min(self.forms(expression), key=lambda form: tree_size(form, {})).xreplace({self.unknown: self.value})
+        return min(self.forms(expression), key=lambda form: (sign(form) is None, tree_size(form, {})))
+
+    def written(self, expression: sp.Expr) -> sp.Expr:
+        return self.simplest(expression).xreplace({self.unknown: self.value})
+
+    def vanishes(self, expression: sp.Expr) -> bool:
+        """Of a rational function of the free amounts."""
+        numerator = sp.numer(tidy(expression.xreplace(self.amounts)))
+        if numerator == 0 or not numerator.has(self.unknown):
+            return bool(numerator == 0)
+        return not sp.denom(tidy(numerator / self.polynomial)).has(self.unknown)
 
     def is_positive(self, expression: sp.Expr) -> sp.Basic:
         """As a condition on the parameters."""
@@ -56,9 +68,8 @@ def stable_fixed_point(equations: RateEquations, start: Callable[[], list[sp.Exp
         raise NotDerived("a fixed point is derived where the rates are rational in the counts; give exponents values")
     points, minors = [], _hurwitz_minors(equations.jacobian)
     for point in _solutions(list(equations.drift), list(equations.free)):
-        denominators = (sp.denom(tidy(rate)).xreplace(point.amounts) for rate in equations.drift)
-        if all(tidy(x) != 0 for x in denominators) and not any(x.has(sp.nan, sp.zoo) for x in point.amounts.values()):
-            amounts = [x for x in equations.amounts.values() if tidy(x.xreplace(point.amounts)) != 0]
+        if not any(point.vanishes(sp.denom(tidy(rate))) for rate in equations.drift):
+            amounts = [x for x in equations.amounts.values() if not point.vanishes(x)]
             conditions = (point.is_positive(x) for x in (*amounts, *minors))
             if (condition := sp.And(point.condition, *conditions)) is not sp.false:
                 points.append(replace(point, condition=condition))
@@ -91,64 +102,37 @@ def _hurwitz_minors(jacobian: sp.Matrix) -> list[sp.Expr]:
 
 
 def _solutions(equations: list[sp.Expr], unknowns: list[sp.Symbol]) -> Iterator[FixedPoint]:
-    """An unknown in which one equation is linear is eliminated, until one is left."""
-    if not unknowns:
-        yield FixedPoint({}, sp.Dummy())
+    """The equations are split into their factors, and an unknown in which one is linear is eliminated."""
+    factors = [_factors(numerator, unknowns) for x in equations if (numerator := sp.numer(tidy(x))) != 0]
+    if not all(factors):
         return
-    field = Field([*equations, *unknowns])
-    numerators = [field.of(equation).numerator for equation in equations]
-    if not all(numerators):
+    for polynomials in dict.fromkeys(tuple(dict.fromkeys(choice)) for choice in itertools.product(*factors)):
+        yield from _irreducible_solutions(list(polynomials), unknowns)
+
+
+def _irreducible_solutions(polynomials: list[sp.Expr], unknowns: list[sp.Symbol]) -> Iterator[FixedPoint]:
+    if len(polynomials) < len(unknowns):
         raise NotDerived("the fixed points of the rate equations are not isolated")
-    factors = [
-        [
-            x
-            for x in _factors(field.expression(Ratio(numerator)), unknowns)
-            if sign(x) is None or not _has_constant(x, unknowns)
-        ]
-        for numerator in numerators
-    ]
-    if (at := next((at for at, each in enumerate(factors) if len(each) != 1), None)) is not None:
-        found: list[FixedPoint] = []
-        for factor in factors[at]:
-            found += [
-                x for x in _solutions([*equations[:at], factor, *equations[at + 1 :]], unknowns) if x not in found
-            ]
-        yield from found
-        return
-    polynomials = [factor for (factor,) in factors]
-    lines = [
-        (at, x, line)
-        for at, each in enumerate(polynomials)
-        for x in unknowns
-        if len(line := coefficients(each, x) or []) == 2
-    ]
-    # A slope that could be 0 would hide the solutions at which it is.
-    lines = [
-        entry
-        for entry in lines
-        if not entry[2][1].has(*unknowns) or (sign(entry[2][1]) and _has_constant(entry[2][1], unknowns))
-    ]
-    if lines:
-        at, unknown, (constant, slope) = min(
-            lines, key=lambda entry: (entry[2][1].has(*unknowns), tree_size(entry[2][0], {}))
-        )
-        value = tidy(-constant / slope)
-        rest = [each.xreplace({unknown: value}) for other, each in enumerate(polynomials) if other != at]
-        for point in _solutions(rest, [x for x in unknowns if x != unknown]):
-            with suppress(ZeroDivisionError):
+    lines = [(each, x, line) for each in polynomials for x in unknowns if len(line := coefficients(each, x) or []) == 2]
+    if not unknowns:
+        yield FixedPoint({}, _ROOT)
+    elif lines:
+        chosen, unknown, (constant, slope) = min(lines, key=lambda x: (len(_factors(x[2][1], unknowns)), tree_size(x[0], {})))
+        value, rest = tidy(-constant / slope), [each for each in polynomials if each != chosen]
+        for point in _solutions([x.xreplace({unknown: value}) for x in rest], [x for x in unknowns if x != unknown]):
+            if not point.vanishes(slope):
                 yield replace(point, amounts={**point.amounts, unknown: tidy(value.xreplace(point.amounts))})
-    elif len(unknowns) == 1:
-        yield from _positive_roots(polynomials[0], unknowns[0])
-    else:
+        yield from _solutions([slope, constant, *rest], unknowns)
+    elif len(unknowns) > 1:
         raise NotDerived("the fixed point of the rate equations could not be brought to one equation")
+    elif not any(tidy(each / polynomials[0]).has(*unknowns) for each in polynomials):
+        yield from _positive_roots(polynomials[0], unknowns[0])
 
 
 def _factors(polynomial: sp.Expr, unknowns: list[sp.Symbol]) -> list[sp.Expr]:
-    return [part.as_base_exp()[0] for part in sp.Mul.make_args(polynomial) if part.has(*unknowns)]
-
-
-def _has_constant(polynomial: sp.Expr, unknowns: list[sp.Symbol]) -> bool:
-    return bool(polynomial.xreplace(dict.fromkeys(unknowns, sp.S.Zero)) != 0)
+    """Those that can be 0 at amounts that are not negative."""
+    bases = [part.as_base_exp()[0] for part in sp.Mul.make_args(polynomial) if part.has(*unknowns)]
+    return [x for x in bases if sign(x) is None or x.xreplace(dict.fromkeys(unknowns, sp.S.Zero)) == 0]
 
 
 def _positive_roots(polynomial: sp.Expr, amount: sp.Symbol) -> Iterator[FixedPoint]:
@@ -156,6 +140,9 @@ def _positive_roots(polynomial: sp.Expr, amount: sp.Symbol) -> Iterator[FixedPoi
     powers, unknown = coefficients(polynomial, amount) or [], _ROOT
     point = FixedPoint({amount: unknown}, unknown, polynomial.xreplace({amount: unknown}))
     degree, numeric = len(powers) - 1, polynomial.free_symbols == {amount}
+    signs = [sign(power) for power in powers if power != 0]
+    # (t + x_0) ... (t + x_(d-1)) has the coefficients of the polynomial at -t.
+    monic = [(-1) ** (degree - k) * power / powers[-1] for k, power in enumerate(powers[:-1])]
     if degree == 2:
         c, b, a = powers if sign(powers[2]) != -1 else (-x for x in powers)
         gap = sp.expand(b**2 - 4 * a * c)
@@ -166,18 +153,15 @@ def _positive_roots(polynomial: sp.Expr, amount: sp.Symbol) -> Iterator[FixedPoi
                 yield replace(point, value=value)
             elif (real := sp.true if sign(a * c) == -1 else positive(gap)) is not sp.false:
                 yield replace(point, value=value, condition=sp.And(real, value > 0))
+    elif degree <= MAX_DEGREE and None not in signs and sum(a != b for a, b in itertools.pairwise(signs)) == 1:
+        yield replace(point, value=PositiveRoot(*(power / powers[-1] for power in powers[:-1])))
     elif numeric and degree <= MAX_DEGREE:
-        # (t + x_0) ... (t + x_(d-1)) has the coefficients of the polynomial at -t.
-        monic = [(-1) ** (degree - k) * power / powers[-1] for k, power in enumerate(powers[:-1])]
         for root in (Root(k, *monic) for k in range(degree)):
             real, imaginary = root.evalf(_DIGITS).as_real_imag()
             if abs(imaginary) < _TINY < real:
                 yield replace(point, value=root)
     else:
         raise NotDerived(f"the fixed point is a root of a polynomial of degree {degree}; give the rates values")
-
-
-_ROOT = sp.Dummy("f", positive=True)
 
 
 def _attracting(equations: RateEquations, points: list[FixedPoint], start: list[sp.Expr]) -> FixedPoint:

@@ -27,7 +27,7 @@ _ONE = "1"  # the unknown that is always 1
 
 
 class LinearNoise:
-    """It answers for forms of degree 1 and 2. Its formulas hold a name for the fixed point until they are `finished`."""
+    """For forms of degree 1 and 2. Its formulas hold a name for the fixed point until they are `finished`."""
 
     def __init__(self, process: Process) -> None:
         self.model, self.timed = process.model, process.expanded.timed
@@ -75,12 +75,16 @@ class LinearNoise:
 
     @cached_property
     def _jacobian(self) -> sp.Matrix:
-        return self.equations.jacobian.xreplace(self.fixed_point.amounts).applyfunc(tidy)
+        return self._at_fixed_point(self.equations.jacobian)
+
+    def _at_fixed_point(self, matrix: sp.Matrix) -> sp.Matrix:
+        point = self.fixed_point
+        return matrix.xreplace(point.amounts).applyfunc(lambda entry: point.simplest(tidy(entry)))
 
     @cached_property
     def covariance(self) -> dict[Pair, sp.Expr]:
         """Of the free amounts, in the stationary state."""
-        diffusion = self.equations.diffusion.xreplace(self.fixed_point.amounts)
+        diffusion = self._at_fixed_point(self.equations.diffusion)
         rows = [{**self._lyapunov(pair, self._jacobian), CONSTANT: diffusion[pair]} for pair in self._pairs]
         if (found := solve(rows, self._pairs)) is None:
             raise NotDerived("the equations of the linear noise have no single solution")
@@ -182,8 +186,8 @@ class LinearNoise:
         rows = closure(
             lambda key: {} if key == _ONE else {**self._lyapunov(key, jacobian), _ONE: diffusion[key]}, spread
         )
-        noise = Evolution(rows, {**self._start[1], _ONE: sp.S.One}).value(spread, T) if spread else 0
-        return Formula(compact(total.xreplace(self._path).xreplace({TIME: T}) + noise))
+        noise = Evolution(rows, {**self._start[1], _ONE: sp.S.One}).value(spread, T) if spread else sp.S.Zero
+        return Formula(total.xreplace(self._path).xreplace({TIME: T}) + compact(noise))
 
 
 def _riccati(drift: sp.Expr | None, amount: sp.Symbol, start: sp.Expr) -> sp.Expr:
