@@ -27,6 +27,7 @@ from derive.algebra.balls import (
     Undefined,
 )
 from derive.algebra.hypergeometric import hypergeometric
+from derive.algebra.positive_roots import PositiveRoot, positive_roots
 from derive.algebra.roots import Root
 from derive.algebra.special import SPECIAL_FUNCTIONS, WITH_A_CUT
 from derive.language.quantities import Label, Quantity
@@ -184,6 +185,8 @@ class Evaluator:
             if any(balls.is_gamma_pole(b) and not any(a >= b for a in counts) for b in lower):
                 raise Undefined
             return self._hypergeometric(upper, lower, self.value(parts[2]))
+        if kind is PositiveRoot:
+            return positive_roots([self.value(part) for part in parts[1:]])[int(parts[0])].real
         if kind is Root:
             return balls.negated_roots([self.value(part) for part in parts[1:]])[int(parts[0])]
         if isinstance(expression, sp.Sum | sp.Product):

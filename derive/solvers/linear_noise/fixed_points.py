@@ -6,9 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import sympy as sp
+from flint import fmpq
 
 from derive.algebra.field import Field, coefficients, positive, shorter, sign, tidy
-from derive.algebra.roots import PositiveRoot, Root
+from derive.algebra.positive_roots import PositiveRoot, positive_roots
 from derive.errors import InputError, NoStationaryLaw, NotDerived
 from derive.language.functions import tree_size
 from derive.solvers.linear_noise.equations import RateEquations
@@ -28,10 +29,11 @@ class FixedPoint:
     polynomial: sp.Expr = sp.S.Zero
     value: sp.Expr = sp.S.Zero
     condition: sp.Basic = sp.true
+    is_only: bool = False  # whether the polynomial has no other positive root
 
     def forms(self, expression: sp.Expr) -> Iterator[sp.Expr]:
         """The expression; and with the polynomial solved for one parameter, which often shortens it."""
-        yield expression
+        yield from (expression, shorter(expression))
         for parameter in sorted((self.polynomial.free_symbols & expression.free_symbols) - {self.unknown}, key=str):
             if (line := coefficients(self.polynomial, parameter)) and len(line) == 2:
                 with suppress(ZeroDivisionError):
@@ -41,6 +43,9 @@ class FixedPoint:
         """Of its forms, the shortest whose sign is plain."""
         if not expression.has(self.unknown):
             return expression
+        if Field([expression, self.polynomial]).generators == [self.unknown]:
+            numerator, denominator = sp.fraction(tidy(expression))
+            return sp.rem(numerator * sp.invert(denominator, self.polynomial), self.polynomial, self.unknown)
         return min(self.forms(expression), key=lambda form: (sign(form) is None, tree_size(form, {})))
 
     def written(self, expression: sp.Expr) -> sp.Expr:
@@ -58,8 +63,20 @@ class FixedPoint:
         expression = tidy(expression.xreplace(self.amounts))
         if not (number := expression.xreplace({self.unknown: self.value})).free_symbols:
             return sp.S(bool(sp.re(number.evalf(_DIGITS)) > _TINY))
-        known = {sign(form) for form in self.forms(expression)} - {None}
+        known = {self._sign(form) for form in self.forms(expression)} - {None}
         return sp.S(known == {1}) if known else positive(expression).xreplace({self.unknown: self.value})
+
+    def _sign(self, expression: sp.Expr) -> int | None:
+        """The only positive root lies above x just where the polynomial has the same sign at x as at 0."""
+        total = 1
+        for base, power in (part.as_base_exp() for part in sp.Mul.make_args(tidy(expression))):
+            found, line = sign(base), coefficients(base, self.unknown) or []
+            if found is None and self.is_only and len(line) == 2 and sign(edge := -line[0] / line[1]) == 1:
+                found = sign(line[1] * self.polynomial.subs(self.unknown, 0) * self.polynomial.subs(self.unknown, edge))
+            if found is None:
+                return None
+            total *= found ** abs(int(power)) if power.is_Integer else found
+        return total
 
 
 def stable_fixed_point(equations: RateEquations, start: Callable[[], list[sp.Expr] | None]) -> FixedPoint:
@@ -75,13 +92,22 @@ def stable_fixed_point(equations: RateEquations, start: Callable[[], list[sp.Exp
                 points.append(replace(point, condition=condition))
     if not points:
         raise NoStationaryLaw("the rate equations have no stable fixed point, so there is no stationary linear noise")
-    if len(points) == 1:
-        return points[0]
+    # A point with more amounts above 0 is taken where, wherever it is stable, no other is.
+    first = max(points, key=lambda point: sum(not point.vanishes(x) for x in equations.free))
+    if all(point is first or _exclusive(first.condition, point.condition) for point in points):
+        return first
     if any(point.condition is not sp.true for point in points) or equations.drift.free_symbols - set(equations.free):
         raise NotDerived("which fixed point of the rate equations is stable depends on the rates; give them values")
-    if (first := start()) is None:
+    if (initial := start()) is None:
         raise InputError(f"the rate equations have {len(points)} stable fixed points; choose one with a start")
-    return _attracting(equations, points, first)
+    return _attracting(equations, points, initial)
+
+
+def _exclusive(first: sp.Basic, second: sp.Basic) -> bool:
+    margins = [
+        [x.gts - x.lts for x in sp.And.make_args(side) if isinstance(x, sp.Lt | sp.Gt)] for side in (first, second)
+    ]
+    return any(sign(a / b) == -1 for a, b in itertools.product(*margins))
 
 
 def _hurwitz_minors(jacobian: sp.Matrix) -> list[sp.Expr]:
@@ -117,7 +143,9 @@ def _irreducible_solutions(polynomials: list[sp.Expr], unknowns: list[sp.Symbol]
     if not unknowns:
         yield FixedPoint({}, _ROOT)
     elif lines:
-        chosen, unknown, (constant, slope) = min(lines, key=lambda x: (len(_factors(x[2][1], unknowns)), tree_size(x[0], {})))
+        chosen, unknown, (constant, slope) = min(
+            lines, key=lambda x: (len(_factors(x[2][1], unknowns)), tree_size(x[0], {}))
+        )
         value, rest = tidy(-constant / slope), [each for each in polynomials if each != chosen]
         for point in _solutions([x.xreplace({unknown: value}) for x in rest], [x for x in unknowns if x != unknown]):
             if not point.vanishes(slope):
@@ -139,10 +167,9 @@ def _positive_roots(polynomial: sp.Expr, amount: sp.Symbol) -> Iterator[FixedPoi
     """Of an irreducible polynomial."""
     powers, unknown = coefficients(polynomial, amount) or [], _ROOT
     point = FixedPoint({amount: unknown}, unknown, polynomial.xreplace({amount: unknown}))
-    degree, numeric = len(powers) - 1, polynomial.free_symbols == {amount}
+    degree = len(powers) - 1
     signs = [sign(power) for power in powers if power != 0]
-    # (t + x_0) ... (t + x_(d-1)) has the coefficients of the polynomial at -t.
-    monic = [(-1) ** (degree - k) * power / powers[-1] for k, power in enumerate(powers[:-1])]
+    monic = [tidy(power / powers[-1]) for power in powers[:-1]]
     if degree == 2:
         c, b, a = powers if sign(powers[2]) != -1 else (-x for x in powers)
         gap = sp.expand(b**2 - 4 * a * c)
@@ -150,16 +177,14 @@ def _positive_roots(polynomial: sp.Expr, amount: sp.Symbol) -> Iterator[FixedPoi
         for side in sides:
             value = (side * sp.sqrt(gap) - b) / (2 * a)
             if sign(a) == 1 and sign(c) == -1:
-                yield replace(point, value=value)
+                yield replace(point, value=value, is_only=True)
             elif (real := sp.true if sign(a * c) == -1 else positive(gap)) is not sp.false:
                 yield replace(point, value=value, condition=sp.And(real, value > 0))
     elif degree <= MAX_DEGREE and None not in signs and sum(a != b for a, b in itertools.pairwise(signs)) == 1:
-        yield replace(point, value=PositiveRoot(*(power / powers[-1] for power in powers[:-1])))
-    elif numeric and degree <= MAX_DEGREE:
-        for root in (Root(k, *monic) for k in range(degree)):
-            real, imaginary = root.evalf(_DIGITS).as_real_imag()
-            if abs(imaginary) < _TINY < real:
-                yield replace(point, value=root)
+        yield replace(point, value=PositiveRoot(0, *monic), is_only=True)
+    elif degree <= MAX_DEGREE and all(power.is_Rational for power in monic):
+        number = len(positive_roots([fmpq(power.p, power.q) for power in monic]))
+        yield from (replace(point, value=PositiveRoot(k, *monic)) for k in range(number))
     else:
         raise NotDerived(f"the fixed point is a root of a polynomial of degree {degree}; give the rates values")
 

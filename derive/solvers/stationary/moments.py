@@ -117,8 +117,10 @@ class StationaryMoments:
         field, converted = in_field(rows if sp.false not in conditions else [])
         found = eliminate(field, converted, block)
         if found is None:
-            if sum(block[0][1]) == 1 and sp.false not in conditions:
-                counts = {str(self.chain.species[orders.index(1)]) for _, orders in block}
+            # Equations with no source have the solution 0 among many: a total is conserved.
+            conserved = len(self.chain.species) > 1 and not any(row.get(CONSTANT) for row in converted)
+            if (sum(block[0][1]) == 1 or conserved) and sp.false not in conditions:
+                counts = {str(x) for _, orders in block for x, n in zip(self.chain.species, orders, strict=True) if n}
                 raise NoStationaryLaw(
                     f"no single stationary law: nothing holds {' + '.join(sorted(counts))} to a level"
                 )
