@@ -86,6 +86,7 @@ def command(context: click.Context, model: str, output: Path | None, cells: int 
 def _paths(model: "Model", output: Path, options: dict[str, Any]) -> None:
     import numpy as np
 
+    from derive.model.request import SchemeOptions
     from derive.simulation import output as writing
     from derive.simulation import simulate
 
@@ -100,8 +101,7 @@ def _paths(model: "Model", output: Path, options: dict[str, Any]) -> None:
         options["time"] * np.arange(steps + 1) / steps if steps else [options["time"]],
         size=options["paths"],
         rng=options["seed"],
-        start={name: int(count) for name, count in (options["start"] or {}).items()},
-        **{name: options[name] for name in ("values", "max_events", "reduced", "fast")},
+        **{name: options[name] for name in ("values", "max_events", *SchemeOptions.__annotations__)},
     )
     writing.write_paths(paths, output)
     writing.plot_paths(paths, plot, model.title)

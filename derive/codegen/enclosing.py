@@ -24,6 +24,7 @@ _FUNCTIONS = {
     sp.floor: "interval_floor",
     sp.Abs: "interval_absolute",
     sp.Not: "truth_not",
+    **{function: f"interval_{function}" for function in (sp.sin, sp.cos, sp.sinh, sp.cosh, sp.tanh, sp.erf)},
 }
 
 

@@ -15,6 +15,7 @@ from derive.errors import Unsupported
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 _FUNCTIONS = {sp.exp: "exp", sp.log: "log", expm1: "expm1", log1p: "log1p", sp.Abs: "absolute", sp.floor: "floor"}
+_FUNCTIONS |= {function: function.__name__ for function in (sp.sin, sp.cos, sp.sinh, sp.cosh, sp.tanh)}
 _EXTREMA = {sp.Min: "minimum", sp.Max: "maximum"}
 _WIDE_FUNCTIONS = {sp.Add: "wide_sum", sp.Min: "wide_minimum", sp.Max: "wide_maximum"}
 
@@ -181,6 +182,8 @@ class Lowering:
             return node("negative", call(f"{module}expm1", self._plain(x.args[0])))
         if isinstance(x, sp.loggamma):
             return call("log_gamma" if self._compiled else "np.vectorize(math.lgamma)", self._plain(x.args[0]))
+        if isinstance(x, sp.erf):
+            return call("erf" if self._compiled else "np.vectorize(math.erf)", self._plain(x.args[0]))
         if x.func in _FUNCTIONS:
             return call(module + _FUNCTIONS[x.func], self._plain(x.args[0]))
         if x.func in _EXTREMA:

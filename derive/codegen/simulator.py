@@ -4,15 +4,17 @@ Each state has a loop of its own, with the counts in local variables. The jumps 
 without a branch, for a random branch is mispredicted half the time and costs more than the whole event.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from types import ModuleType
+from typing import NamedTuple
 
 import sympy as sp
 
 from derive.codegen.cancellation import without_cancellation
-from derive.codegen.domain import is_signed, magnitude, signed_parameters
+from derive.codegen.domain import is_signed, magnitude
+from derive.codegen.enclosing import Enclosure, saturating
 from derive.codegen.graph import ZERO, BasicBlock, CodeNode, binary, call, constant, node, variable
 from derive.codegen.helpers import with_helpers
 from derive.codegen.loading import load_source
@@ -20,12 +22,14 @@ from derive.codegen.lowering import Lowering
 from derive.codegen.printing import print_blocks
 from derive.codegen.rendering import LocalNames, render
 from derive.codegen.routines import inputs
+from derive.codegen.scheme import simulated_scheme
 from derive.codegen.staging import CAPTURE_STAGE, kind_source
 from derive.language.names import python_name
-from derive.model.records import Jump, Model
+from derive.model.records import Delay, Jump, Model
 from derive.model.writing import arrow_as_text
 
 _TEMPLATE = "simulator.py.jinja"
+Steps = tuple[tuple[str, int], ...]  # a count, and what is added to it
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,9 @@ class _Event:
     rate: BasicBlock  # sets `rate`: that of all jumps since `base`
     size: BasicBlock | None  # sets `size`, against which a negative rate may be mere rounding; None if it has a sign
     target: int
-    changes: tuple[tuple[str, int], ...]
+    before_division: Steps
+    kept: tuple[tuple[str, BasicBlock], ...]  # the count, and what sets `share`
+    changes: Steps
     bursts: tuple[tuple[str, int], ...]  # the count, and the index of the batch's mean
 
 
@@ -49,6 +55,22 @@ class _Loop:
     branching: tuple[_Event, ...]  # these leave the state or draw a batch
     staying: tuple[_Event, ...]
     steps: BasicBlock  # carries out a staying jump
+    bounds: tuple[
+        tuple[int, BasicBlock], ...
+    ]  # where rates vary: each jump's number, and what sets `rate` to its bound
+
+
+class _Batch(NamedTuple):
+    block: BasicBlock  # sets `mean`
+    varies: bool
+
+
+class _Delay(NamedTuple):
+    number: int
+    label: str
+    count: str
+    time: BasicBlock
+    changes: Steps
 
 
 class _KernelParts:
@@ -58,6 +80,8 @@ class _KernelParts:
         self.model, self.variables, self.head = model, LocalNames(_TEMPLATE), BasicBlock()
         self.counts = [self.variables.new(python_name(species.name)) for species in model.species]
         self.symbols = inputs(model, self.head) | dict(zip(model.species, map(variable, self.counts), strict=True))
+        if model.time is not None:
+            self.symbols[model.time] = variable("now")
         self.bodies: list[BasicBlock] = []
         self.means = list(dict.fromkeys(mean for jump in model.jumps for _, mean in jump.bursts))
 
@@ -67,6 +91,22 @@ class _KernelParts:
 
     def formula(self, name: str, expression: sp.Basic) -> BasicBlock:
         return self.block({name: Lowering(self.symbols)(expression)})
+
+    def varies(self, *expressions: sp.Basic) -> bool:
+        return self.model.time is not None and sp.Tuple(*expressions).has(self.model.time)
+
+    def steps(self, changes: Iterable[int]) -> Steps:
+        return tuple((count, step) for count, step in zip(self.counts, changes, strict=True) if step)
+
+    def bound(self, jump: Jump) -> BasicBlock:
+        window = call("interval_of", variable("now"), variable("later"))
+        enclose = Enclosure(Lowering(self.symbols), self.model.time, window)
+        return self.block({"rate": call("interval_ends", enclose(saturating(jump.rate, self.model.time))).item(1)})
+
+    def delay(self, number: int, delay: Delay) -> _Delay:
+        count, label = self.counts[delay.species], arrow_as_text(self.model, delay)
+        time = self.formula(f"delay_{number}", delay.time)
+        return _Delay(number, label, count, time, ((count, -1), *self.steps(delay.produced)))
 
     def events(self, jumps: list[Jump]) -> Iterator[_Event]:
         """Neighbours whose rates differ by a constant factor are summed as one, which shortens the chain of additions
@@ -78,6 +118,8 @@ class _KernelParts:
             if at and (signed or factor != shared):
                 base, coefficient = f"sum_{at - 1}", sp.S.Zero
             shared, coefficient = None if signed else factor, coefficient + own
+            divided = dict(jump.kept)
+            lost = [-used if species in divided else 0 for species, used in enumerate(jump.consumed)]
             yield _Event(
                 number=self.model.jumps.index(jump) + 1,
                 label=arrow_as_text(self.model, jump),
@@ -85,7 +127,9 @@ class _KernelParts:
                 rate=self.formula("rate", without_cancellation(coefficient * factor)),
                 size=self.formula("size", magnitude(jump.propensity)) if signed else None,
                 target=self.model.states.index(jump.target),
-                changes=tuple((count, step) for count, step in zip(self.counts, jump.change, strict=True) if step),
+                before_division=self.steps(lost),
+                kept=tuple((self.counts[species], self.formula("share", share)) for species, share in jump.kept),
+                changes=self.steps(step - gone for step, gone in zip(jump.change, lost, strict=True)),
                 bursts=tuple((self.counts[species], self.means.index(mean)) for species, mean in jump.bursts),
             )
 
@@ -94,12 +138,15 @@ class _KernelParts:
             return [jump.rate.has(species) for species in reversed(self.model.species)]
 
         jumps = sorted(self.model.jumps_from(state), key=order)
-        staying = [jump for jump in jumps if jump.target == state and not jump.bursts]
+        staying = [jump for jump in jumps if jump.target == state and not (jump.bursts or jump.kept)]
         branching = [jump for jump in jumps if jump not in staying]
         changes = {count: [jump.change[at] for jump in staying] for at, count in enumerate(self.counts)}
         steps = self.block({count: _stepped(count, x, len(branching)) for count, x in changes.items() if any(x)})
         events = tuple(self.events(branching + staying))
-        return _Loop(state, state in self.model.instant, events[: len(branching)], events[len(branching) :], steps)
+        instant = state in self.model.instant
+        is_thinned = not instant and self.varies(*(jump.rate for jump in jumps))
+        bounds = tuple((self.model.jumps.index(jump) + 1, self.bound(jump)) for jump in jumps if is_thinned)
+        return _Loop(state, instant, events[: len(branching)], events[len(branching) :], steps, bounds)
 
 
 def _stepped(count: str, changes: list[int], first: int) -> CodeNode:
@@ -117,24 +164,13 @@ def _stepped(count: str, changes: list[int], first: int) -> CodeNode:
     return total
 
 
-def _stages(model: Model) -> str:
-    """The lines that set `stages`: the name, the kind and the arguments of each."""
-    block = BasicBlock()
-    lower = Lowering(inputs(model, block), compiled=False)
-    stages = [(stage.name, stage.kind, list(map(lower, stage.arguments))) for stage in model.measurement]
-    stages.append((CAPTURE_STAGE.name, CAPTURE_STAGE.kind, [variable("capture")]))
-    rows = (
-        node("tuple", constant(repr(name)), constant(f"_{kind.upper()}"), node("list", *values))
-        for name, kind, values in stages
-    )
-    block.assign(variable("stages"), node("list", *rows))
-    return print_blocks(LocalNames(_TEMPLATE), block)[block]
-
-
 def simulator_source(model: Model) -> str:
     """The definitions of `_simulate` and its kernel."""
-    parts = _KernelParts(model)
-    means, loops = [parts.formula("mean", mean) for mean in parts.means], list(map(parts.loop, model.states))
+    scheme = simulated_scheme(model)
+    parts = _KernelParts(scheme.model)
+    means = [_Batch(parts.formula("mean", mean), parts.varies(mean)) for mean in parts.means]
+    loops = list(map(parts.loop, scheme.model.states))
+    delays = [parts.delay(number, delay) for number, delay in enumerate(scheme.model.delays)]
     return render(
         _TEMPLATE,
         code=print_blocks(parts.variables, parts.head, *parts.bodies),
@@ -142,17 +178,11 @@ def simulator_source(model: Model) -> str:
         counts=parts.counts,
         means=means,
         loops=loops,
-        stages=_stages(model),
-        kinds={stage.kind: kind_source(stage.kind) for stage in (*model.measurement, CAPTURE_STAGE)},
-        scheme={
-            "states": model.states,
-            "species": tuple(species.name for species in model.species),
-            "first_state": model.states.index(model.timed[0]),
-            "observed": tuple(model.species.index(x) if x != 0 else -1 for x in model.observation.counted) or None,
-            "jumps": tuple(arrow_as_text(model, jump) for jump in model.jumps),
-            "signed": tuple(python_name(parameter.name) for parameter in signed_parameters(model)),
-            "positive": tuple(python_name(parameter.name) for parameter in model.positive),
-        },
+        delays=delays,
+        varies=model.time is not None,
+        kinds={stage.kind: kind_source(stage.kind) for stage in (*model.observation.all_stages, CAPTURE_STAGE)},
+        functions=scheme.functions,
+        scheme=scheme.fields,
     )
 
 

@@ -1,33 +1,56 @@
 """What every generated simulator shares: the checks, the threads and the record of its paths."""
 
+import itertools
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .stages import AppliedStage, measure
+from .path_starts import Promoter, Term, burn_in, extrinsic_draws, first_microstates, given_start
+from .queues import MAX_DELAYED
+from .stages import AppliedStage, StageKind, measure_channels
 from .threads import in_threads
 
 MAX_EVENTS = 10**9
 MAX_RECORDED = 400_000_000
 # How a path ends; a positive number is that of the jump whose rate was negative or no number.
 FINISHED, TOO_MANY_EVENTS, NO_WAY_OUT, OVERFLOW, NEGATIVE_BATCH = 0, -1, -2, -3, -4
+NO_PROBABILITY, NO_DELAY, TOO_MANY_DELAYED = -5, -6, -7
+# From the rates until time 0, or None for the model's own, to microstates as rows and their stationary probabilities.
+Stationary = Callable[[np.ndarray | None], tuple[np.ndarray, np.ndarray]]
+
+
+class PathChannel(NamedTuple):
+    """A channel."""
+
+    name: str
+    species: tuple[int, ...]
+    hidden: tuple[int, ...] = ()  # the states in which it counts nothing
 
 
 @dataclass(frozen=True)
 class Scheme:
-    """The names that go with a compiled simulator."""
+    """What goes with a compiled simulator. Its functions take the kernel's rates, each a number or one for each path.
+
+    Those are the parameters, the extrinsic variables, and two switches: one is 1 from time 0 on, and one until then.
+    """
 
     states: tuple[str, ...]
     species: tuple[str, ...]
-    first_state: int
-    observed: tuple[int, ...] | None  # for each state the index of the observed species, or -1 for a count of 0
+    promoter: Promoter
+    channels: tuple[PathChannel, ...]
     jumps: tuple[str, ...]
     signed: tuple[str, ...]  # the parameters that may be negative
     positive: tuple[str, ...]  # those that may not be 0
+    thinning: StageKind
+    stages: Callable[[np.ndarray], list[list[tuple]]]  # the shared ones, then those of each channel
+    start: Callable[[np.ndarray], tuple[list[ArrayLike], ...]] | None = None  # None where the model has `before`
+    extrinsic: Callable[[np.ndarray], list[tuple[str, float, float]]] | None = None
+    linear_terms: Callable[[np.ndarray], list[Term]] | None = None  # None unless the first moments are linear
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,15 +61,21 @@ class Paths:
     states: tuple[str, ...]
     state: np.ndarray  # positions in `states`
     counts: dict[str, np.ndarray]
-    observed: np.ndarray | None  # after `observe`, the measurement stages and `capture`
-    is_measured: bool  # whether any of those can make it differ from a species' count
+    channels: dict[str, np.ndarray]  # after `observe`, the measurement stages and `capture`
+    is_measured: bool  # whether any of those can make a channel differ from the count of its species
     events: np.ndarray
 
-    def __getitem__(self, species: str) -> np.ndarray:
-        return self.counts[species]
+    def __getitem__(self, name: str) -> np.ndarray:
+        """The true count of a species, or the count of another channel."""
+        return self.counts[name] if name in self.counts else self.channels[name]
+
+    @property
+    def observed(self) -> np.ndarray | None:
+        """The count of the one channel; None if there are several."""
+        return next(iter(self.channels.values())) if len(self.channels) == 1 else None
 
 
-def checked_rates(scheme: Scheme, given: Mapping[str, Any]) -> np.ndarray:
+def checked_rates(scheme: Scheme, given: Mapping[str, float]) -> np.ndarray:
     for name, value in given.items():
         if np.ndim(value) != 0 or not math.isfinite(value) or (value < 0 and name not in scheme.signed):
             raise ValueError(f"{name} must be one finite number, not negative, and it is {value}")
@@ -58,15 +87,18 @@ def checked_rates(scheme: Scheme, given: Mapping[str, Any]) -> np.ndarray:
 def run_paths(
     simulate_paths: Callable[..., int],
     scheme: Scheme,
-    rates: np.ndarray,
-    stages: Sequence[AppliedStage],
-    times: Any,
-    size: Any,
-    rng: Any,
-    start: Mapping[str, int] | None,
+    given: Mapping[str, float],
+    capture: float | Mapping[str, float],
+    times: ArrayLike,
+    size: int | Sequence[int] | None,
+    rng: int | np.random.Generator | None,
+    start: Mapping[str, float] | None,
     max_events: float,
+    before: Mapping[str, float] | None = None,
+    stationary: Stationary | None = None,
 ) -> Paths:
     """Each path has its own stream of random numbers, so it is the same whatever the threads, `size` and `times`."""
+    rates = checked_rates(scheme, given)
     times = np.array(times, dtype=float)
     stops = times.ravel()
     if times.ndim > 1 or not (np.isfinite(stops).all() and (np.diff(stops, prepend=0) >= 0).all()):
@@ -77,26 +109,99 @@ def run_paths(
         raise ValueError(f"size must not be negative, and a run may record {MAX_RECORDED:,} numbers")
     if not max_events >= 1:
         raise ValueError("max_events must be at least 1")
-    first_state, first_counts = _start(scheme, start or {})
+    if start and before:
+        raise ValueError("give start or before, not both")
+    if unknown := [name for name in before or () if name not in given]:
+        raise ValueError(f"before: '{unknown[0]}' is not a parameter")
+    earlier = checked_rates(scheme, {**given, **before}) if before else None
     generator = np.random.default_rng(rng)
     streams = generator.integers(2**64, size=(paths, 4), dtype=np.uint64)
+    with np.errstate(all="ignore"):
+        table, firsts = _beginnings(scheme, rates, earlier, start, stationary, streams)
     record = np.empty((paths, stops.size, 1 + len(scheme.species)), np.int64)
     events = np.empty(paths, np.int64)
     limit = int(min(max_events, 2**62))
 
     def run(part: slice) -> int:
-        return simulate_paths(rates, first_state, first_counts, stops, limit, streams[part], record[part], events[part])
+        own = (rows[part] if len(rows) > 1 else rows for rows in (table, firsts))
+        return simulate_paths(*own, stops, limit, streams[part], record[part], events[part])
 
     ending = _first_failure(run, paths, events)
     if ending != FINISHED:
         raise ValueError(_explanation(scheme, ending, limit))
+    channels, is_measured = _channels(scheme, table[:, -1], capture, record, generator)
     state, *counts = np.moveaxis(record, 2, 0).reshape(1 + len(scheme.species), *shape, *times.shape)
-    observed = None
-    if scheme.observed is not None:
-        observed = measure(np.choose(np.array(scheme.observed)[state] + 1, [0, *counts]), stages, generator)
     by_name = dict(zip(scheme.species, counts, strict=True))
-    is_measured = -1 in (scheme.observed or ()) or not all(stage.keeps_all for stage in stages)
+    observed = {each.name: x.reshape(state.shape) for each, x in zip(scheme.channels, channels, strict=True)}
     return Paths(times, scheme.states, state, by_name, observed, is_measured, events.reshape(shape))
+
+
+def _beginnings(
+    scheme: Scheme,
+    rates: np.ndarray,
+    earlier: np.ndarray | None,
+    start: Mapping[str, float] | None,
+    stationary: Stationary | None,
+    streams: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The kernel's `table` and `firsts`."""
+    paths, numbers = max(len(streams), 1), itertools.count()
+
+    def new() -> np.random.Generator:
+        return np.random.default_rng([next(numbers), *streams[:1].ravel().tolist()])
+
+    drawn = [extrinsic_draws(*each, paths, new()) for each in scheme.extrinsic(rates)] if scheme.extrinsic else []
+    later = np.array(np.broadcast_arrays(*rates, *drawn, [1.0], 0.0))
+    if earlier is None and (start or scheme.start):
+        first = (
+            given_start(scheme.promoter, scheme.species, start) if start or not scheme.start else scheme.start(later)
+        )
+        firsts = first_microstates(scheme.promoter, scheme.species, first, paths, new)
+        return np.ascontiguousarray(later.T[:, None]), np.column_stack([firsts, np.zeros(len(firsts))])
+    # The model's own earlier reactions have a switch; other values are put into the later ones.
+    values, switches = (rates, ([0.0], 1.0)) if earlier is None else (earlier, ([1.0], 0.0))
+    former = np.array(np.broadcast_arrays(*values, *drawn, *switches))
+    if scheme.linear_terms:
+        length = burn_in(scheme.promoter, len(scheme.species), scheme.linear_terms(former))
+        empty = first_microstates(
+            scheme.promoter, scheme.species, given_start(scheme.promoter, scheme.species, {}), 1, new
+        )
+        firsts = np.column_stack([np.repeat(empty, len(length), axis=0), length])
+        return np.ascontiguousarray(np.stack([former.T, later.T], axis=1)), firsts
+    if stationary is None or drawn:
+        raise ValueError("a stationary start is not simulated where feedback meets delays or extrinsic noise")
+    microstates, probabilities = stationary(earlier)
+    edges = np.cumsum(probabilities) / probabilities.sum()
+    chosen = microstates[np.searchsorted(edges[:-1], new().random(paths), side="right")]
+    return np.ascontiguousarray(later.T[:, None]), np.column_stack([chosen, np.zeros(paths)])
+
+
+def _channels(
+    scheme: Scheme,
+    rates: np.ndarray,
+    capture: float | Mapping[str, float],
+    record: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, bool]:
+    """Channels x paths x times, and whether they may differ from the counts of species."""
+    names = [channel.name for channel in scheme.channels]
+    captures = capture if isinstance(capture, Mapping) else dict.fromkeys(names, capture)
+    if unknown := [name for name in captures if name not in names]:
+        raise ValueError(f"capture: '{unknown[0]}' is not a channel")
+    counts = np.array([record[..., [at + 1 for at in each.species]].sum(axis=-1) for each in scheme.channels])
+    for channel, values in zip(scheme.channels, counts, strict=True):
+        values[np.isin(record[..., 0], channel.hidden)] = 0
+    is_measured = any(channel.hidden or len(channel.species) != 1 for channel in scheme.channels)
+    # A stage's arguments differ from path to path only where they hold an extrinsic variable.
+    varies = any(np.ptp(x) for stages in scheme.stages(rates.T) for *_, values in stages for x in values)
+    parts = [slice(path, path + 1) for path in range(len(rates))] if varies else [slice(None)]
+    for row, part in zip(rates, parts, strict=False):
+        shared, *own = ([AppliedStage(*stage) for stage in stages] for stages in scheme.stages(row))
+        for stages, name in zip(own, names, strict=True):
+            stages.append(AppliedStage("capture", scheme.thinning, [captures.get(name, 1.0)]))
+        counts[:, part] = measure_channels(counts[:, part], shared, own, rng)
+        is_measured |= not all(stage.keeps_all for stages in (shared, *own) for stage in stages)
+    return counts, is_measured
 
 
 def _first_failure(run: Callable[[slice], int], paths: int, events: np.ndarray) -> int:
@@ -109,19 +214,6 @@ def _first_failure(run: Callable[[slice], int], paths: int, events: np.ndarray) 
         return next((ending for ending in endings if ending != FINISHED), FINISHED)
 
 
-def _start(scheme: Scheme, start: Mapping[str, int]) -> tuple[int, np.ndarray]:
-    for name, count in start.items():
-        if name not in scheme.states + scheme.species:
-            raise ValueError(f"start: '{name}' is neither a state nor a species")
-        if not 0 <= count <= (1 if name in scheme.states else 2**52) or count != int(count):
-            raise ValueError(f"start: '{name}' cannot have the count {count}")
-    occupied = [at for at, state in enumerate(scheme.states) if start.get(state)]
-    if len(occupied) != 1 and set(start) & set(scheme.states):
-        raise ValueError("start: exactly one state is occupied")
-    counts = np.array([start.get(name, 0) for name in scheme.species], dtype=float)
-    return (occupied or [scheme.first_state])[0], counts
-
-
 def _explanation(scheme: Scheme, ending: int, limit: int) -> str:
     if ending > 0:
         return f"the rate of {scheme.jumps[ending - 1]} is negative or no number at a count that a path reached"
@@ -130,4 +222,7 @@ def _explanation(scheme: Scheme, ending: int, limit: int) -> str:
         NO_WAY_OUT: "a path reached an instant state with no way out",
         OVERFLOW: "a path reached an infinite rate, or a count past 2^53",
         NEGATIVE_BATCH: "the mean of a geometric batch is negative or not finite",
+        NO_PROBABILITY: "the chance to be kept at a division is not between 0 and 1",
+        NO_DELAY: "a delay must be positive and finite",
+        TOO_MANY_DELAYED: f"a path reached more than {MAX_DELAYED:,} molecules of a delayed species",
     }[ending]

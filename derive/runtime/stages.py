@@ -35,13 +35,14 @@ class AppliedStage(NamedTuple):
 
 
 class CellDraws(NamedTuple):
-    """Each method gives an independent draw for each cell."""
+    """Each method gives an independent draw for each cell. A count has one for each channel too."""
 
-    cells: tuple[int]
+    channels: tuple[int, ...]
+    cells: tuple[int, ...]
     rng: np.random.Generator
 
     def constant(self, count: float) -> np.ndarray:
-        return whole_numbers(np.full(self.cells, count))
+        return whole_numbers(np.full(self.channels + self.cells, count))
 
     def uniform(self) -> np.ndarray:
         return self.rng.random(self.cells)
@@ -56,17 +57,28 @@ class CellDraws(NamedTuple):
         return binomial_draws(trials, probability, self.rng)
 
     def poisson(self, mean: float | np.ndarray) -> np.ndarray:
-        return poisson_draws(np.full(self.cells, mean, float), self.rng)
+        return poisson_draws(np.full(self.channels + self.cells, mean, float), self.rng)
 
     def reads(self, counts: np.ndarray, each: float | np.ndarray) -> np.ndarray:
         """A Poisson number for each molecule. A cell with none has no reads, even where `each` has overflowed."""
         return self.poisson(np.where(counts > 0, np.asarray(each, float), 0.0) * counts)
 
 
-def measure(counts: np.ndarray, stages: Sequence[AppliedStage], rng: np.random.Generator) -> np.ndarray:
-    """Pass counts through the stages; every entry is a cell of its own."""
-    shape, counts = np.shape(counts), np.ravel(counts)
-    sampler = CellDraws((len(counts),), rng)
+def measure_channels(
+    counts: np.ndarray, shared: Sequence[AppliedStage], own: Sequence[Sequence[AppliedStage]], rng: np.random.Generator
+) -> np.ndarray:
+    """The first axis is that of the channels, for which a shared stage draws one dropout or efficiency in each cell."""
+    counts = measure(counts, shared, rng, channels=np.shape(counts)[:1])
+    return np.array([measure(channel, stages, rng) for channel, stages in zip(counts, own, strict=True)])
+
+
+def measure(
+    counts: np.ndarray, stages: Sequence[AppliedStage], rng: np.random.Generator, channels: tuple[int, ...] = ()
+) -> np.ndarray:
+    """Pass counts through the stages; every entry is a cell of its own, but along a first axis of `channels`."""
+    shape = np.shape(counts)
+    counts = np.reshape(counts, (*channels, math.prod(shape[len(channels) :])))
+    sampler = CellDraws(channels, counts.shape[-1:], rng)
     for stage in stages:
         if not stage.is_valid or min(stage.arguments) < 0:
             shown = ", ".join(map(str, stage.arguments))

@@ -84,3 +84,19 @@ def next_geometric(scale: float, stream: Stream) -> tuple[float, Stream]:
     """A batch of mean h, where scale = 1/log(1 + 1/h)."""
     value, stream = next_exponential(stream)
     return np.floor(value * scale), stream
+
+
+@inner
+def next_binomial(trials: float, probability: float, stream: Stream) -> tuple[float, Stream]:
+    """By the geometric gaps between the rarer outcomes, so its cost is their number."""
+    rarer = min(probability, 1.0 - probability)
+    found = passed = 0.0
+    if rarer > 0.0:
+        scale = -1.0 / math.log1p(-rarer)
+        while True:
+            gap, stream = next_geometric(scale, stream)
+            passed += gap + 1.0
+            if not passed <= trials:
+                break
+            found += 1.0
+    return found if rarer == probability else trials - found, stream

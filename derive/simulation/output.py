@@ -21,10 +21,10 @@ def _by_path(values: np.ndarray, paths: Paths) -> np.ndarray:
 
 
 def series(paths: Paths) -> dict[str, np.ndarray]:
-    """Each species as paths x times, and the observed count if the model makes it another."""
+    """Each species as paths x times, and the observed counts if the model makes them others."""
     shown = dict(paths.counts)
-    if paths.observed is not None and paths.is_measured:
-        shown[unused_name("observed", paths.counts)] = paths.observed
+    for name, values in paths.channels.items() if paths.is_measured else ():
+        shown[unused_name(f"observed_{name}" if paths.observed is None else "observed", shown)] = values
     return {name: _by_path(values, paths) for name, values in shown.items()}
 
 

@@ -24,13 +24,13 @@ def simulate(
     *,
     size: int | Sequence[int] | None = None,
     rng: int | np.random.Generator | None = None,
-    start: Mapping[str, int] | None = None,
     max_events: float = MAX_EVENTS,
     **options: Unpack[ModelOptions],
 ) -> Paths:
     """One exact path, or `size` of them, recorded at `times`. The model needs no stationary law.
 
-    `values` gives every parameter a number. `start` names the first state and counts, as {state: 1, species: 5}.
+    `values` gives every parameter a number. `start` gives weights of states and counts, as {state: 1, species: 5};
+    with `before`, each path starts in the stationary state under those other values.
     A path that needs more than `max_events` events, or meets an invalid rate, raises InputError.
 
     >>> paths = simulate("bursty", [0, 5], values={"a": 1.5, "b": 4, "v": 1}, size=3, start={"m": 50}, rng=0)
@@ -38,9 +38,25 @@ def simulate(
     ((3, 2), [50, 50, 50])
     """
     request = ModelRequest.of(model, **options)
+    if request.time is not None or request.overrides.approximation:
+        raise InputError("a simulation is exact, and is recorded at `times`; it takes no `time` and no approximation")
+    request, start, before = _with_numbers_set_aside(request)
     chosen, numbers = model_with_numbers(request, request.values)
     with as_input_errors():
-        return load_simulator(chosen)._simulate(numbers, 1.0, times, size, rng, start, max_events)
+        return load_simulator(chosen)._simulate(numbers, 1.0, times, size, rng, start, max_events, before)
+
+
+def _with_numbers_set_aside(request: ModelRequest) -> tuple[ModelRequest, dict[str, float], dict[str, float]]:
+    """A start of plain numbers is given at the call, so that one compilation serves all such starts."""
+    overrides = request.overrides
+    try:
+        start = {name: float(text) for name, text in overrides.start}
+        before = {python_name(name): float(text) for name, text in overrides.before}
+    except ValueError:
+        return request, {}, {}
+    if request.reduced or request.load().copies > 1:
+        return request, {}, {}
+    return replace(request, overrides=replace(overrides, start=(), before=())), start, before
 
 
 def model_with_numbers(request: ModelRequest, values: Mapping[Any, Any]) -> tuple[Model, dict[str, np.ndarray]]:

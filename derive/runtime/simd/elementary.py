@@ -84,6 +84,18 @@ exp = _extended(math.exp, _exp_lanes, lambda _x, value: value)
 expm1 = _extended(math.expm1, _expm1_lanes, lambda x, _value: math.exp(x))
 
 
+def _not_in_lanes(x: Any) -> Any:
+    return x * math.nan
+
+
+sin = _extended(math.sin, _not_in_lanes, lambda x, _value: math.cos(x))
+cos = _extended(math.cos, _not_in_lanes, lambda x, _value: -math.sin(x))
+sinh = _extended(math.sinh, _not_in_lanes, lambda x, _value: math.cosh(x))
+cosh = _extended(math.cosh, _not_in_lanes, lambda x, _value: math.sinh(x))
+tanh = _extended(math.tanh, _not_in_lanes, lambda x, _value: 1.0 / math.cosh(x) ** 2)
+erf = _extended(math.erf, _not_in_lanes, lambda x, _value: 2.0 / math.sqrt(math.pi) * math.exp(-x * x))
+
+
 @inlined
 def sqrt(x: Any) -> Any:
     root = primal(flat_sqrt(x))

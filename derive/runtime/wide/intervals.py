@@ -137,6 +137,43 @@ def interval_log_gamma(x: Interval) -> Interval:
 
 
 @inner
+def interval_cos(x: Interval) -> Interval:
+    low, high = narrow(x[0]), narrow(x[1])
+    if not high - low < 2 * math.pi:
+        return interval_of(-1.0, 1.0)
+    ends = math.cos(low), math.cos(high)
+    has_peak = floor(high / (2 * math.pi)) >= low / (2 * math.pi)
+    has_trough = floor(high / (2 * math.pi) + 0.5) >= low / (2 * math.pi) + 0.5
+    return interval_of(-1.0 if has_trough else min(ends), 1.0 if has_peak else max(ends))
+
+
+@inner
+def interval_sin(x: Interval) -> Interval:
+    return interval_cos(interval_sum(x, interval_of(-math.pi / 2, -math.pi / 2)))
+
+
+@inner
+def interval_sinh(x: Interval) -> Interval:
+    return interval_of(math.sinh(narrow(x[0])), math.sinh(narrow(x[1])))
+
+
+@inner
+def interval_cosh(x: Interval) -> Interval:
+    low, high = interval_absolute(x)
+    return interval_of(math.cosh(narrow(low)), math.cosh(narrow(high)))
+
+
+@inner
+def interval_tanh(x: Interval) -> Interval:
+    return interval_of(math.tanh(narrow(x[0])), math.tanh(narrow(x[1])))
+
+
+@inner
+def interval_erf(x: Interval) -> Interval:
+    return interval_of(math.erf(narrow(x[0])), math.erf(narrow(x[1])))
+
+
+@inner
 def interval_floor(x: Interval) -> Interval:
     return interval_of(floor(narrow(x[0])), floor(narrow(x[1])))
 
