@@ -39,6 +39,8 @@ def _items(given: tuple[str, ...]) -> list[str]:
 
 
 def _start(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str] | None:
+    if len(bare := sorted({item for item in _items(given) if "=" not in item})) > 1:
+        raise click.BadParameter(f"one state is occupied; for a mixture give weights, as in {bare[0]}=1,{bare[1]}=3")
     return assignments(context, option, tuple(x if "=" in x else f"{x}=1" for x in _items(given))) or None
 
 

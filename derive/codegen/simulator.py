@@ -68,7 +68,7 @@ class _Batch(NamedTuple):
 class _Delay(NamedTuple):
     number: int
     label: str
-    count: str
+    species: str  # its variable
     time: BasicBlock
     changes: Steps
 

@@ -32,7 +32,7 @@ def load_model(source: ModelSource, folder: Path | None = None) -> Model:
     if not os.path.exists(path):
         raise InputError(f"'{path}' is neither a file nor a library model{nearest(str(source), library_names())}")
     if path.suffix.lower() in _OTHER_FORMATS:
-        from derive.model.formats.sbml import files  # an optional extra
+        from derive.model.sbml import files  # an optional extra
 
         read = files.read_antimony if path.suffix.lower() == ".ant" else files.read_sbml
         return build_model(read(path), str(path))
@@ -42,7 +42,7 @@ def load_model(source: ModelSource, folder: Path | None = None) -> Model:
 def save_model(model: Model, path: Path) -> None:
     ending = path.suffix.lower()
     if ending in _OTHER_FORMATS:
-        from derive.model.formats.sbml import files
+        from derive.model.sbml import files
 
         text = files.antimony_text(model) if ending == ".ant" else files.sbml_text(model)
     elif ending == ".toml":

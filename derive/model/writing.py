@@ -182,6 +182,10 @@ def reactions(model: Model) -> list[Jump]:
     return merged
 
 
+def all_reactions(model: Model) -> list[Jump | Delay]:
+    return [*reactions(model), *model.delays]
+
+
 def describe_model(model: Model) -> ModelDescription:
     """What `build_model` turns into the same model."""
     return ModelDescription(
@@ -193,7 +197,7 @@ def describe_model(model: Model) -> ModelDescription:
         species=list(map(str, model.species)),
         parameters=list(map(str, model.parameters)),
         fast=list(map(str, model.fast)),
-        reactions=[reaction_as_text(model, jump) for jump in (*reactions(model), *model.delays)],
+        reactions=[reaction_as_text(model, jump) for jump in all_reactions(model)],
         observe=_observe(model),
         measurement=_stages(model.observation.shared),
         channel_stages={each.name: _stages(each.stages) for each in model.observation.channels if each.stages},

@@ -153,9 +153,8 @@ def _beginnings(
     drawn = [extrinsic_draws(*each, paths, new()) for each in scheme.extrinsic(rates)] if scheme.extrinsic else []
     later = np.array(np.broadcast_arrays(*rates, *drawn, [1.0], 0.0))
     if earlier is None and (start or scheme.start):
-        first = (
-            given_start(scheme.promoter, scheme.species, start) if start or not scheme.start else scheme.start(later)
-        )
+        own = None if start else scheme.start
+        first = own(later) if own else given_start(scheme.promoter, scheme.species, start or {})
         firsts = first_microstates(scheme.promoter, scheme.species, first, paths, new)
         return np.ascontiguousarray(later.T[:, None]), np.column_stack([firsts, np.zeros(len(firsts))])
     # The model's own earlier reactions have a switch; other values are put into the later ones.

@@ -12,7 +12,7 @@ from derive.codegen.simulator import load_simulator
 from derive.errors import DeriveError, InputError
 from derive.language.names import python_name
 from derive.model.changes import all_values, exact_values
-from derive.model.reading import ModelSource
+from derive.model.reading import ModelSource, load_model
 from derive.model.records import Model
 from derive.model.request import ModelOptions, ModelRequest
 from derive.runtime.simulator import MAX_EVENTS, Paths
@@ -54,7 +54,7 @@ def _with_numbers_set_aside(request: ModelRequest) -> tuple[ModelRequest, dict[s
         before = {python_name(name): float(text) for name, text in overrides.before}
     except ValueError:
         return request, {}, {}
-    if request.reduced or request.load().copies > 1:
+    if request.reduced or (overrides.copies or load_model(request.source).copies) != 1:
         return request, {}, {}
     return replace(request, overrides=replace(overrides, start=(), before=())), start, before
 
@@ -64,7 +64,7 @@ def model_with_numbers(request: ModelRequest, values: Mapping[Any, Any]) -> tupl
 
     Values are given at the call, so that one compilation serves them all; only a reduction needs them beforehand.
     """
-    values = all_values(request.load(), values)
+    values = dict[str, Any](all_values(request.load(), values))
     arrays = {key: given for key, given in values.items() if np.ndim(given)}
     single = {key: given for key, given in values.items() if key not in arrays}
     if request.reduced:

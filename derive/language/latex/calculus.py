@@ -132,6 +132,7 @@ def _integral(cursor: Cursor, atom: Atom) -> Node:
 def derivative(cursor: Cursor) -> Node | None:
     r"""\frac{d f}{d x}, \frac{\partial^2}{\partial x \partial y} f or \partial_x f."""
     atom = cursor.next
+    body: Row
     if atom is not None and atom.text == r"\partial" and atom.sub:
         steps, body = [(atom.sub, atom.sup)], ()
     elif atom is not None and atom.text == r"\frac" and (steps := _denominator(cursor, atom)):
@@ -164,7 +165,7 @@ def _denominator(cursor: Cursor, fraction: Atom) -> list[tuple[Row, Row]]:
     if top[0].text == "d" and "d" in cursor.vocabulary.values and not top[0].upright:
         advice = r"write \mathrm{d} for the first, and \cdot for the second"
         raise cursor.source.ambiguous("a derivative", "a fraction in the declared d", fraction.start, advice)
-    steps = [((replace(each, sup=()),), each.sup) for each in bottom[1::2]]
+    steps: list[tuple[Row, Row]] = [((replace(each, sup=()),), each.sup) for each in bottom[1::2]]
     orders = [spelled(order) or "1" for _, order in steps]
     total = str(sum(map(int, orders))) if all(order.isdecimal() for order in orders) else "+".join(orders)
     if total != (spelled(top[0].sup) or "1") or fraction.sub or fraction.sup:

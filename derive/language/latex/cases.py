@@ -47,8 +47,8 @@ def cases(cursor: Cursor, environment: Atom) -> Node:
         message = r"these cases are not seen to cover every value once; write \text{otherwise} for the last"
         raise cursor.source.error(message, environment.start)
     node = branches[-1][1]
-    for test, (_, value) in reversed(list(zip(tests, branches[:-1], strict=False))):
-        node = call("if", test, value, node)
+    for condition, (_, branch) in reversed(list(zip(tests, branches[:-1], strict=False))):
+        node = call("if", condition, branch, node)
     return node
 
 
@@ -74,7 +74,7 @@ def _samples(cursor: Cursor, side: Node, edges: list[Fraction]) -> list[Fraction
     is_declared = side.kind == "name" and side.text in vocabulary.variables | vocabulary.parameters
     is_declared &= not any(form.key == part.text for form in cursor.bound for part in walk(side))
     if is_declared and side.text in vocabulary.integers:
-        return [x for edge in (0, *edges) for step in (-1, 0, 1) if (x := Fraction(int(edge) + step)) >= 0]
+        return [x for edge in (Fraction(0), *edges) for step in (-1, 0, 1) if (x := Fraction(int(edge) + step)) >= 0]
     points = [edges[0] - 1, edges[0] / 2, *edges, *((low + high) / 2 for low, high in pairwise(edges)), edges[-1] + 1]
     return [x for x in points if x > 0 or x in edges or not is_declared]
 

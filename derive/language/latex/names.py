@@ -107,7 +107,7 @@ def _best_match(cursor: Cursor) -> Match | None:
     if len(rivals) > 1:
         readings = sorted({unparse(_meant(cursor, match)) for match in rivals.values()})
         if readings[1:]:
-            raise cursor.source.ambiguous(*readings[:2], row[at].start, "tell them apart under [notation]")
+            raise cursor.source.ambiguous(readings[0], readings[1], row[at].start, "tell them apart under [notation]")
     return best
 
 
@@ -163,8 +163,8 @@ def _call(cursor: Cursor, function: str, rows: list[Row]) -> Node:
     """Of one of the language's functions, whose arguments may be states or species."""
     vocabulary = cursor.vocabulary
     if function == "expectation" or function.startswith("passage_"):
-        labels = [form for label in (*vocabulary.species, *vocabulary.states) for form in _label_forms(cursor, label)]
-        first = cursor.read(_without_time(cursor, rows[0]), *labels)
+        forms = [form for label in (*vocabulary.species, *vocabulary.states) for form in _label_forms(cursor, label)]
+        first = cursor.read(_without_time(cursor, rows[0]), *forms)
         if function == "expectation" and first.kind == "name" and first.text in vocabulary.species:
             return call("mean", first)
         return call(function, first, *map(cursor.read, rows[1:]))

@@ -10,8 +10,7 @@ from derive.language.latex.tokens import Source
 from derive.language.latex.vocabulary import Vocabulary
 from derive.language.syntax import Node, parse_formula, unparse, walk
 
-_DISPLAYS = ("equation", "displaymath", "split", "aligned", "align", "alignat", "alignedat", "eqnarray", "gather")
-_DISPLAYS += ("gathered", "multline", "array", "subequations")
+_DISPLAYS = "equation subequations split align aligned alignat alignedat eqnarray gather gathered multline array"
 _JOINING = (*(text for text in ENDS_A_TERM if text not in (",", ";")), "*", "/")
 
 
@@ -69,7 +68,7 @@ def _written_lines(row: Row) -> list[Row]:
         # Behind a brace, a system has a relation at the first &, where cases have a value.
         columns = split(rows[0], "&") if rows else [()]
         is_system = _has_relation(columns[0]) or any(_has_relation(column[:1]) for column in columns[1:2])
-        if row[0].text in _DISPLAYS or (row[0].text == "cases" and is_system):
+        if row[0].text in _DISPLAYS.split() or (row[0].text == "cases" and is_system):
             return [line for each in rows for line in (_written_lines(each) if _is_display(each) else [each])]
     return split(row, r"\\")
 

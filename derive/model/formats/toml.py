@@ -30,6 +30,8 @@ def read(document: TomlDocument, name: str) -> ModelDescription:
     document.check_keys(fit, ("fix", "combinations"), "fit")
     own = {channel: stages for channel, stages in measurement.items() if isinstance(stages, dict)}
     tables["measurement"] = {key: stage for key, stage in measurement.items() if key not in own}
+    fields = {key: document.get(content, key, []) for key in (*_NAME_LISTS, "reactions")}
+    fields |= {heading: _formulas(document, heading, table) for heading, table in tables.items()}
     with document.at("observe"):
         observe = observed(content.get("observe"))
     return ModelDescription(
@@ -42,8 +44,7 @@ def read(document: TomlDocument, name: str) -> ModelDescription:
         copies=document.get(content, "copies", 1),
         fix=_formulas(document, "fix", document.get(fit, "fix", {}, "fit")),
         combinations=document.get(fit, "combinations", [], "fit"),
-        **{heading: _formulas(document, heading, table) for heading, table in tables.items()},
-        **{key: document.get(content, key, []) for key in (*_NAME_LISTS, "reactions")},
+        **fields,
     )
 
 
@@ -55,7 +56,7 @@ def observed(entry: object) -> Observed:
     pairs = [pair for item in listed for pair in (item.items() if isinstance(item, Mapping) else [(None, item)])]
     if not pairs or not all(isinstance(text, str) and isinstance(name, str | None) for name, text in pairs):
         raise InputError("'observe' must be text in quotes, a list of such texts, or a table of them")
-    return tuple(pairs)
+    return tuple((name, str(text)) for name, text in pairs)
 
 
 def _formulas(document: TomlDocument, heading: str, table: Mapping[str, object]) -> dict[str, str]:

@@ -9,10 +9,10 @@ from derive.errors import InputError
 from derive.extras import require
 from derive.language.documents import Origin, parse_document, read_text
 from derive.model.formats import toml
-from derive.model.formats.sbml.mathml import libsbml
-from derive.model.formats.sbml.reading import described
-from derive.model.formats.sbml.writing import PLACEHOLDER, sbml_document
 from derive.model.records import Model, ModelDescription
+from derive.model.sbml.mathml import libsbml
+from derive.model.sbml.reading import described
+from derive.model.sbml.writing import PLACEHOLDER, sbml_document
 from derive.model.writing import describe_model
 
 MAX_BYTES = 10_000_000
@@ -80,6 +80,7 @@ def _with_note(description: ModelDescription, text: str) -> ModelDescription:
         return description
     note = toml.read(parse_document(text, f"{description.origin.name}, in the note of cme-derive"), "")
     order = [*note.parameters, *description.parameters]
-    noted = {key: getattr(note, key) for key in _NOTED} | {"define": {**description.define, **note.define}}
+    note = replace(note, define={**description.define, **note.define})
+    noted = {key: getattr(note, key) for key in _NOTED}
     values = {name: given for name, given in description.values.items() if note.values.get(name) != given}
     return replace(description, parameters=sorted(description.parameters, key=order.index), values=values, **noted)

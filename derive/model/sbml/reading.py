@@ -13,9 +13,9 @@ from derive.language.documents import Origin
 from derive.language.meaning import Scope, parse_definition, value
 from derive.language.names import python_name
 from derive.language.syntax import Node, call, name, unparse, walk
-from derive.model.formats.sbml.mathml import FUNCTION_NAMES, TIME, libsbml, number, operation, tree
-from derive.model.formats.sbml.promoter import Sides, promoter_states
 from derive.model.records import RESERVED_NAMES, ModelDescription, count_symbol
+from derive.model.sbml.mathml import FUNCTION_NAMES, TIME, libsbml, number, operation, tree
+from derive.model.sbml.promoter import Sides, promoter_states
 
 if TYPE_CHECKING:
     from libsbml import ASTNode, Model, Reaction, SBase, SBMLDocument, Species

@@ -27,5 +27,6 @@ def _completed(reactions: Sequence[Sides], first: str, zeros: frozenset[str]) ->
         lacking = [sides[total.index(0)] for sides, total in zip(reactions, totals, strict=True) if sum(total) == 1]
         if not lacking:
             return states
-        waiting += [states | {species} for species in reversed(list(min(lacking, key=len))) if species in zeros]
+        shortest = min(lacking, key=len)
+        waiting += [states | {species} for species in reversed([*shortest]) if species in zeros]
     return frozenset()

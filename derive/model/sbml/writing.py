@@ -6,8 +6,8 @@ import sympy as sp
 
 from derive.errors import Unsupported
 from derive.language.syntax import parse_formula
-from derive.model.formats.sbml.mathml import libsbml, sbml_formula
 from derive.model.records import ONLY_STATE, Feature, Jump, Model, Start, count_symbol
+from derive.model.sbml.mathml import libsbml, sbml_formula
 from derive.model.writing import formula_as_text, reactions
 
 if TYPE_CHECKING:
