@@ -7,13 +7,10 @@ from decimal import Decimal, getcontext
 import sympy as sp
 
 from derive.errors import InputError
-from derive.model.records import Model
 from derive.reference.elimination import stationary_weights
-from derive.reference.limits import MAX_MICROSTATES, ONE, ZERO, Undecided, check_time
-from derive.reference.numeric import fixed_jumps
+from derive.reference.limits import MAX_MICROSTATES, ONE, Undecided, check_time
+from derive.reference.network import Network
 from derive.reference.rates import RateFunction, as_decimal, evaluator
-
-Microstate = tuple[int, int]  # state, count
 
 
 @dataclass(frozen=True)
@@ -26,18 +23,15 @@ class Step:
 
 
 class Chain:
-    """States are numbered, geometric batches are instant states, and `steps` follow the model's jumps in order."""
+    """The network of one species that is present. `steps` follow its reactions in order."""
 
-    def __init__(self, model: Model, deadline: float | None) -> None:
-        self.states, jumps = fixed_jumps(model)
-        number = self.states.index
-        self.timed = list(map(number, model.timed))
-        self.steps = [
-            Step(number(jump.source), number(jump.target), jump.change[0], jump.rate, jump.origin) for jump in jumps
-        ]
+    def __init__(self, network: Network, deadline: float | None) -> None:
+        self.network, self.states, (species,) = network, network.occupied, network.present
+        self.timed = [state for state, timed in enumerate(network.timed) if timed]
+        self.steps = [Step(x.source, x.target, x.change[species], x.rate, x.origin) for x in network.reactions]
         self.highest = MAX_MICROSTATES // len(self.states)
         self.reach = max([1, *(step.change for step in self.steps)])
-        self._deadline = deadline
+        self.deadline = deadline
         self._evaluators: dict[int, list[RateFunction]] = {}
 
     def evaluators(self, digits: int) -> list[RateFunction]:
@@ -51,7 +45,7 @@ class Chain:
         rates: list[Decimal | None] = []
         for count in counts if step.rate.free_symbols else counts[:1]:
             if not count % 512:
-                check_time(self._deadline)
+                check_time(self.deadline)
             try:
                 rate = as_decimal(rate_at(count))
             except ArithmeticError:
@@ -83,7 +77,7 @@ class Chain:
                     elif rate and not self._can_fall(step.source, count):
                         yield source, count * size + step.target, rate
 
-        weights = stationary_weights((top + 1) * size, edges(), self._deadline)
+        weights = stationary_weights((top + 1) * size, edges(), self.deadline)
         for node in sorted(faults):
             if weights[node]:
                 raise _bad_rate(faults[node], node // size)
@@ -92,40 +86,6 @@ class Chain:
             raise Undecided("an instant state is never left")
         scale = ONE / time
         return [[weight * scale for weight in weights[state::size]] for state in range(size)]
-
-    def passage(self, start: Microstate, top: int) -> tuple[dict[Microstate, Decimal], Decimal]:
-        """The rates from `start` to the next timed microstate, and the rate of the paths that may end elsewhere.
-
-        Paths are cut where they pass `top`; they count as arriving there if no instant state lowers the count.
-        """
-        found, numbers = [start], {start: 0}
-        edges, arrivals = [], []
-        for number, (state, count) in enumerate(found):
-            if number > MAX_MICROSTATES:
-                raise Undecided("the paths through the instant states are too long for the reference")
-            for index, step in enumerate(self.steps):
-                if step.source != state or (rate := self.rates(index, range(count, count + 1))[0]) == 0:
-                    continue
-                if rate is None:
-                    raise _bad_rate(step, count)
-                after = (step.target, count + step.change)
-                if step.target in self.timed or after[1] > top:
-                    # Every finished path starts again, so the weights count the visits that one start makes.
-                    edges.append((number, 0, rate))
-                    arrivals.append((number, after, rate))
-                else:
-                    if after not in numbers:
-                        numbers[after] = len(found)
-                        found.append(after)
-                    edges.append((number, numbers[after], rate))
-        weights = stationary_weights(len(found), edges, self._deadline)
-        if not weights[0]:
-            raise Undecided("an instant state is never left")
-        flows: dict[Microstate, Decimal] = {}
-        for number, after, rate in arrivals:
-            flows[after] = flows.get(after, ZERO) + weights[number] * rate
-        may_return = any(step.change < 0 for step in self.steps if step.source not in self.timed)
-        return flows, sum((flow for (state, _), flow in flows.items() if may_return and state not in self.timed), ZERO)
 
 
 def _bad_rate(step: Step, count: int) -> InputError:

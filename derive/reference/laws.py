@@ -1,4 +1,4 @@
-"""Two sources of stationary means: a truncated solution of the master equation, and the moment equations."""
+"""The stationary law of one species, truncated."""
 
 from decimal import Decimal
 
@@ -7,19 +7,13 @@ import sympy as sp
 from derive.language.quantities import WHOLE, Label
 from derive.model.records import Model
 from derive.reference.chain import Chain
-from derive.reference.limits import ZERO, Undecided, to_decimal
+from derive.reference.limits import ZERO
 from derive.reference.measurement import Measurement, Weights
-from derive.reference.moments import ExactMoments
 
 
 def _counted(model: Model, state: Label, species: Label) -> list[tuple[str, sp.Expr]]:
     """The timed states that the label stands for, each with the species that is counted in it, or 0."""
-    if species != WHOLE:
-        counted = [next(count for count in model.species if count.name == species.name)] * len(model.states)
-    elif not model.observation.is_single:
-        raise Undecided("the model has several species, and does not say which is observed")
-    else:
-        counted = list(model.observation.counted)
+    counted = model.observation.counted if species == WHOLE else model.species * len(model.states)
     pairs = zip(model.states, counted, strict=True)
     return [(name, count) for name, count in pairs if name in model.timed and state.name in (WHOLE.name, name)]
 
@@ -63,26 +57,3 @@ class TruncatedLaw:
         if state not in self._measured:
             self._measured[state] = self._measurement.before_last_stage(self._counts(state, WHOLE), self._extent)
         return self._measurement.coefficient(self._measured[state], order, z)
-
-
-class MomentLaw:
-    def __init__(self, model: Model, deadline: float | None) -> None:
-        self._model, self._equations = model, ExactMoments(model, deadline)
-
-    def factorial_moments(self, state: Label, species: Label, order: int) -> list[Decimal]:
-        counted = _counted(self._model, state, species)
-        return [
-            sum((to_decimal(self._equations.expectation(sp.ff(count, k), name)) for name, count in counted), ZERO)
-            for k in range(order + 1)
-        ]
-
-    def flow(self, jump: int) -> Decimal:
-        fired = self._model.jumps[jump]
-        return to_decimal(self._equations.expectation(fired.rate, fired.source))
-
-    def covariance(self, first: Label, second: Label) -> Decimal:
-        x, y = (_counted(self._model, WHOLE, species)[0][1] for species in (first, second))
-        joint, left, right = (
-            sum(self._equations.expectation(term, state) for state in self._model.timed) for term in (x * y, x, y)
-        )
-        return to_decimal(joint - left * right)

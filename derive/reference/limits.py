@@ -13,10 +13,16 @@ from flint import fmpq
 from derive.errors import Unsupported
 
 MAX_MICROSTATES = 400_000
+MAX_STATES = 500  # of all copies of a gene together
+MAX_EDGES = 4_000_000
+MAX_FILL = 3000  # microstates in a cut through a box
+MAX_PRODUCTS = 10**9  # in the steps of one law in time, at 24 digits
+MAX_ELIMINATION = 3 * 10**7  # products in an elimination without floats
 MAX_REFINEMENTS = 14
 MAX_STAGE_TERMS = 20_000_000
 MAX_MOMENT_UNKNOWNS = 600
 GUARD_DIGITS = 15
+JOINT_DIGITS = 24  # of a value that rests on a law of several species, or on a quadrature
 
 ZERO, ONE = Decimal(0), Decimal(1)
 
@@ -44,3 +50,7 @@ def mpmath_context(digits: int) -> mpmath.MPContext:
 
 def to_decimal(rational: sp.Rational | fmpq) -> Decimal:
     return Decimal(int(rational.p)) / int(rational.q)
+
+
+def is_count(number: sp.Expr) -> bool:
+    return bool(number.is_Integer and number >= 0)

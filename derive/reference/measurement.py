@@ -1,7 +1,7 @@
 """The reference's own version of each kind of measurement stage. Weights are by count, and need not add up to 1."""
 
 import math
-from decimal import Decimal, getcontext
+from decimal import Decimal
 
 import sympy as sp
 from sympy.functions.combinatorial.numbers import stirling
@@ -9,13 +9,9 @@ from sympy.functions.combinatorial.numbers import stirling
 from derive.errors import InputError
 from derive.measurement.observation import Stage
 from derive.reference.limits import MAX_STAGE_TERMS, ONE, ZERO, Undecided, check_time
-from derive.reference.rates import as_decimal, evaluator
+from derive.reference.rates import number
 
 Weights = list[Decimal]
-
-
-def number(constant: sp.Expr) -> Decimal:
-    return as_decimal(evaluator(constant, getcontext().prec)(0))
 
 
 def raw_moment(factorial_moments: list[Decimal], order: int) -> Decimal:
@@ -36,7 +32,7 @@ def without_added_zeros(stages: tuple[Stage, ...]) -> list[Stage]:
 
 def check_arguments(stages: tuple[Stage, ...]) -> None:
     for stage in stages:
-        for argument in stage.arguments:
+        for argument in (argument for argument in stage.arguments if not argument.free_symbols):
             too_low = argument.is_negative and stage.kind != "zero_inflated"
             too_low = too_low or (argument == 0 and stage.kind == "beta_binomial")
             too_high = stage.kind in ("binomial", "zero_inflated") and (argument - 1).is_positive

@@ -44,6 +44,16 @@ def _in_cases(rate: sp.Expr) -> sp.Expr:
     return rate.rewrite(sp.Min, sp.Max, sp.Abs, sp.Piecewise) if rate.has(sp.Min, sp.Max, sp.Abs) else rate
 
 
+def last_opening(rate: sp.Expr, count: sp.Symbol) -> int:
+    """A count of one species by which the rate has passed its guards, while the others are small or alike."""
+    others = rate.free_symbols - {count}
+    values = (sp.S.Zero, sp.S.One, count) if others else (count,)
+    kinks = [x for x in rate.atoms(Relational) if x.has(count)]
+    kinks = [sp.Piecewise((1, x), (0, True)) for x in kinks] + list(rate.atoms(sp.Min, sp.Max, sp.Abs, sp.floor))
+    forms = {x.xreplace({y: value if y.is_integer else sp.S.One for y in others}) for x in kinks for value in values}
+    return max(map(_last_opening, forms), default=0)
+
+
 def _last_opening(rate: sp.Expr) -> int:
     """A count by which the rate has passed its guards, and each floor in it has left 0."""
     gaps = [test.lhs - test.rhs for test in _in_cases(rate).atoms(Relational)]

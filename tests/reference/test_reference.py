@@ -203,8 +203,7 @@ def test_moments_of_two_species():
     reference = Reference(load_model("two_stage"), {"k_m": 2, "v_m": 3, "k_p": 5, "v_p": 1})
     assert close(reference.value(q.Fano(ALL)), 1 + R(5, 4))
     assert close(reference.value(q.Covariance(q.Label("m"), q.Label("p"))), R(5, 6))
-    with pytest.raises(Undecided, match="several species"):
-        reference.pmf(1)
+    assert close(reference.pmf(0)[0], mp.exp(-10 * mp.hyper([1, 1], [2, 4], -5) / 3), 24)
 
 
 def test_no_global_precision_is_read_or_set():

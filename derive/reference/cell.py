@@ -1,0 +1,205 @@
+"""Each quantity of one cell, which has a number for every parameter and extrinsic variable."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import sympy as sp
+
+from derive.language import quantities as q
+from derive.model.records import Model
+from derive.reference import channels, passage
+from derive.reference.box_law import BoxLaw
+from derive.reference.estimates import NOTHING, Estimate, rounded
+from derive.reference.evolving import Solver
+from derive.reference.limits import ONE, Undecided
+from derive.reference.measurement import Measurement, raw_moment
+from derive.reference.moments import MomentLaw
+from derive.reference.network import Network, influences, restricted
+from derive.reference.rates import number
+from derive.reference.schedule import Schedule, schedule_of
+
+Orders = tuple[int, ...]  # of a derivative of G, for each channel
+CORRELATIONS = (q.Autocovariance, q.Autocorrelation, q.Spectrum)
+
+
+@dataclass(frozen=True)
+class Request:
+    accuracy: int  # the law's error should be about 10^-accuracy
+    closed: bool  # whether to use moment equations, and not a box
+
+
+class Law(Protocol):
+    network: Network
+
+    def mean(self, polynomials: Sequence[sp.Expr]) -> Estimate: ...
+    def covariance(self, first: Sequence[sp.Expr], second: Sequence[sp.Expr]) -> Estimate: ...
+    def lagged(self, first: Sequence[sp.Expr], second: Sequence[sp.Expr], lag: sp.Expr) -> Estimate: ...
+    def spectrum(self, count: Sequence[sp.Expr], frequency: sp.Expr) -> Estimate: ...
+    def flow(self, reaction: int) -> Estimate: ...
+
+
+def channel_of(model: Model, label: q.Label) -> int | None:
+    """The channel that a label means; None for a species, which always means its true count."""
+    names = [channel.name for channel in model.observation.channels]
+    if label == q.WHOLE and len(names) != 1:
+        raise Undecided("the model has several channels; name the species or the channel that is meant")
+    if label.name in map(str, model.species):
+        return None
+    return 0 if label == q.WHOLE else names.index(label.name)
+
+
+def true_count(model: Model, label: q.Label) -> sp.Expr:
+    """As a polynomial in the labels of species and states."""
+    if (index := channel_of(model, label)) is None:
+        return label
+    counted = [
+        x.xreplace({n: q.Label(n.name) for n in model.species}) for x in model.observation.channels[index].counted
+    ]
+    if len(set(counted)) == 1:
+        return counted[0]
+    return sp.Add(*(q.Label(state) * total for state, total in zip(model.states, counted, strict=True)))
+
+
+def needed_species(model: Model, quantity: q.Quantity) -> frozenset[int]:
+    """Those whose joint law the quantity rests on."""
+    labels = set(quantity.atoms(q.Label))
+    if isinstance(quantity, q.Probability | q.Generating):
+        wanted = sp.Tuple(*(total for channel in model.observation.channels for total in channel.counted))
+        return influences(model, wanted.free_symbols)
+    if isinstance(quantity, q.Moment | q.FactorialMoment):
+        labels = true_count(model, q.WHOLE).atoms(q.Label)
+    elif "species" in quantity.slots:
+        labels = sp.Tuple(*(true_count(model, label) for label in quantity.labels)).atoms(q.Label)
+    return influences(model, [count for count in model.species if q.Label(count.name) in labels])
+
+
+class Cell:
+    def __init__(self, model: Model, deadline: float | None) -> None:
+        self._model, self._deadline = model, deadline
+        self._solvers: dict[object, Solver] = {}
+        self._moment_laws: dict[object, MomentLaw] = {}
+
+    def estimate(self, quantity: q.Quantity, orders: Orders, request: Request) -> Estimate:
+        """Of any quantity that has a regime and is no ratio of others."""
+        if isinstance(quantity, q.PassageMean | q.PassageVariance):
+            mean, square = passage.moments(self._solver(quantity), request.accuracy, self._deadline)
+            return mean if isinstance(quantity, q.PassageMean) else square - mean * mean
+        if isinstance(quantity, q.PassageSurvival | q.PassageDensity):
+            law_of = passage.survival if isinstance(quantity, q.PassageSurvival) else passage.density
+            return law_of(self._box_law(quantity, request))
+        if isinstance(quantity, q.Probability):
+            return self._coefficient(quantity, tuple(map(int, quantity.counts)), [sp.S.Zero] * len(orders), request)
+        if isinstance(quantity, q.Generating) and quantity.counts != (1,):
+            return self._coefficient(quantity, orders, quantity.counts, request) * math.prod(
+                map(math.factorial, orders)
+            )
+        law = self._moment_law(quantity, request) if request.closed else self._box_law(quantity, request)
+        match quantity:
+            case q.Occupancy():
+                return law.mean(self._by_state(law, quantity.state))
+            case q.Expectation():
+                return law.mean(self._by_state(law, quantity.polynomial))
+            case q.Flux():
+                return sum((law.flow(at) * number(share) for at, share in law.network.entries(quantity.state)), NOTHING)
+            case q.Generating():
+                return self._moment(law, quantity.state, q.WHOLE, orders[0])
+            case q.Mean():
+                return self._moment(law, q.WHOLE, quantity.labels[0], 1)
+            case q.Moment() | q.FactorialMoment():
+                return self._moment(law, q.WHOLE, q.WHOLE, int(quantity.counts[0]), isinstance(quantity, q.Moment))
+            case q.Variance() | q.Covariance():
+                return self._covariance(law, quantity.labels[0], quantity.labels[-1])
+        counts = [self._by_state(law, true_count(self._model, label)) for label in quantity.labels]
+        if isinstance(quantity, q.Spectrum):
+            return law.spectrum(counts[0], quantity.counts[0])
+        lag = quantity.counts[0]
+        return law.covariance(*counts) if lag == 0 else law.lagged(*counts[:: 1 if lag > 0 else -1], abs(lag))
+
+    def _key(self, quantity: q.Quantity) -> tuple[frozenset[int], sp.Expr | None, q.Passage | None]:
+        regime, needed = quantity.regime, needed_species(self._model, quantity)
+        if isinstance(regime, q.Passage):
+            return needed, (*quantity.counts, sp.S.Zero)[0], regime
+        if isinstance(quantity, CORRELATIONS) and quantity.counts != (0,) or isinstance(quantity, q.Spectrum):
+            if any(delay.species in needed for delay in self._model.delays):
+                raise Undecided("the reference has no correlation in time across a fixed delay; use the simulator")
+        return needed, regime.time if isinstance(regime, q.AtTime) else None, None
+
+    def _schedule(self, needed: frozenset[int], time: sp.Expr | None, until: q.Passage | None) -> Schedule:
+        model = restricted(self._model, needed)
+        schedule = schedule_of(model, frozenset(range(len(model.species))) - needed, time)
+        return passage.stopped(schedule, model, until) if until else schedule
+
+    def _solver(self, quantity: q.Quantity) -> Solver:
+        if (key := self._key(quantity)) not in self._solvers:
+            self._solvers[key] = Solver(self._schedule(*key), self._deadline)
+        return self._solvers[key]
+
+    def _box_law(self, quantity: q.Quantity, request: Request) -> BoxLaw:
+        return BoxLaw(self._solver(quantity), request.accuracy, self._deadline)
+
+    def _moment_law(self, quantity: q.Quantity, request: Request) -> MomentLaw:
+        if (key := (self._key(quantity), request.accuracy)) not in self._moment_laws:
+            self._moment_laws[key] = MomentLaw(self._schedule(*key[0]), self._deadline)
+        return self._moment_laws[key]
+
+    def _by_state(self, law: Law, polynomial: sp.Expr) -> list[sp.Expr]:
+        """A polynomial in labels as one in the counts, for each state of the network. A state is that of one copy."""
+        counts, labels = {count.name: count for count in self._model.species}, polynomial.atoms(q.Label)
+        within = {
+            state: polynomial.xreplace(
+                {x: counts.get(x.name, sp.Integer(x.name in (state, q.WHOLE.name))) for x in labels}
+            )
+            for state in self._model.states
+        }
+        return [
+            sp.Add(*(within[name] for name in names)) / len(names) if timed else sp.S.Zero
+            for names, timed in zip(law.network.occupied, law.network.timed, strict=True)
+        ]
+
+    def _stages(self, label: q.Label) -> tuple[channels.Stages, channels.Stages]:
+        """The shared ones and its own."""
+        index, observation = channel_of(self._model, label), self._model.observation
+        return ((), ()) if index is None else (observation.shared, observation.channels[index].stages)
+
+    def _moment(self, law: Law, state: q.Label, label: q.Label, order: int, raw: bool = False) -> Estimate:
+        count, stages = true_count(self._model, label), sum(self._stages(label), ())
+        falling = [state * sp.Mul(*(count - i for i in range(k))) for k in range(order + 1)]
+        if not stages and not raw:
+            return law.mean(self._by_state(law, falling[-1]))
+        found = [law.mean(self._by_state(law, polynomial)) for polynomial in falling[::-1]][::-1]
+        # Every stage takes factorial moments to factorial moments by positive weights, and so it does their errors.
+        measurement = Measurement(stages, self._deadline)
+        parts = (
+            measurement.factorial_moments(list(part)) for part in zip(*((x.value, x.error) for x in found), strict=True)
+        )
+        return rounded(*(raw_moment(part, order) if raw else part[-1] for part in parts))
+
+    def _covariance(self, law: Law, first: q.Label, second: q.Label) -> Estimate:
+        (shared, own), (other_shared, other_own) = self._stages(first), self._stages(second)
+        if shared + own and channel_of(self._model, first) == channel_of(self._model, second):
+            pairs, mean = self._moment(law, q.WHOLE, first, 2), self._moment(law, q.WHOLE, first, 1)
+            return pairs + mean * (Estimate(ONE) - mean)
+        counts = [self._by_state(law, true_count(self._model, label)) for label in (first, second)]
+        if not (shared and other_shared):
+            shared, own = (), shared + other_shared + own
+        means = [law.mean(count) for count in counts] if shared else []
+        return channels.measured_covariance(law.covariance(*counts), means, shared, own + other_own)
+
+    def _coefficient(
+        self, quantity: q.Quantity, orders: Orders, points: Sequence[sp.Expr], request: Request
+    ) -> Estimate:
+        model, law = self._model, self._box_law(quantity, request)
+        coefficient = channels.Coefficient(model, orders, points, self._deadline)
+        solved = law.solved()
+        found = coefficient.of(channels.table(model, solved, quantity.state), solved.error, request.accuracy)
+        if found.is_zero:
+            # It is impossible only if a box that holds the counts, and all guards, says so.
+            pairs = list(zip(orders, model.observation.channels, strict=True))
+            reaching = tuple(
+                max(order * sp.Tuple(*x.counted).has(count) for order, x in pairs) for count in model.species
+            )
+            solved = law.solved(reaching, past_guards=True)
+            found = coefficient.of(channels.table(model, solved, quantity.state), solved.error, request.accuracy)
+        return found

@@ -1,0 +1,104 @@
+"""The time until a condition first holds. The microstates in which it does are the network's `stops`."""
+
+from dataclasses import replace
+
+import numpy as np
+import sympy as sp
+
+from derive.language.quantities import Label, Passage
+from derive.model.records import Model
+from derive.reference.box import Growth, enclosing, graph_of, sums
+from derive.reference.box_law import BoxLaw
+from derive.reference.estimates import NOTHING, Estimate, rounded
+from derive.reference.evolving import Solver
+from derive.reference.extent import openings, sampled_tops
+from derive.reference.limits import ONE, ZERO, Undecided
+from derive.reference.linear import Occupation
+from derive.reference.moments import Infinite
+from derive.reference.network import Network
+from derive.reference.schedule import Schedule
+from derive.reference.stationary import inflow, with_margin
+
+
+def stopped(schedule: Schedule, model: Model, passage: Passage) -> Schedule:
+    """The condition is tested in timed states, and in an instant state only if it names that."""
+    if model.delays:
+        raise Undecided("the reference has no passage time that depends on a fixed delay; use the simulator")
+    named = {label.name for label in passage.condition.atoms(Label)} & set(model.states)
+    if named and model.copies > 1:
+        raise Undecided("with several copies of the gene, the reference has no passage to a state of one")
+    counts = {count.name: count for count in model.species}
+    (phase,) = schedule.phases
+
+    def with_stops(network: Network) -> Network:
+        stops = []
+        for state, (names, timed) in enumerate(zip(network.occupied, network.timed, strict=True)):
+            is_tested = timed or (names[0] in named.intersection(model.instant) and state < len(model.states))
+            stops.append(passage.target(names[0], counts) if is_tested else sp.false)
+        return replace(network, stops=tuple(stops))
+
+    return replace(
+        schedule, phases=(replace(phase, network=with_stops(phase.network)),), last=with_stops(schedule.last)
+    )
+
+
+def survival(law: BoxLaw) -> Estimate:
+    for past_guards in (False, True):
+        solved = law.solved(past_guards=past_guards)
+        if (waiting := solved.weights[~solved.graph.stopped]).any():
+            return rounded(waiting.sum(), solved.error)
+    return NOTHING
+
+
+def density(law: BoxLaw) -> Estimate:
+    for past_guards in (False, True):
+        graph, weights, error = law.flows(past_guards)
+        if (arriving := inflow(graph, weights)[graph.stopped]).any():
+            return rounded(arriving.sum(), error)
+    return NOTHING
+
+
+def moments(solver: Solver, accuracy: int, deadline: float | None) -> tuple[Estimate, Estimate]:
+    """The mean of the time and of its square. It raises Infinite if the target may never be reached."""
+    network, clock = solver.schedule.phases[0].network, solver.schedule.clock
+    if clock and any(reaction.rate.has(clock) for reaction in network.reactions):
+        raise Undecided("the reference has no moments of a passage time where rates depend on time")
+    start, doubt = solver.initial(accuracy)
+    corner = tuple(np.array([counts for _, counts in start]).max(axis=0).tolist())
+    near = with_margin(network, openings(network), enclosing(network, *(counts for _, counts in start)))
+    growth, is_bounded = Growth(near), False
+    while True:
+        whole = graph_of(network, growth.tops, deadline)
+        graph = whole.within(whole.reached(whole.nodes(start))).checked()
+        hopeful, leaks = graph.reached(np.flatnonzero(graph.stopped), backward=True), graph.targets < 0
+        if not (hopeful | graph.reached(graph.sources[leaks], backward=True)).all() or set(network.stops) == {sp.false}:
+            raise Infinite("the target may never be reached")
+        if not hopeful.all():
+            # A path back to the target has no need to go twice as far as any guard.
+            close = (np.c_[graph.counts, graph.counts.sum(axis=1)] <= near).all(axis=1)
+            if (close & ~hopeful).any():
+                if any(top < 2 * least for top, least in zip(growth.tops, near, strict=True)):
+                    growth.cover([2 * least for least in near])
+                    continue
+                if not whole.stopped.any():
+                    raise Undecided("the reference finds no counts at which the condition holds")
+                raise Infinite("the target may never be reached")
+        if leaks.any() and not is_bounded:
+            growth.cover(with_margin(network, sampled_tops(network, corner, deadline)))
+            is_bounded = True
+            if growth.tops != graph.tops:
+                continue
+        waiting = hopeful & ~graph.stopped
+        system, weights = Occupation(graph, waiting, deadline), graph.vector(start)
+        times = system.solve(weights, accuracy + 3)
+        astray = ~hopeful & inflow(graph, times).astype(bool)
+        nearest = (np.c_[graph.counts, graph.counts.sum(axis=1)] / np.maximum(graph.tops, 1))[astray].argmax(axis=1)
+        if growth.suffices(
+            abs(graph.by_face(times) + sums(nearest, inflow(graph, times)[astray], len(graph.tops))), accuracy
+        ):
+            break
+    if not (times := np.where(graph.timed, times, ZERO)).any():
+        return NOTHING, NOTHING
+    error = 4 * (doubt + ONE.scaleb(-accuracy)) * system.longest
+    square = 2 * system.solve(times, accuracy + 3)[graph.timed].sum()
+    return rounded(times.sum(), error), rounded(square, 4 * error * system.longest)

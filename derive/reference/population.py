@@ -1,0 +1,70 @@
+"""Quantities over cells that differ in their extrinsic variables."""
+
+from collections.abc import Callable
+
+import sympy as sp
+
+from derive.language import quantities as q
+from derive.model.records import Before, Model
+from derive.reference.cell import Cell, Orders, Request, true_count
+from derive.reference.estimates import Estimate
+from derive.reference.limits import Undecided
+from derive.reference.numeric import drawn
+from derive.reference.quadrature import expected
+
+_KINKS = (sp.Piecewise, sp.Min, sp.Max, sp.Abs, sp.floor)
+
+
+class Population:
+    """Over the model's first extrinsic variable; each of its values has a population over the others."""
+
+    def __init__(self, model: Model, deadline: float | None) -> None:
+        self._model, self._deadline, self._variable = model, deadline, model.extrinsic[0]
+        self._members: dict[sp.Rational, Cell | Population] = {}
+        symbol, jumps = (
+            self._variable.symbol,
+            model.jumps + (model.start.jumps if isinstance(model.start, Before) else ()),
+        )
+        terms = sp.Tuple(*(x for jump in jumps for x in (jump.rate, *dict(jump.bursts + jump.kept).values())))
+        for kink in sp.Tuple(terms, model.observation.arguments).atoms(*_KINKS):
+            if sp.Tuple(*([test for _, test in kink.args] if isinstance(kink, sp.Piecewise) else kink.args)).has(
+                symbol
+            ):
+                raise Undecided(f"the reference cannot average over '{symbol}', which stands in a condition or a kink")
+        self._is_tame = all(not term.diff(symbol, 2) for term in terms if term.has(symbol))
+
+    def _mean(self, function: Callable[["Cell | Population", Request], Estimate], request: Request) -> Estimate:
+        def given(value: sp.Rational, accuracy: int) -> Estimate:
+            if value not in self._members:
+                self._members[value] = members_of(drawn(self._model, value), self._deadline)
+            return function(
+                self._members[value], Request(request.accuracy if request.closed else accuracy, request.closed)
+            )
+
+        return expected(self._variable.distribution, self._variable.arguments, given, request.accuracy, self._is_tame)
+
+    def estimate(self, quantity: q.Quantity, orders: Orders, request: Request) -> Estimate:
+        match quantity:
+            case q.Spectrum():
+                raise Undecided("with extrinsic noise the autocovariance does not die away, so there is no spectrum")
+            case q.Variance() | q.Covariance():
+                means = [q.Mean(label).in_regime(quantity.regime) for label in quantity.labels]
+            case q.Autocovariance():
+                means = [q.Expectation(true_count(self._model, label)) for label in quantity.labels]
+            case q.PassageVariance():
+                means = [q.PassageMean(quantity.regime)]
+            case _:
+                return self._mean(lambda member, own: member.estimate(quantity, orders, own), request)
+        first, second = means[0], means[-1]
+
+        def product(member: Cell | Population, own: Request) -> Estimate:
+            within = member.estimate(quantity, orders, own)
+            return within + member.estimate(first, orders, own) * member.estimate(second, orders, own)
+
+        return self._mean(product, request) - self.estimate(first, orders, request) * self.estimate(
+            second, orders, request
+        )
+
+
+def members_of(model: Model, deadline: float | None) -> Cell | Population:
+    return Population(model, deadline) if model.extrinsic else Cell(model, deadline)
