@@ -121,9 +121,9 @@ class Cell:
         regime, needed = quantity.regime, needed_species(self._model, quantity)
         if isinstance(regime, q.Passage):
             return needed, (*quantity.counts, sp.S.Zero)[0], regime
-        if isinstance(quantity, CORRELATIONS) and quantity.counts != (0,) or isinstance(quantity, q.Spectrum):
-            if any(delay.species in needed for delay in self._model.delays):
-                raise Undecided("the reference has no correlation in time across a fixed delay; use the simulator")
+        is_lagged = isinstance(quantity, q.Spectrum) or (isinstance(quantity, CORRELATIONS) and quantity.counts != (0,))
+        if is_lagged and any(delay.species in needed for delay in self._model.delays):
+            raise Undecided("the reference has no correlation in time across a fixed delay; use the simulator")
         return needed, regime.time if isinstance(regime, q.AtTime) else None, None
 
     def _schedule(self, needed: frozenset[int], time: sp.Expr | None, until: q.Passage | None) -> Schedule:

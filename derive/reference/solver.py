@@ -45,7 +45,7 @@ class Reference:
     >>> reference = Reference(derive.load_model("poisson"), {"k_syn": 2, "v": 1}, digits=20)
     >>> print(reference.context.nstr(reference.pmf(0)[0], 20))
     0.13533528323661269189
-    >>> print(reference.context.nstr(reference.value(q.Mean(q.WHOLE, q.AtTime(1))), 20))
+    >>> print(reference.context.nstr(reference.value(q.Mean(q.WHOLE, q.AtTime(sp.S.One))), 20))
     1.2642411176571153568
     """
 
@@ -79,11 +79,11 @@ class Reference:
         """The relative digits to which `value` gave this quantity."""
         return self._rests_on.get(quantity, self._digits)
 
-    def pmf(self, upto: int, time: sp.Expr | None = None) -> list[mpmath.mpf]:
+    def pmf(self, upto: int, time: sp.Expr | int | None = None) -> list[mpmath.mpf]:
         """P(0), ..., P(upto) of the one channel, in the stationary state or at a time."""
         if time is None and self._one_species and self._one_species.is_stationary_law:
             return list(map(self._mpf, self._one_species.probabilities(q.WHOLE, range(upto + 1))))
-        regime = q.STATIONARY if time is None else q.AtTime(time)
+        regime = q.STATIONARY if time is None else q.AtTime(sp.S(time))
         return [self.value(q.Probability(q.WHOLE, n).in_regime(regime)) for n in range(upto, -1, -1)][::-1]
 
     def _mpf(self, number: Decimal) -> mpmath.mpf:
@@ -124,7 +124,7 @@ class Reference:
             routes = [partial(own.value, quantity, orders[0])]
         else:
             own = None
-        if is_average and (quantity.regime != q.AtTime(0) or isinstance(self._model.start, Before)):
+        if is_average and (quantity.regime != q.AtTime(sp.S.Zero) or isinstance(self._model.start, Before)):
             routes.insert(bool(own and own.is_short), partial(self._vouched, quantity, orders, True))
         return _first_of(routes)
 

@@ -65,7 +65,8 @@ def test_three_species_that_bind():
 
 
 def test_channels_and_their_stages():
-    stages = '[measurement]\ndrop = "zero_inflated(1/4)"\ncatch = "beta_binomial(1, 1)"\n[measurement.y]\nx = "binomial(1/2)"'
+    stages = '[measurement]\ndrop = "zero_inflated(1/4)"\ncatch = "beta_binomial(1, 1)"\n'
+    stages += '[measurement.y]\nx = "binomial(1/2)"'
     found = reference(*SPLICING, species="u s", extra='observe = { x = "u", y = "s" }\n' + stages, digits=15)
     assert close(found.value(q.Probability(ALL, 0, 0)), 0.25 + 0.75 * (1 - mp.exp(-2)) / 2, 15)
     assert close(found.value(q.Covariance(L("x"), L("y"))), R(1, 4) - R(3, 8) ** 2, 15)
