@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import permutations
 
+from flint import fmpq
 from sympy.functions.combinatorial.numbers import stirling
 
 from derive.algebra.rational import Ratio
 from derive.proving.case import ANY, DEAD_ENDS, NONNEGATIVE, NONPOSITIVE, POSITIVE, Atom, Case, Unprovable
 from derive.proving.contiguity import Pfq, apply, walk
 from derive.proving.gammas import gamma, reciprocal_gamma, rising
-from derive.proving.powers import Differentiate, exponential, logarithm, power
+from derive.proving.powers import Differentiate, exponential, hyperbolic, logarithm, power
 from derive.proving.signs import divide, holds, surely
 
 MAX_SHIFT = 64
@@ -31,20 +32,8 @@ def as_hyper(atom: Atom) -> Pfq:
     return Pfq(atom.arguments[: atom.label], atom.arguments[atom.label : -1], atom.arguments[-1])
 
 
-def written(case: Case, function: Pfq) -> Ratio:
-    """By convention a series that ends before its pole has a value, and no identity carries over to that point."""
-
-    def safe(parameter: Ratio, test: Callable[[Case, Ratio], bool]) -> bool:
-        never_whole = case.is_generic(parameter) and not case.variables(parameter)
-        return never_whole or not case.is_real(parameter) or test(case, parameter)
-
-    loose = [a for a in function.upper if not case.is_integer(a) and not safe(a, surely)]
-    if loose and not all(safe(b, holds) for b in function.lower) and not all(safe(a, holds) for a in loose):
-        raise Unprovable
-    return hypergeometric(case, function)
-
-
 def hypergeometric(case: Case, function: Pfq) -> Ratio:
+    """Where a lower parameter is 0 or a negative whole number, it has a value only if it has a limit there."""
     key = repr(function)
     if key not in case.known_functions:
         case.check_time()
@@ -196,8 +185,11 @@ def _shifts(case: Case, start: tuple[Ratio, ...], end: tuple[Ratio, ...]) -> lis
 
 
 def _simpler_relative(case: Case, function: Pfq) -> tuple[Pfq, list[Ratio]] | None:
-    """A member of the family, with its jet, that is a logarithm or, by Kummer's second formula, a 0F1."""
+    """A member of the family, with its jet, that is a cosh, a logarithm or, by Kummer's second formula, a 0F1."""
     upper, lower, x = function.upper, function.lower, function.x
+    if not upper and len(lower) == 1 and (lower[0] - (half := case.number(fmpq(1, 2)))).integer is not None:
+        root = power(case, x, half)
+        return Pfq((), (half,), x), [hyperbolic(case, 2 * root, 1), root * hyperbolic(case, 2 * root, -1)]
     if len(upper) == 2 == function.order and all(each.integer for each in upper + lower) and surely(case, 1 - x):
         value = divide(case, -logarithm(case, 1 - x), x)
         return Pfq((case.one, case.one), (case.number(2),), x), [value, (1 - x) ** -1 - value]
@@ -236,7 +228,41 @@ def _in_family(case: Case, function: Pfq) -> Ratio:
     return _atom(case, function)
 
 
+def _by_wronskian(case: Case, function: Pfq) -> list[Ratio] | None:
+    """The jet of a function of order 2, if the other solution of its equation belongs to an older family."""
+    if function.order != 2 or not case.is_generic(c := function.lower[0]):
+        return None
+    upper, x = function.upper, function.x
+    if len(upper) == 2 and not surely(case, 1 - x):
+        return None
+    other = Pfq(tuple(a - c + 1 for a in upper), (2 - c,), x)
+    seen = [as_hyper(atom) for _, atom in case.of_kind("hyper")]
+    if function not in seen or not any(_related(case, old, other) for old in seen[: seen.index(function)]):
+        return None
+    if any(_related(case, old, function) for old in seen[: seen.index(function)]):
+        return None
+    own, value = _atom(case, function), hypergeometric(case, other)
+    rise = term(case, other, 1) * hypergeometric(case, other.shifted(1))
+    if len(upper) == 2:
+        weight = power(case, 1 - x, c - upper[0] - upper[1] - 1)
+    else:
+        weight = exponential(case, x) if upper else case.one
+    case.methods.add("the Wronskian of the hypergeometric equation")
+    return [own, divide(case, own * (rise + (1 - c) * value) - (1 - c) * weight, value)]
+
+
+def _related(case: Case, seed: Pfq, function: Pfq) -> bool:
+    return any(
+        case.equal(seed.x, form.x)
+        and _shifts(case, seed.upper, form.upper) is not None
+        and _shifts(case, seed.lower, form.lower) is not None
+        for _, form in _forms(case, function)
+    )
+
+
 def _jet(case: Case, function: Pfq) -> list[Ratio]:
+    if found := _by_wronskian(case, function):
+        return found
     inhomogeneous = case.one in function.upper
     length = function.order - inhomogeneous
     derivatives = [term(case, function, k) * _atom(case, function.shifted(k)) for k in range(length)]

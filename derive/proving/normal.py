@@ -25,12 +25,15 @@ from derive.proving.case import (
     Unprovable,
 )
 from derive.proving.contiguity import Pfq
-from derive.proving.hypergeometric import written
+from derive.proving.hypergeometric import hypergeometric
+from derive.proving.integrals import over_interval
+from derive.proving.leibniz import under_the_sign
 from derive.proving.limits import leading, limit
 from derive.proving.ranges import cauchy_product, floor, over_range
 from derive.proving.rewriting import derivative, resolved, substitute
 from derive.proving.roots import offsets_of_monic
 from derive.proving.signs import decide, holds
+from derive.proving.special import NAMED
 
 _RELATIONS = {sp.Eq: ZERO, sp.Ne: NONZERO, sp.Gt: POSITIVE, sp.Ge: NONNEGATIVE, sp.Lt: NEGATIVE, sp.Le: NONPOSITIVE}
 
@@ -118,6 +121,8 @@ class Reader:
             return holds(self.case, ends[0] - ends[1], allowed)
         if not self.case.is_real(*(end for end in ends if isinstance(end, Ratio))):
             raise Unprovable
+        if sp.Tuple(left, right).has(sp.Integral) and any(self.case.of_kind("integral")):
+            raise Unprovable  # one that is left standing may be infinite
         first, second = (0 if isinstance(end, Ratio) else end for end in ends)
         return (first > second) - (first < second) in allowed
 
@@ -149,9 +154,13 @@ class Reader:
             return self._power(*parts)
         if type(expression) in _FUNCTIONS:
             return _FUNCTIONS[type(expression)](case, *map(self.value, parts))
+        if expression.is_Function and type(expression).__name__ in NAMED:
+            return NAMED[type(expression).__name__](case, *map(self.value, parts))
+        if isinstance(expression, sp.Integral):
+            return self._integral(expression)
         if isinstance(expression, sp.hyper):
             upper, lower = (tuple(map(self.value, side)) for side in parts[:2])
-            return written(case, Pfq(upper, lower, self.value(parts[2])))
+            return hypergeometric(case, Pfq(upper, lower, self.value(parts[2])))
         if isinstance(expression, sp.Piecewise):
             for piece, condition in parts:
                 if self.truth(condition):
@@ -165,7 +174,7 @@ class Reader:
         if expression in (sp.E, sp.pi):
             return powers.named_constant(case, "e" if expression == sp.E else "pi")
         if expression == sp.I:
-            return powers.power(case, -case.one, case.number(fmpq(1, 2)))
+            return powers.imaginary_unit(case)
         raise Unprovable
 
     def _power(self, base: sp.Expr, exponent: sp.Expr) -> Ratio:
@@ -198,12 +207,33 @@ class Reader:
         def term(point: Ratio) -> Ratio:
             return self._with({symbol: point}).value(body)
 
+        if adding and high == sp.oo and isinstance(logged := body.as_independent(symbol, as_Add=False)[1], sp.log):
+            product = self.value(sp.Product(logged.args[0], (symbol, low, high)))
+            self._with({symbol: self.value(low) + self.case.generator(self.case.index(None))}).value(logged)
+            return self.value(body / logged) * powers.logarithm(self.case, product)
         if adding and high == sp.oo and low.is_Integer and low >= 0 and (found := _convolution(body, symbol)):
             index, summand = found
             with suppress(*DEAD_ENDS):
                 whole = cauchy_product(self.case, lambda i, j: self._with({symbol: i + j, index: j}).value(summand))
                 return whole - over_range(self.case, term, self.case.zero, self.value(low - 1))
         return over_range(self.case, term, self.value(low), None if high == sp.oo else self.value(high), adding)
+
+    def _integral(self, expression: sp.Integral) -> Ratio:
+        *inner, (symbol, *ends) = expression.limits
+        if len(ends) != 2 or expression.has(Quantity):
+            raise Unprovable
+        body, (low, high) = expression.func(expression.function, *inner) if inner else expression.function, ends
+
+        def over(low: sp.Expr, high: sp.Expr, direction: int) -> Ratio:
+            def integrand(point: Ratio) -> Ratio:
+                return self._with({symbol: point * direction}).value(body)
+
+            end = None if high == sp.oo else self.value(high)
+            return over_interval(self.case, integrand, self.value(low), end, self._names.values())
+
+        if low != -sp.oo:
+            return over(low, high, 1)
+        return over(sp.S.Zero, high, 1) + over(sp.S.Zero, high, -1) if high == sp.oo else over(-high, sp.oo, -1)
 
     def _calculus(self, expression: sp.Expr) -> Ratio:
         case = self.case
@@ -219,6 +249,9 @@ class Reader:
         *inner, (symbol, order) = expression.variable_count
         if not (symbol.is_Symbol and order.is_Integer):
             raise Unprovable
+        if (moved := under_the_sign(expression)) is not None:
+            case.methods.add("differentiation under the integral sign")
+            return self.value(moved)
         # Signs are read at the point itself, so a formula that changes its branch there has no derivative.
         step = case.add(Atom("real"))
         case.small[step] = lambda case, value: substitute(case, value, {step: case.zero})

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from flint import fmpq, fmpq_mat, fmpz
 
-from derive.algebra.rational import Ratio, collect, common_denominator, support
+from derive.algebra.rational import Ratio, collect, common_denominator, powers_of, support
 from derive.proving.case import ANY, NONZERO, POSITIVE, Atom, Case, Unprovable
 from derive.proving.signs import decide, divide, holds, signs, surely
 
@@ -26,6 +26,25 @@ def exponential(case: Case, exponent: Ratio) -> Ratio:
             result *= power(case, case.atoms[min(exponents)].arguments[0], times)
             rest -= times * case.monomial(exponents)
     return case.reduced(result * _of_factor(case, named_constant(case, "e"), rest)) if rest else result
+
+
+def imaginary_unit(case: Case) -> Ratio:
+    return power(case, -case.one, case.number(fmpq(1, 2)))
+
+
+def real_part(case: Case, value: Ratio) -> Ratio:
+    if case.is_real(value):
+        return value
+    parts = powers_of(value, min(imaginary_unit(case).generators))
+    if not case.is_real(*parts):
+        raise Unprovable
+    return parts[0]
+
+
+def hyperbolic(case: Case, x: Ratio, sign: int) -> Ratio:
+    """cosh for the sign 1, and sinh for -1."""
+    rising = exponential(case, case.reduced(x))
+    return case.reduced((rising + sign * rising**-1) / 2)
 
 
 def _primes(case: Case, rational: fmpq) -> list[tuple[Ratio, int]]:
@@ -94,14 +113,28 @@ def _of_factor(case: Case, base: Ratio, exponent: Ratio) -> Ratio:
 def _over_basis(case: Case, base: Ratio, exponent: Ratio) -> Ratio:
     scale = exponent.numerator.leading_coefficient()
     divisible = surely(case, base) and case.is_real(exponent)
-    if not divisible:
-        return _power_atom(case, base, exponent / scale.p) ** int(scale.p)
     basis = {index: atom.arguments[1] for index, atom in case.of_kind("power") if atom.arguments[0] == base}
+    if not divisible:
+        newest = dict(reversed(basis.items()))
+        if surely(case, base) and (found := _coordinates(case, list(newest.values()), exponent)):
+            return case.product(_share(case, index, times) for index, times in zip(newest, found, strict=True))
+        return _power_atom(case, base, exponent / scale.p) ** int(scale.p)
     if exponent / scale not in basis.values() and (found := _coordinates(case, [case.one, *basis.values()], exponent)):
         bases = [base, *map(case.generator, basis)]
         if all(times.q == 1 or surely(case, each) for each, times in zip(bases, found, strict=True)):
             return case.product(_rational_power(case, each, times) for each, times in zip(bases, found, strict=True))
     return _rational_power(case, _power_atom(case, base, exponent / scale), scale)
+
+
+def _share(case: Case, index: int, times: fmpq) -> Ratio:
+    """A power atom with its exponent multiplied. Unless that is real, a root of the atom need not be the principal."""
+    whole, (base, exponent) = case.generator(index), case.atoms[index].arguments
+    if times.q == 1 or case.is_real(exponent):
+        return _rational_power(case, whole, times)
+    part = _power_atom(case, base, exponent / times.q)
+    if min(part.generators) < index:
+        case.relations.setdefault(min(part.generators), part.numerator ** int(times.q) - whole.numerator)
+    return part ** int(times.p)
 
 
 def _coordinates(case: Case, basis: list[Ratio], target: Ratio) -> list[fmpq] | None:

@@ -25,6 +25,11 @@ def _remade(case: Case, index: int, images: Mapping[int, Ratio]) -> Ratio:
         raise Unprovable
     if atom.bound is None:
         return atom.make(case, *(substitute(case, argument, images) for argument in atom.arguments))
+    if atom.kind == "integral":
+        free = {index: image for index, image in images.items() if index != atom.bound}
+        if atom.bound in case.variables(*free.values()):
+            raise Unprovable
+        return atom.make(case, substitute(case, atom.arguments[0], free), atom.bound)
     body, last = atom.arguments
     fresh = case.index(substitute(case, last, images))
     return atom.make(case, substitute(case, body, {**images, atom.bound: case.generator(fresh)}), fresh)

@@ -1,6 +1,6 @@
 """Sums and products of values over an index from 0 to `case.last[index]`, which is not negative."""
 
-from derive.algebra.rational import Ratio, powers_of
+from derive.algebra.rational import Ratio, collect, powers_of
 from derive.proving import series
 from derive.proving.case import ANY, NONNEGATIVE, Atom, Case, Unprovable
 from derive.proving.gammas import rising
@@ -8,7 +8,8 @@ from derive.proving.powers import Differentiate, power
 from derive.proving.rewriting import substitute
 from derive.proving.roots import offsets
 from derive.proving.series import Summand, split_summands, term_ratio
-from derive.proving.signs import divide, signs, surely
+from derive.proving.signs import divide, holds, signs, surely
+from derive.proving.special import q_pochhammer
 
 MAX_WRITTEN_OUT = 400
 _MAX_OVERHANG = 3
@@ -123,12 +124,32 @@ def _from_zero(case: Case, body: Ratio, index: int, last: Ratio | None) -> Ratio
     return case.generator(case.add(Atom("sum", (body,) if last is None else (body, last), bound=index)))
 
 
+def _infinite_product(case: Case, body: Ratio, index: int) -> Ratio:
+    """Of factors 1 - x q^index, with 0 < q < 1, and of their reciprocals."""
+    result = case.one
+    for factor, times in case.factors(body)[1]:
+        terms = [case.monomial(powers) * Ratio(part) for powers, part in collect(factor.numerator, case.functions_of(index, factor))]
+        if len(terms) != 2:
+            continue
+        term = -terms[0] / terms[1]
+        if (q := term_ratio(case, term, index)) is None or index in case.variables(q):
+            raise Unprovable
+        if holds(case, q - 1):
+            term, q = term**-1, q**-1
+        own = q_pochhammer(case, substitute(case, term, {index: case.zero}), q)
+        body, result = body / (1 - term) ** times, result * own**times
+    if not case.equal(body, case.one):
+        raise Unprovable
+    case.methods.add("infinite products, factor by factor")
+    return result
+
+
 def multiplied(case: Case, body: Ratio, index: int) -> Ratio:
     last = case.last[index]
-    if last is None:
-        raise Unprovable
     if not body:
         return body
+    if last is None:
+        return _infinite_product(case, body, index)
     unit, factors = case.factors(body)
     result = power(case, case.number(unit), last + 1)
     for factor, times in factors:
