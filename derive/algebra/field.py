@@ -91,6 +91,10 @@ class Field:
         found = [(self.powers(factor, variable), power) for factor, power in self._factorised(polynomial)[1]]
         return [entry for entry in found if len(entry[0]) > 1]
 
+    def irreducible(self, polynomial: Polynomial) -> list[tuple[sp.Expr, int]]:
+        """All its irreducible factors, with their multiplicities."""
+        return [(self._factor(factor, False), int(power)) for factor, power in self._factorised(polynomial)[1]]
+
     def sign(self, ratio: Ratio) -> int | None:
         """The sign where the coefficients show it."""
         if not ratio:

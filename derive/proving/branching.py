@@ -52,6 +52,7 @@ def _linear(case: Case, polynomial: Ratio, kind: str) -> list[tuple[int, Ratio, 
 def by_sign(case: Case, polynomial: Ratio) -> Iterator[Case]:
     if case.is_local(polynomial) or len(polynomial.numerator) > _MAX_SPLIT_TERMS:
         raise Unprovable
+    case.splits = (*case.splits, polynomial)
     if case.is_discrete(polynomial):
         return _by_integers(case, polynomial)
     in_functions = case.variables(*(argument for atom in case.atoms.values() for argument in atom.arguments))

@@ -73,6 +73,7 @@ class Case:
         self.replaced: dict[int, Ratio] = {}  # variables written in newer ones, to build a sign in
         self.facts: list[tuple[Ratio, int]] = []  # signs of polynomials that no change of variable could build in
         self.constraints: list[tuple[Ratio, Signs]] = []  # all that defines the case beyond `replaced`
+        self.splits: tuple[Ratio, ...] = ()  # their signs, where those are settled, describe the case to a reader
         self.floors: list[tuple[Ratio, Ratio]] = []
         self.last: dict[int, Ratio | None] = {}  # of each index of a sum; None for infinity
         self.small: dict[int, Callable[[Case, Ratio], Ratio]] = {}  # infinitesimals: the part that gives the sign

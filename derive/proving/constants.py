@@ -1,4 +1,4 @@
-"""The closed form of a sum or a limit in which every variable has a value."""
+"""Closed forms: of a sum or a limit in which every variable has a value, and of a generating function."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -7,11 +7,15 @@ import sympy as sp
 from flint import fmpq
 
 from derive.algebra.field import Abbreviation, written_out
-from derive.algebra.rational import Polynomial, Ratio
-from derive.proving.case import DEAD_ENDS, RING_SIZES, Case, OpenFloor, RingFull, Split, Unprovable
+from derive.algebra.rational import Ratio
+from derive.language.functions import OpaqueSum
+from derive.proving.case import DEAD_ENDS, RING_SIZES, Case, OpenFloor, RingFull, Split
+from derive.proving.formulas import Writer
+from derive.proving.limits import leading
 from derive.proving.normal import Reader
 
 _SECONDS = 3
+_MOST_GUESSES = 3
 
 
 def closed_form(
@@ -22,10 +26,10 @@ def closed_form(
     deadline = time.monotonic() + _SECONDS
     for size in RING_SIZES:
         case = Case(size, deadline, contiguous=False)
-        case.sign_of = lambda case, value: sign(_formula(case, value)) if case.is_real(value) else None
+        case.sign_of = lambda case, value: sign(Writer(case).formula(value)) if case.is_real(value) else None
         try:
             found = Reader(case, {symbol: case.number(x) for symbol, x in values.items()}).extended(expression)
-            return _formula(case, found) if isinstance(found, Ratio) else found * sp.oo
+            return Writer(case).formula(found) if isinstance(found, Ratio) else found * sp.oo
         except RingFull:
             continue
         except (*DEAD_ENDS, Split, OpenFloor, TimeoutError, RecursionError):
@@ -33,31 +37,23 @@ def closed_form(
     return None
 
 
-def _formula(case: Case, value: Ratio) -> sp.Expr:
-    """Unevaluated, for SymPy would factor large numbers under each root."""
-    numerator, denominator = (_polynomial(case, side) for side in (value.numerator, value.denominator))
-    if value.constant is not None:
-        return numerator
-    return sp.Mul(numerator, sp.Pow(denominator, -1, evaluate=False), evaluate=False)
-
-
-def _polynomial(case: Case, polynomial: Polynomial) -> sp.Expr:
-    terms = []
-    for degrees, coefficient in polynomial.terms():
-        powers = [sp.Pow(_atom(case, index), int(k), evaluate=False) for index, k in enumerate(degrees) if k]
-        terms.append(sp.Mul(sp.Rational(int(coefficient.p), int(coefficient.q)), *powers, evaluate=False))
-    return sp.Add(*terms, evaluate=False)
-
-
-def _atom(case: Case, index: int) -> sp.Expr:
-    atom = case.atoms[index]
-    if atom.kind in ("e", "pi"):
-        return sp.E if atom.kind == "e" else sp.pi
-    if atom.kind not in ("power", "radical", "log", "gamma", "hyper"):
-        raise Unprovable
-    arguments = [_formula(case, argument) for argument in atom.arguments]
-    if atom.kind == "hyper":
-        return sp.hyper(arguments[: atom.label], arguments[atom.label : -1], arguments[-1])
-    if atom.kind == "radical":
-        return sp.Pow(arguments[0], sp.Rational(1, atom.label), evaluate=False)
-    return {"power": sp.Pow, "log": sp.log, "gamma": sp.gamma}[atom.kind](*arguments, evaluate=False)
+def generating_function(term: sp.Expr, count: sp.Symbol, z: sp.Symbol, deadline: float) -> sp.Expr | None:
+    """A guess at the closed form of the sum of term z^count, for small z. A sign that is open is guessed too."""
+    guesses: list[tuple[int, ...]] = [()]
+    while guesses and len(signs := guesses.pop(0)) <= _MOST_GUESSES:
+        case = Case(RING_SIZES[1], deadline, contiguous=False)
+        symbols = sorted(term.free_symbols - {count} | {z}, key=str)
+        names = {symbol: case.generator(case.variable(bool(symbol.is_integer))) for symbol in symbols}
+        (small,) = names[z].generators
+        case.small[small] = lambda case, value, small=small: leading(case, small, value).series  # type: ignore[misc]
+        for sign in (*signs, 0):
+            try:
+                total = Reader(case, names).value(OpaqueSum(term * z**count, (count, 0, sp.oo)))
+                return Writer(case, names).formula(total)
+            except Split as split:
+                case = case.branch()
+                case.facts.append((split.polynomial, sign))
+                guesses += [] if sign else [(*signs, 1), (*signs, -1)]
+            except (*DEAD_ENDS, OpenFloor, RingFull, TimeoutError, RecursionError):
+                break
+    return None

@@ -55,7 +55,8 @@ def _read(case: Case, value: Ratio, variable: int) -> _Kernel:
             if higher or not constant or not holds(case, slope / constant):
                 raise Unprovable
             kernel.scale *= power(case, constant, exponent)
-            kernel.linear.append((slope / constant, exponent + kernel.take(slope / constant)))
+            exponent += kernel.take(slope / constant)
+            kernel.linear.append((slope / constant, exponent))
     kernel.exponent = case.reduced(kernel.exponent)
     return kernel
 

@@ -75,6 +75,8 @@ def _normal(case: Case, function: Pfq) -> Ratio:
         return _at_one(case, function)
     if (tail := _as_tail(case, function)) is not None:
         return tail
+    if (incomplete := _as_incomplete_gamma(case, function)) is not None:
+        return incomplete
     return _in_family(case, function)
 
 
@@ -138,6 +140,22 @@ def _as_tail(case: Case, function: Pfq) -> Ratio | None:
         return None
     *head, first = (term(case, whole, k) / math.factorial(k) for k in range(bottom))
     return divide(case, hypergeometric(case, whole) - sum(head, case.zero), first)
+
+
+def _as_incomplete_gamma(case: Case, function: Pfq) -> Ratio | None:
+    """1F1(k; c) and 1F1(c - k; c) for a whole k, in terms of 1F1(1; c), whose family has a basis of one function."""
+    if not len(function.upper) == len(function.lower) == 1:
+        return None
+    (a,), (c,), x = function.upper, function.lower, function.x
+    if a.integer is None and 0 < ((c - a).integer or 0) <= MAX_SHIFT:
+        return exponential(case, x) * hypergeometric(case, Pfq((c - a,), (c,), -x))
+    if not 1 < (a.integer or 0) <= MAX_SHIFT:
+        return None
+    case.methods.add(FAMILIES)
+    if not case.contiguous:
+        return None
+    near, far = (hypergeometric(case, Pfq((a - k,), (c,), x)) for k in (1, 2))
+    return ((2 * a - 2 - c + x) * near + (c - a + 1) * far) / (a - 1)
 
 
 Form = tuple[Callable[[], Ratio], Pfq]  # the function is a factor, computed only if needed, times another

@@ -74,11 +74,11 @@ class Reader:
 
     def __init__(self, case: Case, names: Mapping[sp.Basic, Ratio]) -> None:
         self.case, self._names = case, names
-        self._known: dict[sp.Basic, Ratio] = {}
+        self.known: dict[sp.Basic, Ratio] = {}
 
     def _with(self, names: Mapping[sp.Basic, Ratio]) -> "Reader":
         inner = Reader(self.case, {**self._names, **names})
-        inner._known = {symbol: value for symbol, value in self._known.items() if symbol in self._names} | dict(names)
+        inner.known = {symbol: value for symbol, value in self.known.items() if symbol in self._names} | dict(names)
         return inner
 
     def truth(self, condition: sp.Basic) -> bool:
@@ -135,10 +135,10 @@ class Reader:
         return self.value(expression)
 
     def value(self, expression: sp.Expr) -> Ratio:
-        if expression not in self._known:
+        if expression not in self.known:
             self.case.check_time()
-            self._known[expression] = self.case.reduced(self._read(expression))
-        return self._known[expression]
+            self.known[expression] = self.case.reduced(self._read(expression))
+        return self.known[expression]
 
     def _read(self, expression: sp.Expr) -> Ratio:
         case, parts = self.case, expression.args

@@ -153,11 +153,16 @@ def _coordinates(case: Case, basis: list[Ratio], target: Ratio) -> list[fmpq] | 
     return found
 
 
+def _remade(case: Case, base: Ratio, exponent: Ratio) -> Ratio:
+    atom = case.as_atom(base)
+    return exponential(case, exponent) if atom and atom.kind == "e" else power(case, base, exponent)
+
+
 def _power_atom(case: Case, base: Ratio, exponent: Ratio) -> Ratio:
     positive = surely(case, base) and case.is_real(exponent)
     real = positive or (case.is_integer(exponent) and case.is_real(base))
     value = case.function(
-        Atom("power", (base, exponent), None, POSITIVE if positive else ANY, real, power, _derivative)
+        Atom("power", (base, exponent), None, POSITIVE if positive else ANY, real, _remade, _derivative)
     )
     if base == -1 and real:
         case.relations[min(value.generators)] = value.numerator**2 - 1

@@ -1,15 +1,18 @@
 """The search: a statement is read in one case, and wherever a sign is open the case is split and each part read."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 
 import sympy as sp
 
 from derive.algebra.field import Abbreviation, written_out
 from derive.algebra.rational import Ratio
+from derive.language.steps import Step
 from derive.proving.branching import by_floor, by_sign
 from derive.proving.case import DEAD_ENDS, RING_SIZES, Case, OpenFloor, RingFull, Split, Unprovable
+from derive.proving.explaining import Leaf, explained
 from derive.proving.generating import by_generating_functions
 from derive.proving.hypergeometric import FAMILIES
 from derive.proving.normal import Pole, Reader
@@ -19,6 +22,13 @@ from derive.proving.signs import holds
 DEFAULT_SECONDS = 20
 MAX_CASES = 1500
 MAX_DEPTH = 24
+_SECONDS_TO_EXPLAIN = 3
+
+
+@dataclass(frozen=True)
+class Proof:
+    method: str
+    steps: Callable[[], Iterable[Step]]  # written only on demand, for most proofs are never shown
 
 
 def prove(
@@ -34,27 +44,36 @@ def prove(
     >>> prove(sp.Eq((x + 1) ** 2, x**2 + 2 * x + 1))
     'exact algebra'
     """
+    proof = proof_of(statement, assumptions, deadline)
+    return proof.method if proof else None
+
+
+def proof_of(
+    statement: sp.Basic, assumptions: sp.Basic | Iterable[sp.Basic] = sp.true, deadline: float | None = None
+) -> Proof | None:
+    """As `prove`, with the steps."""
     given = list(assumptions) if isinstance(assumptions, Iterable) else [assumptions]
     whole = sp.Tuple(statement, *given)
     if whole.has(Abbreviation):
         whole = written_out(whole)
     end = time.monotonic() + DEFAULT_SECONDS if deadline is None else deadline
     with suppress(TimeoutError, RecursionError):
-        if method := _attempt(whole, end, past_poles=True):
-            return method
+        if proof := _attempt(whole, end, past_poles=True):
+            return proof
         series = by_generating_functions(whole[0], list(whole[1:]))
-        if series and (method := _attempt(series, end, past_poles=False)):
-            return f"equal generating functions, by {method}"
+        if series and (summed := _attempt(series, end, past_poles=False)):
+            first = Step("Two sequences are equal if their generating functions are, so those are compared.")
+            return Proof(f"equal generating functions, by {summed.method}", lambda: (first, *summed.steps()))
     return None
 
 
-def _attempt(whole: sp.Tuple, deadline: float, past_poles: bool) -> str | None:
+def _attempt(whole: sp.Tuple, deadline: float, past_poles: bool) -> Proof | None:
     # Contiguous relations are slow and hide signs, so they come second, and only if there was a use for them.
     sizes, contiguous = list(RING_SIZES), False
     while sizes:
         case = Case(sizes[0], deadline, contiguous)
         try:
-            return _Search(whole, case).method(past_poles)
+            return _Search(whole, case).proof(past_poles)
         except RingFull:
             sizes.pop(0)
         except DEAD_ENDS:
@@ -74,6 +93,7 @@ class _Search:
     def __init__(self, whole: sp.Tuple, case: Case) -> None:
         self._statement, *self._assumptions = whole
         self._start, self._cases = case, 0
+        self._leaves: list[Leaf] = []
         self._names = {symbol: self._variable(symbol) for symbol in _symbols(whole)}
 
     def _variable(self, symbol: sp.Symbol) -> Ratio:
@@ -85,7 +105,7 @@ class _Search:
             self._assumptions.append(sp.Ge(symbol, 0, evaluate=False))
         return value - case.generator(case.variable(integer))
 
-    def method(self, past_poles: bool) -> str | None:
+    def proof(self, past_poles: bool) -> Proof | None:
         goals = self._statement.args if isinstance(self._statement, sp.And) else (self._statement,)
         cases = self._shown(self._start, list(goals), MAX_DEPTH, past_poles)
         if not cases:
@@ -94,7 +114,10 @@ class _Search:
         used = sorted(self._start.methods)
         if not all(isinstance(goal, sp.Eq) for goal in goals):
             used.append("signs from positive coefficients")
-        return f"{method}, with {'; '.join(used)}" if used else method
+        return Proof(
+            f"{method}, with {'; '.join(used)}" if used else method,
+            lambda: explained(self._leaves, self._names, used, time.monotonic() + _SECONDS_TO_EXPLAIN),
+        )
 
     def _shown(self, case: Case, goals: list[sp.Basic], depth: int, past_poles: bool) -> int:
         """The number of cases within the assumptions. It raises Unprovable unless the goals hold in all.
@@ -115,6 +138,7 @@ class _Search:
             while goals:
                 try:
                     _require(reader, goals[0])
+                    self._leaves.append(Leaf(goals[0], reader))
                 except Pole:
                     if not (past_poles and goals[0].is_Relational):
                         raise

@@ -26,7 +26,7 @@ def summed(case: Case, body: Ratio, index: int) -> Ratio:
     total, left = case.zero, case.zero
     summands = split_summands(case, body, index)
     for summand in summands:
-        closed = series.infinite(case, summand) if last is None else series.finite(case, summand, last)
+        closed = series.infinite(case, summand) if last is None else _finite(case, summand, last)
         if closed is not None:
             case.methods.add("sums in closed form")
         elif last is not None or len(summands) == 1:
@@ -36,6 +36,17 @@ def summed(case: Case, body: Ratio, index: int) -> Ratio:
         else:
             total += closed
     return case.reduced(total + _kept(case, left, index) if left else total)
+
+
+def _finite(case: Case, summand: Summand, last: Ratio) -> Ratio | None:
+    """From its last term, if the series from its first has no normal form."""
+    try:
+        return series.finite(case, summand, last)
+    except Unprovable:
+        index = summand.index
+        backwards = substitute(case, summand.weight * summand.kernel, {index: last - case.generator(index)})
+        parts = [series.finite(case, part, last) for part in split_summands(case, backwards, index)]
+        return None if any(part is None for part in parts) else sum(filter(None, parts), case.zero)
 
 
 def _derivative(case: Case, index: int, differentiate: Differentiate) -> Ratio:

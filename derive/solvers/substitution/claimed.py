@@ -1,0 +1,46 @@
+"""Which statements give a law outright, and the generating functions that they give."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import sympy as sp
+
+from derive.language import quantities as q
+from derive.model.records import Model
+from derive.proving.case import Unprovable
+
+
+class Claimed(NamedTuple):
+    quantity: q.Generating | q.Probability
+    formula: sp.Expr
+
+
+def claimed_law(statement: sp.Basic) -> Claimed | None:
+    """For G(...), log(G(...)) or P(...) at variables, equal to a formula that holds no G and no P at a count."""
+    for side, other in (statement.args, statement.args[::-1]) if isinstance(statement, sp.Eq) else ():
+        quantity, formula = (side.args[0], sp.exp(other)) if isinstance(side, sp.log) else (side, other)
+        if isinstance(quantity, q.Generating | q.Probability) and all(x.is_Symbol for x in quantity.counts):
+            if not any(each.free_symbols & set(quantity.counts) for each in formula.atoms(q.Quantity)):
+                return Claimed(quantity, formula)
+    return None
+
+
+def is_claimed_law(statement: sp.Basic) -> bool:
+    return claimed_law(statement) is not None
+
+
+def species_order(model: Model) -> list[int]:
+    """The channel of each species. The data must be the true counts of all species, or their law has other equations."""
+    timed = [place for place, state in enumerate(model.states) if state in model.timed]
+    counted = [{channel.counted[place] for place in timed} for channel in model.observation.channels]
+    if model.observation.all_stages or len(counted) != len(model.species) or not counted:
+        raise Unprovable
+    if not all({count} in counted for count in model.species):
+        raise Unprovable
+    return [counted.index({count}) for count in model.species]
+
+
+def unused_name(name: str, symbols: Sequence[sp.Symbol]) -> str:
+    while name in map(str, symbols):
+        name += "_0"
+    return name
