@@ -7,6 +7,7 @@ from typing import Literal
 import sympy as sp
 
 from derive.model.options import Overrides
+from derive.language.steps import Step
 from derive.model.records import Model
 
 Verdict = Literal["proved", "confirmed", "refuted", "undecided"]
@@ -99,6 +100,7 @@ class Finding:
     special_cases: tuple[SpecialCase, ...] = ()
     order: str = ""  # in a claim with `limit`: the order of the error that was found, such as "1" or "1/2"
     digits: int | None = None  # if confirmed: to how many it held
+    proof: tuple[Step, ...] = ()  # if proved: what was put in, the identities and cases, and what the sides come to
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,8 @@ def findings(claim: Claim, definitions: Mapping[str, Definition], seconds: float
     if failure is not None:
         finding = replace(finding, counterexample=counterexample(problem, failure))
     yield finding
+    if trial.proof:
+        yield (finding := replace(finding, proof=tuple(trial.proof.steps())))
     if claim.limit:
         yield (finding := replace(finding, order=order_found(problem, trial.sampler.ordinary_points(4) or [{}])))
     if failure is not None:

@@ -20,11 +20,12 @@ from derive.audit.evaluation import FIRST_PRECISION, ClaimEvaluator, precisions,
 from derive.audit.evidence import Evidence
 from derive.audit.margins import goals
 from derive.audit.problem import Problem, infinite_processes, on_sides
+from derive.audit.proofs import by_substitution, with_formulas_put_in
 from derive.audit.sampling import Sampler, is_moderate, spelled
 from derive.audit.worker import clock
 from derive.findings import Verdict
 from derive.language.quantities import Probability, Quantity
-from derive.proving import prove
+from derive.proving import Proof, proof_of, prove
 
 _MOST_TIES = 3
 _MOST_POLES = 10
@@ -41,6 +42,7 @@ class Trial:
             problem.variables, problem.domain, problem.statement, problem.oracle, problem.needs_reference
         )
         self.failure: Point | None = None
+        self.proof: Proof | None = None
         self.evidence = Evidence(problem)
         self._tiny_gap = ""
 
@@ -48,8 +50,11 @@ class Trial:
         """With its method or reason."""
         problem = self.problem
         self._try(self.sampler.first_points())
-        if self.failure is None and self.evidence.is_meaningful and (proof := self._proof()):
-            return "proved", proof
+        if self.failure is None and self.evidence.is_meaningful:
+            proof = self._proof()
+            self.proof = with_formulas_put_in(problem, proof) if proof else by_substitution(problem, self._halfway())
+            if self.proof:
+                return "proved", self.proof.method
         covered = self._try(self.sampler.edge_points())
         if problem.times or (problem.derived and len(problem.derived.model.species) > 1):
             covered = covered and self._try(self.sampler.time_points(problem.times))
@@ -200,7 +205,7 @@ class Trial:
                         return point
         return None
 
-    def _proof(self) -> str | None:
+    def _proof(self) -> Proof | None:
         problem = self.problem
         # To read a sum or a limit at all, the prover must show that it is finite.
         existing = (sp.Eq(process + 1, process + 1, evaluate=False) for process in problem.cancelled)
@@ -209,7 +214,7 @@ class Trial:
         if problem.needs_reference or not all(isinstance(left, Probability) for left in whole.atoms(Quantity)):
             return None
         statement, *assumptions = whole
-        if proof := prove(statement, assumptions, self._halfway()):
+        if proof := proof_of(statement, assumptions, self._halfway()):
             return proof
         probabilities = problem.oracle.all_microstates() if isinstance(problem.oracle, AnyDistribution) else None
         if not probabilities or not whole.atoms(Probability) <= set(probabilities):
@@ -217,7 +222,7 @@ class Trial:
         # The prover knows only that no probability is negative. Here they also add up to 1.
         rest = {probabilities[0]: 1 - sp.Add(*probabilities[1:])}
         statement, *assumptions = (on_sides(part, lambda side: side.xreplace(rest)) for part in whole)
-        return prove(statement, assumptions, self._halfway())
+        return proof_of(statement, assumptions, self._halfway())
 
     def _halfway(self) -> float:
         """As a value of time.monotonic()."""

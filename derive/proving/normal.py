@@ -191,9 +191,9 @@ class Reader:
         def make(case: Case, *arguments: Ratio) -> Ratio:
             if not isinstance(quantity, Probability):
                 return case.function(Atom("quantity", arguments, labels, make=make))
-            if not case.is_integer(arguments[0]):
+            if not all(map(case.is_integer, arguments)):
                 raise Unprovable
-            if holds(case, arguments[0], NEGATIVE):
+            if any(holds(case, count, NEGATIVE) for count in arguments):
                 return case.zero
             return case.function(Atom("probability", arguments, labels, NONNEGATIVE, make=make))
 

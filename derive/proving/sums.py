@@ -94,7 +94,7 @@ def _of_unknown_function(case: Case, summand: Summand) -> Ratio | None:
     """Sums of k^d c^k P(k), for an arbitrary distribution P, in terms of those that start at k = 0."""
     index, k, last = summand.index, case.generator(summand.index), case.last[summand.index]
     unknown = [each for each in case.functions_of(index, summand.kernel) if case.atoms[each].kind == "probability"]
-    if len(unknown) != 1:
+    if len(unknown) != 1 or len(case.atoms[unknown[0]].arguments) != 1:
         return None
     ratio = term_ratio(case, summand.kernel / case.generator(unknown[0]), index)
     (count,) = case.atoms[unknown[0]].arguments

@@ -90,6 +90,12 @@ def _overrides(claim: Claim, spell: Spelling) -> list[Text]:
     return phrases
 
 
+def proof(result: ResultRecord, spell: Spelling) -> Iterator[Fact]:
+    """The steps behind `proved`. Reports fold them away, and the terminal leaves them out."""
+    for step in result.finding.proof:
+        yield Fact("proof", "{}", [text(step.sentence, *map(spell.formula, step.inline))], step.equations)
+
+
 def _setting(result: ResultRecord, usual: Model | None, spell: Spelling) -> list[Text]:
     """All that the verdict rests on."""
     claim, phrases = result.claim, []

@@ -25,10 +25,6 @@ def claimed_law(statement: sp.Basic) -> Claimed | None:
     return None
 
 
-def is_claimed_law(statement: sp.Basic) -> bool:
-    return claimed_law(statement) is not None
-
-
 def species_order(model: Model) -> list[int]:
     """The channel of each species. The data must be the true counts of all species, or their law has other equations."""
     timed = [place for place, state in enumerate(model.states) if state in model.timed]

@@ -38,7 +38,7 @@ from derive.solvers.substitution.uniqueness import has_one_closed_class, leaves_
 def proof_of_law(
     model: Model, statements: Sequence[sp.Basic], assumptions: Sequence[sp.Basic], deadline: float
 ) -> Proof | None:
-    """A proof that the statements, each of which `is_claimed_law`, give the model's law; None if there is none.
+    """A proof that the statements, each a `claimed_law`, give the model's law; None if there is none.
 
     They speak of one regime, stationary or at a variable time, of all states together or of some, and hold no other
     quantity. G is covered from 0 to 1. `deadline` is a value of time.monotonic().
@@ -75,7 +75,7 @@ class _Substitution:
         self._model = with_copies_expanded(model)[0] if model.copies > 1 else model
         # The proof is for all values of the arguments and the time, so what is assumed of them is dropped.
         given = [test for whole in assumptions for test in sp.And.make_args(whole) if not test.has(q.Quantity)]
-        self._assumptions = [test for test in given if not test.has(*moving)]
+        self._assumptions = [test for test in given if not test.has(*moving, *model.species)]
         self._renamed = self._exact_symbols(claims)
         self._steps: list[Step] = []
         self._removable: set[tuple[sp.Symbol, int]] = set()
@@ -171,6 +171,9 @@ class _Substitution:
             parts = {equations.plain(each): sp.S.One for each in _states(self._model, state)}
             definitions.append(parts | {equations.plain(name): sp.S.NegativeOne})
         forms = in_claimed_functions(equations, definitions, list(claimed), self._deadline)
+        # Where a coefficient has a pole, the claim follows by continuity in the parameters.
+        divides = any(not sp.denom(entry).is_number for form in forms.values() for entry in form.values())
+        _require(not (divides and sp.Tuple(*claimed.values()).has(sp.Piecewise, sp.floor)))
         functions = {name: self._value(equations, forms[name], claimed) for name in equations.forms}
         shown = ((q.Generating(q.Label(name), *self._disc), function) for name, function in functions.items())
         self._say("The claim gives the generating function of each state:", *shown)
