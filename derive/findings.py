@@ -6,8 +6,8 @@ from typing import Literal
 
 import sympy as sp
 
-from derive.model.options import Overrides
 from derive.language.steps import Step
+from derive.model.options import Overrides
 from derive.model.records import Model
 
 Verdict = Literal["proved", "confirmed", "refuted", "undecided"]

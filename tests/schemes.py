@@ -1,11 +1,11 @@
 """Models for tests: written in one line, or drawn at random."""
 
-import json
 import random
 import re
 
 import numpy as np
 import sympy as sp
+from claims import toml
 
 import derive
 from derive.reference import Reference
@@ -18,7 +18,7 @@ def scheme(*reactions, states="", species="m", parameters=None, **keys):
         names = re.findall(r"(?<![\w.])[^\W\d]\w*(?!\w*\()", " ".join(reactions))
         parameters = [name for name in dict.fromkeys(names) if name not in (*states, *species, "if", "and", "or")]
     entries = {"states": states, "species": species, "parameters": parameters, "reactions": reactions, **keys}
-    return derive.parse_model("\n".join(f"{key} = {json.dumps(entry)}" for key, entry in entries.items()))
+    return derive.parse_model("\n".join(f"{key} = {toml(entry)}" for key, entry in entries.items()))
 
 
 def drawn_values(model, seed=0):

@@ -38,7 +38,9 @@ def with_formulas_put_in(problem: Problem, proof: Proof) -> Proof:
         forms = [(each, form) for each in problem.quantities if (form := problem.oracle.form(each)) is not None]
         short = tuple(pair for pair in forms if is_short(*pair))
         put = [Step("The derived formulas are put in:", equations=short)] if short else []
-        put += [Step("The derived {} is put in; it is too long to print.", pair[:1]) for pair in forms if pair not in short]
+        put += [
+            Step("The derived {} is put in; it is too long to print.", pair[:1]) for pair in forms if pair not in short
+        ]
         return [*put, *proof.steps()]
 
     return Proof(proof.method, steps)

@@ -70,7 +70,9 @@ class Analysis:
 
     @property
     def grounds(self) -> list[Step]:
-        steps = [Step("Each function is analytic on a neighbourhood of the closed unit disc, in each of its variables.")]
+        steps = [
+            Step("Each function is analytic on a neighbourhood of the closed unit disc, in each of its variables.")
+        ]
         if bases := [base for base, free in self._zero_free.items() if free and base.has(*self._disc)]:
             words = "These have no zero there, for the constant term outweighs all the others together:"
             steps.append(Step(words, equations=tuple((base,) for base in bases if not base.has(sp.Dummy))))

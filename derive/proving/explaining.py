@@ -100,4 +100,6 @@ def _conclusion(leaf: Leaf, writer: Writer) -> Step:
     with suppress(*DEAD_ENDS):
         if _terms(value) <= _MOST_TERMS and is_short(formula := writer.formula(value)):
             return Step(words, equations=((formula,),))
-    return Step(f"{words} a quotient of polynomials, with {_terms(value):,} terms, in the variables and functions above.")
+    return Step(
+        f"{words} a quotient of polynomials, with {_terms(value):,} terms, in the variables and functions above."
+    )

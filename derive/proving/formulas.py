@@ -22,7 +22,9 @@ class Writer:
         for symbol, value in (names or {}).items():
             self._solve(value, symbol, max(value.generators))
         for index, image in case.replaced.items():
-            new = [each for each in image.generators - self._known.keys() if case.atoms[each].kind in ("real", "integer")]
+            new = [
+                each for each in image.generators - self._known.keys() if case.atoms[each].kind in ("real", "integer")
+            ]
             if new:
                 self._solve(image, self._atom(index), min(new))
 

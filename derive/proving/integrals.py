@@ -21,7 +21,7 @@ _MOST_RATES = 4
 def over_interval(
     case: Case, integrand: Callable[[Ratio], Ratio], low: Ratio, high: Ratio | None, outer: Iterable[Ratio]
 ) -> Ratio:
-    """Up to infinity if `high` is None. `outer` holds the values of all names, with the variables of outer integrals."""
+    """Up to infinity if `high` is None. `outer` holds the values of all names, those of outer integrals too."""
     if not case.is_real(low, low if high is None else high):
         raise Unprovable
     if high is not None and case.equal(low, high):
@@ -63,7 +63,9 @@ def integrated(case: Case, body: Ratio, variable: int) -> Ratio:
     for index, other in standing:
         for theirs in (other, *_transformed(case, other, variable)):
             for mine in (rest, *forms):
-                if (found := _combination(case, [known[0], (case.generator(index), theirs)], mine, variable)) is not None:
+                if (
+                    found := _combination(case, [known[0], (case.generator(index), theirs)], mine, variable)
+                ) is not None:
                     case.methods.add("a change of the variable of integration")
                     return total + found
     own = signs(case, rest)
@@ -119,7 +121,9 @@ def _slopes(case: Case, body: Ratio, variable: int) -> Iterator[Ratio]:
     """The derivatives of the exponents: of the quotient of two terms of the denominator, then of each exponential."""
     with suppress(*DEAD_ENDS):
         functions = case.functions_of(variable, body)
-        terms = [exponent_of(case, case.monomial(powers), variable) for powers, _ in collect(body.denominator, functions)]
+        terms = [
+            exponent_of(case, case.monomial(powers), variable) for powers, _ in collect(body.denominator, functions)
+        ]
         exponents = [first - second for first, second in combinations(terms[:3], 2)]
         exponents += [exponent_of(case, case.generator(index), variable) for index in functions]
         seen = [case.zero]

@@ -93,7 +93,14 @@ def _of_factor(case: Case, base: Ratio, exponent: Ratio) -> Ratio:
     inner = as_power(case, base)
     if inner and (case.is_integer(exponent) or (surely(case, inner[0]) and case.is_real(inner[1]))):
         return _of_factor(case, inner[0], case.reduced(inner[1] * exponent))
-    constant = exponent.constant_term
+    for index in sorted(exponent.generators):
+        # What is free of a variable of integration must not come out as a product of atoms that depend on it.
+        if case.atoms[index].label == "integration" and (bottom := exponent.denominator.subs({index: 0})):
+            start = Ratio.reduced(exponent.numerator.subs({index: 0}), bottom)
+            if start and not case.functions_of(index, exponent):
+                return case.product(_of_factor(case, base, part) for part in (start, exponent - start))
+    running = any(case.atoms[index].label == "integration" for index in support(exponent.denominator))
+    constant = fmpq(0) if running else exponent.constant_term
     exponent -= constant
     # The parts that integer variables multiply stay apart, so that a sum can take its index out.
     apart = [

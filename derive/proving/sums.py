@@ -139,7 +139,10 @@ def _infinite_product(case: Case, body: Ratio, index: int) -> Ratio:
     """Of factors 1 - x q^index, with 0 < q < 1, and of their reciprocals."""
     result = case.one
     for factor, times in case.factors(body)[1]:
-        terms = [case.monomial(powers) * Ratio(part) for powers, part in collect(factor.numerator, case.functions_of(index, factor))]
+        terms = [
+            case.monomial(powers) * Ratio(part)
+            for powers, part in collect(factor.numerator, case.functions_of(index, factor))
+        ]
         if len(terms) != 2:
             continue
         term = -terms[0] / terms[1]

@@ -6,7 +6,7 @@ from typing import Any
 from derive.files import one_line
 from derive.findings import LACKS_VALUES, AuditRecord, Counterexample, Finding, Repair, ResultRecord
 from derive.model.writing import formula_as_text
-from derive.reporting.account import Formula, account, as_typed, regime
+from derive.reporting.account import Fact, Formula, account, as_typed, proof, regime
 from derive.reporting.document import Text, text
 
 Json = dict[str, Any]
@@ -25,6 +25,11 @@ def _counterexample_json(found: Counterexample) -> Json:
 def _repair_json(repair: Repair) -> Json:
     definition = repair.definition or None
     return {"edit": repair.edit, "definition": definition, "formula": repair.formula.text, "verdict": repair.verdict}
+
+
+def _step_json(step: Fact) -> Json:
+    equations = [" == ".join(map(as_typed, sides)) for sides in step.equations]
+    return {"text": _plain(text("{}", *step.phrases)), "equations": equations}
 
 
 def _claim_json(result: ResultRecord, audit: AuditRecord) -> Json:
@@ -47,6 +52,7 @@ def _claim_json(result: ResultRecord, audit: AuditRecord) -> Json:
         "approximation": claim.model.approximation,
         "method": finding.method,
         "digits": finding.digits,
+        "proof": [_step_json(step) for step in proof(result, _Typed())],
         "conditions": [formula_as_text(condition) for condition in finding.conditions],
         "remarks": list(finding.remarks),
         "order": finding.order or None,

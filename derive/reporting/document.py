@@ -84,6 +84,10 @@ class Folded:
     blocks: tuple["Block", ...]
 
 
+class Aside(Folded):
+    """Closed in Markdown too, where its formulas are text: GitHub sets only so many on a page."""
+
+
 Block = Heading | Paragraph | Display | Table | Listing | Figure | Folded
 
 

@@ -10,9 +10,10 @@ from derive.findings import AuditRecord, Claim, Defined, ResultRecord
 from derive.language.syntax import Node, name, parse_formula
 from derive.master.process import Process
 from derive.model.records import Model
-from derive.reporting.account import Fact, Formula, account, as_typed
+from derive.reporting.account import Fact, Formula, account, as_typed, proof
 from derive.reporting.description import Description, prose
 from derive.reporting.document import (
+    Aside,
     Block,
     Code,
     Display,
@@ -153,13 +154,15 @@ class Verdicts:
         omitted = ["repair", "to get"] if corrections else []
         omitted += ["how", "derived", "holds if", "remark"] if erratum else []
         facts = [fact for fact in account(result, corrections, self.model, spell) if fact.label not in omitted]
-        return blocks + self._paragraphs(result, facts)
-
-    def _paragraphs(self, result: ResultRecord, facts: Sequence[Fact]) -> list[Block]:
-        """The facts run on as sentences, and a paragraph ends at each one that has equations to display."""
         verdict = result.verdict.capitalize() + ("." if result.as_expected else ", which was not expected.")
+        blocks += self._paragraphs(result, facts, [(Strong(verdict),)])
+        steps = self._paragraphs(result, list(proof(result, spell)), [])
+        return [*blocks, Aside("Proof", tuple(steps))] if steps else blocks
+
+    def _paragraphs(self, result: ResultRecord, facts: Sequence[Fact], opening: Sequence[Text]) -> list[Block]:
+        """The facts run on as sentences, and a paragraph ends at each one that has equations to display."""
         blocks: list[Block] = []
-        sentences: list[Text] = [(Strong(verdict),)]
+        sentences = list(opening)
         for fact in facts:
             sentences.append(text(fact.sentence, *([listed(fact.phrases, " or ")] if fact.phrases else [])))
             if fact.equations:

@@ -11,10 +11,11 @@ from derive.files import check_outputs, is_generated, write_texts
 from derive.findings import AuditRecord, ResultRecord
 from derive.reporting.derivations import derivation_document
 from derive.reporting.document import Block, Document, Figure, Heading, Listing
+from derive.reporting.formats.latex import as_latex
 from derive.reporting.formats.markdown import as_markdown, as_notebook, figure_file
 from derive.reporting.verdicts import Verdicts, audit_blocks
 
-_MARKDOWN, _HTML = (".md", ".markdown"), (".html", ".htm")
+_MARKDOWN, _HTML, _LATEX = (".md", ".markdown"), (".html", ".htm"), (".tex",)
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,9 +38,12 @@ class Report:
         return {**drawings, name: as_markdown(self.document, stem)}
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """As Markdown with its figures beside it, or as HTML, by the ending of `path`."""
+        """As Markdown with its figures beside it, as HTML, or as LaTeX without figures, by the ending of `path`."""
         target = report_path(path)
-        files = {target.name: self.html} if target.suffix.lower() in _HTML else self.markdown_files(target.name)
+        if (ending := target.suffix.lower()) in _MARKDOWN:
+            files = self.markdown_files(target.name)
+        else:
+            files = {target.name: self.html if ending in _HTML else as_latex(self.document)}
         for figure in (target.with_name(name) for name in files if name != target.name):
             if figure.exists() and not is_generated(figure):
                 raise InputError(f"{figure} is in the way of a figure of the report; move it, or name another file")
@@ -55,8 +59,8 @@ class Report:
 
 def report_path(path: str | os.PathLike[str]) -> Path:
     target = Path(path)
-    if target.suffix.lower() not in _MARKDOWN + _HTML:
-        raise InputError(f"a report is Markdown or HTML; give '{target}' the ending .md or .html")
+    if target.suffix.lower() not in _MARKDOWN + _HTML + _LATEX:
+        raise InputError(f"a report is Markdown, HTML or LaTeX; give '{target}' the ending .md, .html or .tex")
     check_outputs([target])
     return target
 

@@ -41,6 +41,8 @@ EQUALITIES = [
         "",
     ),
     # Hypergeometric functions
+    ("hyp1f1(a - b, 2*(a - b), z) == exp(z)*hyp1f1(a - b, 2*(a - b), -z)", ""),
+    ("hyp1f1(1 - c, -c, z) == exp(z)*(1 - z/c)", ""),
     ("hyp1f1(a, a + b, s*(z - 1)) == exp(s*(z - 1))*hyp1f1(b, a + b, s*(1 - z))", ""),
     ("hyp1f1(a + n, a + b + n, -s) == exp(-s)*hyp1f1(b, a + b + n, s)", ""),
     ("b*hyp1f1(a, b, z) - b*hyp1f1(a - 1, b, z) == z*hyp1f1(a, b + 1, z)", ""),
@@ -201,8 +203,6 @@ FALSEHOODS = [
     ("limit(hyp1f1(a, b, 2*b), b, inf) == (-1)^(-a)", ""),
     ("hyp2f1(a, b, c, 1) == Gamma(c)*Gamma(c - a - b)/(Gamma(c - a)*Gamma(c - b))", ""),
     ("hyp2f1(a, b, c, z) == (1 - z)^(-a)*hyp2f1(a, c - b, c, z/(z - 1))", ""),
-    ("hyp1f1(a - b, 2*(a - b), z) == exp(z)*hyp1f1(a - b, 2*(a - b), -z)", ""),
-    ("hyp1f1(1 - c, -c, z) == exp(z)*(1 - z/c)", ""),
     ("floor(2*a) == 2*floor(a)", ""),
     ("sqrt(a - 1)^2 >= 0", ""),
     ("1/((a + b)^2 - a^2 - 2*a*b - b^2) == 1/((a + b)^2 - a^2 - 2*a*b - b^2)", ""),

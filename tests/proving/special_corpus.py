@@ -68,7 +68,10 @@ IDENTITIES = [
         "z < 1 and s < 1",
     ),
     ("integral(exp(-h*exp(-a*x))*x, x, 0, s) == integral(exp(-h*exp(-a*(s - x)))*(s - x), x, 0, s)", ""),
-    ("integral(1/(1 + exp(-a*x) + exp(-b*x)), x, 0, s) == s - integral(1/(1 + 1/(exp(-a*x) + exp(-b*x))), x, 0, s)", ""),
+    (
+        "integral(1/(1 + exp(-a*x) + exp(-b*x)), x, 0, s) == s - integral(1/(1 + 1/(exp(-a*x) + exp(-b*x))), x, 0, s)",
+        "",
+    ),
     ("diff(integral(exp(-a*x^3 + x), x, 0, z), z) == exp(-a*z^3 + z)", ""),
     ("diff(integral(exp(-a*x^3 + x), x, 0, 1), a) == -integral(x^3*exp(-a*x^3 + x), x, 0, 1)", ""),
     # Infinite products

@@ -7,6 +7,7 @@ import pytest
 import sympy as sp
 from flint import fmpq
 from proving_corpus import EQUALITIES, FALSEHOODS, INEQUALITIES
+from special_corpus import IDENTITIES, NEAR_MISSES
 
 import derive
 from derive.algebra.evaluation import Truth
@@ -47,12 +48,12 @@ def counterexample(statement, assumptions, points=25):
     return None
 
 
-@pytest.mark.parametrize(("statement", "assumptions"), EQUALITIES + INEQUALITIES)
+@pytest.mark.parametrize(("statement", "assumptions"), EQUALITIES + INEQUALITIES + IDENTITIES)
 def test_true_statements_are_proved(statement, assumptions):
     assert prove(read(statement), read(assumptions))
 
 
-@pytest.mark.parametrize(("statement", "assumptions"), FALSEHOODS)
+@pytest.mark.parametrize(("statement", "assumptions"), FALSEHOODS + NEAR_MISSES)
 def test_near_truths_are_not_proved(statement, assumptions):
     assert prove(read(statement), read(assumptions)) is None
 
@@ -69,9 +70,9 @@ def mutant(text, pick):
     return text[: token.start()] + new + text[token.end() :]
 
 
-def mutants(pick, count):
+def mutants(pick, count, corpus=EQUALITIES + INEQUALITIES):
     for _ in range(count):
-        statement, assumptions = pick.choice(EQUALITIES + INEQUALITIES)
+        statement, assumptions = pick.choice(corpus)
         if pick.random() < 0.5:
             yield mutant(statement, pick), assumptions
         else:
@@ -103,7 +104,7 @@ def random_statements(pick, count):
     return [(comparison(2), comparison(1)) for _ in range(count)]
 
 
-def false_proofs(texts):
+def false_proofs(texts, points=25):
     """The proved statements that fail somewhere, and how many were proved."""
     wrong, proved = [], 0
     for text in texts:
@@ -111,7 +112,7 @@ def false_proofs(texts):
             statement, assumptions = map(read, text)
             if prove(statement, assumptions):
                 proved += 1
-                wrong += [(text, point)] if (point := counterexample(statement, assumptions)) else []
+                wrong += [(text, point)] if (point := counterexample(statement, assumptions, points)) else []
     return wrong, proved
 
 
@@ -120,6 +121,13 @@ def test_nothing_false_is_proved(source):
     wrong, proved = false_proofs(source(random.Random(1), 200))
     assert not wrong
     assert 10 < proved < 150
+
+
+@pytest.mark.slow
+def test_nothing_false_is_proved_of_named_functions_and_integrals():
+    wrong, proved = false_proofs([*IDENTITIES, *mutants(random.Random(1), 150, IDENTITIES)], points=3)
+    assert not wrong
+    assert proved > len(IDENTITIES)
 
 
 def test_roots_against_radicals_and_their_polynomial():

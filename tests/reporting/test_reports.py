@@ -197,7 +197,7 @@ def test_a_file_in_a_figures_way_is_kept(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["poisson", "-o", "r.pdf"], ".md or .html"),
+        (["poisson", "-o", "r.pdf"], ".md, .html or .tex"),
         (["poisson", "-o", "nowhere/r.md"], "does not exist"),
         (["poison", "-o", "r.md"], "did you mean 'poisson'"),
         ([FOLDER / "bursty.claims.toml", "--reduced", "-o", "r.md"], "apply to a model"),

@@ -10,6 +10,7 @@ from schemes import scheme
 from derive.language import quantities as q
 from derive.language.meaning import Scope, read_condition
 from derive.model.records import ONLY_STATE, count_symbol
+from derive.proving import prove
 from derive.solvers.substitution import proof_of_law
 
 SWITCH = ("off <-> on @ a, b", "on -> on + m @ s", "m -> 0 @ 1")
@@ -121,7 +122,11 @@ NEAR_MISSES = {
         "G(z) == hyp1f1(a, a + b, s*(z - 1)) + (1 - z)^(1 - a - b)*hyp1f1(1 - b, 2 - a - b, s*(z - 1))",
         "a + b < 1",
     ),
-    "a pole in the disc": (("0 -> m @ a", "m -> 0 @ propensity(b) if m >= 1"), {"parameters": ["a", "b"]}, "G(z) == (b - a)/(b - a*z)"),
+    "a pole in the disc": (
+        ("0 -> m @ a", "m -> 0 @ propensity(b) if m >= 1"),
+        {"parameters": ["a", "b"]},
+        "G(z) == (b - a)/(b - a*z)",
+    ),
     "not normalised": (SWITCH, TELEGRAPH, "G(z) == 2*hyp1f1(a, a + b, s*(z - 1))"),
     "the other state": (SWITCH, TELEGRAPH, "G(off, z) == a/(a + b)*hyp1f1(a + 1, a + b + 1, s*(z - 1))"),
     "the right G at time 0, from other states": (
@@ -168,8 +173,7 @@ def test_the_law_needs_the_condition_that_keeps_its_pole_outside_the_disc():
 
 
 def test_the_bessel_k_solves_the_equation_and_is_no_law():
-    z = sp.Symbol("z")
-    wrong = sp.sqrt(1 + z) * sp.besselk(1, 2 * sp.sqrt(1 + z))
-    residual = (z - 1) * wrong + (1 - z**2) * wrong.diff(z, 2)
-    assert abs(residual.subs(z, sp.Rational(1, 3)).evalf(30)) < 1e-25
-    assert wrong.diff(z).subs(z, 0).evalf() < 0
+    z = sp.Symbol("z", positive=True)
+    formula = sp.sqrt(1 + z) * sp.besselk(1, 2 * sp.sqrt(1 + z))
+    assert prove(sp.Eq((z - 1) * formula + (1 - z**2) * formula.diff(z, 2), 0, evaluate=False))
+    assert sp.lambdify(z, formula.diff(z), "mpmath")(0) < 0

@@ -88,8 +88,14 @@ def _block(block: Block) -> str:
         case doc.Display():
             parts = (block.lines[start : start + _MOST_LINES] for start in range(0, len(block.lines), _MOST_LINES))
             return "\n".join(f"\\fitted{{\n{aligned(part)}\n}}" for part in parts)
+        case doc.Listing(text):
+            return "\\\\\n".join(_inline(doc.Code(line)) for line in text.splitlines() if line.strip())
+        case doc.Folded(summary, blocks):
+            opening = rf"\emph{{{_escaped(summary)}.}}"
+            return "\n\n".join([r"\begingroup\small", opening, *map(_block, blocks), r"\endgroup"])
+        case doc.Figure(_, caption):
+            return f"A figure of the HTML report stands here. {_text(caption)}"
         case doc.Table(header, rows):
             first, *others = (" & ".join(map(_text, row)) + r" \\" for row in (header, *rows))
             begin = rf"\begin{{longtable}}{{{'l' * len(header)}}}"
             return "\n".join([begin, first, r"\hline", *others, r"\end{longtable}"])
-    raise TypeError(f"the LaTeX document cannot hold {type(block).__name__}")

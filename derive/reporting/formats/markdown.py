@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from html import escape
 from urllib.parse import quote
 
 from derive.files import BANNER, one_line, printable
@@ -31,6 +32,15 @@ def as_markdown(document: Document, stem: str) -> str:
 
 def as_notebook(document: Document) -> str:
     return _Markdown("", None).blocks((doc.Heading(document.title, 1), *document.blocks))
+
+
+def _as_text(block: Block) -> Block:
+    match block:
+        case doc.Display(equations):
+            return doc.Listing("\n".join(equation.text for equation in equations))
+        case doc.Paragraph(text):
+            return doc.Paragraph(tuple(doc.Code(part.text) if isinstance(part, doc.Math) else part for part in text))
+    return block
 
 
 def _fence(text: str, least: int) -> str:
@@ -66,6 +76,9 @@ class _Markdown:
                 return "\n".join(f"| {' | '.join(row)} |" for row in (first, ["---"] * len(header), *others))
             case doc.Figure(name, caption):
                 return f"![{name}]({quote(figure_file(self.stem, block))})\n\n{self._text(caption)}"
+            case doc.Aside(summary, blocks):
+                inside = self.blocks(tuple(map(_as_text, blocks)) if self.github else blocks)
+                return f"<details><summary>{escape(one_line(summary))}</summary>\n\n{inside}\n\n</details>"
             case doc.Folded(_, blocks):
                 return self.blocks(blocks)
 

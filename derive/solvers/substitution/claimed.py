@@ -16,17 +16,17 @@ class Claimed(NamedTuple):
 
 
 def claimed_law(statement: sp.Basic) -> Claimed | None:
-    """For G(...), log(G(...)) or P(...) at variables, equal to a formula that holds no G and no P at a count."""
+    """For G(...), log(G(...)) or P(...) at variables, equal to a formula that holds no quantity at them."""
     for side, other in (statement.args, statement.args[::-1]) if isinstance(statement, sp.Eq) else ():
         quantity, formula = (side.args[0], sp.exp(other)) if isinstance(side, sp.log) else (side, other)
-        if isinstance(quantity, q.Generating | q.Probability) and all(x.is_Symbol for x in quantity.counts):
-            if not any(each.free_symbols & set(quantity.counts) for each in formula.atoms(q.Quantity)):
-                return Claimed(quantity, formula)
+        is_law = isinstance(quantity, q.Generating | q.Probability) and all(x.is_Symbol for x in quantity.counts)
+        if is_law and not any(each.has(*quantity.counts) for each in formula.atoms(q.Quantity)):
+            return Claimed(quantity, formula)
     return None
 
 
 def species_order(model: Model) -> list[int]:
-    """The channel of each species. The data must be the true counts of all species, or their law has other equations."""
+    """The channel of each species. The data must be the true counts of all species, or other equations hold."""
     timed = [place for place, state in enumerate(model.states) if state in model.timed]
     counted = [{channel.counted[place] for place in timed} for channel in model.observation.channels]
     if model.observation.all_stages or len(counted) != len(model.species) or not counted:

@@ -1,4 +1,4 @@
-"""The function of each state, from derivatives of those that are claimed. It is only a guess until it is substituted."""
+"""The function of each state, from derivatives of those that are claimed. It is a guess until it is substituted."""
 
 import time
 from collections.abc import Sequence

@@ -19,7 +19,7 @@ from derive.proving.case import Unprovable
 
 
 class Term(NamedTuple):
-    """A derivative of a named function, at a point. Each has an entry for each variable: the species', then the time."""
+    """A derivative of a named function, at a point. Each has an entry for each species, then the time."""
 
     name: str
     orders: tuple[int, ...]
@@ -122,5 +122,7 @@ def _weighted(equations: Equations, model: Model, state: str, denominator: sp.Ex
         if not (fixed and holds(sp.Ne(denominator, 0, evaluate=False), ())):
             raise Unprovable
         name = equations.weighted[state, denominator] = f"{state} weighted {len(equations.weighted) + 1}".strip()
-        equations.forms[name] = _times(equations, name, denominator, model.species) | {equations.plain(state): -sp.S.One}
+        equations.forms[name] = _times(equations, name, denominator, model.species) | {
+            equations.plain(state): -sp.S.One
+        }
     return equations.weighted[state, denominator]

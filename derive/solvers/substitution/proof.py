@@ -3,7 +3,7 @@
 Let the functions of the states be analytic on a neighbourhood of the closed unit disc, so that their coefficients p
 fall geometrically, and let them satisfy the equations. Rates grow at most as powers, so sum(|p| rate) is finite.
 
-- In the stationary state |p| is then invariant too, so p is a combination of the laws of the closed classes. If there is
+- In the stationary state |p| is then invariant too, so p is a combination of the laws of the closed classes. With
   one class and G(1) = 1, p is its law.
 - In time the sum of |p| cannot grow, so two such solutions with one start are equal and none turns negative. The law is
   the least solution that is not negative, so it is one of them; its mass stays 1, and the process does not explode.
@@ -58,9 +58,7 @@ def proof_of_law(
 
 
 class _Substitution:
-    def __init__(
-        self, model: Model, claims: list[Claimed], assumptions: Sequence[sp.Basic], deadline: float
-    ) -> None:
+    def __init__(self, model: Model, claims: list[Claimed], assumptions: Sequence[sp.Basic], deadline: float) -> None:
         model.require_only(Feature.VARYING, Feature.DIVISION, Feature.COPIES, what="substitution", error=NotDerived)
         first, self._deadline = claims[0].quantity, deadline
         arguments, regime = [first.counts[place] for place in species_order(model)], first.regime

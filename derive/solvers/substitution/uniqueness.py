@@ -65,9 +65,9 @@ def _reached(model: Model, start: Microstate, holds: Holds) -> set[Microstate]:
     def following(state: str, counts: tuple[int, ...]) -> Iterator[Microstate]:
         for jump in model.jumps_from(state):
             after = tuple(count + step for count, step in zip(counts, jump.change, strict=True))
-            if sum(after) <= _MOST_MOLECULES and not any(counts[species] for species, _ in jump.kept):
-                if _is_positive(jump.rate.subs(dict(zip(model.species, counts, strict=True))), holds):
-                    yield jump.target, after
+            is_plain = sum(after) <= _MOST_MOLECULES and not any(counts[species] for species, _ in jump.kept)
+            if is_plain and _is_positive(jump.rate.subs(dict(zip(model.species, counts, strict=True))), holds):
+                yield jump.target, after
 
     found = [start]
     for microstate in found:
