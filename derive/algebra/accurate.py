@@ -6,12 +6,14 @@ error as an imaginary part where conjugate roots meet; and it multiplies out a r
 """
 
 import sympy as sp
+from sympy.printing.printer import Printer
 
 from derive.algebra.enclosures import enclosed_value
 from derive.algebra.roots import Root
 from derive.language.quantities import Quantity
 
 LARGEST_EXPANDED = 100  # the count up to which a rising factorial is multiplied out in symbols
+EPSILON = sp.Dummy("epsilon", positive=True)  # how far a rate is moved off a removable pole
 _LARGEST_EXACT = 1000  # the same, where that gives a fraction
 _LARGEST_PLAIN = 200  # the number in a hypergeometric function up to which mpmath is sure to converge
 
@@ -23,6 +25,49 @@ class LargeCount(sp.UnevaluatedExpr):
 
     def _eval_evalf(self, precision: int) -> sp.Expr:
         return self.args[0]._eval_evalf(precision)
+
+
+def in_limit(expression: sp.Expr) -> sp.Expr:
+    """The limit as EPSILON falls to 0, left standing."""
+    return sp.Limit(expression, EPSILON, 0) if EPSILON in expression.free_symbols else expression
+
+
+class RemovablePole(sp.Limit):
+    """The limit at 0 of a formula that is analytic there, although its terms are not. It is evaluated close by."""
+
+    is_commutative = True
+
+    def doit(self, **_hints: object) -> sp.Expr:
+        return self
+
+    @property
+    def is_number(self) -> bool:
+        return not self.free_symbols
+
+    def _eval_derivative(self, variable: sp.Symbol) -> sp.Expr:
+        return self.func(self.args[0].diff(variable), *self.args[1:])
+
+    def _eval_evalf(self, precision: int) -> sp.Expr | None:
+        function, offset = self.args[:2]
+        near, nearer = (
+            enclosed_value(function.xreplace({offset: sp.S.Half ** (precision + bits)}), precision + 10)
+            if self.is_number
+            else None
+            for bits in (40, 80)
+        )
+        if near is None or nearer is None or abs(nearer) > 2 * abs(near):  # the pole is not removable
+            return None
+        return sp.S.Zero if 2 * abs(nearer) < abs(near) else nearer
+
+    def _mpmathcode(self, printer: Printer) -> str:
+        """For `lambdify`. Its arguments are made exact first, for the terms cancel to many digits."""
+        function, offset = self.args[:2]
+        symbols = sorted(self.free_symbols, key=str)
+        names, mpf = ", ".join(map(printer._print, (offset, *symbols))), printer._module_format("mpmath.mpmathify")
+        values = ", ".join(f"{mpf}({x})" for x in (2.0**-200, *map(printer._print, symbols)))
+        return (
+            f"{printer._module_format('mpmath.extraprec')}(800)(lambda {names}: {printer._print(function)})({values})"
+        )
 
 
 class Accurate(sp.UnevaluatedExpr):
@@ -68,7 +113,7 @@ class Accurate(sp.UnevaluatedExpr):
 def _needs_care(expression: sp.Expr) -> bool:
     if expression.has(Quantity, sp.nan, sp.zoo):
         return False
-    return expression.has(Root, sp.Sum, LargeCount) or any(
+    return expression.has(Root, sp.Sum, sp.Product, sp.Integral, RemovablePole, LargeCount) or any(
         len(function.bq) > 1 or any(abs(number) > _LARGEST_PLAIN for number in function.atoms(sp.Number))
         for function in expression.atoms(sp.hyper)
     )

@@ -17,12 +17,15 @@ def formula(solutions: Solutions, expression: sp.Basic) -> Formula:
     def written(quantity: q.Quantity) -> sp.Expr:
         solutions.model.check_counts(quantity)
         if quantity.regime is None:
+            conditions.append(solutions.process.validity)
             return rate_formula(solutions.process, quantity)
         if quantity.regime == q.STATIONARY:
             conditions.append(solutions.stationary.condition)
+        else:
+            conditions.append(solutions.condition_in_time)
         found = (law_formula if is_of_law(quantity) else moment_formula)(solutions, quantity)
         conditions.append(found.condition)
         return found.expression
 
     replaced = expression.replace(lambda part: isinstance(part, q.Quantity), written)
-    return Formula(replaced, sp.And(solutions.process.validity, *conditions))
+    return Formula(replaced, sp.And(*conditions) if conditions else solutions.process.validity)

@@ -4,12 +4,14 @@ import sympy as sp
 
 from derive.algebra.series import Series, Z, taylor, value_at
 from derive.derivation.counts import at_any_count
+from derive.derivation.observed import ObservedLaw
 from derive.derivation.solutions import Solutions
 from derive.derivation.stationary import StationarySolution
 from derive.errors import NotDerived, Unsupported
 from derive.language import quantities as q
 from derive.measurement.effects import kind_of, measured_generating
 from derive.solvers.stationary.moments import Formula
+from derive.solvers.stationary.zinb import ZinbParameters
 
 MAX_DIFFERENTIATED = 8
 
@@ -21,10 +23,46 @@ def is_of_law(quantity: q.Quantity) -> bool:
 
 
 def law_formula(solutions: Solutions, quantity: q.Quantity) -> Formula:
-    if quantity.regime != q.STATIONARY:
-        raise Unsupported(f"{quantity} is not derived in that regime")
-    writer = _StationaryWriter(solutions.stationary)
-    return Formula(writer.write(quantity), sp.And(*writer.conditions))
+    time, state = time_of(quantity.regime), None if quantity.state == q.WHOLE else quantity.state.name
+    if _has_series(solutions, time):
+        writer = _StationaryWriter(solutions.stationary)
+        return Formula(writer.write(quantity), sp.And(*writer.conditions))
+    law = solutions.part(ObservedLaw)
+    if isinstance(quantity, q.Probability):
+        return law.probability(time, state, quantity.counts)
+    if isinstance(quantity, q.Generating):
+        return law.generating(time, state, quantity.counts)
+    if not solutions.model.observation.is_single:
+        raise Unsupported(f"{quantity} needs one channel, and the model has several; set `observe`")
+    if isinstance(quantity, q.FactorialMoment):
+        return law.factorial_moment(time, *quantity.counts)
+    if (found := law.family(time)) is None:
+        raise NotDerived("the law was not found to be an atom at 0 plus a Poisson or negative binomial law")
+    return Formula(found[0].w, found[1])
+
+
+def family_of(solutions: Solutions, regime: q.Regime) -> ZinbParameters | None:
+    """Where the law of the one channel is a zero-inflated negative binomial one, or a special case of that."""
+    if not solutions.model.observation.is_single:
+        return None
+    if _has_series(solutions, time_of(regime)):
+        return solutions.stationary.family
+    try:
+        found = solutions.part(ObservedLaw).family(time_of(regime))
+    except NotDerived:
+        return None
+    return found[0] if found else None
+
+
+def time_of(regime: q.Regime | None) -> sp.Expr:
+    """oo for the stationary state."""
+    if regime != q.STATIONARY and not isinstance(regime, q.AtTime):
+        raise Unsupported("a law is not derived in that regime")
+    return regime.time if isinstance(regime, q.AtTime) else sp.oo
+
+
+def _has_series(solutions: Solutions, time: sp.Expr) -> bool:
+    return time is sp.oo and solutions.model.observation.is_single and solutions.stationary.is_plain
 
 
 class _StationaryWriter:

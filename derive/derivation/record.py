@@ -1,44 +1,54 @@
 """The derivation, as users hold it."""
 
-import numbers
-from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeAlias
 
 import sympy as sp
 
-from derive.algebra.accurate import LARGEST_EXPANDED, Accurate, at_count
 from derive.algebra.field import written_out
 from derive.algebra.series import PUBLIC_Z
 from derive.derivation.formulas import formula
+from derive.derivation.laws import family_of, time_of
 from derive.derivation.solutions import Solutions
 from derive.derivation.stationary import StationarySolution
+from derive.derivation.values import (
+    Points,
+    Results,
+    as_count,
+    as_expression,
+    at_each,
+    evaluable,
+    with_limit,
+    with_symbols_for_large_counts,
+)
 from derive.errors import DeriveError, InputError, NotDerived
 from derive.language import quantities as q
 from derive.language.meaning import Scope, read_value
 from derive.master.equation import MasterEquation
-from derive.master.generating import GeneratingSystem
+from derive.master.generating import GeneratingSystem, variables_of
 from derive.master.process import Process
 from derive.measurement.identifiability import Identifiability, identifiability
 from derive.model.changes import specialise
 from derive.model.options import Overrides
-from derive.model.records import ONLY_STATE, Model, count_symbol
+from derive.model.records import ONLY_STATE, Model, count_symbol, parameter_symbol
 from derive.model.request import ModelRequest
 from derive.model.writing import formula_as_text
 from derive.reduction.error import ReductionError, reduction_error
 from derive.reduction.limit import Reduction
+from derive.solvers.characteristics.equation import CharacteristicEquation, characteristic_equation
 from derive.solvers.stationary.law import StationaryLaw
 from derive.solvers.stationary.moments import Formula
 from derive.solvers.stationary.poles import poles, solved_for_a_parameter
 from derive.solvers.stationary.scalar import ScalarForm
 from derive.solvers.stationary.zinb import ZinbParameters
 
-Points: TypeAlias = "sp.Expr | complex | Iterable[Points]"
-Results: TypeAlias = "sp.Expr | Sequence[Results]"
 # Each branch solves the model again. The poles past these limits are named all the same.
 _MOST_BRANCHES, _DEEPEST_BRANCH = 4, 2
+_J, _K, _N = map(count_symbol, "jkn")
+_X, _Y = sp.symbols("x y", real=True)
+_FREE = {symbol.name: symbol for symbol in (_N, _K, PUBLIC_Z)}
+_FURTHER = (_J, _X, _Y, *map(parameter_symbol, ("t", "tau", "omega")))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,11 +101,19 @@ class Derivation:
 
     @property
     def family(self) -> ZinbParameters | None:
-        return self.stationary.family
+        """Where the observed law is a zero-inflated negative binomial one, or a special case of that."""
+        return family_of(self.solutions, self.regime)
 
     @property
     def condition(self) -> sp.Basic:
-        return self.stationary.condition
+        """That the rates are valid and, as far as is known, that the law exists. In time it needs no stationary one."""
+        return self.stationary.condition if self.regime == q.STATIONARY else self.solutions.condition_in_time
+
+    @property
+    def characteristic(self) -> CharacteristicEquation:
+        """The equations that give G where molecules act alone, whether or not they have a closed form."""
+        model = self.process.expanded
+        return characteristic_equation(model, time_of(self.regime), variables_of(model.species))
 
     @property
     def request(self) -> ModelRequest:
@@ -124,10 +142,10 @@ class Derivation:
         A quantity that names no time is taken in this derivation's regime. The condition leaves out the poles.
         """
         expression = self._in_regime(expression)
-        general, counts = _with_symbols_for_large_counts(expression)
+        general, counts = with_symbols_for_large_counts(expression)
         found = formula(self.solutions, general)
         if found.expression.free_symbols <= counts.keys():
-            value = _evaluable(found, counts)
+            value = evaluable(found, counts)
         else:  # left plain, for algebra
             value = written_out((formula(self.solutions, expression) if counts else found).expression)
         return Formula(value, sp.And(written_out(found.condition), *map(sp.Not, self._poles(found))))
@@ -139,15 +157,19 @@ class Derivation:
 
     def poles(self, expression: sp.Basic) -> tuple[sp.Basic, ...]:
         """The conditions on the parameters under which the expression's formula divides by 0."""
-        return self._poles(formula(self.solutions, _with_symbols_for_large_counts(self._in_regime(expression))[0]))
+        return self._poles(formula(self.solutions, with_symbols_for_large_counts(self._in_regime(expression))[0]))
 
     def _poles(self, found: Formula) -> tuple[sp.Basic, ...]:
         return tuple(map(written_out, poles(found, self.model)))
 
     def __getitem__(self, text: str) -> sp.Expr:
-        """Any formula of the claims language, with n, k and z free: derivation["P(n + 1) / P(n)"]."""
-        free = {"n": count_symbol("n"), "k": count_symbol("k"), "z": PUBLIC_Z}
-        names = {**free, **{p.name: p for p in self.model.parameters}, **{p.name: x for p, x in self.values.items()}}
+        """Any formula of the claims language, as in derivation["P(n + 1) / P(n)"].
+
+        Unless the model has them, these names are free: the counts n, j and k; z, x and y; t, tau, omega and the time.
+        """
+        times = self.regime.free_symbols | ({self.model.time} if self.model.time else set())
+        names = {**_FREE, **{x.name: x for x in (*self._further_names, *times)}}
+        names |= {**{p.name: p for p in self.model.parameters}, **{p.name: x for p, x in self.values.items()}}
         # The definitions are in the solved model's quantities already, so they are put in after the translation.
         placeholders = {name: sp.Dummy() for name, _ in self.model.definitions}
         states = tuple(state for state in self.full.states if state != ONLY_STATE)
@@ -157,21 +179,32 @@ class Derivation:
         asked = self.translate(read_value(text, scope))
         return self._value(asked.xreplace({placeholders[name]: meant for name, meant in self.model.definitions}))
 
+    @property
+    def _further_names(self) -> list[sp.Symbol]:
+        model = self.full
+        channels = (channel.name for channel in model.observation.channels)
+        taken = {*model.states, *map(str, model.species), *channels, *(x.symbol.name for x in model.extrinsic)}
+        return [symbol for symbol in _FURTHER if symbol.name not in taken]
+
     def _value(self, expression: sp.Expr, depth: int = 0) -> sp.Expr:
         """With a branch for each pole, on which the model is solved again."""
         expression = self._in_regime(expression)
-        general, counts = _with_symbols_for_large_counts(expression)
+        general, counts = with_symbols_for_large_counts(expression)
         found = formula(self.solutions, general)
         if written_out(found.condition) is sp.false:
             return self._with_infinite_moments(expression)
-        branches = []
-        branching = self._poles(found)[:_MOST_BRANCHES] if depth < _DEEPEST_BRANCH else ()
-        for pole in branching:
+        branches, singular = [], self._poles(found)
+        if any(isinstance(pole, sp.And) for pole in singular) and not self._is_plain(expression):
+            return with_limit(found, singular, counts)
+        for pole in singular[:_MOST_BRANCHES] if depth < _DEEPEST_BRANCH else ():
             with suppress(DeriveError):
                 if solution := solved_for_a_parameter(pole):
                     branches.append((self._on_pole(*solution)._value(expression.subs(*solution), depth + 1), pole))
-        value = _evaluable(found, counts)
+        value = evaluable(found, counts)
         return sp.Piecewise(*branches, (value, True), evaluate=False) if branches else value
+
+    def _is_plain(self, expression: sp.Expr) -> bool:
+        return not expression.has(q.AtTime) and len(self.model.species) <= 1 and not self.model.features
 
     def _with_infinite_moments(self, expression: sp.Expr) -> sp.Expr:
         quantities = expression.atoms(q.Quantity)
@@ -202,17 +235,28 @@ class Derivation:
 
     def moment(self, order: int) -> sp.Expr:
         """The raw moment of the observed count; `oo` if it is infinite."""
-        return self[f"moment({formula_as_text(_count(order))})"]
+        return self[f"moment({formula_as_text(as_count(order))})"]
 
-    def pmf(self, n: "Points | None" = None) -> Results:
-        """P(n). A range or a list of counts gives a list, and an array gives an array of the same shape."""
-        counts = count_symbol("n") if n is None else n
-        return _at_each(lambda count: self._value(q.Probability(q.WHOLE, _count(count))), counts)
+    def pmf(self, n: "Points | None" = None, *others: Points) -> Results:
+        """P(n), or P(j, k) with a count for each channel. With no argument, the counts are symbols.
 
-    def generating_function(self, z: "Points | None" = None) -> Results:
-        """G(z), at one point or at several, as in `pmf`."""
-        points = PUBLIC_Z if z is None else z
-        return _at_each(lambda point: self._value(q.Generating(q.WHOLE, _expression(point))), points)
+        A range or a list of counts gives a list, and an array gives an array. Several broadcast as arrays do.
+        """
+        counts = self._arguments(_N, (_J, _K)) if n is None else (n, *others)
+        return at_each(lambda *each: self._value(q.Probability(q.WHOLE, *map(as_count, each))), *counts)
+
+    def generating_function(self, z: "Points | None" = None, *others: Points) -> Results:
+        """G(z), or G(x, y) with a point for each channel; at one point or at several, as in `pmf`."""
+        points = self._arguments(PUBLIC_Z, (_X, _Y)) if z is None else (z, *others)
+        return at_each(lambda *each: self._value(q.Generating(q.WHOLE, *map(as_expression, each))), *points)
+
+    def _arguments(self, single: sp.Symbol, pair: tuple[sp.Symbol, sp.Symbol]) -> tuple[sp.Symbol, ...]:
+        """A symbol for each channel."""
+        size, taken = len(self.model.observation.channels), set(map(str, self.model.parameters))
+        if size == 2 and not taken & set(map(str, pair)):
+            return pair
+        numbered = (sp.Symbol(f"{single}{index + 1}", **single.assumptions0) for index in range(size))
+        return (single,) if size == 1 else tuple(numbered)
 
     @cached_property
     def proof(self) -> str | None:
@@ -236,46 +280,3 @@ class Derivation:
 
     def __repr__(self) -> str:
         return f"<Derivation of {self.model.title!r}>"
-
-
-def _expression(given: object) -> sp.Expr:
-    if isinstance(given, bool) or not isinstance(given, sp.Expr | numbers.Complex):
-        raise InputError(f"expected a number or a SymPy expression, not {given!r}")
-    return sp.sympify(given)
-
-
-def _count(given: object) -> sp.Expr:
-    count = _expression(given)
-    if count.is_number and not count.is_real:
-        raise InputError(f"a count or an order is a finite real number, not {given}")
-    return sp.Rational(count) if count.is_Float else count
-
-
-def _at_each(function: Callable[[object], sp.Expr], points: Points) -> Results:
-    if hasattr(points, "__array_ufunc__") and not isinstance(points, numbers.Number):
-        import numpy as np  # the caller has, so it costs nothing
-
-        return np.frompyfunc(function, 1, 1)(points)
-    if isinstance(points, Iterable) and not isinstance(points, str | bytes):
-        return [_at_each(function, point) for point in points]
-    return function(points)
-
-
-def _with_symbols_for_large_counts(expression: sp.Basic) -> tuple[sp.Basic, dict[sp.Symbol, sp.Integer]]:
-    """A probability at a large count comes from the formula for all counts."""
-    general, counts = {}, {}
-    for quantity in expression.atoms(q.Probability, q.Burst):
-        count, *others = quantity.counts
-        if not others and count.is_Integer and count > LARGEST_EXPANDED and not expression.has(q.Ddt):
-            symbol = sp.Dummy("n", integer=True, nonnegative=True)
-            general[quantity], counts[symbol] = quantity.xreplace({count: symbol}), count
-    return expression.xreplace(general), counts
-
-
-def _evaluable(found: Formula, counts: dict[sp.Symbol, sp.Integer]) -> sp.Expr:
-    value = written_out(found.expression).replace(
-        lambda part: isinstance(part, sp.Derivative), lambda part: part.doit(deep=False)
-    )
-    for symbol, count in counts.items():
-        value = at_count(value, symbol, count)
-    return Accurate(value) if isinstance(value, sp.Expr) else value

@@ -1,10 +1,14 @@
 """All that has been solved of one process."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import TypeVar, cast
+
+import sympy as sp
 
 from derive.derivation.stationary import StationarySolution
 from derive.master.process import Process
+from derive.model.records import Before
 
 Part = TypeVar("Part")
 
@@ -25,6 +29,15 @@ class Solutions:
     @property
     def stationary(self) -> StationarySolution:
         return self.part(StationarySolution)
+
+    @cached_property
+    def condition_in_time(self) -> sp.Basic:
+        """That the rates are valid, and so is the start: its counts are whole, or the law before it exists."""
+        start = self.model.initial
+        if isinstance(start, Before):
+            earlier = StationarySolution(Process(self.model.until_time_zero()))
+            return sp.And(self.process.in_time.validity, earlier.condition)
+        return sp.And(self.process.in_time.validity, *(sp.Eq(count, sp.floor(count)) for count in start.counts))
 
     def with_stationary(self, solution: StationarySolution) -> "Solutions":
         """The same solvers, with the stationary law written another way."""

@@ -9,11 +9,14 @@ from typing import TypeVar, cast
 import sympy as sp
 
 from derive.algebra.series import Series, Term, collected, value_at
-from derive.errors import NotDerived, Unsupported
+from derive.errors import NoStationaryLaw, NotDerived, Unsupported
 from derive.master.process import Process
 from derive.measurement.effects import kind_of, measured_series
 from derive.measurement.observation import Stage
-from derive.model.records import ONLY_STATE
+from derive.model.records import ONLY_STATE, Before, Feature, Model
+from derive.model.support import closed_class
+from derive.solvers.characteristics.existence import linear_existence
+from derive.solvers.characteristics.network import acts_alone
 from derive.solvers.stationary.existence import existence
 from derive.solvers.stationary.law import Distribution, StationaryLaw, stationary_law
 from derive.solvers.stationary.moments import StationaryMoments
@@ -40,6 +43,11 @@ def _remembered(compute: Callable[["StationarySolution"], Result]) -> Result:
     return cast(Result, property(get))
 
 
+def given_extrinsic(model: Model) -> Model:
+    """The model of one cell, in which the extrinsic variables are parameters."""
+    return replace(model, parameters=(*model.parameters, *(x.symbol for x in model.extrinsic)), extrinsic=())
+
+
 class StationarySolution:
     """Each part is derived when it is first needed. One that cannot be raises NotDerived, with the cause."""
 
@@ -49,6 +57,7 @@ class StationarySolution:
 
     @_remembered
     def scalar(self) -> ScalarForm:
+        self.model.require_only(what="one equation for G", error=NotDerived)
         return scalar_form(self.process.system)
 
     @_remembered
@@ -59,10 +68,7 @@ class StationarySolution:
             nothing = (Term(sp.S.One),)
             return StationaryLaw({ONLY_STATE: nothing}, Distribution(nothing), sp.true, "The count is known.")
         if len(self.model.species) > 1:
-            raise NotDerived(
-                "joint laws of several species are not derived, only their moments; "
-                "a reduction that leaves one species has a law"
-            )
+            raise NotDerived("the law of several species is no series in one variable")
         return stationary_law(self.process)
 
     @_remembered
@@ -72,16 +78,46 @@ class StationarySolution:
     @cached_property
     def existence(self) -> sp.Basic | None:
         """The condition for a stationary law; None if it was not decided."""
-        species = self.model.species
-        if len(species) <= 1:
-            return existence(self.process) if species else sp.true
-        conditions = []
+        model = self.model
+        if Feature.VARYING in model.features:
+            raise NoStationaryLaw("no stationary law: the rates depend on time")
+        if model.approximation:
+            return None
+        if model.extrinsic or model.copies > 1:
+            found = StationarySolution(Process(given_extrinsic(self.process.expanded))).existence
+            return None if found is None or found.has(*(x.symbol for x in model.extrinsic)) else found
+        if self.is_plain:
+            return existence(self.process) if model.species else sp.true
+        if acts_alone(model) and (found := linear_existence(model)) is not None:
+            return found
+        if len(model.species) == 1:
+            with suppress(NotDerived):
+                closed_class(model)
+            return None
+        return None if model.delays or model.start else self._by_means()
+
+    def _by_means(self) -> sp.Basic | None:
+        """Finite means show that a law exists; a law without them is not ruled out."""
+        species, conditions = self.model.species, []
         for count in species:
             with suppress(NotDerived):
                 orders = tuple(int(other == count) for other in species)
                 conditions.append(self.moments.factorial_moment(self.model.timed, orders).condition)
-        # Finite means show that a law exists; a law without them is not ruled out.
         return sp.true if conditions == [sp.true] * len(species) else None
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether `law` is meant for the model: it has at most one species, no Feature, and one closed class."""
+        if self.model.features or len(self.model.species) > 1:
+            return False
+        try:
+            return not self.model.species or bool(closed_class(self.model))
+        except NotDerived:
+            return False
+        except NoStationaryLaw:
+            if isinstance(self.model.start, Before):  # which chooses among the laws
+                return False
+            raise
 
     def require_law(self) -> None:
         """Raise NoStationaryLaw if the model is known to have none, or several."""

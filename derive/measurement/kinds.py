@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import sympy as sp
 from sympy.functions.combinatorial.numbers import stirling
@@ -11,7 +11,7 @@ from derive.algebra.recognition import TermRatio, summed
 from derive.algebra.series import Exponential, Hyper, Power, Series, Term, scaled, thinned, value_at
 from derive.errors import NotDerived
 
-GeneratingFunction = Callable[[sp.Expr], sp.Expr]
+GeneratingFunction = Callable[..., sp.Expr]  # of one point for each channel that a stage acts on
 BEFORE, AFTER = sp.Dummy("before"), sp.Dummy("after")  # the count that enters a stage, and the one that leaves it
 
 
@@ -35,6 +35,14 @@ class Factor(NamedTuple):
     mean: sp.Expr
     burst_size: sp.Expr = sp.S.Zero
     power: int = 1
+
+
+class Draw(NamedTuple):
+    """A number that is drawn once for the cell, and what a stage is once that number is known."""
+
+    distribution: Literal["gamma", "beta"]
+    arguments: tuple[sp.Expr, sp.Expr]
+    kind: "Kind"
 
 
 def raw_moment(factorial_moments: Sequence[sp.Expr], order: int) -> sp.Expr:
@@ -62,8 +70,12 @@ class Kind:
         """G after the stage, in the closed form whose coefficients give P(n); None if there is none."""
         return None
 
-    def generating(self, before: GeneratingFunction, z: sp.Expr) -> sp.Expr | None:
-        """G(z) after the stage from any G before it, for use where `series` fails; None if there is no such rule."""
+    def generating(self, before: GeneratingFunction, *z: sp.Expr) -> sp.Expr | None:
+        """G after the stage from any G before it, with a z for each channel. None for a kind that is `drawn`."""
+        return None
+
+    def drawn(self, number: sp.Symbol) -> Draw | None:
+        """Where the stage draws a number for the cell: its law, and the stage with this symbol for it."""
         return None
 
     def factorial_moment(self, before: Sequence[sp.Expr], order: int) -> sp.Expr:
@@ -90,6 +102,9 @@ class Known(Kind):
     def series(self, before: Series) -> Series:
         return (Term(sp.S.One, (Power(-self.count, sp.S.NegativeOne),), value_at(before, 1)),)
 
+    def generating(self, before: GeneratingFunction, *z: sp.Expr) -> sp.Expr:
+        return before(*[sp.S.One] * len(z)) * sp.Mul(*z) ** self.count
+
     def factorial_moment(self, before: Sequence[sp.Expr], order: int) -> sp.Expr:
         return sp.ff(self.count, order) * before[0]
 
@@ -106,8 +121,8 @@ class ZeroInflated(Kind):
     def series(self, before: Series) -> Series:
         return (Term(sp.S.One, (), self.probability * value_at(before, 1)), *scaled(before, 1 - self.probability))
 
-    def generating(self, before: GeneratingFunction, z: sp.Expr) -> sp.Expr:
-        return self.probability * before(sp.S.One) + (1 - self.probability) * before(z)
+    def generating(self, before: GeneratingFunction, *z: sp.Expr) -> sp.Expr:
+        return self.probability * before(*[sp.S.One] * len(z)) + (1 - self.probability) * before(*z)
 
     def factorial_moment(self, before: Sequence[sp.Expr], order: int) -> sp.Expr:
         return (1 - self.probability) * before[order]
@@ -135,8 +150,8 @@ class Binomial(Kind):
     def series(self, before: Series) -> Series:
         return thinned(before, self.probability)
 
-    def generating(self, before: GeneratingFunction, z: sp.Expr) -> sp.Expr:
-        return before(1 - self.probability + self.probability * z)
+    def generating(self, before: GeneratingFunction, *z: sp.Expr) -> sp.Expr:
+        return before(*(1 - self.probability + self.probability * x for x in z))
 
     def factorial_moment(self, before: Sequence[sp.Expr], order: int) -> sp.Expr:
         return self.probability**order * before[order]
@@ -176,6 +191,9 @@ class BetaBinomial(Kind):
             raise NotDerived("no closed form was found for this law after a beta-distributed capture")
         return replace(term, factors=mixed.factors)
 
+    def drawn(self, number: sp.Symbol) -> Draw:
+        return Draw("beta", (self.a, self.b), Binomial(number))
+
     def factorial_moment(self, before: Sequence[sp.Expr], order: int) -> sp.Expr:
         return sp.rf(self.a, order) / sp.rf(self.a + self.b, order) * before[order]
 
@@ -192,8 +210,8 @@ class Poisson(Kind):
     name, ranges = "poisson", (Range(),)
     sampler = "draw.reads(counts, reads)"
 
-    def generating(self, before: GeneratingFunction, z: sp.Expr) -> sp.Expr:
-        return before(sp.exp(self.reads * (z - 1)))
+    def generating(self, before: GeneratingFunction, *z: sp.Expr) -> sp.Expr:
+        return before(*(sp.exp(self.reads * (x - 1)) for x in z))
 
     def factorial_moment(self, before: Sequence[sp.Expr], order: int) -> sp.Expr:
         return self.reads**order * raw_moment(before, order)
@@ -210,6 +228,9 @@ class GammaPoisson(Kind):
     scale: sp.Expr
     name, ranges = "gamma_poisson", (Range(), Range())
     sampler = "draw.reads(counts, draw.gamma(shape) * scale)"
+
+    def drawn(self, number: sp.Symbol) -> Draw:
+        return Draw("gamma", (self.shape, self.scale), Poisson(number if self.shape * self.scale != 0 else sp.S.Zero))
 
     def factorial_moment(self, before: Sequence[sp.Expr], order: int) -> sp.Expr:
         return sp.rf(self.shape, order) * self.scale**order * raw_moment(before, order)
@@ -236,8 +257,8 @@ class Background(Kind):
         others = (factor for factor in term.factors if factor not in poisson)
         return replace(term, factors=(*others, Exponential(self.mean + sum(factor.rate for factor in poisson))))
 
-    def generating(self, before: GeneratingFunction, z: sp.Expr) -> sp.Expr:
-        return before(z) * sp.exp(self.mean * (z - 1))
+    def generating(self, before: GeneratingFunction, *z: sp.Expr) -> sp.Expr:
+        return before(*z) * sp.exp(self.mean * sum(x - 1 for x in z))
 
     def factorial_moment(self, before: Sequence[sp.Expr], order: int) -> sp.Expr:
         return sp.Add(*(sp.binomial(order, k) * self.mean**k * before[order - k] for k in range(order + 1)))

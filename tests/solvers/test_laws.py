@@ -164,7 +164,7 @@ def test_what_cannot_be_derived_is_said():
     assert hill.master.lines
     with pytest.raises(NotDerived, match="not a polynomial"):
         hill.pmf()
-    with pytest.raises(NotDerived, match="joint laws"):
+    with pytest.raises(NotDerived, match="all counts at once"):
         derive.solve("two_stage").pmf()
 
 

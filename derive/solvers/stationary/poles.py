@@ -71,7 +71,9 @@ def _lower_parameters(expression: sp.Basic) -> set[sp.Expr]:
     """Those that must not be 0, -1, -2, ..., without the counts that shift them upwards."""
     lower = [parameter for function in expression.atoms(sp.hyper) for parameter in function.bq]
     lower += [divisor.args[0] for divisor in _divisors(expression) if isinstance(divisor, sp.rf)]
-    return {x.xreplace({count: 0 for count in x.free_symbols if count.is_integer}) for x in lower if x.free_symbols}
+    found = {x.xreplace({count: 0 for count in x.free_symbols if count.is_integer}) for x in lower if x.free_symbols}
+    # The poles of b + 1 are among those of b.
+    return {x for x in found if not any((x - other).is_Integer and x - other > 0 for other in found)}
 
 
 def _factors(divisor: sp.Expr) -> list[sp.Expr]:

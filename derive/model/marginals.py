@@ -1,0 +1,69 @@
+"""The smallest model that gives some of the species the same joint law."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from derive.measurement.observation import Observation
+from derive.model.records import Before, Delay, Jump, Model, Start
+
+Entry = TypeVar("Entry")
+
+
+def marginal_model(model: Model, wanted: Collection[int]) -> Model:
+    """Of one copy of the gene, without the species that bear on neither the state nor those wanted, which are indices.
+
+    What is left is observed as it is.
+
+    >>> import derive
+    >>> marginal_model(derive.load_model("two_stage"), [0]).species
+    (m,)
+    """
+    before = model.start if isinstance(model.start, Before) else Before((), ())
+    kept = set(wanted)
+    while True:
+        rates = [jump.rate for jump in model.jumps + before.jumps if not _jump_on(jump, sorted(kept)).is_idle]
+        causes = {index for index, count in enumerate(model.species) if any(rate.has(count) for rate in rates)}
+        causes |= {delay.species for delay in model.delays if any(delay.produced[index] for index in kept)}
+        if causes <= kept:
+            break
+        kept |= causes
+    indices, start = sorted(kept), model.start
+    if isinstance(start, Start):
+        start = replace(start, counts=_chosen(start.counts, indices))
+    elif isinstance(start, Before):
+        start = replace(start, jumps=_jumps_on(start.jumps, indices), delays=_delays_on(start.delays, indices))
+    species = _chosen(model.species, indices)
+    return replace(
+        model,
+        species=species,
+        jumps=_jumps_on(model.jumps, indices),
+        delays=_delays_on(model.delays, indices),
+        start=start,
+        observation=Observation().of_all(species, len(model.states)),
+        definitions=(),
+    )
+
+
+def _chosen(entries: Sequence[Entry], indices: list[int]) -> tuple[Entry, ...]:
+    return tuple(entries[index] for index in indices)
+
+
+def _jump_on(jump: Jump, indices: list[int]) -> Jump:
+    bursts, kept = (
+        tuple((indices.index(at), x) for at, x in part if at in indices) for part in (jump.bursts, jump.kept)
+    )
+    consumed, produced = _chosen(jump.consumed, indices), _chosen(jump.produced, indices)
+    return replace(jump, consumed=consumed, produced=produced, bursts=bursts, kept=kept)
+
+
+def _jumps_on(jumps: Sequence[Jump], indices: list[int]) -> tuple[Jump, ...]:
+    return tuple(jump for whole in jumps if not (jump := _jump_on(whole, indices)).is_idle)
+
+
+def _delays_on(delays: Sequence[Delay], indices: list[int]) -> tuple[Delay, ...]:
+    return tuple(
+        replace(delay, species=indices.index(delay.species), produced=_chosen(delay.produced, indices))
+        for delay in delays
+        if delay.species in indices
+    )

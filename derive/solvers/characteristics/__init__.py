@@ -1,0 +1,1 @@
+"""Laws where molecules act alone: in time, of several channels, and with delays or division."""

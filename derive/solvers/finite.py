@@ -1,0 +1,73 @@
+"""The stationary law that a start leads to, where it can reach only a few microstates."""
+
+import operator
+
+import sympy as sp
+
+from derive.algebra.field import shorter
+from derive.algebra.linear import CONSTANT, add, balance, solve
+from derive.algebra.rational import TooLarge
+from derive.errors import InputError, NotDerived
+from derive.model.changes import without_bursts
+from derive.model.records import Model, Start
+from derive.solvers.characteristics.network import closed_classes
+from derive.solvers.stationary.law import MAX_MICROSTATES
+
+Microstate = tuple[str, tuple[int, ...]]
+Flow = tuple[Microstate, Microstate, sp.Expr]
+
+
+def law_from_start(model: Model) -> dict[Microstate, sp.Expr] | None:
+    """Each closed class has its own law, weighted by the chance to end in it. None past the size limit."""
+    chain = without_bursts(model)
+    start = chain.start
+    if model.features or not isinstance(start, Start) or not all(count.is_Integer for count in start.counts):
+        return None
+    counts = tuple(map(int, start.counts))
+    first = {(state, counts): weight for state, weight in zip(chain.states, start.weights, strict=True) if weight != 0}
+    members, flows = list(first), list[Flow]()
+    for state, counts in members:
+        for jump in chain.jumps_from(state):
+            rate = jump.rate.subs(dict(zip(chain.species, counts, strict=True)))
+            if rate.is_negative or rate.has(sp.zoo, sp.nan):
+                raise InputError(
+                    f"{jump.origin}: the rate {jump.propensity} is {rate} at counts that the model reaches"
+                )
+            if rate != 0:
+                flows.append(
+                    ((state, counts), target := (jump.target, tuple(map(operator.add, counts, jump.change))), rate)
+                )
+                members += [] if target in members else [target]
+        if len(members) > MAX_MICROSTATES or any(flow[2].has(sp.Piecewise) for flow in flows[-1:]):
+            return None
+    try:
+        return _mixture(chain, first, members, flows)
+    except TooLarge:
+        return None
+
+
+def _mixture(
+    chain: Model, first: dict[Microstate, sp.Expr], members: list[Microstate], flows: list[Flow]
+) -> dict[Microstate, sp.Expr]:
+    classes = closed_classes(members, (flow[:2] for flow in flows))
+    entering = dict(first) if len(classes) > 1 else {classes[0][0]: sp.S.One}
+    if len(classes) > 1:
+        # The mean time that is spent in each transient microstate gives the flow into each class.
+        transient = [member for member in members if not any(member in closed for closed in classes)]
+        rows: dict[Microstate, dict[object, sp.Expr]] = {x: {CONSTANT: first.get(x, sp.S.Zero)} for x in transient}
+        leaving = [flow for flow in flows if flow[0] in rows]
+        for source, target, rate in leaving:
+            add(rows[source], source, -rate)
+            add(rows.get(target, {}), source, rate)
+        times = solve(list(rows.values()), transient) or {}
+        for source, target, rate in leaving:
+            add(entering, target, times[source] * rate)
+    law = {}
+    for closed in classes:
+        timed = [member for member in closed if member[0] in chain.timed]
+        weights = balance([flow for flow in flows if flow[0] in closed], closed, timed, named=True)
+        if weights is None:
+            raise NotDerived("the balance equations of the finite chain have no single solution")
+        chance = shorter(sp.Add(*(entering.get(member, sp.S.Zero) for member in closed)))
+        law |= {member: chance * weights[member] for member in timed}
+    return law

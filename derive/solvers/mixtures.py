@@ -1,0 +1,68 @@
+"""The mean of a generating function over a variable that is drawn once for each cell."""
+
+import sympy as sp
+
+from derive.algebra.field import coefficients
+from derive.algebra.rational import TooLarge
+from derive.algebra.terms import Hypergeometric, as_hypergeometric, compact, exponential_terms
+from derive.model.records import Extrinsic
+
+
+def density(variable: Extrinsic, x: sp.Expr) -> sp.Expr:
+    first, second = variable.arguments
+    if variable.distribution == "gamma":
+        return x ** (first - 1) * sp.exp(-x / second) / (sp.gamma(first) * second**first)
+    if variable.distribution == "beta":
+        return (
+            x ** (first - 1) * (1 - x) ** (second - 1) * sp.gamma(first + second) / (sp.gamma(first) * sp.gamma(second))
+        )
+    spread = sp.log(1 + second**2)
+    return sp.exp(-((sp.log(x / first) + spread / 2) ** 2) / (2 * spread)) / (x * sp.sqrt(2 * sp.pi * spread))
+
+
+def mixed(function: sp.Expr, variable: Extrinsic) -> sp.Expr:
+    """In closed form where each term is a hypergeometric function of the variable; else an integral left standing.
+
+    >>> s, u, k, q = sp.symbols("s u k q", positive=True)
+    >>> mixed(sp.exp(-s * u), Extrinsic(s, "gamma", (k, q)))
+    (q*u + 1)**(-k)
+    """
+    x = variable.symbol
+    if not function.has(x):
+        return function
+    if isinstance(function, sp.Piecewise) and not any(condition.has(x) for _, condition in function.args):
+        return sp.Piecewise(*((mixed(branch, variable), condition) for branch, condition in function.args))
+    try:
+        terms = exponential_terms(function, x).items()
+        means = [(weight, _mean(variable, exponent, rest)) for (exponent, rest), weight in terms]
+        if all(mean is not None for _, mean in means):
+            return sp.Add(*(weight * mean for weight, mean in means))
+    except TooLarge:
+        pass
+    drawn = sp.Dummy(x.name, positive=True)
+    constant, rest = (function.xreplace({x: drawn}) * density(variable, drawn)).as_independent(drawn, as_Add=False)
+    return constant * sp.Integral(rest, (drawn, 0, 1 if variable.distribution == "beta" else sp.oo))
+
+
+def _mean(variable: Extrinsic, exponent: sp.Expr, rest: sp.Expr) -> sp.Expr | None:
+    """Of exp(exponent) rest, where the rest is a power of the variable times at most one other function."""
+    x, (first, second) = variable.symbol, variable.arguments
+    powers = rest.as_powers_dict()
+    order = sp.S(powers.get(x, 0))
+    line = coefficients(exponent, x)
+    if line is None or len(line) > 2 or not order.is_Integer or order < 0:
+        return None
+    constant, slope = sp.exp(exponent.xreplace({x: sp.S.Zero})), sp.Add(*line[1:])
+    others = rest / x**order
+    series = Hypergeometric((), (), sp.S.Zero) if others == 1 else as_hypergeometric(others, x)
+    if series is None:
+        return None
+    if variable.distribution == "gamma":
+        base, series = 1 - second * slope, series.times([first + order], [])
+        weight = sp.rf(first, order) * second**order * base ** (-first - order)
+        return constant * weight * series.at(compact(second / base)) if series.has_value else None
+    if variable.distribution == "beta" and (others == 1 or slope == 0):
+        series = Hypergeometric((), (), slope) if others == 1 else series
+        weight = sp.rf(first, order) / sp.rf(first + second, order)
+        return constant * weight * series.times([first + order], [first + second + order]).at(sp.S.One)
+    return None
