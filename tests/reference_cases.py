@@ -1,6 +1,7 @@
 """Short ways to ask the reference."""
 
 import json
+from dataclasses import replace
 
 import mpmath
 import sympy as sp
@@ -16,7 +17,7 @@ TELEGRAPH = ("off <-> on @ 3/5, 17/10", "on -> on + m @ 20", "m -> 0 @ 1")
 BURSTS = ("0 -> geometric(3) m @ 3/2", "m -> 0 @ 1")
 
 
-def reference(*reactions, states="", species="m", extra="", values=None, digits=30, deadline=None):
+def reference(*reactions, states="", species="m", extra="", values=None, digits=30, deadline=None, lna=False):
     keys = {
         "states": states.split(),
         "species": species.split(),
@@ -24,7 +25,8 @@ def reference(*reactions, states="", species="m", extra="", values=None, digits=
         "reactions": reactions,
     }
     text = "".join(f"{key} = {json.dumps(entry)}\n" for key, entry in keys.items())
-    return Reference(parse_model(text + extra), values or {}, digits, deadline)
+    model = replace(parse_model(text + extra), approximation="lna" if lna else None)
+    return Reference(model, values or {}, digits, deadline)
 
 
 def at(quantity, time):

@@ -8,12 +8,13 @@ from typing import Protocol
 import sympy as sp
 
 from derive.language import quantities as q
-from derive.model.records import Model
-from derive.reference import channels, passage
+from derive.model.records import Delay, Model
+from derive.reference import ages, channels, passage
 from derive.reference.box_law import BoxLaw
 from derive.reference.estimates import NOTHING, Estimate, rounded
 from derive.reference.evolving import Solver
 from derive.reference.limits import ONE, Undecided
+from derive.reference.linear_noise import LinearNoise
 from derive.reference.measurement import Measurement, raw_moment
 from derive.reference.moments import MomentLaw
 from derive.reference.network import Network, influences, restricted
@@ -79,7 +80,8 @@ class Cell:
     def __init__(self, model: Model, deadline: float | None) -> None:
         self._model, self._deadline = model, deadline
         self._solvers: dict[object, Solver] = {}
-        self._moment_laws: dict[object, MomentLaw] = {}
+        self._aged: dict[object, Cell] = {}
+        self._moment_laws: dict[object, Law] = {}
 
     def estimate(self, quantity: q.Quantity, orders: Orders, request: Request) -> Estimate:
         """Of any quantity that has a regime and is no ratio of others."""
@@ -89,6 +91,11 @@ class Cell:
         if isinstance(quantity, q.PassageSurvival | q.PassageDensity):
             law_of = passage.survival if isinstance(quantity, q.PassageSurvival) else passage.density
             return law_of(self._box_law(quantity, request))
+        if isinstance(quantity, q.Autocovariance) and (delay := self._delay_of(quantity)):
+            if (key := (delay, lag := abs(quantity.counts[0]))) not in self._aged:
+                self._aged[key] = Cell(ages.by_age(self._model, delay, lag), self._deadline)
+            aged = self._aged[key]
+            return ages.autocovariance(aged._model, delay, lag, lambda part: aged.estimate(part, orders, request))
         if isinstance(quantity, q.Probability):
             return self._coefficient(quantity, tuple(map(int, quantity.counts)), [sp.S.Zero] * len(orders), request)
         if isinstance(quantity, q.Generating) and quantity.counts != (1,):
@@ -117,13 +124,23 @@ class Cell:
         lag = quantity.counts[0]
         return law.covariance(*counts) if lag == 0 else law.lagged(*counts[:: 1 if lag > 0 else -1], abs(lag))
 
+    def _delay_of(self, quantity: q.Autocovariance) -> Delay | None:
+        """That of the species, if this is the autocovariance of a delayed one at a lag."""
+        model = self._model
+        counts = {true_count(model, label) for label in quantity.labels}
+        delay = next((x for x in model.delays if counts == {q.Label(model.species[x.species].name)}), None)
+        if not delay or quantity.counts == (0,) or model.approximation:
+            return None
+        self._schedule(needed_species(model, quantity), None, None)  # it refuses a delay that feeds back
+        return delay
+
     def _key(self, quantity: q.Quantity) -> tuple[frozenset[int], sp.Expr | None, q.Passage | None]:
         regime, needed = quantity.regime, needed_species(self._model, quantity)
         if isinstance(regime, q.Passage):
             return needed, (*quantity.counts, sp.S.Zero)[0], regime
         is_lagged = isinstance(quantity, q.Spectrum) or (isinstance(quantity, CORRELATIONS) and quantity.counts != (0,))
         if is_lagged and any(delay.species in needed for delay in self._model.delays):
-            raise Undecided("the reference has no correlation in time across a fixed delay; use the simulator")
+            raise Undecided("of correlations across a fixed delay, the reference has only the delayed species' own")
         return needed, regime.time if isinstance(regime, q.AtTime) else None, None
 
     def _schedule(self, needed: frozenset[int], time: sp.Expr | None, until: q.Passage | None) -> Schedule:
@@ -139,9 +156,14 @@ class Cell:
     def _box_law(self, quantity: q.Quantity, request: Request) -> BoxLaw:
         return BoxLaw(self._solver(quantity), request.accuracy, self._deadline)
 
-    def _moment_law(self, quantity: q.Quantity, request: Request) -> MomentLaw:
+    def _moment_law(self, quantity: q.Quantity, request: Request) -> Law:
         if (key := (self._key(quantity), request.accuracy)) not in self._moment_laws:
-            self._moment_laws[key] = MomentLaw(self._schedule(*key[0]), self._deadline)
+            needed, time, _ = key[0]
+            if self._model.approximation:
+                model, absent = restricted(self._model, needed), frozenset(range(len(self._model.species))) - needed
+                self._moment_laws[key] = LinearNoise(model, absent, time, request.accuracy, self._deadline)
+            else:
+                self._moment_laws[key] = MomentLaw(self._schedule(*key[0]), self._deadline)
         return self._moment_laws[key]
 
     def _by_state(self, law: Law, polynomial: sp.Expr) -> list[sp.Expr]:

@@ -37,9 +37,10 @@ _MOST_EXTRA_DIGITS = {True: 3000, False: 400}  # with moment equations, and on a
 class Reference:
     """The quantities of a model at exact parameter values, right to `digits` relative digits.
 
-    A value that rests on a law of several species, or on a mean over extrinsic noise, has at most 24: see `digits_of`.
-    Results belong to the mpmath context `context`. `deadline` is a value of time.monotonic(). Where it cannot vouch
-    for a value it raises Undecided; for values at which the model is invalid, InputError or NoStationaryLaw.
+    A value that rests on a law of several species, on extrinsic noise or on rate equations in time, has at most
+    24: see `digits_of`. Results belong to the mpmath context `context`. `deadline` is a value of time.monotonic().
+    Where it cannot vouch for a value it raises Undecided; for values at which the model is invalid, InputError or
+    NoStationaryLaw.
 
     >>> import derive
     >>> reference = Reference(derive.load_model("poisson"), {"k_syn": 2, "v": 1}, digits=20)
@@ -50,7 +51,6 @@ class Reference:
     """
 
     def __init__(self, model: Model, values: Values, digits: int = 60, deadline: float | None = None) -> None:
-        model.require_only(*set(Feature) - {Feature.LNA}, what="the reference", error=Undecided)
         self._model = numeric_model(model, values)
         self._digits, self._deadline = digits, deadline
         self.context = mpmath_context(digits + GUARD_DIGITS)
@@ -113,11 +113,17 @@ class Reference:
             if not self._one_species or quantity.regime not in (None, q.STATIONARY):
                 raise Undecided(f"the reference has {quantity} only for the stationary law of one plain species")
             return self._one_species.value(quantity, 0)
-        if quantity.regime is None:
-            raise Undecided(f"the reference has no value for {quantity}")
+        if quantity.regime != q.STATIONARY and not isinstance(quantity.regime, q.AtTime | q.Passage):
+            raise Undecided(f"the reference has no value for {quantity} in this regime")
         is_average = isinstance(quantity, _AVERAGES + CORRELATIONS) or (
             isinstance(quantity, q.Generating) and quantity.counts == (1,)
         )
+        if self._model.approximation:
+            if not is_average:
+                raise Undecided(
+                    "the linear-noise approximation has means, variances, covariances and correlations only"
+                )
+            return self._vouched(quantity, orders, True)
         routes = [partial(self._vouched, quantity, orders, False)]
         own = self._one_species
         if own and own.answers(quantity) and own.is_stationary_law:
@@ -147,7 +153,8 @@ class Reference:
     def _vouched(self, quantity: q.Quantity, orders: Orders, closed: bool) -> Decimal:
         """The laws have absolute errors, so a small value needs a more accurate one."""
         is_joint = not closed and (len(needed_species(self._model, quantity)) > 1 or len(orders) > 1)
-        digits = min(self._digits, JOINT_DIGITS) if is_joint or self._model.extrinsic else self._digits
+        is_integrated = self._model.extrinsic or (self._model.approximation and quantity.regime != q.STATIONARY)
+        digits = min(self._digits, JOINT_DIGITS) if is_joint or is_integrated else self._digits
         accuracy = digits + 5
         for _ in range(_MOST_ROUNDS):
             with working_digits(accuracy + GUARD_DIGITS + 5):

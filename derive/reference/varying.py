@@ -2,69 +2,34 @@
 
 import functools
 import operator
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal, getcontext
 
 import numpy as np
 import sympy as sp
-from flint import arb, arb_series, ctx, fmpq
+from flint import arb, arb_series, fmpq
 from sympy.core.relational import Relational
 
 from derive.errors import InputError
 from derive.reference.box import Graph
 from derive.reference.limits import Undecided, check_time
 from derive.reference.network import Network
-from derive.reference.rates import from_ball, rational
+from derive.reference.rates import from_ball
+from derive.reference.taylor import Analytic, analytic, coefficients, series_of
 
 _MOST_PIECES = 400
 _MOST_PANELS = 3000
 _MOST_SWING = 8  # a panel's length times the change of a rate in it: the series loses about so many digits
 
 
-@contextmanager
-def _flint(terms: int) -> Iterator[None]:
-    cap, ctx.cap = ctx.cap, terms
-    try:
-        with ctx.workprec(4 * getcontext().prec):
-            yield
-    finally:
-        ctx.cap = cap
+def _function(formula: sp.Expr) -> Analytic:
+    return analytic(formula, list(formula.free_symbols))
 
 
-def _series(formula: sp.Expr, time: arb_series) -> arb_series:
-    if formula.is_Symbol:
-        return time
-    if formula.is_number:
-        return arb_series([arb(rational(formula))])
-    parts = [_series(argument, time) for argument in formula.args]
-    if formula.is_Add or formula.is_Mul:
-        return functools.reduce(operator.add if formula.is_Add else operator.mul, parts)
-    if formula.is_Pow and formula.exp.is_Integer and abs(formula.exp) <= 64:
-        power = functools.reduce(operator.mul, [parts[0]] * abs(int(formula.exp)))
-        return power if formula.exp > 0 else 1 / power
-    if formula.is_Pow:
-        return (parts[0].log() * parts[1]).exp()
-    if isinstance(formula, sp.sinh | sp.cosh | sp.tanh):
-        up, down = parts[0].exp(), (-parts[0]).exp()
-        if isinstance(formula, sp.tanh):
-            return 1 - 2 / (up * up + 1)
-        return (up + down) / 2 if isinstance(formula, sp.cosh) else (up - down) / 2
-    if isinstance(formula, sp.exp | sp.log | sp.sin | sp.cos | sp.erf | sp.gamma):
-        return getattr(parts[0], type(formula).__name__)()
-    raise Undecided(f"the reference cannot follow {type(formula).__name__} of the time")
-
-
-def _coefficients(formula: sp.Expr, at: arb, scale: fmpq, terms: int) -> list[arb]:
-    """Of formula(at + scale x). They are not finite where it is not analytic."""
-    try:
-        found = _series(formula, arb_series([at, arb(scale)])).coeffs()
-    except (ValueError, ZeroDivisionError) as error:
-        if isinstance(error, Undecided):
-            raise
-        found = [arb("nan")] * terms
-    return [*found, *[arb(0)] * terms][:terms]
+def _coefficients(function: Analytic, at: arb, scale: fmpq, terms: int) -> list[arb]:
+    """Of function(at + scale x)."""
+    return coefficients(function, [arb_series([at, arb(scale)])], terms)
 
 
 def _span(begin: fmpq, end: fmpq) -> arb:
@@ -94,14 +59,15 @@ def _cases(switch: sp.Basic, begin: fmpq, end: fmpq, deadline: float | None) -> 
     """By bisection, down to the working precision."""
     shortest, waiting = min(end - begin, 1) / fmpq(10) ** getcontext().prec, [(begin, end)]
     found: list[tuple[sp.Basic, fmpq]] = []
-    with _flint(1):
+    with series_of(1):
+        arguments = list(map(_function, switch.args))
         for _ in range(_MOST_PIECES * 8 * getcontext().prec):
             check_time(deadline)
             if not waiting:
                 starts = [begin, *(low for _, low in found[1:]), end]
                 return [(form, *starts[at : at + 2]) for at, (form, _) in enumerate(found)]
             low, high = waiting.pop()
-            if (form := _form(switch, _span(low, high))) is None:
+            if (form := _form(switch, arguments, _span(low, high))) is None:
                 waiting += [((low + high) / 2, high), (low, (low + high) / 2)] if high - low > shortest else []
             elif not found or found[-1][0] != form:
                 found.append((form, low))
@@ -110,9 +76,9 @@ def _cases(switch: sp.Basic, begin: fmpq, end: fmpq, deadline: float | None) -> 
     raise Undecided(f"a rate switches more than {_MOST_PIECES} times, or at times that the reference cannot find")
 
 
-def _form(switch: sp.Basic, times: arb) -> sp.Basic | None:
+def _form(switch: sp.Basic, arguments: list[Analytic], times: arb) -> sp.Basic | None:
     """What the switch is at all these times, if that is one thing."""
-    values = [_coefficients(argument, times, fmpq(0), 1)[0] for argument in switch.args]
+    values = [_coefficients(argument, times, fmpq(0), 1)[0] for argument in arguments]
     if isinstance(switch, sp.floor):
         whole = values[0].floor().unique_fmpz()
         return None if whole is None else sp.Integer(int(whole))
@@ -184,12 +150,13 @@ def panels(
     """
     terms, found, length = accuracy * 2 // 3 + 6, [], end - begin
     allowed = arb(10) ** -(accuracy + 2) / arb(end - begin)
-    with _flint(terms + 1):
+    with series_of(terms + 1):
+        functions = list(map(_function, shapes))
         while begin < end:
             length = min(2 * length, end - begin)
             for _ in range(200):
                 check_time(deadline)
-                if (rows := _panel(shapes, weights, begin, length, terms, allowed)) is not None:
+                if (rows := _panel(functions, weights, begin, length, terms, allowed)) is not None:
                     break
                 length /= 2
             if rows is None or len(found) > _MOST_PANELS:
@@ -200,7 +167,7 @@ def panels(
 
 
 def _panel(
-    shapes: Sequence[sp.Expr], weights: Sequence[float], begin: fmpq, length: fmpq, terms: int, allowed: arb
+    shapes: Sequence[Analytic], weights: Sequence[float], begin: fmpq, length: fmpq, terms: int, allowed: arb
 ) -> list[list[Decimal]] | None:
     rows = []
     for shape, weight in zip(shapes, weights, strict=True):

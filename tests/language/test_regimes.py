@@ -26,5 +26,5 @@ def test_neither_route_gives_a_stationary_value_for_another_regime():
     quantity, derivation = q.Mean(q.WHOLE, AtTime(sp.S.One)), derive.solve("poisson", values={"k_syn": 1, "v": 1})
     with pytest.raises(Unsupported, match="regime"):
         derivation.formula(quantity)
-    with pytest.raises(Undecided, match="no stationary quantity"):
+    with pytest.raises(Undecided, match="regime"):
         Reference(derivation.model, {}).value(quantity)

@@ -136,6 +136,19 @@ def test_removal_after_a_fixed_time():
     assert close(found.value(q.Fano(ALL)), 1 + 20 * b * (mp.exp(-2 * c) - 1 + 2 * c) / c**3)
 
 
+@pytest.mark.parametrize("lag", [R(1, 2), -1, 2, 3])
+def test_the_autocovariance_of_a_delayed_species(lag):
+    """The promoter's autocovariance is integrated against the overlap of the two windows."""
+    a, b, c, lag_ = mp.mpf("0.6"), mp.mpf("1.7"), mp.mpf("2.3"), abs(mp.convert(lag))
+    cuts = sorted({-2, 0, 2, max(-lag_, -2)})
+    noise = 400 * a * b / c**2 * mp.quad(lambda x: (2 - abs(x)) * mp.exp(-c * abs(lag_ + x)), cuts)
+    found = reference(*TELEGRAPH[:2], "m -> 0 @ after(2)", states="off on")
+    assert close(found.value(q.Autocovariance(ALL, ALL, lag)), 20 * a / c * max(2 - lag_, 0) + noise)
+    if lag_ < 2:
+        decaying = reference("0 -> m @ 3", "m -> 0 @ 1", "m -> 0 @ after(2)")
+        assert close(decaying.value(q.Autocovariance(ALL, ALL, lag)), 3 * (mp.exp(-lag_) - mp.exp(-2)))
+
+
 def test_a_chain_of_delays_with_decay():
     reactions = ["0 -> a @ 1", "a -> 0 @ 1", "a -> b @ after(1)", "b -> c @ after(1/2)", "c -> 0 @ 2"]
     found, alive = reference(*reactions, species="a b c", digits=12), 1 / mp.e
