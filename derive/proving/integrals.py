@@ -8,7 +8,18 @@ from contextlib import suppress
 from itertools import combinations, islice
 
 from derive.algebra.rational import Ratio, collect, common_denominator, powers_of
-from derive.proving.case import ANY, DEAD_ENDS, NONNEGATIVE, NONPOSITIVE, NONZERO, POSITIVE, Atom, Case, Unprovable
+from derive.proving.case import (
+    ANY,
+    DEAD_ENDS,
+    NONNEGATIVE,
+    NONPOSITIVE,
+    NONZERO,
+    POSITIVE,
+    Atom,
+    Case,
+    Split,
+    Unprovable,
+)
 from derive.proving.euler import closed_integral, exponent_of
 from derive.proving.powers import exponential, logarithm
 from derive.proving.rewriting import derivative, substitute
@@ -100,10 +111,10 @@ def _transformed(case: Case, body: Ratio, variable: int) -> Iterator[Ratio]:
     def moved(value: Ratio, image: Ratio, direction: int = 1) -> Ratio:
         return case.reduced(substitute(case, value, {variable: image}) * derivative(case, image, variable) * direction)
 
-    with suppress(*DEAD_ENDS):
+    with suppress(*DEAD_ENDS, Split):
         yield moved(body, r**-1, -1)
     for slope in islice(_slopes(case, body, variable), _MOST_RATES):
-        with suppress(*DEAD_ENDS):
+        with suppress(*DEAD_ENDS, Split):
             if variable not in case.variables(slope):
                 if len(own := signs(case, slope)) > 1 or not own <= NONZERO:
                     continue
@@ -119,7 +130,7 @@ def _transformed(case: Case, body: Ratio, variable: int) -> Iterator[Ratio]:
 
 def _slopes(case: Case, body: Ratio, variable: int) -> Iterator[Ratio]:
     """The derivatives of the exponents: of the quotient of two terms of the denominator, then of each exponential."""
-    with suppress(*DEAD_ENDS):
+    with suppress(*DEAD_ENDS, Split):
         functions = case.functions_of(variable, body)
         terms = [
             exponent_of(case, case.monomial(powers), variable) for powers, _ in collect(body.denominator, functions)
