@@ -16,6 +16,7 @@ from derive.proving.explaining import Leaf, explained
 from derive.proving.generating import by_generating_functions
 from derive.proving.hypergeometric import FAMILIES
 from derive.proving.normal import Pole, Reader
+from derive.proving.reordering import reordered
 from derive.proving.rewriting import resolved
 from derive.proving.signs import holds
 
@@ -29,6 +30,9 @@ _SECONDS_TO_EXPLAIN = 3
 class Proof:
     method: str
     steps: Callable[[], Iterable[Step]]  # written only on demand, for most proofs are never shown
+
+    def after(self, step: Step, opening: str = "") -> "Proof":
+        return Proof(opening + self.method, lambda: (step, *self.steps()))
 
 
 def prove(
@@ -60,10 +64,14 @@ def proof_of(
     with suppress(TimeoutError, RecursionError):
         if proof := _attempt(whole, end, past_poles=True):
             return proof
+        for total, other in reordered(whole[0]) if isinstance(whole[0], sp.Eq) else ():
+            changed = sp.Eq(*(side.xreplace({total: other}) for side in whole[0].args), evaluate=False)
+            if proof := _attempt(sp.Tuple(changed, *whole[1:]), end, past_poles=True):
+                return proof.after(Step("A finite sum is taken in another order:", equations=((total, other),)))
         series = by_generating_functions(whole[0], list(whole[1:]))
         if series and (summed := _attempt(series, end, past_poles=False)):
             first = Step("Two sequences are equal if their generating functions are, so those are compared.")
-            return Proof(f"equal generating functions, by {summed.method}", lambda: (first, *summed.steps()))
+            return summed.after(first, "equal generating functions, by ")
     return None
 
 

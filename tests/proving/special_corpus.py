@@ -95,9 +95,20 @@ IDENTITIES = [
         " == exp(1/a)*sum(a^j*gammainc(j + 1, 1/a), j, 0, n - 1)",
         "",
     ),
+    (
+        "sum(sum(factorial(j)/factorial(i)*a^(j - i), i, 0, j), j, 0, n - 1)"
+        " == sum(sum(factorial(j)/factorial(i)*a^(j - i), j, i, n - 1), i, 0, n - 1)",
+        "",
+    ),
+    (
+        "sum(factorial(j)*sum(a^(j - i)/factorial(i), i, 0, j), j, 0, n - 1)"
+        " == sum(binomial(n, k)*factorial(k - 1)*a^(k - 1), k, 1, n)",
+        "",
+    ),
 ]
 
 NEAR_MISSES = [
+    ("sum(sum(a^j/(i + 1), i, 0, j), j, 0, n) == sum(sum(a^j/(i + 1), j, i + 1, n), i, 0, n)", ""),
     ("sqrt(1 - cos(a)^2) == sin(a)", ""),
     ("sqrt((1 + cos(a))/2) == cos(a/2)", ""),
     ("cos(a*h/2) == -cos(a*h/2)", ""),
