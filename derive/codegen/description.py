@@ -5,27 +5,44 @@ import sympy as sp
 from derive.algebra.field import written_out
 from derive.derivation import Derivation
 from derive.files import one_line
-from derive.model.records import ONLY_STATE, Model
-from derive.model.writing import formula_as_text, reaction_as_text, reactions
+from derive.language.quantities import AtTime
+from derive.measurement.observation import Stage
+from derive.model.records import ONLY_STATE, Feature, Model
+from derive.model.writing import describe_model, formula_as_text, reaction_as_text, reactions
 from derive.solvers.stationary.zinb import ZinbParameters
 
 _USE = [
     "Give every parameter by keyword. `capture` is the probability that a molecule is counted.",
-    "Counts and parameters may be arrays, which broadcast; `simulate` takes one set of parameters.",
+    "`time` is the time since the start. `start` gives the weights of states and the counts then, as a dict by name;",
+    "with `before`, a dict of other values of parameters, the process was stationary under those until time 0.",
+    "Counts, times and parameters may be arrays, which broadcast; `simulate` takes one set of parameters.",
 ]
 
 
+def _stages(stages: tuple[Stage, ...], suffix: str = "") -> list[str]:
+    return [f"{x.name}{suffix}: {x.kind}({', '.join(map(formula_as_text, x.arguments))})" for x in stages]
+
+
 def _counting(model: Model) -> list[str]:
-    """From the molecules to the count that the functions speak of."""
-    observed = dict(zip(model.states, model.observation.counted, strict=False))
-    states = [state for state in model.timed if observed.get(state, 0) != 0]
-    lines = []
-    if states:
-        everywhere = states in ([ONLY_STATE], list(model.timed))
-        lines.append(str(observed[states[0]]) + ("" if everywhere else f" in {', '.join(states)}, and otherwise 0"))
-    for stage in model.measurement:
-        lines.append(f"{stage.name}: {stage.kind}({', '.join(map(formula_as_text, stage.arguments))})")
-    return lines
+    """From the molecules to the counts that the functions speak of."""
+    lines, channels = [], model.observation.channels
+    for channel in channels:
+        observed = dict(zip(model.states, channel.counted, strict=True))
+        if states := [state for state in model.timed if observed[state] != 0]:
+            counted, everywhere = str(observed[states[0]]), states in ([ONLY_STATE], list(model.timed))
+            name = f"{channel.name}: " if len(channels) > 1 and channel.name != counted else ""
+            lines.append(name + counted + ("" if everywhere else f" in {', '.join(states)}, and otherwise 0"))
+    own = (_stages(channel.stages, f", of {channel.name}" if len(channels) > 1 else "") for channel in channels)
+    return lines + _stages(model.observation.shared) + [line for each in own for line in each]
+
+
+def _defaults(derivation: Derivation) -> list[str]:
+    model, regime = describe_model(derivation.model), derivation.regime
+    lines = [f"time: {formula_as_text(regime.time)}"] if isinstance(regime, AtTime) else []
+    for key, entries in (("start", model.start), ("before", model.before), ("for each cell", model.extrinsic)):
+        if entries:
+            lines.append(f"{key}: {', '.join(f'{name} = {text}' for name, text in entries.items())}")
+    return lines + ([f"copies: {model.copies}"] if model.copies > 1 else [])
 
 
 def _formula(value: sp.Expr) -> str:
@@ -33,8 +50,8 @@ def _formula(value: sp.Expr) -> str:
 
 
 def _law(model: Model, zinb: ZinbParameters | None) -> list[str]:
-    if len(model.species) > 1:
-        return ["none for several species; the module has exact paths, and the moments whose equations close"]
+    if model.approximation:
+        return ["none; the moments are those of the linear-noise approximation"]
     if zinb is None:
         return ["computed from the master equation" if model.species else "computed from the measurement stages"]
     if zinb.h == 0:
@@ -54,10 +71,11 @@ def docstring(derivation: Derivation, zinb: ZinbParameters | None, command: str)
     """As Python source. `zinb` is given if the module computes its law as a zero-inflated negative binomial."""
     model = derivation.model
     sections = {
-        "Reactions": [reaction_as_text(model, jump) for jump in reactions(model)],
+        "Reactions": [reaction_as_text(model, jump) for jump in (*reactions(model), *model.delays)],
         "Instant states": [", ".join(model.instant)] if model.instant else [],
         "Observed count": _counting(model),
-        "Stationary law": _law(model, zinb),
+        "Setting": _defaults(derivation),
+        "Stationary law": [] if Feature.VARYING in model.features else _law(model, zinb),
         "Use": _USE,
         "Rebuild with": [command],
     }

@@ -13,7 +13,7 @@ CAPTURE = sp.Dummy("capture", positive=True)
 
 def signed_parameters(model: Model) -> tuple[sp.Symbol, ...]:
     """A zero inflation may be negative, down to where P(0) is 0."""
-    signed = [argument for argument, allowed in with_ranges(model.measurement) if allowed.signed]
+    signed = [argument for argument, allowed in with_ranges(model.observation.all_stages) if allowed.signed]
     return tuple(p for p in model.parameters if p in signed and not any(jump.rate.has(p) for jump in model.jumps))
 
 

@@ -181,9 +181,9 @@ class Lowering:
         if isinstance(x, ExpComplement):
             return node("negative", call(f"{module}expm1", self._plain(x.args[0])))
         if isinstance(x, sp.loggamma):
-            return call("log_gamma" if self._compiled else "np.vectorize(math.lgamma)", self._plain(x.args[0]))
+            return call("log_gamma" if self._compiled else "array_log_gamma", self._plain(x.args[0]))
         if isinstance(x, sp.erf):
-            return call("erf" if self._compiled else "np.vectorize(math.erf)", self._plain(x.args[0]))
+            return call("erf" if self._compiled else "array_erf", self._plain(x.args[0]))
         if x.func in _FUNCTIONS:
             return call(module + _FUNCTIONS[x.func], self._plain(x.args[0]))
         if x.func in _EXTREMA:

@@ -16,8 +16,8 @@ from derive.codegen.modules import module_code
 from derive.derivation import Derivation
 from derive.files import BANNER, check_outputs, one_line, write_text
 from derive.model.reading import ModelSource
-from derive.model.request import ModelOptions
-from derive.pipeline import solve
+from derive.model.request import ModelOptions, ModelRequest
+from derive.pipeline import derivation_of, solve
 
 _REGENERATE = "derive regenerate"
 
@@ -43,6 +43,13 @@ def module_text(derivation: Derivation, command: str, package: str | None) -> st
     )
 
 
+def _derivation(model: ModelSource | Derivation, options: ModelOptions) -> Derivation:
+    """A module needs no stationary law."""
+    if isinstance(model, ModelRequest | Derivation):
+        return derivation_of(model) if isinstance(model, ModelRequest) and not options else solve(model, **options)
+    return derivation_of(ModelRequest.of(model, **options))
+
+
 def generate(
     model: ModelSource | Derivation, path: str | os.PathLike[str] | None = None, **options: Unpack[ModelOptions]
 ) -> str:
@@ -51,10 +58,10 @@ def generate(
     It is also written to `path` if that is given. The options are those of `derive.solve`. A model that generated code
     cannot compute raises Unsupported, and nothing is written.
 
-    >>> "def pmf(count, /, *, k_syn, capture=1.0):" in generate("poisson", values={"v": 1})
+    >>> "def pmf(count, /, *, k_syn, capture=1.0, time=None," in generate("poisson", values={"v": 1})
     True
     """
-    derivation = solve(model, **options)
+    derivation = _derivation(model, options)
     if path is not None:
         check_outputs([Path(path)], inputs=[derivation.full.source])
     text = module_text(derivation, derivation.request.command("generate", "FILE.py"), None)
@@ -74,7 +81,7 @@ def load_module(model: ModelSource | Derivation, **options: Unpack[ModelOptions]
     >>> float(load_module("telegraph").mean(k_on=1, k_off=3, k_syn=20, v=1))
     5.0
     """
-    derivation = solve(model, **options)
+    derivation = _derivation(model, options)
     return load_source(module_text(derivation, "derive.load_module", "derive.runtime"), derivation.model.name)
 
 

@@ -24,6 +24,11 @@ def listing(items: Sequence[str], brackets: str = "()") -> str:
     return brackets[0] + text + brackets[1]
 
 
+def called(function: str, arguments: Sequence[str]) -> str:
+    """A call, with a line for each argument if it is long."""
+    return f"{function}({listing(arguments, '[]')[1:-1]})"
+
+
 class _BlockPrinter:
     """Prints one block. A value gets a variable if it has a name, is used twice, or would make a line too long."""
 

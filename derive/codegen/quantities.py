@@ -1,4 +1,4 @@
-"""The moments and the defined names of a module: by formula where one was derived, and otherwise from the kernel."""
+"""A module's stationary moments and defined names: by formula where one was derived, and otherwise from the kernel."""
 
 import itertools
 from dataclasses import replace
@@ -16,7 +16,7 @@ from derive.codegen.rendering import LocalNames
 from derive.codegen.routines import FUNCTION, function
 from derive.codegen.sweep import Sweep, sweep
 from derive.derivation import Derivation
-from derive.errors import Unsupported
+from derive.errors import NoStationaryLaw, Unsupported
 from derive.language import quantities as q
 from derive.language.names import python_name
 from derive.model.changes import without_bursts
@@ -37,11 +37,13 @@ def _may_have_heavy_tail(model: Model) -> bool:
 
 
 class Quantities:
-    """Collects the private NumPy functions of one module, and the sweeps that they call."""
+    """Collects the stationary NumPy functions of one module, and the sweeps that they call.
 
-    def __init__(self, derivation: Derivation) -> None:
-        self.derivation, self.model = derivation, derivation.model
-        self.has_law = len(self.model.species) <= 1
+    `has_law` says whether they may call `_LAW`, the stationary law of one species.
+    """
+
+    def __init__(self, derivation: Derivation, has_law: bool) -> None:
+        self.derivation, self.model, self.has_law = derivation, derivation.model, has_law
         self.functions: list[str] = []
         self.rewards: dict[q.Quantity, Sweep] = {}
         names = LocalNames(FUNCTION)
@@ -65,7 +67,7 @@ class Quantities:
     def _formula(self, expression: sp.Expr) -> Formula | None:
         try:
             return self.derivation.generic_formula(expression)
-        except (Unsupported, TooLarge):
+        except (Unsupported, TooLarge, NoStationaryLaw):
             return None
 
     def _is_large(self) -> bool:
@@ -76,8 +78,8 @@ class Quantities:
         found = self._formula(quantity)
         if found is None or sp.count_ops(found.expression) > _LONGEST:
             return None
-        if self.has_law and (found.expression.has(sp.hyper) or exponentials(found.expression)):
-            return None
+        if not self.model.approximation and (found.expression.has(sp.hyper) or exponentials(found.expression)):
+            return None  # it may cancel
         exists, finite = written_out(self.derivation.condition), self._is_finite(found)
         value = found.expression if found.expression.is_positive else written_out(shorter(found.expression))
         try:

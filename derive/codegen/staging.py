@@ -45,7 +45,7 @@ def kind_source(name: str) -> str:
     return "StageKind(\n" + "".join(f"    {line},\n" for line in lines) + ")"
 
 
-def _values(stage: Stage) -> list[sp.Expr]:
+def stage_values(stage: Stage) -> list[sp.Expr]:
     """Its arguments, then the mean and the burst size of each factor of its transition, for one molecule."""
     kind, arguments = _in_symbols(stage.kind)
     given = {BEFORE: sp.S.One, **dict(zip(arguments, stage.arguments, strict=True))}
@@ -79,7 +79,7 @@ def split_stages(model: Model, name: str) -> tuple[Model, str | None]:
     later = [*_merged(stages[len(leading) :]), CAPTURE_STAGE]
     block = BasicBlock()
     lower = Lowering(inputs(model, block))
-    values = [lower(value) for stage in later for value in _values(stage)]
+    values = [lower(value) for stage in later for value in stage_values(stage)]
     purpose = "For each stage its arguments, then the mean and the burst size of each factor."
     kinds = indent("".join(f"{kind_source(stage.kind)},\n" for stage in later), "    ")
     code = f"{routine(name, purpose, block, values).strip()}\n\n\n{name.upper()} = (\n{kinds})"

@@ -52,16 +52,25 @@ class CompiledLaw:
     @functools.cache
     def of(module: ModuleType) -> "CompiledLaw":
         """Of any generated module that has a law."""
-        if not hasattr(module, "_LAW"):
+        if not hasattr(module, "_LAWS") or not module._OBSERVER.routes:
             raise ValueError(f"{module.__name__} is not the generated module of a model with a law")
-        names, rescales = module._LAW.domain.names, module._LAW.rescales
-        return CompiledLaw(names, module._CHANNELS, rescales, module.logpmf, module.score, module.rvs, module)
+        laws = module._LAWS
+        rescales = laws.stationary.rescales if laws.is_stationary and laws.stationary else bool(laws.observer.rescaled)
+        functions = module.logpmf, module.score, module.rvs
+        return CompiledLaw(laws.domain.names, laws.observer.channels, rescales, *functions, module)
+
+    def keyword(self, name: str) -> str:
+        """How the functions spell `time`, `start` or `before`."""
+        return self.keyword(f"{name}_") if name in self.parameters else name
 
     def quantity(self, name: str) -> Callable[..., np.ndarray] | None:
         """The function that gives the mean or a defined name, if the module has it."""
         return getattr(self._module, f"{name}_" if keyword.iskeyword(name) else name, None)
 
     def kernel(self) -> Kernel | None:
-        """Compiled on first use. None after stages that are mixed in Python, and for another copy of the runtime."""
-        law = self._module._LAW
+        """That of the stationary law of one species, where the module's functions give it. Compiled on first use.
+
+        None otherwise, after stages that are mixed in Python, and for another copy of the runtime.
+        """
+        law = self._module._LAWS.stationary if self._module._LAWS.is_stationary else None
         return Kernel(likelihood, law.program()) if isinstance(law, ZinbLaw | LevelLaw) else None

@@ -78,7 +78,7 @@ def _window(k: int, estimate: Estimate, depth: float, low: int, high: int, rough
 
 
 @inlined
-def _log_factors(factors: np.ndarray, values: np.ndarray, k: int, n: int, derivatives: np.ndarray) -> float:
+def log_factors(factors: np.ndarray, values: np.ndarray, k: int, n: int, derivatives: np.ndarray) -> float:
     """The logarithm of their product. Its derivatives are added to `derivatives`, from position 1 on."""
     total = 0.0
     for f in range(len(factors)):
@@ -108,7 +108,7 @@ def _add_terms(
             continue
         for j in range(1, len(row)):
             derivatives[j] = before[n, j]
-        term = before[n, 0] + _log_factors(factors, values, k, n, derivatives)
+        term = before[n, 0] + log_factors(factors, values, k, n, derivatives)
         if term > -math.inf:
             rescale, weight = math.exp(min(largest - term, 0.0)), math.exp(min(term - largest, 0.0))
             largest, total = max(largest, term), total * rescale + weight
@@ -158,7 +158,7 @@ def mix(
     if factors[-1].after == 0:  # it is the same for every k
         varying -= 1
         for n in range(first, last + 1):
-            weights[n, 0] += _log_factors(factors[varying:], values[varying:], 0, n, weights[n])
+            weights[n, 0] += log_factors(factors[varying:], values[varying:], 0, n, weights[n])
     for i in range(len(counts)):
         low, high = windows[i, 0], windows[i, 1] if possible[i] else -1
         check_interrupt(i % 64 == 63 and terms > 2**17)

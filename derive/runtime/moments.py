@@ -76,34 +76,32 @@ def _scaled(moment: Any, factor: Any) -> Any:
 
 
 def fano_factor(variance: Any, mean: Any) -> Any:
+    """Of one count, or of each in a tuple."""
+    if isinstance(mean, tuple):
+        return tuple(map(fano_factor, variance, mean))
     with np.errstate(all="ignore"):
         return np.where(np.isinf(variance), np.inf, variance / mean)[()]
 
 
 class SpeciesMoments:
-    """All that a model with several species has: the formulas for each, and for the observed count under None."""
+    """The stationary formulas of each species, by its name, and of each channel, by its number.
 
-    def __init__(self, domain: Domain, counts: dict[Any, Moments], covariances: dict[Any, Formula]) -> None:
+    A method raises ValueError where it has no value.
+    """
+
+    def __init__(
+        self, domain: Domain, counts: dict[str | int, Moments], covariances: dict[tuple[str, str], Formula]
+    ) -> None:
         self.domain, self.counts, self.covariances = domain, counts, covariances
 
-    def _of(self, species: Any) -> Moments:
-        if species not in self.counts:
-            raise ValueError(f"name one of the species whose moments close: {', '.join(filter(None, self.counts))}")
-        return self.counts[species]
-
-    def moment(self, order: Any, values: Sequence[Any], species: Any = None) -> Any:
-        order, formulas = checked_order(order), self._of(species)
-        if order > len(formulas.factorial):
-            raise ValueError(f"this module has the moments up to order {len(formulas.factorial)}")
+    def moment(self, order: int, values: Sequence[Any], key: str | int) -> Any:
+        formulas = self.counts.get(key, Moments())
         return defined_value("the moment", lambda *x: formulas.raw(order, *x) if order else 1.0, self.domain, values)
 
-    def var(self, values: Sequence[Any], species: Any = None) -> Any:
-        return defined_value("the variance", self._of(species).captured_variance, self.domain, values)
+    def var(self, values: Sequence[Any], key: str | int) -> Any:
+        return defined_value("the variance", self.counts.get(key, Moments()).captured_variance, self.domain, values)
 
-    def covariance(self, first: str, second: str, values: Sequence[Any]) -> Any:
-        if first == second:
-            return self.var(values, first)
+    def covariance(self, first: Any, second: Any, rates: Sequence[Any]) -> Any:
+        """Of the true counts of two species."""
         formula = self.covariances.get((first, second)) or self.covariances.get((second, first))
-        if formula is None:
-            raise ValueError(f"no formula was found for the covariance of {first} and {second}")
-        return defined_value("the covariance", lambda *x: _scaled(formula(*x[:-1]), x[-1] ** 2), self.domain, values)
+        return defined_value("the covariance", formula or (lambda *_: np.nan), self.domain, rates)

@@ -18,9 +18,10 @@ class Query(NamedTuple):
     before: np.ndarray | None  # jets like `rates`; if given, the start is the stationary law under these
     captures: np.ndarray  # jets, one for each channel: from 0 to 1
     tops: tuple[int, ...]  # the largest count that is wanted of each channel
+    has_start: bool = True  # if not, the start is the default one, and a stationary law must be unique
 
 
-class Declined(Exception):
+class Declined(ValueError):
     """A route does not serve this query, so the next is asked. The message is shown if none is left."""
 
 

@@ -8,12 +8,13 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+from derive.codegen.scheme import is_linear
 from derive.codegen.simulator import load_simulator
 from derive.errors import DeriveError, InputError
 from derive.language.names import python_name
 from derive.model.changes import all_values, exact_values
 from derive.model.reading import ModelSource, load_model
-from derive.model.records import Model
+from derive.model.records import Before, Model
 from derive.model.request import ModelOptions, ModelRequest
 from derive.runtime.simulator import MAX_EVENTS, Paths
 
@@ -43,6 +44,12 @@ def simulate(
     request, start, before = _with_numbers_set_aside(request)
     chosen, numbers = model_with_numbers(request, request.values)
     with as_input_errors():
+        if (before or isinstance(chosen.start, Before)) and not is_linear(chosen):  # the start is drawn from its law
+            from derive.codegen import load_module
+
+            module = load_module(replace(chosen, values=(), definitions=()))
+            law = module._LAWS.law_at_time_zero(numbers)
+            return module._simulate(numbers, 1.0, times, size, rng, start, max_events, before, law)
         return load_simulator(chosen)._simulate(numbers, 1.0, times, size, rng, start, max_events, before)
 
 

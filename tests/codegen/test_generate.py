@@ -15,7 +15,7 @@ import derive
 from derive.cli import main
 from derive.codegen import package_files
 from derive.codegen.helpers import helpers_hash
-from derive.errors import InputError, NoStationaryLaw, Unsupported
+from derive.errors import InputError, Unsupported
 
 AWKWARD = """
 title = "A \\"title\\" with \\\\N{x} and \\"\\"\\"\\nimport os"
@@ -82,12 +82,12 @@ def test_any_title():
 def test_a_module_opens_with_the_model_and_holds_only_what_it_needs():
     text = derive.generate("bursty", values={"v": 1})
     description, listing, *_ = ast.parse(text).body
-    assert description.value.value.split("\n\n")[1:] == [
+    *paragraphs, use, command = description.value.value.split("\n\n")[1:]
+    assert use.startswith("Use:\n    Give every parameter by keyword.")
+    assert [*paragraphs, command] == [
         "Reactions:\n    0 -> geometric(b) m @ a\n    m -> 0 @ 1",
         "Observed count:\n    m",
         "Stationary law:\n    negative binomial, G(z) = (1 + h*(1 - z))^(-lam), with\n    lam: a\n    h: b",
-        "Use:\n    Give every parameter by keyword. `capture` is the probability that a molecule is counted.\n"
-        "    Counts and parameters may be arrays, which broadcast; `simulate` takes one set of parameters.",
         "Rebuild with:\n    derive generate bursty --set v=1 -o FILE.py\n",
     ]
     public = ast.literal_eval(listing.value)
@@ -113,7 +113,6 @@ def test_several_species(route):
     assert module.covariance("p", "m", **rates, capture=0.5) == pytest.approx(2 / 3 / 4)
     assert module.moment(2, **rates) == pytest.approx(16 / 3 + 64 / 9)
     assert callable(module.simulate)
-    assert not hasattr(module, "pmf")
 
 
 def test_refusals_write_nothing(tmp_path):
@@ -122,8 +121,6 @@ def test_refusals_write_nothing(tmp_path):
         derive.generate(scheme("0 -> m @ hyp1f1(a, 2, -m)", "m -> 0 @ 1"), target)
     with pytest.raises(InputError, match="negative"):
         derive.generate(scheme("0 -> m @ 5/4*(1 - m/(5/2))", "m -> 0 @ 1"), target)
-    with pytest.raises(NoStationaryLaw):
-        derive.generate(scheme("0 -> m @ a"), target)
     assert not target.exists()
     source = tmp_path / "model.toml"
     source.write_text(AWKWARD, encoding="utf-8")

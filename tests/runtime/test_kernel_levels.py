@@ -179,7 +179,7 @@ def test_the_likelihood_for_optimisers(telegraph):
 
 def test_a_module_without_a_law_has_no_compiled_law():
     with pytest.raises(ValueError, match="with a law"):
-        CompiledLaw.of(derive.load_module("two_stage"))
+        CompiledLaw.of(derive.load_module("two_stage", approximation="lna"))
 
 
 def test_definitions_without_a_formula(route):

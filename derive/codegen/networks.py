@@ -1,0 +1,92 @@
+"""A model's reactions as the tables and formulas of the general route."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import sympy as sp
+from sympy.core.relational import Relational
+
+from derive.codegen.cancellation import without_cancellation
+from derive.codegen.formulas import Formulas
+from derive.codegen.printing import called, listing
+from derive.codegen.ties import with_zeros
+from derive.model.changes import without_bursts
+from derive.model.records import Feature, Jump, Model
+
+
+def _in_steps(model: Model) -> Model:
+    """With instant states, so that a jump thins at most one species, and does so after its fixed changes."""
+    nothing, jumps, added = (0,) * len(model.species), [], list[str]()
+    for jump in model.jumps:
+        while len(jump.kept) > 1 or (jump.kept and jump.produced[jump.kept[0][0]]):
+            added.append(f"division {len(added) + 1}")
+            jumps.append(replace(jump, target=added[-1], produced=nothing, bursts=(), kept=jump.kept[:1]))
+            jump = Jump(
+                added[-1], jump.target, nothing, jump.produced, sp.S.One, bursts=jump.bursts, kept=jump.kept[1:]
+            )
+        jumps.append(jump)
+    return replace(model, states=(*model.states, *added), instant=(*model.instant, *added), jumps=tuple(jumps))
+
+
+def _rate(model: Model, jump: Jump) -> sp.Expr:
+    rate = replace(jump, propensity=without_cancellation(jump.propensity)).rate
+    for count in model.species:
+        rate = with_zeros(rate, count)
+    return rate
+
+
+def _acts_alone(model: Model, jump: Jump) -> bool:
+    """Whether a rate is constant, or is in proportion to one count and takes no other molecule and changes no state."""
+    counts = [count for count in model.species if jump.rate.has(count)]
+    if len(counts) != 1:
+        return not counts
+    stays = jump.source == jump.target and jump.source in model.timed
+    return stays and sum(jump.consumed) <= 1 and not (jump.rate / counts[0]).has(*counts)
+
+
+def _switches(part: sp.Basic) -> Iterator[tuple[sp.Expr, sp.Expr]]:
+    """Where a part of a rate jumps or has a corner: what changes there, and a smooth function that makes it change."""
+    if isinstance(part, sp.floor):
+        yield sp.floor(part.args[0], evaluate=False), part.args[0]
+        return
+    pairs = [(part.args[0], 0)] if isinstance(part, sp.Abs) else sp.utilities.subsets(part.args, 2)
+    for left, right in pairs:
+        yield sp.Piecewise((1, sp.Lt(left, right, evaluate=False)), (0, True), evaluate=False), left - right
+
+
+def _schedule(model: Model, rates: sp.Tuple, formulas: Formulas) -> str:
+    timed = [x for x in sp.ordered(rates.atoms(Relational, sp.floor, sp.Abs, sp.Min, sp.Max)) if x.has(model.time)]
+    switches = [pair for x in timed if not x.has(*model.species) for pair in _switches(x)]
+    steps = [x for x in timed if isinstance(x, Relational | sp.floor)]
+    hidden = {x: sp.Dummy() > 1 if x.is_Relational else sp.Dummy() for x in steps if not x.has(*model.species)}
+    arguments = [*model.parameters, model.time]
+    fields = [
+        formulas.listed("_switches", arguments, [jumping for jumping, _ in switches]),
+        formulas.listed("_switch_levels", arguments, [level for _, level in switches]),
+        f"is_smooth={rates.xreplace(hidden).has(model.time)}",
+        f"has_moving_guard={any(x.has(*model.species) and x.has(*model.parameters) for x in steps)}",
+    ]
+    return f"Schedule({', '.join(fields)}).evolve"
+
+
+def box_route(model: Model, formulas: Formulas) -> str:
+    """The code of a `BoxRoute`, for a model with no start, stages or extrinsic variables of its own."""
+    model.require_only(Feature.VARYING, Feature.DIVISION, what="the general numerical route")
+    chain = without_bursts(_in_steps(model))
+    rates = sp.Tuple(*(_rate(chain, jump) for jump in chain.jumps), *(p for jump in chain.jumps for _, p in jump.kept))
+    moves = []
+    for jump in chain.jumps:
+        fields = chain.states.index(jump.source), chain.states.index(jump.target), jump.change
+        moves.append(f"Move{(*fields, *(species for species, _ in jump.kept))}")
+    network = [
+        repr(tuple(state in chain.timed for state in chain.states)),
+        listing(moves),
+        formulas.listed("_move_rates", [*model.parameters, model.time or sp.Dummy("time"), *model.species], rates),
+        f"is_linear={all(_acts_alone(model, jump) for jump in model.jumps)}",
+    ]
+    channels = []
+    for channel in model.observation.channels:
+        species = tuple(i for i, count in enumerate(model.species) if sp.Tuple(*channel.counted).has(count))
+        channels.append(f"Counted({species}, {tuple(i for i, x in enumerate(channel.counted) if x == 0)})")
+    evolve = [_schedule(model, rates, formulas)] if Feature.VARYING in model.features else []
+    return called("BoxRoute", [called("Network", network), listing(channels), *evolve])

@@ -1,0 +1,79 @@
+"""What lies beyond a box: modes behind a deep valley, and growth without bound.
+
+Both show in the drift of the counts, averaged over the states at fixed counts, on a geometric grid.
+"""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from ..jets import values_of
+from .chain import Network
+
+_FARTHEST = 1e8
+_POINTS = 4000
+
+
+class Outlook(NamedTuple):
+    reach: np.ndarray  # for each species, a count beyond every point at which the drift vanishes
+    grows: bool  # whether the drift leads outwards at the farthest counts
+    explodes: bool  # whether it does so faster than in proportion to them
+
+
+def _drift(network: Network, parameters: np.ndarray, time: float, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each species and point, the net rate of change and the gross one."""
+    phases, points = len(network.timed), counts.shape[1]
+    values = values_of(network.rates, [*parameters, time, *counts])
+    kept = iter(values[len(network.moves) :])
+    rates = [np.broadcast_to(np.clip(np.nan_to_num(x), 0.0, 1e100), points) for x in values[: len(network.moves)]]
+    switching = np.full((phases, phases, points), 1e-100)  # which joins every state to every other
+    for move, rate in zip(network.moves, rates, strict=True):
+        switching[move.source, move.target] += rate
+    for k in range(phases - 1, 0, -1):
+        switching[:k, k] /= switching[k, :k].sum(axis=0)
+        switching[:k, :k] += switching[:k, k, None] * switching[k, :k]
+    shares = np.ones((phases, points))
+    for k in range(1, phases):
+        shares[k] = (shares[:k] * switching[:k, k]).sum(axis=0)
+        shares[: k + 1] /= shares[: k + 1].max(axis=0)
+    shares /= shares[np.array(network.timed)].sum(axis=0)
+    net, gross = np.zeros((2, *counts.shape))
+    for move, rate in zip(network.moves, rates, strict=True):
+        change = np.outer(move.change, shares[move.source] * rate)
+        if move.thinned >= 0:
+            change[move.thinned] -= shares[move.source] * rate * (1.0 - next(kept)) * counts[move.thinned]
+        net, gross = net + change, gross + np.abs(change)
+    return net, gross
+
+
+def _at_some_corner(holds: np.ndarray) -> np.ndarray:
+    """From the points of the grid to its cells; the first axis is not the grid's."""
+    for axis in range(1, holds.ndim):
+        holds = np.delete(holds, 0, axis) | np.delete(holds, -1, axis)
+    return holds
+
+
+def outlook(network: Network, parameters: np.ndarray, time: float, bounds: np.ndarray) -> Outlook:
+    """`bounds` has the largest count of each species that is known to stay within the box, and otherwise -1."""
+    species, is_open = len(bounds), bounds < 0
+    points = min(_POINTS * max(species - 1, 1) ** 3, 3e8 / len(network.timed) ** 3)
+    length = max(int(points ** (1 / species)), 3)
+    ends = np.where(is_open, _FARTHEST, np.maximum(bounds, 1))
+    axes = [np.unique(np.rint(np.geomspace(1.0, end + 1.0, length))) - 1.0 for end in ends]
+    grid = np.array(np.meshgrid(*axes, indexing="ij"))
+    counts = grid.reshape(species, -1)
+    net, gross = _drift(network, parameters, time, counts)
+    # Fast conversions make each species' drift change sign in many cells, but not the drift of their total.
+    weights = np.array(list(itertools.product(range(3 if species < 5 else 2), repeat=species))[1:])
+    weights = weights if species < 8 else np.vstack([np.eye(species), np.ones(species)])
+    totals, noise = (weights @ net).reshape(-1, *grid.shape[1:]), 1e-13 * (weights @ gross).reshape(-1, *grid.shape[1:])
+    vanishes = (_at_some_corner(totals >= -noise) & _at_some_corner(totals <= noise)).all(axis=0)
+    cells = np.argwhere(vanishes)
+    far = np.array([axis[at + 1] for axis, at in zip(axes, cells.T, strict=True)]).reshape(species, -1)
+    reach = far[:, (far < _FARTHEST / 2).all(axis=0)].max(axis=1, initial=0.0) * is_open
+    rising = (net > 1e-13 * gross) & (counts > _FARTHEST / 2)
+    outward = rising.any(axis=0) & (net >= -1e-13 * gross)[is_open].all(axis=0)
+    doubled = _drift(network, parameters, time, counts[:, outward] * np.where(is_open, 2.0, 1.0)[:, None])[0]
+    explodes = (doubled.sum(axis=0) > 2.1 * net[:, outward].sum(axis=0)).any()
+    return Outlook(reach, bool(outward.any()), bool(explodes))

@@ -1,0 +1,98 @@
+"""The stationary law on a box, from the time that is spent at each microstate between two visits to a root."""
+
+import numpy as np
+
+from .chain import GROUPS, Chain, sums, too_large
+from .kernels import BLOCK, SCALE, eliminate, occupy
+
+MOST_BAND = 2**26
+MOST_OPERATIONS = 6e10
+_ROOTS_TRIED = 12
+
+
+class _Elimination:
+    """Of the chain in which every jump to a root is an exit."""
+
+    def __init__(self, chain: Chain, rates: np.ndarray, is_root: np.ndarray) -> None:
+        size = -(-chain.size // BLOCK) * BLOCK
+        lows, highs = np.arange(size), np.arange(size)
+        np.minimum.at(lows, chain.sources, chain.targets)
+        np.maximum.at(highs, chain.sources, chain.targets)
+        lows = np.repeat(np.minimum.accumulate(lows[::-1])[::-1][::BLOCK], BLOCK)
+        highs = np.repeat(highs.reshape(-1, BLOCK).max(axis=1) // BLOCK * BLOCK + BLOCK, BLOCK)
+        ends, rows = np.cumsum(highs - lows), np.arange(size)
+        if ends[-1] > MOST_BAND or (highs - rows) @ (rows - lows).astype(float) > MOST_OPERATIONS:
+            raise too_large(f"the elimination of {chain.size:,} microstates or more")
+        origins, at_root = ends - highs, np.flatnonzero(is_root[chain.targets] | is_root[chain.sources])
+        exits = sums(chain.sources[at_root], rates[at_root], size)
+        exits[chain.size :] = exits[: chain.size][is_root] = 1.0
+        inner = rates.copy()
+        inner[at_root] = 0.0
+        self._size, self._band = size, (sums(origins[chain.sources] + chain.targets, inner, ends[-1]), origins)
+        self._bounds = lows, highs
+        eliminate(*self._band, *self._bounds, exits)
+
+    def times(self, entering: np.ndarray) -> np.ndarray:
+        spent = np.zeros(self._size, self._band[0].dtype)
+        spent[: len(entering)] = entering
+        if spent.any():
+            occupy(*self._band, *self._bounds, spent)
+        return spent[: len(entering)]
+
+
+def _closed_classes(chain: Chain) -> np.ndarray:
+    """The number of each node's closed class, or -1."""
+    leaves = chain.components[chain.sources] != chain.components[chain.targets]
+    is_closed = np.ones(chain.components.max() + 1, bool)
+    is_closed[chain.components[chain.sources[leaves]]] = False
+    return np.where(is_closed, np.cumsum(is_closed) - 1, -1)[chain.components]
+
+
+def _largest(classes: np.ndarray, merit: np.ndarray) -> np.ndarray:
+    """The best node of each closed class."""
+    best = np.full(classes.max() + 2, -np.inf)
+    np.maximum.at(best, classes, merit)
+    nodes, winners = np.zeros(len(best), np.int64), np.flatnonzero(merit == best[classes])
+    nodes[classes[winners]] = winners
+    return nodes[:-1]
+
+
+def stationary_law(chain: Chain, start: np.ndarray | None, likely: np.ndarray) -> np.ndarray:
+    """The four columns. A `start` has the probability of each node, and without one the law must be unique.
+
+    `likely` are counts near the mode, where a root keeps the ratios in range and the doubt small.
+    """
+    rates, blocked, classes = chain.rates.edges[0], chain.rates.blocked[0], _closed_classes(chain)
+    number, inside = classes.max() + 1, classes >= 0
+    if len(np.unique(classes[inside & chain.timed])) < number:
+        raise ValueError("there is no stationary law, for an instant state is never left")
+    if start is None and number - len(np.unique(classes[inside & blocked.any(axis=1)])) > 1:
+        raise ValueError("the stationary law is not unique; `start` chooses one")
+    roots = _largest(classes, -np.abs(chain.counts.T - likely).sum(axis=1) - 0.5 * ~chain.timed)
+    for _ in range(_ROOTS_TRIED):
+        is_root = np.zeros(chain.size, bool)
+        is_root[roots] = True
+        elimination, leaving = _Elimination(chain, rates, is_root), np.flatnonzero(is_root[chain.sources])
+        spent = elimination.times(SCALE * (sums(chain.targets[leaving], rates[leaving], chain.size) + is_root))
+        merit = np.nan_to_num(spent.real, nan=1e308, posinf=1.7e308) * chain.timed
+        # A box that is far too small shows that with any root.
+        if merit.max() < 1e3 * SCALE or (merit.max() < 1e200 and merit @ blocked.sum(axis=1) > 1e30 * SCALE):
+            break
+        roots = _largest(classes, merit)
+    else:
+        raise ValueError("the parts of the stationary law are joined too rarely for floating point")
+    columns = np.zeros((chain.size, 1 + GROUPS), rates.dtype)
+    columns[:, 0] = spent
+    for group in range(GROUPS):
+        flow = spent.real * blocked[:, group]
+        columns[:, 1 + group] = elimination.times(flow * ~is_root).real
+        columns[roots, 1 + group] = SCALE * (flow[roots] > 0.0)
+    weights = np.full(number, 1.0 / number)
+    if start is not None and start[~inside].any():
+        passing = elimination.times(start * ~inside) * ~inside
+        start = start + sums(chain.targets, passing[chain.sources] * rates, chain.size)
+        columns[:, 1:] += np.outer(spent.real, np.fmin(passing.real @ blocked, 1.0))
+    if start is not None:
+        weights = sums(classes[inside], start[inside], number) if number > 1 else np.ones(1)
+    totals = sums(classes[inside], (spent * chain.timed)[inside], number) / SCALE
+    return columns * np.where(inside & chain.timed, (weights / totals)[classes], 0.0)[:, None]

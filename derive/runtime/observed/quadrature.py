@@ -1,0 +1,92 @@
+"""The average over a variable that differs from cell to cell, by the trapezoid rule, halved until it has settled.
+
+Each distribution gives, for nodes on the real line, the values, the logarithms of their weights up to a constant, and
+the derivatives of those by its two arguments. The weights fall at least as fast as a Gaussian.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+Nodes = tuple[np.ndarray, np.ndarray, np.ndarray]
+MOST_NODES = 3000
+_WIDEST = 120  # no weight is left beyond this node
+
+
+def gamma_nodes(u: np.ndarray, shape: float, scale: float) -> Nodes:
+    y = min(shape**-0.5, 1.0) * (u - 4.0 * np.expm1(-u / 4.0)) / 2.0
+    logs = shape * (y - np.expm1(y)) + np.log1p(np.exp(-u / 4.0))
+    return shape * scale * np.exp(y), logs, np.array([y, shape * np.expm1(y) / scale])
+
+
+def lognormal_nodes(u: np.ndarray, mean: float, cv: float) -> Nodes:
+    sigma = math.sqrt(math.log1p(cv * cv))
+    by_cv = (u * u / sigma - u) * cv / (sigma * (1.0 + cv * cv))
+    return mean * np.exp(sigma * (u - sigma / 2.0)), -u * u / 2.0, np.array([u / (sigma * mean), by_cv])
+
+
+def beta_nodes(u: np.ndarray, a: float, b: float) -> Nodes:
+    y = min(math.sqrt(1.0 / a + 1.0 / b), 1.5) * 4.0 * np.sinh(u / 4.0)
+    # The logarithms of x and of 1 - x, each over its value at the mean.
+    shares = np.array([[b], [a]]) / (a + b)
+    near = -np.log1p(shares * np.expm1([-y, y]))
+    logs = np.where(np.abs(y) < 1.0, near, -np.logaddexp(np.log(shares[::-1]), np.log(shares) + [-y, y]))
+    return np.minimum(a / (a + b) * np.exp(logs[0]), 1.0), [a, b] @ logs + np.log(np.cosh(u / 4.0)), logs
+
+
+class Variable(NamedTuple):
+    name: str
+    nodes: Callable[[np.ndarray, float, float], Nodes]
+
+    def average(self, arguments: np.ndarray, function: Callable[[float], np.ndarray]) -> np.ndarray:
+        """Of a function that gives jets, none of whose values is negative. The two `arguments` are jets too."""
+        if not ((arguments[:, 0] > 0.0) & (arguments[:, 0] < np.inf)).all():
+            given = " and ".join(f"{x:g}" for x in arguments[:, 0])
+            raise ValueError(f"the distribution of {self.name} needs two positive arguments, not {given}")
+        step, change = 1.0, 1.0
+        values, weights, scores = self._grid(arguments, step)
+        centre, total, plain = len(values) // 2, np.zeros(()), np.zeros(())
+        ends = []
+        for direction in (1, -1):
+            at, quiet = centre - (direction < 0), 0
+            while quiet < 2 and 0 < at < len(values) - 1 and weights[at] > 1e-305:
+                if weights[at] < 1e-17 and np.all(weights[at] < 1e-17 * total[..., 0]) and np.max(plain) <= 1.0:
+                    break  # no probability could matter any more
+                term = _term(function(values[at]), weights[at], scores[at])
+                matters = weights[at] > 1e-17 or np.any(term[..., 0] > 1e-16 * (total + term)[..., 0] + 1e-305)
+                total, plain = total + term, np.maximum(plain, term[..., 0].max() / weights[at])
+                at, quiet = at + direction, 0 if matters else quiet + 1
+            ends.append(at - centre - direction * max(quiet - 1, 0))
+        estimate = _centred(total, weights, scores)
+        while (ends[0] - ends[1]) / step < MOST_NODES / 2:
+            step, previous, earlier = step / 2.0, estimate, change
+            values, weights, scores = self._grid(arguments, step)
+            for at in range(round((_WIDEST + ends[1]) / step) + 1, round((_WIDEST + ends[0]) / step), 2):
+                if weights[at] > 1e-305:
+                    total = total + _term(function(values[at]), weights[at], scores[at])
+            estimate = _centred(total, weights, scores)
+            change = np.max(np.abs(estimate - previous)[..., 0] / (estimate[..., 0] + 1e-292))
+            # Halving the step squares the error, if the function is analytic.
+            if change <= 5e-13 or (change <= 1e-8 and change <= earlier**1.5 and earlier < 1e-2):
+                return estimate
+        raise ValueError(f"the average over {self.name} has not settled to 12 digits within {MOST_NODES:,} nodes")
+
+    def _grid(self, arguments: np.ndarray, step: float) -> Nodes:
+        """The values, their weights, and the derivatives of the weights' logarithms in each direction."""
+        values, logs, by_arguments = self.nodes(np.arange(-_WIDEST, _WIDEST + step / 2, step), *arguments[:, 0])
+        weights = np.nan_to_num(np.exp(logs - logs[len(logs) // 2]))
+        scores = np.where(weights > 0.0, by_arguments, 0.0).T @ arguments[:, 1:]
+        return np.maximum(values, 1e-200), weights, scores
+
+
+def _term(jets: np.ndarray, weight: float, score: np.ndarray) -> np.ndarray:
+    term = jets * weight
+    term[..., 1:] += term[..., :1] * score
+    return term
+
+
+def _centred(total: np.ndarray, weights: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Divided by the sum of the weights, which has derivatives too."""
+    return _term(total, 1.0 / weights.sum(), -(weights @ scores) / weights.sum())

@@ -1,0 +1,106 @@
+"""What needs the whole of a law: tails, quantiles and moments. Tables grow until their ends are empty."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from .tables import Observer, Setting, Tops, outer_part, with_top
+
+FAR = 1500  # before a table goes further, it is seen whether the law does
+_NOTHING = 1e-305
+
+
+def marginal(observer: Observer, setting: Setting, channel: int, top: int) -> np.ndarray:
+    """By time and count."""
+    plain = setting._replace(rates=setting.rates[:, :1], captures=setting.captures[:, :1])
+    table = observer.table(plain, with_top((0,) * len(observer.channels), channel, top), [channel])
+    return table.reshape(len(table), -1)
+
+
+def whole_marginal(
+    observer: Observer, setting: Setting, channel: int, order: int = 0, tail: float = 1e-16, most: float = np.inf
+) -> np.ndarray:
+    """Up to where the terms of the moment of that order have fallen to the share `tail`, or to the count `most`."""
+    top = 24
+    while True:
+        table = marginal(observer, setting, channel, int(min(top, most)))
+        terms = table * (np.arange(table.shape[1]) / top) ** order
+        is_whole = table.sum(axis=1).min() > 1.0 - 1e-9
+        if top >= most or (is_whole and (outer_part(terms, 1).sum(axis=1) <= tail * terms.sum(axis=1)).all()):
+            return table
+        top += top // 2 if is_whole else top
+
+
+def reaches(observer: Observer, setting: Setting, needs: Sequence[float], tail: float = _NOTHING) -> Tops:
+    """The counts that are needed, or lower ones where a law has fallen to `tail` before them."""
+    return tuple(
+        int(need) if need <= FAR else whole_marginal(observer, setting, channel, 0, tail, need).shape[1] - 1
+        for channel, need in enumerate(needs)
+    )
+
+
+def whole_table(observer: Observer, setting: Setting, orders: dict[int, int], tail: float = 1e-16) -> np.ndarray:
+    """The joint law of some channels, with enough of each for a moment of its order."""
+    tops = (0,) * len(observer.channels)
+    for channel, order in orders.items():
+        table = whole_marginal(observer, setting, channel, order, tail)
+        if len(tops) == 1 or len(orders) == 1:
+            return table.reshape(len(table), *(top + 1 for top in with_top(tops, channel, table.shape[1] - 1)))
+        terms = table * (np.arange(table.shape[1]) / table.shape[1]) ** order
+        beyond = np.cumsum(terms[:, ::-1], axis=1)[:, ::-1]
+        tops = with_top(tops, channel, int((beyond > tail * beyond[:, :1]).sum(axis=1).max(initial=1)))
+    return observer.table(setting, tops, list(orders))[..., 0]
+
+
+def cumulated(table: np.ndarray) -> np.ndarray:
+    for axis in range(1, table.ndim):
+        table = np.cumsum(table, axis=axis)
+    return np.minimum(table, 1.0)
+
+
+def distribution(observer: Observer, setting: Setting, when: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The probability that no channel exceeds its count. `counts` has a row for each, and none is negative."""
+    wanted = np.flatnonzero((counts < np.inf).any(axis=1))
+    needs = [row.max() if channel in wanted else 0 for channel, row in enumerate(counts)]
+    tops = reaches(observer, setting, needs, 1e-18)
+    table = cumulated(observer.table(setting, tops, wanted.tolist())[..., 0])
+    return table[(when, *np.minimum(counts.T, tops).T.astype(np.int64))]
+
+
+def survival(observer: Observer, setting: Setting, when: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The probability that some channel exceeds its count; where that is small, as a sum of positive terms."""
+    result = 1.0 - distribution(observer, setting, when, counts)
+    if (small := result < 0.02).any():
+        when, counts = when[small], counts[:, small]
+        result[small] = sum(_first_to_exceed(observer, setting, when, counts, last) for last in range(len(counts)))
+    return result
+
+
+def _first_to_exceed(
+    observer: Observer, setting: Setting, when: np.ndarray, counts: np.ndarray, last: int
+) -> np.ndarray:
+    """The probability that this channel exceeds its count, and none before it does."""
+    finite, zeros = counts[last] < np.inf, (0,) * (len(counts) - last - 1)
+    tops = reaches(observer, setting, [*counts[:last].max(axis=1), 0, *zeros], 1e-18)
+    top = reaches(observer, setting, [*(0,) * last, counts[last][finite].max(initial=0), *zeros])[last]
+    index = np.minimum(counts[: last + 1].T, (*tops[:last], top)).T.astype(np.int64)
+    top = max(top, whole_marginal(observer, setting, last, 0, 1e-9).shape[1])
+    while True:
+        top += top // 3 + 16
+        table = observer.table(setting, with_top(tops, last, top), range(last + 1))
+        table = table.reshape(table.shape[: last + 2])
+        for axis in range(1, last + 1):
+            table = np.cumsum(table, axis=axis)
+        beyond = np.cumsum(table[..., :0:-1], axis=-1)[..., ::-1][(when, *index)] * finite
+        if (outer_part(table, -1).sum(axis=-1)[(when, *index[:last])] * finite <= 1e-15 * beyond + _NOTHING).all():
+            return beyond
+
+
+def moment_of(table: np.ndarray, factors: dict[int, Callable[[np.ndarray, np.ndarray], np.ndarray]]) -> np.ndarray:
+    """For each time, the mean of a product of factors, each a function of one channel's count and its mean."""
+    axes, terms = tuple(range(1, table.ndim)), table
+    for channel, factor in factors.items():
+        counts = np.arange(table.shape[1 + channel], dtype=float).reshape(-1, *(1,) * (table.ndim - 2 - channel))
+        values = factor(counts, (table * counts).sum(axis=axes, keepdims=True))
+        terms = np.where(table > 0.0, terms * values, 0.0)
+    return terms.sum(axis=axes)

@@ -1,0 +1,188 @@
+"""From the routes' tables to those of the data: measurement stages, and variables that differ from cell to cell."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ..jets import ListFormula, jet_product, jets_of
+from ..routes import Declined, Query, Route
+from ..stages import AppliedStage, StageKind
+from .starts import Starts
+
+MOST_CELLS = 2**24
+Tops = tuple[int, ...]
+
+
+class Averaging(Protocol):
+    def average(self, arguments: np.ndarray, function: Callable[[float], np.ndarray]) -> np.ndarray: ...
+
+
+class Step(NamedTuple):
+    """A measurement stage. Only a zero inflation acts on several channels at once; the others are listed for each."""
+
+    name: str
+    kind: StageKind
+    channels: tuple[int, ...]
+
+
+class Setting(NamedTuple):
+    """One set of a call's numbers, at some times."""
+
+    rates: np.ndarray  # jets
+    captures: np.ndarray  # jets, one for each channel
+    times: np.ndarray
+    given: dict[int, float]  # see `Starts.origin`
+    is_before: bool
+
+
+class Observer(NamedTuple):
+    """All that gives a module's tables. Each formula takes the parameters and then the extrinsic variables."""
+
+    starts: Starts
+    channels: tuple[str, ...]
+    routes: tuple[Route, ...]  # the first that does not decline answers
+    lack: str  # why there is no further route
+    variables: tuple[tuple[Averaging, ListFormula], ...] = ()  # each with its arguments, from what comes before it
+    steps: tuple[Step, ...] = ()  # the capture of each channel is among them, as its last
+    step_values: ListFormula | None = None  # also of the captures: each step's arguments, and its factors' values
+    transition: Callable[[StageKind, np.ndarray, int, int], np.ndarray] | None = None
+    rescaled: tuple[int, ...] = ()  # the parameters that a capture multiplies, if it is no more than that
+
+    def averaged(self, rates: np.ndarray, function: Callable[[np.ndarray], np.ndarray], done: int = 0) -> np.ndarray:
+        """Over the extrinsic variables, whose values the function finds after the rates."""
+        if done == len(self.variables):
+            return function(rates)
+        (variable, arguments), constant = self.variables[done], np.arange(rates.shape[1]) == 0
+        return variable.average(
+            jets_of(arguments, rates), lambda x: self.averaged(np.vstack([rates, x * constant]), function, done + 1)
+        )
+
+    def query(self, setting: Setting, rates: np.ndarray, captures: np.ndarray, tops: Tops) -> Query:
+        origin = self.starts.origin(rates, setting.given, setting.is_before)
+        rates, before = origin.rates, origin.before
+        if self.rescaled and (captures[:, 0] > 1.0).any():
+            if any(origin.counts):
+                raise ValueError("capture must be from 0 to 1 where the start has molecules")
+            factors = np.outer(np.ones(len(rates)), np.arange(rates.shape[1]) == 0)
+            factors[list(self.rescaled)], captures = captures[0], factors[:1].copy()
+            rates, before = jet_product(rates, factors), None if before is None else jet_product(before, factors)
+        weights = self.starts.joint_weights(origin.weights)
+        return Query(rates, setting.times, weights, origin.counts, before, captures, tops, origin.is_given)
+
+    def true_table(self, query: Query) -> np.ndarray:
+        causes = []
+        for route in self.routes:
+            try:
+                return route.table(query)
+            except Declined as cause:
+                causes.append(str(cause))
+        raise ValueError("; and ".join(causes[-1:] + [self.lack] * bool(self.lack)))
+
+    def table(self, setting: Setting, tops: Tops, wanted: Sequence[int] | None = None) -> np.ndarray:
+        """Jets of the probabilities, by time and counts. A channel not `wanted` is summed over; its top is 0."""
+        check_size(setting, tops)
+        on = frozenset(range(len(tops)) if wanted is None else wanted)
+        return self.averaged(setting.rates, lambda rates: _Stages(self, setting, rates).table(tops, on))
+
+
+def check_size(setting: Setting, tops: Tops) -> None:
+    if math.prod(top + 1 for top in tops) * len(setting.times) > MOST_CELLS:
+        raise ValueError(f"this needs a table of more than {MOST_CELLS:,} counts; `simulate` has no such limit")
+
+
+def outer_part(array: np.ndarray, axis: int) -> np.ndarray:
+    """The last eighth along an axis."""
+    return np.moveaxis(np.moveaxis(array, axis, 0)[-(array.shape[axis] // 8 + 1) :], 0, axis)
+
+
+def with_top(tops: Tops, channel: int, top: int) -> Tops:
+    return (*tops[:channel], top, *tops[channel + 1 :])
+
+
+class _Stages:
+    """For one set of rates. Thinnings commute with zero inflations, so the route itself applies all that lead."""
+
+    def __init__(self, observer: Observer, setting: Setting, rates: np.ndarray) -> None:
+        self.observer, self.setting, self.rates, self.captures = observer, setting, rates, setting.captures
+        self.steps: list[tuple[Step, np.ndarray]] = []
+        self._bulks: dict[tuple[int, int], int] = {}
+        if observer.step_values is None:
+            return
+        values = jets_of(observer.step_values, np.concatenate([rates, setting.captures]))
+        self.captures, mixed = np.zeros_like(setting.captures), set[int]()
+        self.captures[:, 0] = 1.0
+        ends = np.cumsum([step.kind.arity + 2 * len(step.kind.factors) for step in observer.steps])
+        for at, (step, own) in enumerate(zip(observer.steps, np.split(values, ends[:-1]), strict=True)):
+            arguments, is_capture = own[: step.kind.arity, 0].tolist(), at >= len(ends) - len(self.captures)
+            if not (is_capture or AppliedStage(step.name, step.kind, arguments).is_valid):
+                raise ValueError(f"the stage '{step.name}' cannot be {step.kind.name}({str(arguments)[1:-1]})")
+            if step.kind.thins and mixed.isdisjoint(step.channels):
+                self.captures[step.channels] = jet_product(self.captures[step.channels], own[0])
+            elif not (step.kind.thins and own[0, 0] == 1.0 and not own[0, 1:].any()):
+                self.steps.append((step, own))
+                mixed.update(() if step.kind.inflates else step.channels)
+
+    def table(self, tops: Tops, on: frozenset[int], done: int | None = None) -> np.ndarray:
+        """After so many of the steps."""
+        done = len(self.steps) if done is None else done
+        if not on:
+            ones = np.zeros((len(self.setting.times), *(1,) * len(tops), self.rates.shape[1]))
+            ones[..., 0] = 1.0
+            return ones
+        if done == 0:
+            captures = self.captures * np.array([[channel in on] for channel in range(len(tops))])
+            return self.observer.true_table(self.observer.query(self.setting, self.rates, captures, tops))
+        step, values = self.steps[done - 1]
+        channels = on.intersection(step.channels)
+        if not channels:
+            return self.table(tops, on, done - 1)
+        if step.kind.inflates:
+            return self._inflated(tops, on, done, channels)
+        if step.kind.sets_count:  # it takes whole values only, so there is no derivative by it
+            jet = np.append(1.0, np.where(values[0, 1:], np.nan, 0.0))
+            return np.tile(np.outer(np.arange(tops[0] + 1) == values[0, 0], jet), (len(self.setting.times), 1, 1))
+        return self._mixed(tops, on, done, *channels)
+
+    def _inflated(self, tops: Tops, on: frozenset[int], done: int, channels: frozenset[int]) -> np.ndarray:
+        inflation = self.steps[done - 1][1][0]
+        table = jet_product(self.table(tops, on, done - 1), (np.arange(len(inflation)) == 0) - inflation)
+        others = tuple(0 if channel in channels else top for channel, top in enumerate(tops))
+        zeros = table[(slice(None), *(slice(top + 1) for top in others))]
+        added = jet_product(self.table(others, on - channels, done - 1), inflation)
+        zeros += added
+        if (zeros[..., 0] < 1e-13 * np.minimum(added[..., 0], 0.0)).any():
+            raise ValueError("the zero inflation is so negative that P(0) would be")
+        zeros[..., 0] = np.maximum(zeros[..., 0], 0.0)
+        return table
+
+    def _bulk(self, channel: int, done: int) -> int:
+        """A count below which the channel has all but a billionth of its probability."""
+        top, zeros = self._bulks.get((channel, done), 0), (0,) * len(self.captures)
+        while (channel, done) not in self._bulks:
+            top += top // 2 + 24
+            check_size(self.setting, (top,))
+            table = self.table(with_top(zeros, channel, top), frozenset([channel]), done)[..., 0]
+            if table.reshape(len(table), -1).sum(axis=1).min() > 1.0 - 1e-9:
+                self._bulks[channel, done] = top
+        return top
+
+    def _mixed(self, tops: Tops, on: frozenset[int], done: int, channel: int) -> np.ndarray:
+        """The counts that enter the stage are raised until the highest of them add nothing."""
+        (step, values), transition = self.steps[done - 1], self.observer.transition
+        assert transition
+        top = self._bulk(channel, done - 1)
+        if any(after * before for after, before, *_ in step.kind.factors):  # the counts near the result may matter
+            top = max(top, tops[channel])
+        while True:
+            top += top // 3 + 8
+            check_size(self.setting, with_top(tops, channel, top))
+            entering = np.moveaxis(self.table(with_top(tops, channel, top), on, done - 1), (1 + channel, -1), (-1, 0))
+            matrix = transition(step.kind, values[step.kind.arity :], top + 1, tops[channel] + 1)
+            table = entering @ np.ascontiguousarray(matrix[..., 0])
+            last = outer_part(entering[0], -1) @ outer_part(matrix[..., 0], 0)
+            if (last <= 1e-15 * table[0] + 1e-305).all():
+                for direction in range(1, matrix.shape[2]):
+                    table[direction] += entering[0] @ np.ascontiguousarray(matrix[..., direction])
+                return np.moveaxis(table, (-1, 0), (1 + channel, -1))
