@@ -6,10 +6,22 @@ import sympy as sp
 
 from derive.errors import InputError, Unsupported
 from derive.language import quantities as q
-from derive.model.records import ONLY_STATE, Model
-from derive.reduction.scales import finite_limit, split_by_speed
+from derive.model.records import ONLY_STATE, Before, Model
+from derive.reduction.binding import Bound, binding_species, bound_molecules, in_free_counts, in_totals
+from derive.reduction.scales import finite_limit, split_by_speed, with_fast_variables
 from derive.reduction.species import short_lived, with_geometric_batches, without_short_lived
 from derive.reduction.states import Share, averaged, decimated
+
+_OF_TWO_TIMES = (q.Autocovariance, q.Autocorrelation, q.Spectrum)
+
+
+@dataclass(frozen=True)
+class Binding:
+    """Where molecules bind fast, the slow counts are the totals, free and bound."""
+
+    totals: Model  # its species stand for the totals
+    bound: Bound
+    shares: dict[str, Share]  # of the states that bind, given the totals
 
 
 @dataclass(frozen=True)
@@ -20,82 +32,162 @@ class Reduction:
     partly_decimated: tuple[str, ...]  # the states that are fast at some counts only
     shares: dict[str, Share]  # the states that were averaged
     short_lived: tuple[sp.Symbol, ...]  # the species that were replaced by bursts
+    binding: Binding | None = None
 
     def translate(self, expression: sp.Basic) -> sp.Basic:
         """The limit of a formula in the full model's quantities, in quantities of the reduced model."""
         return expression.replace(lambda part: isinstance(part, q.Quantity), self._limit_of)
 
     def _limit_of(self, quantity: q.Quantity) -> sp.Expr:
-        names = [label.name for label in quantity.labels]
+        names = {label.name for label in quantity.atoms(q.Label)}
         refusal = Unsupported(f"{quantity} has no finite limit that the reduced model can give")
-        if set(names) & set(map(str, self.short_lived)):
-            if isinstance(quantity, q.Fano):
+        self._require_one_time(quantity, names)
+        if isinstance(quantity.regime, q.Passage):
+            if names & {*map(str, self.short_lived), *self.shares, *self.partly_decimated}:
+                raise refusal
+            return quantity.in_regime(self._passage(quantity.regime)) if names & set(self.full.states) else quantity
+        if isinstance(quantity, q.Expectation):
+            if names & set(self.shares):
+                raise refusal
+            return quantity.xreplace({q.Label(count.name): sp.S.Zero for count in self.short_lived})
+        if names & set(map(str, self.short_lived)):
+            if isinstance(quantity, q.Fano | q.Autocorrelation):
                 raise refusal
             return sp.S.Zero
-        if quantity.regime is None and set(names) & {*self.decimated, *self.shares}:
+        if quantity.regime is None and names & {*self.decimated, *self.shares}:
             raise Unsupported(f"{quantity} names a fast state, in which the reduced model spends no time")
-        if isinstance(quantity, q.Flux) and set(names) & {*self.partly_decimated, *self.shares}:
+        if isinstance(quantity, q.Flux) and names & {*self.partly_decimated, *self.shares}:
             raise refusal
-        if not names or names[0] not in self.shares:
+        if quantity.state.name not in self.shares:
             return quantity
-        share, (_, *arguments) = self.shares[names[0]], quantity.args
-        merged = quantity.func(q.Label(share.state), *arguments)
-        if not share.part.has(*self.model.species):
-            return share.part * merged
-        direct = len(self.model.species) == 1 and self.model.observation.is_direct
-        if not direct:
+        return self._share_of(quantity, self.shares[quantity.state.name], refusal)
+
+    def _require_one_time(self, quantity: q.Quantity, names: set[str]) -> None:
+        """Between two slow jumps the reduced model holds a state that binds, which in the limit keeps changing."""
+        if not self.binding:
+            return
+        species = (self.model.species[index].name for index in binding_species(self.binding.bound))
+        channels = {channel.name for channel in self.model.observation.channels} - set(map(str, self.model.species))
+        touched = names & {*self.binding.bound, *species, *channels, q.WHOLE.name}
+        of_paths = isinstance(quantity, (*_OF_TWO_TIMES, q.Flux)) or isinstance(quantity.regime, q.Passage)
+        if quantity.regime is None or (of_paths and touched):
+            raise Unsupported(f"{quantity} is not available with fast binding, whose reduction gives laws at one time")
+
+    def _passage(self, passage: q.Passage) -> q.Passage:
+        """An instant state counts only if the condition names it. So it names each fast state in which it can hold."""
+        counts = {count.name: q.Label(count.name) for count in self.model.species}
+        unnamed = (state for state in self.decimated if not passage.condition.has(q.Label(state)))
+        inside = (sp.And(sp.Eq(q.Label(state), 1), passage.target(state, counts)) for state in unnamed)
+        return q.Passage(sp.Or(passage.condition, *inside))
+
+    def _share_of(self, quantity: q.Quantity, share: Share, refusal: Unsupported) -> sp.Expr:
+        regime, part = quantity.regime, share.part
+        if part.has(*(variable.symbol for variable in self.model.extrinsic)):
             raise refusal
-        (count,) = self.model.species
+        if isinstance(regime, q.AtTime):
+            part = part.xreplace({self.model.time: regime.time})
+        merged = quantity.func(q.Label(share.state), *quantity.args[1:])
+        if not part.has(*self.model.species):
+            return part * merged
+        observation = self.model.observation
+        if len(self.model.species) != 1 or not (observation.is_direct and observation.is_single) or self.binding:
+            raise refusal
+        (count,), arguments = self.model.species, quantity.counts
         if isinstance(quantity, q.Probability):
-            return share.part.xreplace({count: arguments[0]}) * merged
+            return part.xreplace({count: arguments[0]}) * merged
         n = sp.Dummy("n", integer=True, nonnegative=True)
         mark = arguments[0] ** n if arguments else 1
-        return sp.Sum(share.part.xreplace({count: n}) * q.Probability(q.Label(share.state), n) * mark, (n, 0, sp.oo))
+        probability = q.Probability(q.Label(share.state), n).in_regime(regime or q.STATIONARY)
+        return sp.Sum(part.xreplace({count: n}) * probability * mark, (n, 0, sp.oo))
 
 
 def reduce(full: Model) -> Reduction:
     if not full.fast:
         raise InputError(f"{full.name} has no fast parameters; name them with `fast` in the file, or with --fast")
-    full.require_only(what="a reduction")
-    if full.start:
-        raise Unsupported("a reduction is not available with a start")
-    fast, slow = split_by_speed(full)
-    model = full
-    if removed := short_lived(full, fast):
-        model, fast, slow = without_short_lived(model, fast, slow, removed)
-    phases = list(model.states[len(full.states) :])
-    model, fast, slow, shares = averaged(model, fast, slow)
-    model, twins = decimated(model, fast, slow)
-    model = with_geometric_batches(model, [phase for phase in phases if phase in model.states])
-    if not model.timed:
-        raise Unsupported("every state is fast, so none takes any time; check which parameters are fast")
-    names = _proper_names(full, model)
-    model = replace(
-        model,
-        title=f"{full.title}, reduced",
-        fast=(),
-        observation=model.observation.with_arguments(lambda x, stage: finite_limit(x, full.fast, stage.name)),
-        definitions=(),
-        states=tuple(names[state] for state in model.states),
-        instant=tuple(names[state] for state in model.instant),
-        jumps=tuple(replace(jump, source=names[jump.source], target=names[jump.target]) for jump in model.jumps),
-    )
-    reduction = Reduction(
-        full,
-        model,
-        tuple(state for state in full.timed if state in model.instant),
-        tuple(twins),
-        {state: Share(names[share.state], share.part) for state, share in shares.items() if state in full.states},
-        tuple(full.species[index] for index in removed),
-    )
-    definitions = []
+    reduction = _reduced(replace(full, start=None) if isinstance(full.start, Before) else full)
+    if isinstance(full.start, Before):
+        reduction = _with_before(reduction, _reduced(full.until_time_zero()), full.start)
+    reduction, definitions = replace(reduction, full=full), []
     for name, meant in full.definitions:
         try:
             definitions.append((name, reduction.translate(meant)))
         except Unsupported:
             continue  # it has no meaning in the limit
     kept = tuple(name for name in full.fit_combinations if name in dict(definitions))
-    return replace(reduction, model=replace(model, definitions=tuple(definitions), fit_combinations=kept))
+    return replace(reduction, model=replace(reduction.model, definitions=tuple(definitions), fit_combinations=kept))
+
+
+def _with_before(reduction: Reduction, earlier: Reduction, start: Before) -> Reduction:
+    def outline(each: Reduction) -> tuple[object, ...]:
+        model, binding = each.model, each.binding
+        return model.states, model.instant, model.species, each.partly_decimated, binding and binding.shares
+
+    def started(model: Model, before: Model) -> Model:
+        return replace(model, start=Before(start.values, before.jumps, before.delays))
+
+    twins_differ = reduction.partly_decimated and _guards(reduction) != _guards(earlier)
+    if outline(reduction) != outline(earlier) or twins_differ:
+        raise Unsupported("a reduction is not available where 'before' changes what is fast, or the fast binding")
+    binding = reduction.binding
+    if binding and earlier.binding:
+        binding = replace(binding, totals=started(binding.totals, earlier.binding.totals))
+    return replace(reduction, model=started(reduction.model, earlier.model), binding=binding)
+
+
+def _guards(reduction: Reduction) -> set[sp.Basic]:
+    return {jump.guard for jump in reduction.model.jumps}
+
+
+def _reduced(full: Model) -> Reduction:
+    model = with_fast_variables(replace(full, start=full.initial))
+    fast, slow = split_by_speed(model)
+    if removed := short_lived(model, fast):
+        model, fast, slow = without_short_lived(model, fast, slow, removed)
+    phases = list(model.states[len(full.states) :])
+    if bound := bound_molecules(model, fast):
+        model, fast, slow = in_totals(model, fast, slow, bound)
+    model, fast, slow, shares = averaged(model, fast, slow)
+    model, twins = decimated(model, fast, slow)
+    model = with_geometric_batches(model, [phase for phase in phases if phase in model.states])
+    if not model.timed:
+        raise Unsupported("every state is fast, so none takes any time; check which parameters are fast")
+    for jump in model.jumps if full.copies > 1 else ():
+        if jump.source in model.timed and jump.source != jump.target and not model.is_per_copy(replace(jump, target=jump.source)):
+            raise Unsupported(f"{jump.origin}: with several copies, this reaction of the cell cannot lead to a fast state")
+    observation = model.observation.with_arguments(lambda x, stage: finite_limit(x, model.fast, stage.name))
+    model = replace(model, title=f"{full.title}, reduced", fast=(), observation=observation, definitions=())
+    model = _without_default_start(replace(model, jumps=tuple(x for x in model.jumps if not x.is_idle)), full)
+    names = _proper_names(full, model)
+    reduction = Reduction(
+        full,
+        _renamed(model, names),
+        tuple(state for state in full.timed if state in model.instant),
+        tuple(twins),
+        {state: Share(names[x.state], x.part) for state, x in shares.items() if state in full.states},
+        tuple(full.species[index] for index in removed),
+    )
+    if not bound:
+        return reduction
+    free = in_free_counts(model, shares, bound)
+    binding = Binding(reduction.model, bound, {state: reduction.shares[state] for state in bound})
+    names = _proper_names(full, free)
+    others = {state: Share(names[shares[state].state], x.part) for state, x in reduction.shares.items() if state not in bound}
+    return replace(reduction, model=_renamed(free, names), shares=others, binding=binding)
+
+
+def _without_default_start(model: Model, full: Model) -> Model:
+    """The full model's default start is kept where it is not the reduced model's."""
+    default = replace(model, start=None)
+    return default if full.start is None and model.start == default.initial else model
+
+
+def _renamed(model: Model, names: dict[str, str]) -> Model:
+    return replace(
+        model,
+        states=tuple(names[state] for state in model.states),
+        instant=tuple(names[state] for state in model.instant),
+        jumps=tuple(replace(jump, source=names[jump.source], target=names[jump.target]) for jump in model.jumps),
+    )
 
 
 def _proper_names(full: Model, model: Model) -> dict[str, str]:

@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 import sympy as sp
+from sympy.core.relational import Relational
 
 from derive.algebra.field import Field, shorter
 from derive.errors import Unsupported
-from derive.model.records import Jump, Model
+from derive.model.records import Jump, Model, Start
 
 BETA = sp.Dummy("beta", positive=True)
 
@@ -63,10 +64,11 @@ def split_by_speed(model: Model) -> tuple[list[Jump], list[Jump]]:
         bursts = tuple((species, finite_limit(mean, model.fast, written.origin)) for species, mean in written.bursts)
         if any(mean == 0 for _, mean in bursts):
             raise Unsupported(f"{written.origin}: the batch vanishes in the limit")
+        kept = tuple((species, finite_limit(chance, model.fast, written.origin)) for species, chance in written.kept)
         for jump in _branches(written) if written.propensity.has(*model.fast) else [written]:
             for degree, term in expansion(jump.propensity, model.fast, jump.origin).items():
                 term = jump.propensity if shorter(term - jump.propensity) == 0 else term
-                parts[jump.source].append((degree, replace(jump, propensity=term, bursts=bursts)))
+                parts[jump.source].append((degree, replace(jump, propensity=term, bursts=bursts, kept=kept)))
     fast, slow = [], []
     for state, graded in parts.items():
         top = max((degree for degree, _ in graded), default=0)
@@ -83,4 +85,32 @@ def split_by_speed(model: Model) -> tuple[list[Jump], list[Jump]]:
         else:
             fast += [jump for degree, jump in graded if degree == 1]
             slow += [jump for degree, jump in graded if degree == 0]
+    for jump in (jump for jump in fast if jump.source not in model.instant):
+        if jump.kept:
+            raise Unsupported(f"{jump.origin}: a reduction is not available where division is fast")
+        if any(model.time in x.free_symbols for x in jump.rate.atoms(Relational, sp.Max, sp.Min, sp.floor)):
+            raise Unsupported(f"{jump.origin}: a reduction is not available where a fast rate switches at some time")
     return fast, slow
+
+
+def with_fast_variables(model: Model) -> Model:
+    """An extrinsic variable whose scale is fast is fast itself. What else the model holds besides rates gets its limit."""
+    fast, variables = model.fast, []
+
+    def limit(value: sp.Expr, what: str) -> sp.Expr:
+        if (found := finite_limit(value, fast, what)) == 0:
+            raise Unsupported(f"{what}: {value} vanishes in the limit")
+        return found
+
+    for variable in model.extrinsic:
+        arguments, name = list(variable.arguments), variable.symbol.name
+        scale = {"gamma": 1, "lognormal": 0}.get(variable.distribution)
+        grows = scale is not None and list(expansion(arguments[scale], model.fast, name)) == [1]
+        arguments = [x if grows and at == scale else limit(x, name) for at, x in enumerate(arguments)]
+        variables.append((replace(variable, arguments=(arguments[0], arguments[1])), grows))
+    fast += tuple(variable.symbol for variable, grows in variables if grows)
+    start = model.start
+    if isinstance(start, Start):
+        start = Start(*(tuple(finite_limit(x, fast, "the start") for x in part) for part in (start.weights, start.counts)))
+    delays = tuple(replace(delay, time=limit(delay.time, delay.origin)) for delay in model.delays)
+    return replace(model, fast=fast, extrinsic=tuple(x for x, _ in variables), start=start, delays=delays)

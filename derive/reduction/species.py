@@ -7,8 +7,10 @@ import sympy as sp
 from derive.algebra.field import tidy
 from derive.errors import Unsupported
 from derive.master.instants import followed_by
+from derive.master.marginals import marginal
 from derive.model.changes import without_bursts
-from derive.model.records import Jump, Model
+from derive.model.records import Jump, Model, Start
+from derive.reduction.states import moved_start
 
 MAX_PHASES = 64
 
@@ -43,7 +45,8 @@ class _Lifetimes:
                 target = self._phase(index, target)
         kept = [index for index in range(len(self.names)) if index not in self.removed]
         consumed, produced = (tuple(side[index] for index in kept) for side in (jump.consumed, jump.produced))
-        return replace(jump, target=target, consumed=consumed, produced=produced)
+        shares = tuple((kept.index(index), chance) for index, chance in jump.kept if index in kept)
+        return replace(jump, target=target, consumed=consumed, produced=produced, kept=shares)
 
     def _phase(self, index: int, then: str) -> str:
         if (index, then) not in self.phases:
@@ -87,6 +90,10 @@ def without_short_lived(
         raise Unsupported(
             f"the observed {counts[-1]} is removed fast; no limit is derived where the count itself is fast"
         )
+    if any(delay.species == index or delay.produced[index] for delay in model.delays for index in removed):
+        raise Unsupported("a reduction is not available where a short-lived species has a delay, or comes from one")
+    if isinstance(model.start, Start) and any(model.start.counts[index] != 0 for index in removed):
+        raise Unsupported("a reduction is not available from a start with molecules of a short-lived species")
     lifetimes = _Lifetimes(removed, model.species, {index: _events(model, fast, index, removed) for index in removed})
     fast = [jump for jump in fast if not jump.rate.has(*counts)]
     # On the slow time scale no short-lived molecule is ever present.
@@ -99,13 +106,13 @@ def without_short_lived(
     chain = without_bursts(replace(model, jumps=(*fast, *slow)))
     jumps = [lifetimes.rerouted(jump) for jump in chain.jumps]
     added = (*chain.states[len(model.states) :], *lifetimes.phases.values())
-    species = tuple(count for count in model.species if count not in counts)
+    remaining = [index for index in range(len(model.species)) if index not in removed]
+    species = tuple(model.species[index] for index in remaining)
     observation = model.observation
     if observation.automatic:
         observation = observation.of_all(species, len(model.states))
     smaller = replace(
-        model,
-        species=species,
+        marginal(replace(model, jumps=(), start=moved_start(model, model.states + added)), remaining),
         states=model.states + added,
         instant=model.instant + added,
         observation=observation.with_hidden_states(len(added)),
@@ -155,4 +162,5 @@ def _without(model: Model, phase: str, outcomes: list[Jump]) -> Model:
         states=tuple(model.states[index] for index in kept),
         instant=tuple(state for state in model.instant if state != phase),
         observation=model.observation.over_states(kept),
+        start=moved_start(model, tuple(model.states[index] for index in kept)),
     )

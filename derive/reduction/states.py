@@ -1,5 +1,6 @@
 """Fast states: those that are passed through become instant, and a closed class of them is averaged."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import sympy as sp
@@ -8,7 +9,7 @@ from sympy.utilities.iterables import strongly_connected_components
 from derive.algebra.field import shorter
 from derive.algebra.linear import balance
 from derive.errors import Unsupported
-from derive.model.records import Jump, Model
+from derive.model.records import Jump, Model, Start
 from derive.model.thresholds import at_large_counts, settled_count
 
 MAX_SLOW_LEVELS = 40
@@ -22,27 +23,38 @@ class Share:
     part: sp.Expr
 
 
+def moved_start(model: Model, states: tuple[str, ...], successor: Callable[[str], str] = str) -> Start | None:
+    """For new states, each of which has the weights of the old ones whose successor it is."""
+    if not isinstance(model.start, Start):
+        return None
+    old = list(zip(model.states, model.start.weights, strict=True))
+    return replace(model.start, weights=tuple(sp.Add(*(x for state, x in old if successor(state) == new)) for new in states))
+
+
+def fast_classes(model: Model, fast: list[Jump]) -> Iterator[tuple[list[str], list[Jump]]]:
+    """Each class of states that the fast jumps never leave, with those jumps."""
+    edges = [(jump.source, jump.target) for jump in fast]
+    for component in strongly_connected_components((list(model.states), edges)):
+        inside = [jump for jump in fast if jump.source in component]
+        if inside and all(jump.target in component for jump in inside):
+            yield [state for state in model.states if state in component], inside
+
+
 def averaged(
     model: Model, fast: list[Jump], slow: list[Jump]
 ) -> tuple[Model, list[Jump], list[Jump], dict[str, Share]]:
-    """Each class of states that the fast jumps never leave becomes one state."""
-    edges = [(jump.source, jump.target) for jump in fast]
+    """Each of the `fast_classes` becomes one state."""
     shares: dict[str, Share] = {}
-    for component in strongly_connected_components((list(model.states), edges)):
-        inside = [jump for jump in fast if jump.source in component]
-        if not inside or any(jump.target not in component for jump in inside):
-            continue
+    for members, inside in fast_classes(model, fast):
         for jump in inside:
             if any(jump.change) or jump.bursts:
                 raise Unsupported(
                     f"{jump.origin}: this fast reaction changes a count, and no fast reaction leaves its "
                     "states, so the count itself has no slow motion; check which parameters are fast"
                 )
-        members = [state for state in model.states if state in component]
         timed = [state for state in members if state not in model.instant]
         parts = _stationary_parts(model, inside, members, timed)
-        counted = model.observation.counted
-        if counted and len({counted[model.states.index(state)] for state in timed}) > 1:
+        if any(len({x.counted[model.states.index(state)] for state in timed}) > 1 for x in model.observation.channels):
             raise Unsupported(f"the states {', '.join(timed)} mix fast but are observed differently")
         name = "_".join(members)
         shares.update({state: Share(name + " 0", parts[state] if state in timed else sp.S.Zero) for state in members})
@@ -65,8 +77,9 @@ def averaged(
         states=states,
         instant=tuple(state for state in model.instant if state not in shares),
         observation=model.observation.over_states([origins[state] for state in states]),
+        start=moved_start(model, states, merged),
     )
-    return smaller, moved([jump for jump in fast if jump.source not in shares]), _combined(moved(weighted)), shares
+    return smaller, moved([jump for jump in fast if jump.source not in shares]), _combined(smaller, moved(weighted)), shares
 
 
 def _stationary_parts(model: Model, inside: list[Jump], members: list[str], timed: list[str]) -> dict[str, sp.Expr]:
@@ -85,12 +98,13 @@ def _stationary_parts(model: Model, inside: list[Jump], members: list[str], time
     return law({})
 
 
-def _combined(jumps: list[Jump]) -> list[Jump]:
+def _combined(model: Model, jumps: list[Jump]) -> list[Jump]:
     """Jumps that do the same are added up, and those that do nothing are dropped."""
-    by_effect: dict[Jump, list[Jump]] = {}
+    by_effect: dict[tuple[Jump, bool], list[Jump]] = {}
     for jump in jumps:
         if jump.propensity != 0 and not jump.is_idle:
-            by_effect.setdefault(replace(jump, propensity=sp.S.One), []).append(jump)
+            copied = model.copies > 1 and model.is_per_copy(jump)
+            by_effect.setdefault((replace(jump, propensity=sp.S.One), copied), []).append(jump)
     return [
         replace(same[0], propensity=shorter(sp.Add(*(jump.propensity for jump in same)))) if len(same) > 1 else same[0]
         for same in by_effect.values()
@@ -122,6 +136,8 @@ def decimated(model: Model, fast: list[Jump], slow: list[Jump]) -> tuple[Model, 
     }
     twins = {state: f"{state} 1" for state, condition in slow_where.items() if condition is not sp.false}
     gone = [state for state in slow_where if state not in twins]
+    if twins and (model.copies > 1 or model.delays):
+        raise Unsupported(f"the state '{min(twins)}' is fast only at some counts, which is not reduced with copies or delays")
     jumps = [replace(jump, source=twins.get(jump.source, jump.source)) for jump in fast]
     jumps += [jump for jump in slow if jump.source not in gone]
     routed = []
@@ -129,8 +145,8 @@ def decimated(model: Model, fast: list[Jump], slow: list[Jump]) -> tuple[Model, 
         if jump.target not in twins:
             routed.append(jump)
             continue
-        if jump.bursts:
-            raise Unsupported(f"{jump.origin}: a random batch ends in a state that is fast only at some counts")
+        if jump.bursts or jump.kept:
+            raise Unsupported(f"{jump.origin}: a random change of a count ends in a state that is fast only at some counts")
         after = {count: count + step for count, step in zip(model.species, jump.change, strict=True)}
         stays = slow_where[jump.target].xreplace(after)
         cases = ((jump.target, sp.And(jump.guard, stays)), (twins[jump.target], sp.And(jump.guard, sp.Not(stays))))
@@ -140,4 +156,6 @@ def decimated(model: Model, fast: list[Jump], slow: list[Jump]) -> tuple[Model, 
     states = (*model.states, *twins.values())
     instant = tuple(state for state in states if state in (*model.instant, *gone, *twins.values()))
     observation = model.observation.with_hidden_states(len(twins))
-    return replace(model, states=states, instant=instant, jumps=tuple(routed), observation=observation), twins
+    # A twin hands a start back to its state where that is slow.
+    start = moved_start(model, states, lambda state: twins.get(state, state))
+    return replace(model, states=states, instant=instant, jumps=tuple(routed), observation=observation, start=start), twins
