@@ -34,7 +34,7 @@ from derive.model.options import Overrides
 from derive.model.records import ONLY_STATE, Model, count_symbol, parameter_symbol
 from derive.model.request import ModelRequest
 from derive.model.writing import formula_as_text
-from derive.reduction.error import ReductionError, reduction_error
+from derive.reduction.error import ChannelError, ReductionError, approximation_error, reduction_error
 from derive.reduction.limit import Reduction
 from derive.solvers.characteristics.equation import CharacteristicEquation, characteristic_equation
 from derive.solvers.stationary.law import StationaryLaw
@@ -276,7 +276,15 @@ class Derivation:
         """The reduced model against the full one, where every parameter has a value."""
         if self.reduction is None:
             raise InputError("the model was not reduced; solve it with reduced=True")
-        return reduction_error(self.reduction, self.model, self.values)
+        return reduction_error(self.reduction, self.model, self.values, self.regime)
+
+    def approximation_error(self) -> tuple[ChannelError, ...]:
+        """The linear-noise approximation against the exact law, for each channel, where every parameter has a value."""
+        if self.model.approximation is None:
+            raise InputError('the model is solved exactly; solve it with approximation="lna"')
+        return approximation_error(
+            self.model, self.regime, lambda model, x: Derivation(model, Process(model))._value(x)
+        )
 
     def __repr__(self) -> str:
         return f"<Derivation of {self.model.title!r}>"

@@ -23,7 +23,9 @@ def bound_molecules(model: Model, fast: list[Jump]) -> Bound:
     for members, inside in fast_classes(model, fast):
         held = {members[0]: (0,) * len(model.species)}
         for _ in members:
-            held |= {x.target: _less(held[x.source], x.change) for x in inside if x.source in held and x.target not in held}
+            held |= {
+                x.target: _less(held[x.source], x.change) for x in inside if x.source in held and x.target not in held
+            }
         conserved = all(not x.bursts and held[x.target] == _less(held[x.source], x.change) for x in inside)
         if conserved and any(map(any, held.values())):
             least = tuple(map(min, zip(*held.values(), strict=True)))
@@ -97,7 +99,10 @@ def in_free_counts(totals: Model, shares: dict[str, Share], bound: Bound) -> Mod
         scale = sp.lcm_list([sp.denom(tidy(shares[x].part)) for x in bound if shares[x].state == merged])
         jumps.append(Jump(merged, state, held, nothing, tidy(part * scale), names_state=True))
         fewer = _less(nothing, held)
-        jumps += [replace(_recounted(totals, x, fewer, nothing), source=state, names_state=True) for x in totals.jumps_from(merged)]
+        jumps += [
+            replace(_recounted(totals, x, fewer, nothing), source=state, names_state=True)
+            for x in totals.jumps_from(merged)
+        ]
     states = (*bound, *totals.states)
     origins = [totals.states.index(shares[state].state if state in bound else state) for state in states]
     start = totals.initial

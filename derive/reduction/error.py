@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import sympy as sp
 
 from derive.errors import InputError
-from derive.language.quantities import WHOLE, Label, STATIONARY, Mean, Regime, Variance
+from derive.language.quantities import STATIONARY, WHOLE, Label, Mean, Regime, Variance
 from derive.model.records import Model
 from derive.reduction.limit import Reduction
 from derive.reference import Reference
@@ -48,7 +48,9 @@ def _require_numbers(missing: list[str], regime: Regime, what: str) -> None:
         raise InputError(f"the error of {what} needs a value for every parameter; give {', '.join(missing)}")
 
 
-def approximation_error(model: Model, regime: Regime, value: Callable[[Model, sp.Expr], sp.Expr]) -> tuple[ChannelError, ...]:
+def approximation_error(
+    model: Model, regime: Regime, value: Callable[[Model, sp.Expr], sp.Expr]
+) -> tuple[ChannelError, ...]:
     """`value` gives a quantity of a model in its approximation."""
     _require_numbers(list(map(str, model.parameters)), regime, "an approximation")
     errors = []
@@ -58,15 +60,22 @@ def approximation_error(model: Model, regime: Regime, value: Callable[[Model, sp
         reference = Reference(replace(alone, approximation=None), {}, _DIGITS)
         exact = [float(reference.value(kind(WHOLE).in_regime(regime))) for kind in (Mean, Variance)]
         approximate = [float(value(alone, kind(WHOLE).in_regime(regime)).evalf(_DIGITS)) for kind in (Mean, Variance)]
-        relative = (found / true - 1 if true else (math.inf if found else 0.0) for found, true in zip(approximate, exact, strict=True))
+        relative = (
+            found / true - 1 if true else (math.inf if found else 0.0)
+            for found, true in zip(approximate, exact, strict=True)
+        )
         errors.append(ChannelError(channel.name, *exact, *relative))
     return tuple(errors)
 
 
-def reduction_error(reduction: Reduction, reduced: Model, values: dict[sp.Symbol, sp.Expr], regime: Regime = STATIONARY) -> ReductionError:
+def reduction_error(
+    reduction: Reduction, reduced: Model, values: dict[sp.Symbol, sp.Expr], regime: Regime = STATIONARY
+) -> ReductionError:
     """`values` holds the fast parameters, and `reduced` is the reduced model with them put in."""
     full = reduction.full
-    _require_numbers([p.name for p in full.parameters if p not in values or not values[p].is_number], regime, "a reduction")
+    _require_numbers(
+        [p.name for p in full.parameters if p not in values or not values[p].is_number], regime, "a reduction"
+    )
     limit = Reference(reduced, {}, _DIGITS)
     subject = WHOLE if full.observation.is_single else Label(reduced.species[0].name)
     gaps = []

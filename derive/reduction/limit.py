@@ -152,8 +152,14 @@ def _reduced(full: Model) -> Reduction:
     if not model.timed:
         raise Unsupported("every state is fast, so none takes any time; check which parameters are fast")
     for jump in model.jumps if full.copies > 1 else ():
-        if jump.source in model.timed and jump.source != jump.target and not model.is_per_copy(replace(jump, target=jump.source)):
-            raise Unsupported(f"{jump.origin}: with several copies, this reaction of the cell cannot lead to a fast state")
+        if (
+            jump.source in model.timed
+            and jump.source != jump.target
+            and not model.is_per_copy(replace(jump, target=jump.source))
+        ):
+            raise Unsupported(
+                f"{jump.origin}: with several copies, this reaction of the cell cannot lead to a fast state"
+            )
     observation = model.observation.with_arguments(lambda x, stage: finite_limit(x, model.fast, stage.name))
     model = replace(model, title=f"{full.title}, reduced", fast=(), observation=observation, definitions=())
     model = _without_default_start(replace(model, jumps=tuple(x for x in model.jumps if not x.is_idle)), full)
@@ -171,7 +177,9 @@ def _reduced(full: Model) -> Reduction:
     free = in_free_counts(model, shares, bound)
     binding = Binding(reduction.model, bound, {state: reduction.shares[state] for state in bound})
     names = _proper_names(full, free)
-    others = {state: Share(names[shares[state].state], x.part) for state, x in reduction.shares.items() if state not in bound}
+    others = {
+        state: Share(names[shares[state].state], x.part) for state, x in reduction.shares.items() if state not in bound
+    }
     return replace(reduction, model=_renamed(free, names), shares=others, binding=binding)
 
 

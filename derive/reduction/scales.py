@@ -94,7 +94,7 @@ def split_by_speed(model: Model) -> tuple[list[Jump], list[Jump]]:
 
 
 def with_fast_variables(model: Model) -> Model:
-    """An extrinsic variable whose scale is fast is fast itself. What else the model holds besides rates gets its limit."""
+    """An extrinsic variable whose scale is fast is fast itself. Distributions, start and delays get their limits."""
     fast, variables = model.fast, []
 
     def limit(value: sp.Expr, what: str) -> sp.Expr:
@@ -111,6 +111,8 @@ def with_fast_variables(model: Model) -> Model:
     fast += tuple(variable.symbol for variable, grows in variables if grows)
     start = model.start
     if isinstance(start, Start):
-        start = Start(*(tuple(finite_limit(x, fast, "the start") for x in part) for part in (start.weights, start.counts)))
+        start = Start(
+            *(tuple(finite_limit(x, fast, "the start") for x in part) for part in (start.weights, start.counts))
+        )
     delays = tuple(replace(delay, time=limit(delay.time, delay.origin)) for delay in model.delays)
     return replace(model, fast=fast, extrinsic=tuple(x for x, _ in variables), start=start, delays=delays)

@@ -28,7 +28,9 @@ def moved_start(model: Model, states: tuple[str, ...], successor: Callable[[str]
     if not isinstance(model.start, Start):
         return None
     old = list(zip(model.states, model.start.weights, strict=True))
-    return replace(model.start, weights=tuple(sp.Add(*(x for state, x in old if successor(state) == new)) for new in states))
+    return replace(
+        model.start, weights=tuple(sp.Add(*(x for state, x in old if successor(state) == new)) for new in states)
+    )
 
 
 def fast_classes(model: Model, fast: list[Jump]) -> Iterator[tuple[list[str], list[Jump]]]:
@@ -79,7 +81,12 @@ def averaged(
         observation=model.observation.over_states([origins[state] for state in states]),
         start=moved_start(model, states, merged),
     )
-    return smaller, moved([jump for jump in fast if jump.source not in shares]), _combined(smaller, moved(weighted)), shares
+    return (
+        smaller,
+        moved([jump for jump in fast if jump.source not in shares]),
+        _combined(smaller, moved(weighted)),
+        shares,
+    )
 
 
 def _stationary_parts(model: Model, inside: list[Jump], members: list[str], timed: list[str]) -> dict[str, sp.Expr]:
@@ -137,7 +144,9 @@ def decimated(model: Model, fast: list[Jump], slow: list[Jump]) -> tuple[Model, 
     twins = {state: f"{state} 1" for state, condition in slow_where.items() if condition is not sp.false}
     gone = [state for state in slow_where if state not in twins]
     if twins and (model.copies > 1 or model.delays):
-        raise Unsupported(f"the state '{min(twins)}' is fast only at some counts, which is not reduced with copies or delays")
+        raise Unsupported(
+            f"the state '{min(twins)}' is fast only at some counts, which is not reduced with copies or delays"
+        )
     jumps = [replace(jump, source=twins.get(jump.source, jump.source)) for jump in fast]
     jumps += [jump for jump in slow if jump.source not in gone]
     routed = []
@@ -146,7 +155,9 @@ def decimated(model: Model, fast: list[Jump], slow: list[Jump]) -> tuple[Model, 
             routed.append(jump)
             continue
         if jump.bursts or jump.kept:
-            raise Unsupported(f"{jump.origin}: a random change of a count ends in a state that is fast only at some counts")
+            raise Unsupported(
+                f"{jump.origin}: a random change of a count ends in a state that is fast only at some counts"
+            )
         after = {count: count + step for count, step in zip(model.species, jump.change, strict=True)}
         stays = slow_where[jump.target].xreplace(after)
         cases = ((jump.target, sp.And(jump.guard, stays)), (twins[jump.target], sp.And(jump.guard, sp.Not(stays))))
@@ -158,4 +169,6 @@ def decimated(model: Model, fast: list[Jump], slow: list[Jump]) -> tuple[Model, 
     observation = model.observation.with_hidden_states(len(twins))
     # A twin hands a start back to its state where that is slow.
     start = moved_start(model, states, lambda state: twins.get(state, state))
-    return replace(model, states=states, instant=instant, jumps=tuple(routed), observation=observation, start=start), twins
+    return replace(
+        model, states=states, instant=instant, jumps=tuple(routed), observation=observation, start=start
+    ), twins
