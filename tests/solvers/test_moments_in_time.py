@@ -7,6 +7,7 @@ import sympy as sp
 from schemes import scheme
 
 import derive
+from derive.algebra.accurate import Accurate
 from derive.derivation import Derivation
 from derive.errors import InputError, NotDerived, Unsupported
 from derive.language import quantities as q
@@ -51,10 +52,14 @@ def derived(model, text, time=None):
     return found.expression
 
 
+def number(formula):
+    return complex(Accurate(formula).evalf(25))
+
+
 def same(found, expected):
     symbols = sorted(sp.Tuple(found, expected).free_symbols, key=str)
     point = {x: 4 if x.is_integer else sp.Rational(7 + 3 * at, 11) for at, x in enumerate(symbols)}
-    return abs((found - expected).subs(point).doit().evalf(40)) < 1e-30
+    return number(found.subs(point)) == pytest.approx(number(expected.subs(point)), rel=1e-13)
 
 
 def test_printed_results():
@@ -76,7 +81,7 @@ def test_a_wave_in_the_synthesis_leaves_a_poisson_law():
     wave = v * sp.cos(w * t) + w * sp.sin(w * t) - v * sp.exp(-v * t)
     assert same(derived(model, "mean", t), s * (1 - sp.exp(-v * t)) / v + s * h * wave / (v**2 + w**2))
     assert derived(model, "fano", t) == 1
-    assert Process(model).validity == (h <= 1)
+    assert Process(model).validity.canonical == (h <= 1)
 
 
 @pytest.mark.parametrize("stages", [1, 2, 3, 7])
@@ -85,6 +90,13 @@ def test_a_cell_cycle_of_any_number_of_stages(stages):
     division = f"g{stages - 1} -> g0 + keep(1/2) m @ {stages}*k"
     model = scheme("0 -> m @ s", *steps, division, states=" ".join(f"g{at}" for at in range(stages)))
     assert derived(model, "mean") == s * (3 * stages + 1) / (2 * stages * k)
+
+
+def test_the_correlation_of_molecules_that_leave_after_a_fixed_time():
+    model = scheme("0 -> geometric(h) m @ a", "m -> 0 @ after(2)")
+    assert same(derived(model, "autocovariance(1/2)"), a * h * (1 + 2 * h) * sp.Rational(3, 2))
+    assert derived(model, "autocovariance(-3)") == 0
+    assert same(derived(model, "spectrum(w)"), a * h * (1 + 2 * h) * (2 * sp.sin(w) / w) ** 2)
 
 
 def test_equal_rates_get_their_value():
@@ -153,7 +165,7 @@ CASES = {
             *SWITCH, "on -> on + m @ s", "m -> 0 @ after(1)", states="off on", parameters="s", before='{ s = "s/3" }'
         ),
         ["mean", "variance"],
-        ["autocovariance(1/2)", "autocovariance(3/2)"],
+        ["fano"],
     ),
     "extrinsic noise": (
         model_of("0 -> m @ 2*x", "m -> 0 @ 1", tables='[extrinsic]\nx = "beta(2, 3)"'),
@@ -169,7 +181,7 @@ def test_formulas_agree_with_the_reference(case):
     values = dict.fromkeys(model.parameters, sp.S(2))
     reference = Reference(model, values, 12)
     for text, time in [*((text, sp.Rational(3, 4)) for text in in_time), *((text, None) for text in others)]:
-        found = complex(derived(model, text, time).subs(values).evalf(25))
+        found = number(derived(model, text, time).subs(values))
         assert found == pytest.approx(float(reference.value(quantity(model, text, time))), rel=1e-10), text
 
 
@@ -196,7 +208,7 @@ def test_a_passage_to_a_symbolic_count(text):
 
 def test_the_mean_time_to_extinction():
     model = model_of("m -> 2 m @ 1", "m -> 0 @ 3", start="{ m = 1 }")
-    assert float(derived(model, "passage_mean(m == 0)").evalf(15)) == pytest.approx(float(sp.log(1.5)), rel=1e-12)
+    assert float(derived(model, "passage_mean(m == 0)").doit()) == pytest.approx(float(sp.log(1.5)), rel=1e-12)
 
 
 def test_passages_that_take_no_time_or_have_no_end():

@@ -58,7 +58,10 @@ def birth_death_passage(model: Model, passage: Passage, variance: bool) -> Formu
     j, i, k = (sp.Dummy(name, integer=True, nonnegative=True) for name in "jik")
     term = 2 * behind(j, k, step(k, i) ** 2) - step(j, i) ** 2 if variance else step(j, i)
     low, high = (first, last - 1) if rising else (last + 1, first)
-    total = sp.Sum(term, (j, low, high)) if term.has(j) else term * (high - low + 1)
+    if high == low or not term.has(j):
+        total = term.xreplace({j: low}) * (high - low + 1)
+    else:
+        total = sp.Sum(term, (j, low, high))
     return Formula(total if (high - low + 1).is_nonnegative else sp.Piecewise((total, high >= low), (0, True)), finite)
 
 
