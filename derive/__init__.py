@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from derive.codegen import load_module as load_module
     from derive.counts import read_counts as read_counts
     from derive.errors import DeriveError as DeriveError
+    from derive.fitting import compare as compare
     from derive.fitting import fit as fit
     from derive.library.regeneration import regenerate as regenerate
     from derive.model.reading import load_model as load_model
@@ -36,6 +37,7 @@ _HOMES = {
     "regenerate": "library.regeneration",
     "read_counts": "counts",
     "fit": "fitting",
+    "compare": "fitting",
     "census": "sequencing",
     "estimate_capture": "sequencing",
     "simulate_experiment": "sequencing",

@@ -11,7 +11,19 @@ import click
 
 from derive.errors import DeriveError
 
-COMMANDS = ("regenerate", "list", "solve", "check", "generate", "report", "simulate", "fit", "census", "convert")
+COMMANDS = (
+    "regenerate",
+    "list",
+    "solve",
+    "check",
+    "generate",
+    "report",
+    "simulate",
+    "fit",
+    "compare",
+    "census",
+    "convert",
+)
 # The status 1 is a finding, such as a refuted claim, so no failure may have it. The last two are the shell's own.
 REFUSED, CRASHED, INTERRUPTED, PIPE_CLOSED = 2, 3, 130, 141
 

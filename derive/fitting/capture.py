@@ -1,8 +1,8 @@
-"""Each cell's capture, and the groups of cells that are fitted apart."""
+"""Each cell's capture."""
 
 import os
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -83,7 +83,7 @@ def find_capture(counts: Counts, given: CaptureSource | None, ladder: "LadderSou
             close = nearest(str(given), [*KEYWORDS, *counts.annotations])
             raise InputError(f"the capture '{given}' is no file, no column and none of {', '.join(KEYWORDS)}{close}")
         return _checked(counts, read_cell_values(given, counts.cells), f"file {Path(given).name}", f"the file {given}")
-    return _checked(counts, _by_cell(counts, given, "capture"), "given", "the values given")
+    return _checked(counts, by_cell(counts, given, "capture"), "given", "the values given")
 
 
 def _default(counts: Counts) -> CaptureFactors:
@@ -195,7 +195,7 @@ def _checked(counts: Counts, given: ArrayLike, label: str, how: str) -> CaptureF
     return _relative(values, label, how) if (values > 1).any() else CaptureFactors(values, label, f"Capture: {how}.")
 
 
-def _by_cell(counts: Counts, given: ArrayLike, what: str) -> np.ndarray:
+def by_cell(counts: Counts, given: ArrayLike, what: str) -> np.ndarray:
     """One value a cell. A pandas Series that names the cells is matched by name."""
     names = [str(name) for name in getattr(given, "index", ())] if hasattr(given, "iloc") else []
     values = np.asarray(given)
@@ -205,22 +205,8 @@ def _by_cell(counts: Counts, given: ArrayLike, what: str) -> np.ndarray:
             return values[[places[cell] for cell in counts.cells]]
         if places.keys() & set(counts.cells):
             raise InputError(f"the index of the {what} names some of the cells, but not each of them once")
-    if values.ndim == 0 and what == "capture":
+    if values.ndim == 0 and what != "group":
         return np.full(len(counts.cells), values)
     if values.shape != (len(counts.cells),):
         raise InputError(f"the {what} needs one value for each of {len(counts.cells)} cells, not shape {values.shape}")
     return values
-
-
-def find_groups(counts: Counts, given: str | ArrayLike | None) -> dict[Hashable, np.ndarray]:
-    """The cells of each group, in order of first appearance. A cell with no label is in none."""
-    if given is None:
-        return {None: np.arange(len(counts.cells))}
-    labels = counts.labels(given) if isinstance(given, str) else _by_cell(counts, given, "group")
-    groups: dict[Hashable, list[int]] = {}
-    for cell, label in enumerate(labels.tolist()):
-        if str(label) not in ("None", "nan", "<NA>", "") or (isinstance(label, str) and label):
-            groups.setdefault(label, []).append(cell)
-    if not groups:
-        raise InputError("no cell has a group")
-    return {label: np.array(cells) for label, cells in groups.items()}

@@ -6,18 +6,18 @@ along them tends to 0 or to infinity. Any other is not fixed by the counts, and 
 good limits disagree.
 """
 
-import math
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
-from derive.fitting.histograms import Histograms
+from derive.fitting.histograms import Histograms, distinct_entries, entries_of
 from derive.fitting.maxima import Maxima
 from derive.fitting.models.records import ParametrisedModel
 from derive.fitting.optimiser.likelihood import add_terms, new_terms, register_values, run_kernel
 from derive.fitting.optimiser.limits import critical_loss
 from derive.fitting.optimiser.space import SearchSpace
-from derive.fitting.optimiser.tape import parameters_of, run_tape
+from derive.fitting.optimiser.tape import run_tape
 from derive.runtime.simd.compiling import kernel
 
 Columns = dict[str, np.ndarray]
@@ -28,7 +28,7 @@ _FAR = np.log(100)
 _EQUAL = 1e-4  # the box can cost one way to a law this much more log-likelihood than another
 _AGREE = 0.05  # relative
 _STEP = 1e-4
-_SMALL_COUNTS = 8
+_SMALL_COUNTS = (8, 4, 3, 2)  # on each axis, by the number of channels
 
 
 @dataclass(frozen=True)
@@ -84,10 +84,11 @@ def find_estimates(model: ParametrisedModel, histograms: Histograms, maxima: Max
             if link.formula == model.coordinates[index].symbol:  # a probability, whose limit is 1 and not infinity
                 rows = np.abs(sides[:, index]) == 1
                 values[name][rows] = link.inverse(sides[rows, index] * np.inf)
-    values["mean"][is_poisson] = maxima.poisson_mean[is_poisson]
+    if "mean" in values:
+        values["mean"][is_poisson] = maxima.poisson_mean[is_poisson]
     if model.has_several_rates:
         sides[np.ix_(is_poisson, is_rate)] = np.nan
-        for name in model.links:
+        for name in model.links.keys() - {"mean"}:
             values[name][is_poisson] = np.nan
     for name in model.unidentifiable:
         values[name][:] = np.nan
@@ -101,7 +102,7 @@ def _values(model: ParametrisedModel, x: np.ndarray, in_full: np.ndarray | bool)
     found = dict(zip(model.formulas, table.T + 0.0, strict=True))  # adding 0 turns -0 into 0
     columns = {name: found[name] if name in found else np.full(len(x), np.nan) for name in model.columns}
     if model.functions and (rows := in_full & ~np.isnan(x).any(axis=1)).any():
-        rates = register_values(tape, x[rows], tape.parameters)
+        rates = register_values(tape, x[rows], tape.parameters[0])
         for name, compute in model.functions.items():
             columns[name][rows] = compute(rates)
     return columns
@@ -111,7 +112,11 @@ def _null_projections(
     model: ParametrisedModel, histograms: Histograms, genes: np.ndarray, points: np.ndarray
 ) -> np.ndarray:
     """Points x coordinates x coordinates: the projection on the directions in which the law does not change."""
-    information = np.nan_to_num(_fisher_information(model.space, histograms, genes, points), posinf=0.0, neginf=0.0)
+    times = max(len(np.unique(histograms.conditions[:, -1])) if model.design.times else 1, 1)
+    high = len(histograms.conditions) // times * 2 // 3 * times
+    conditions = histograms.conditions[high : high + times]
+    information = _fisher_information(model.space, *_probed_counts(histograms, genes), conditions, points)
+    information = np.nan_to_num(information, posinf=0.0, neginf=0.0)
     on_bound = model.space.closed & (points <= model.space.lower)
     information[on_bound[:, :, None] | on_bound[:, None, :]] = 0.0
     information += on_bound[:, :, None] * np.eye(points.shape[1])
@@ -143,34 +148,34 @@ def _at_limits(model: ParametrisedModel, points: np.ndarray, projections: np.nda
     return columns
 
 
+def _probed_counts(histograms: Histograms, genes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A run of counts for each of the genes. Its own may be too few to show the law, so some others are added."""
+    channels, (entries, offsets) = histograms.counts.shape[1], entries_of(histograms, genes)
+    side, runs, own = _SMALL_COUNTS[min(channels, 4) - 1], np.arange(len(genes)), histograms.counts[entries]
+    small = np.array([*product(range(side), repeat=channels)])
+    highest = np.maximum(own[offsets[1:] - 1], side if channels == 1 else 0)
+    counts = np.vstack([own, np.tile(small, (len(genes), 1)), highest + np.sqrt(highest).astype(np.int64)])
+    owners = np.concatenate([np.repeat(runs, np.diff(offsets)), np.repeat(runs, len(small)), runs])
+    return distinct_entries(owners, counts, len(genes))[:2]
+
+
 @kernel
 def _fisher_information(
-    space: SearchSpace, histograms: Histograms, genes: np.ndarray, points: np.ndarray
+    space: SearchSpace, offsets: np.ndarray, counts: np.ndarray, conditions: np.ndarray, points: np.ndarray
 ) -> np.ndarray:
-    """Of one cell at a high capture. The gene's own counts may be too few to show it, so a few others are added."""
-    size, parameters = points.shape[1], len(space.tape.parameters)
-    found, captures = np.zeros((len(points), size, size)), np.empty(1)
-    captures[0] = histograms.captures[len(histograms.captures) * 2 // 3]
+    """Of one cell at each point, from that point's run of counts."""
+    size = points.shape[1]
+    found = np.zeros((len(points), size, size))
     for index in range(len(points)):
-        start, stop = histograms.offsets[genes[index]], histograms.offsets[genes[index] + 1]
-        highest = max(histograms.counts[stop - 1], _SMALL_COUNTS)
-        while start < stop and histograms.counts[start] < _SMALL_COUNTS:
-            start += 1
-        counts = np.empty(_SMALL_COUNTS + stop - start + 1, np.int64)
-        for entry in range(len(counts) - 1):
-            counts[entry] = entry if entry < _SMALL_COUNTS else histograms.counts[start + entry - _SMALL_COUNTS]
-        counts[-1] = highest + int(math.sqrt(highest))
-        terms, (values, jacobian) = new_terms(counts, captures, parameters), run_tape(space.tape, points[index])
-        if not run_kernel(space, parameters_of(space.tape, values), terms):
+        terms = new_terms(space.tape.parameters[0], counts[offsets[index] : offsets[index + 1]], conditions, True)
+        values, jacobian = run_tape(space.tape, points[index])
+        if not run_kernel(space, values, terms):
             continue
-        total = 0.0
-        for entry in range(len(counts)):
-            terms.weights[0, entry] = math.exp(terms.logp[0, entry])
-            total += terms.weights[0, entry]
-            if terms.weights[0, entry] == 0.0:  # the score may then be infinite
-                for parameter in range(parameters):
-                    terms.score[0, entry, parameter] = 0.0
-        add_terms(space.tape, terms, jacobian, np.zeros(size), found[index])
+        total, weights, logp = 0.0, terms.weights.ravel(), terms.logp.ravel()
+        for term in range(len(weights)):
+            weights[term] = np.exp(logp[term])
+            total += weights[term]
+        add_terms(terms, jacobian, np.zeros(size), found[index])
         for row in range(size):
             for column in range(size):
                 found[index, row, column] /= total

@@ -42,10 +42,10 @@ def estimate(histograms: Histograms, method: str) -> np.ndarray:
         if method == "moments":
             h = np.where(second > 0, factorial_moment(histograms, 3) / second - second / first, 0.0)
         else:
-            h = np.empty(len(first))
+            h, counts = np.empty(len(first)), histograms.counts[:, 0]
             for gene, (start, stop) in enumerate(pairwise(histograms.offsets)):
-                tail = start + tail_of(histograms.counts[start:stop], histograms.cells[start:stop])
-                h[gene] = tail_slope(histograms.counts[tail], histograms.cells[tail]) / histograms.captures[0]
+                tail = start + tail_of(counts[start:stop], histograms.cells[start:stop])
+                h[gene] = tail_slope(counts[tail], histograms.cells[tail]) / histograms.conditions[0, 0]
         excess = np.maximum(np.log(second / first**2), 0.0)
         share = np.clip(np.where(second > 0, h * first / second, h), 0.0, 1.0)  # 1/(1 + lam)
         dispersion = np.minimum(-np.log1p(-share), excess)

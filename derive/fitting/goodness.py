@@ -13,7 +13,7 @@ from scipy import sparse, special
 from derive.fitting.histograms import GeneValues, Histograms
 from derive.fitting.optimiser.likelihood import Terms, copy_into, new_terms, run_kernel
 from derive.fitting.optimiser.space import SearchSpace
-from derive.fitting.optimiser.tape import Tape, parameters_of, run_tape
+from derive.fitting.optimiser.tape import run_tape
 from derive.fitting.optimiser.trust_region import cholesky_solve
 from derive.runtime.simd.compiling import inner, kernel
 
@@ -36,10 +36,10 @@ class Strata(NamedTuple):
         return np.ascontiguousarray(self.members.sum(axis=0) - (missing @ self.members).toarray())
 
 
-def stratify(captures: np.ndarray) -> Strata:
+def stratify(captures: np.ndarray, most: int = _STRATA) -> Strata:
     distinct, places = np.unique(captures, return_inverse=True)
-    if len(distinct) > _STRATA:
-        edges = np.geomspace(distinct[0], distinct[-1], _STRATA + 1)[1:-1]
+    if len(distinct) > most:
+        edges = np.geomspace(distinct[0], distinct[-1], most + 1)[1:-1]
         places = np.unique(np.searchsorted(edges, captures), return_inverse=True)[1]
     members = sparse.csr_array(
         (np.ones(len(captures)), (np.arange(len(captures)), places)), (len(places), places.max(initial=0) + 1)
@@ -51,7 +51,7 @@ def pearson_test(
     space: SearchSpace, histograms: Histograms, x: np.ndarray, inside: np.ndarray, strata: Strata, sizes: np.ndarray
 ) -> dict[str, np.ndarray]:
     """`inside` marks the coordinates that are off their bounds. NaN where too few classes are left for a test."""
-    statistic, freedom = _statistics(space, histograms, x, inside, strata.captures, sizes)
+    statistic, freedom = _statistics(space, histograms, x, inside, strata.captures.reshape(-1, 1), sizes)
     untested = ~(freedom >= _LEAST_FREEDOM)
     statistic[untested] = freedom[untested] = np.nan
     return {"gof_chi2": statistic, "gof_df": freedom, "gof_p": special.chdtrc(freedom, statistic)}
@@ -71,22 +71,20 @@ def _pool(expected: np.ndarray, cells: float, classes: np.ndarray) -> int:
 
 
 @inner
-def _absorbed(
-    tape: Tape, terms: Terms, jacobian: np.ndarray, classes: np.ndarray, pooled: np.ndarray, inside: np.ndarray
-) -> float:
+def _absorbed(terms: Terms, jacobian: np.ndarray, classes: np.ndarray, pooled: np.ndarray, inside: np.ndarray) -> float:
     """The degrees of freedom that the fit takes: the share of each coordinate's information that the classes keep."""
     size, last = len(inside), len(pooled) - 1
     information, gradients, chained = np.zeros((size, size)), np.zeros((last + 1, size)), np.empty(size)
     tail, tail_gradient = pooled[last], np.zeros(size)
     for count in range(len(classes)):
-        for stratum in range(len(terms.captures)):
+        for stratum in range(len(terms.conditions)):
             mass = terms.weights[stratum, count]
             if not mass > 0.0:
                 continue
             tail -= mass if classes[count] == last else 0.0
             for row in range(size):
                 chained[row] = 0.0
-                for parameter, register in enumerate(tape.parameters):
+                for parameter, register in enumerate(terms.registers):
                     chained[row] += jacobian[register, row] * terms.score[stratum, count, parameter]
                 gradients[classes[count], row] += mass * chained[row]
                 tail_gradient[row] -= mass * chained[row]
@@ -117,12 +115,12 @@ def _statistics(
     statistics, freedom = np.zeros(len(x)), np.zeros(len(x))
     for gene in range(len(x)):
         first, stop = histograms.offsets[gene], histograms.offsets[gene + 1]
-        counts = np.empty(min(histograms.counts[stop - 1], LARGEST_COUNT) + 1, np.int64)
+        counts = np.empty((min(histograms.counts[stop - 1, 0], LARGEST_COUNT) + 1, 1), np.int64)
         for count in range(len(counts)):
-            counts[count] = count
+            counts[count, 0] = count
         values, jacobian = run_tape(space.tape, x[gene])
-        terms = new_terms(counts, captures, len(space.tape.parameters))
-        if not run_kernel(space, parameters_of(space.tape, values), terms):
+        terms = new_terms(space.tape.parameters[0], counts, captures, True)
+        if not run_kernel(space, values, terms):
             continue
         masses = terms.weights  # the expected cells, as strata x counts
         cells, expected, classes = 0.0, np.zeros(len(counts)), np.empty(len(counts), np.int64)
@@ -134,7 +132,7 @@ def _statistics(
         last = _pool(expected, cells, classes)
         pooled, observed, squares = np.zeros(last + 1), np.zeros(last + 1), np.zeros(last + 1)
         for entry in range(first, stop):
-            count = histograms.counts[entry]
+            count = histograms.counts[entry, 0]
             observed[classes[count] if count < len(counts) else last] += histograms.cells[entry]
         for stratum in range(len(captures)):
             left, count = sizes[gene, stratum], 0
@@ -148,5 +146,5 @@ def _statistics(
         for label in range(last + 1):
             statistics[gene] += (observed[label] - pooled[label]) ** 2 / pooled[label]
             freedom[gene] += 1.0 - squares[label] / pooled[label]
-        freedom[gene] -= _absorbed(space.tape, terms, jacobian, classes, pooled, inside[gene])
+        freedom[gene] -= _absorbed(terms, jacobian, classes, pooled, inside[gene])
     return statistics, freedom

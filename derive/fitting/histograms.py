@@ -9,6 +9,7 @@ is astronomical at the high captures where no zero lies. So they get nodes over 
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,20 +22,34 @@ NODES = (8, 12, 18, 28, 44, 72, 128, 256)
 _DIRECT = 1 << 16  # counts below this are their own place in a table
 _ABUNDANT = 4.0  # the mean count in the deepest cell; below it 1/P(0) is at most exp(4), and interpolates well
 
-GeneValues: TypeAlias = np.ndarray | sparse.csr_array  # genes x cells, NaN if missing; dense only at one capture
+# Genes x cells, with the channels side by side. NaN if missing; dense only for one count at one capture.
+GeneValues: TypeAlias = np.ndarray | sparse.csr_array
 
 
 class Histograms(NamedTuple):
-    """Genes as runs of distinct counts. A log-likelihood is the sum of weight x logpmf over counts and captures."""
+    """Genes as runs of distinct counts. A log-likelihood is the sum of weight x logpmf over entries and conditions.
 
-    offsets: np.ndarray  # where each gene's run starts, and where the last one ends
-    counts: np.ndarray
-    cells: np.ndarray  # how many cells have that count
-    weights: np.ndarray  # counts x captures
-    captures: np.ndarray  # the nodes
-    # Genes x nodes. Where a gene's weights here are not all 0, they take the place of those of its count 0.
+    Where groups of cells are fitted at once, a gene has a run for each group, in turn.
+    """
+
+    offsets: np.ndarray  # where each run starts, and where the last one ends
+    counts: np.ndarray  # entries x channels
+    cells: np.ndarray  # how many cells have those counts
+    weights: np.ndarray  # entries x a group's conditions
+    conditions: np.ndarray  # see `Design.conditions`; with one count and no time, a column of capture nodes
+    spans: np.ndarray  # where each group's conditions start, and where the last ones end
+    # A row for each run. Where its weights are not all 0, they take the place of those of its count 0.
     zero_weights: np.ndarray
-    zero_captures: np.ndarray
+    zero_conditions: np.ndarray
+
+
+def new_histograms(
+    offsets: np.ndarray, counts: np.ndarray, cells: np.ndarray, weights: np.ndarray, conditions: np.ndarray
+) -> Histograms:
+    """Of one group, with no zeros apart."""
+    genes, spans = len(offsets) - 1, np.array([0, len(conditions)])
+    no_zeros = np.zeros((genes, 0)), np.zeros((genes, 0, conditions.shape[1]))
+    return Histograms(offsets, counts, cells, weights, conditions, spans, *no_zeros)
 
 
 class InterpolationRule(NamedTuple):
@@ -82,28 +97,68 @@ def tabulate(values: GeneValues, rule: InterpolationRule) -> Histograms:
         indices = sparse.csr_array(values).indices.astype(np.int32, copy=False)
         _weigh(indptr, indices, data, rule.basis, rule.totals, offsets, counts, table, weights)
     counts = counts if distinct is None else distinct[counts].astype(np.int64)
-    return Histograms(offsets, counts, cells, weights, rule.captures, np.zeros((genes, 0)), np.zeros((genes, 0)))
+    return new_histograms(offsets, counts.reshape(-1, 1), cells, weights, rule.captures.reshape(-1, 1))
+
+
+def distinct_entries(owners: np.ndarray, counts: np.ndarray, runs: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From rows of counts and the run of each: the runs' offsets, their distinct rows, and each row's place."""
+    order = np.lexsort((*counts.T[::-1], owners))
+    owners, counts, is_new = owners[order], counts[order], np.ones(len(order), bool)
+    is_new[1:] = (owners[1:] != owners[:-1]) | (counts[1:] != counts[:-1]).any(axis=1)
+    places = np.empty(len(order), np.int64)
+    places[order] = np.cumsum(is_new) - 1
+    return np.searchsorted(owners[is_new], np.arange(runs + 1)), counts[is_new], places
+
+
+def entries_of(histograms: Histograms, runs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The entries of these runs, in turn, and the offsets of the runs among them."""
+    sizes = np.diff(histograms.offsets)[runs]
+    offsets = np.concatenate([[0], np.cumsum(sizes)])
+    return np.repeat(histograms.offsets[runs] - offsets[:-1], sizes) + np.arange(offsets[-1]), offsets
+
+
+def are_abundant(histograms: Histograms, deepest: float) -> np.ndarray:
+    return factorial_moment(histograms, 1) * deepest > _ABUNDANT
 
 
 def with_zeros_apart(histograms: Histograms, values: sparse.csr_array, captures: np.ndarray) -> Histograms:
     """Give the zeros of abundant genes nodes of their own. `captures` holds each cell's."""
-    weights, nodes = np.zeros((2, values.shape[0], len(histograms.captures)))
-    abundant = factorial_moment(histograms, 1) * captures.max() > _ABUNDANT
+    weights, nodes = np.zeros((2, values.shape[0], len(histograms.conditions)))
+    abundant = np.flatnonzero(are_abundant(histograms, captures.max()))
     indptr, indices = values.indptr.astype(np.int64), values.indices.astype(np.int32, copy=False)
-    _weigh_zeros(indptr, indices, values.data, np.flatnonzero(abundant), np.log(captures), weights, nodes)
-    return histograms._replace(zero_weights=weights, zero_captures=nodes)
+    _weigh_zeros(indptr, indices, values.data, abundant, np.log(captures), weights, nodes)
+    return histograms._replace(zero_weights=weights, zero_conditions=nodes.reshape(*nodes.shape, 1))
+
+
+def _with_runs(histograms: Histograms, runs: np.ndarray) -> Histograms:
+    kept, offsets = entries_of(histograms, runs)
+    entries = {name: getattr(histograms, name)[kept] for name in ("counts", "cells", "weights")}
+    rows = {name: getattr(histograms, name)[runs] for name in ("zero_weights", "zero_conditions")}
+    return histograms._replace(offsets=offsets, **entries, **rows)
 
 
 def subset(histograms: Histograms, genes: np.ndarray) -> Histograms:
     """The genes where the mask is true."""
     if genes.all():
         return histograms
-    sizes = np.diff(histograms.offsets)
-    kept = np.repeat(genes, sizes)
-    offsets = np.concatenate([[0], np.cumsum(sizes[genes])])
-    runs = {name: getattr(histograms, name)[kept] for name in ("counts", "cells", "weights")}
-    rows = {name: getattr(histograms, name)[genes] for name in ("zero_weights", "zero_captures")}
-    return histograms._replace(offsets=offsets, **runs, **rows)
+    return _with_runs(histograms, np.flatnonzero(np.repeat(genes, len(histograms.spans) - 1)))
+
+
+def side_by_side(groups: Sequence[Histograms]) -> Histograms:
+    """The same genes in several groups of cells, to be fitted at once."""
+
+    def joined(name: str) -> np.ndarray:
+        arrays = [getattr(group, name) for group in groups]
+        if arrays[0].ndim > 1:
+            widest = max(array.shape[1] for array in arrays)
+            arrays = [np.pad(x, [(0, 0), (0, widest - x.shape[1]), (0, 0)][: x.ndim]) for x in arrays]
+        return np.concatenate(arrays)
+
+    sizes = np.concatenate([[0], *(np.diff(group.offsets) for group in groups)])
+    spans = np.cumsum([0, *(len(group.conditions) for group in groups)])
+    arrays = {name: joined(name) for name in Histograms._fields if name not in ("offsets", "spans")}
+    in_turn = np.arange(len(sizes) - 1).reshape(len(groups), -1).T.ravel()
+    return _with_runs(Histograms(offsets=np.cumsum(sizes), spans=spans, **arrays), in_turn)
 
 
 def sum_by_gene(histograms: Histograms, terms: np.ndarray) -> np.ndarray:
@@ -112,22 +167,31 @@ def sum_by_gene(histograms: Histograms, terms: np.ndarray) -> np.ndarray:
 
 
 def total_counts(histograms: Histograms) -> np.ndarray:
-    return sum_by_gene(histograms, histograms.counts * histograms.cells.astype(float))
+    return sum_by_gene(histograms, histograms.counts.sum(axis=1) * histograms.cells.astype(float))
 
 
 def factorial_moment(histograms: Histograms, order: int) -> np.ndarray:
-    """Each gene's sample factorial moment at capture 1: thinning by c multiplies it by c^order."""
-    falling = np.prod([histograms.counts - float(step) for step in range(order)], axis=0)
-    exposure = sum_by_gene(histograms, (histograms.weights * histograms.captures**order).sum(axis=1))
+    """Each gene's sample factorial moment at capture 1, of all channels together; it goes as capture^order."""
+    counts, captures = histograms.counts.sum(axis=1), histograms.conditions[:, : histograms.counts.shape[1]]
+    falling = np.prod([counts - float(step) for step in range(order)], axis=0)
+    exposure = sum_by_gene(histograms, (histograms.weights * captures.mean(axis=1) ** order).sum(axis=1))
     return sum_by_gene(histograms, falling * histograms.cells) / exposure
 
 
 def poisson_loglik(histograms: Histograms) -> np.ndarray:
-    """Each gene's log-likelihood under the Poisson law that fits it best."""
-    counts, mean = histograms.counts, factorial_moment(histograms, 1)
-    log_captures = (histograms.weights * np.log(histograms.captures)).sum(axis=1)
-    terms = counts * log_captures - histograms.cells * special.gammaln(counts + 1.0)
-    return sum_by_gene(histograms, terms) + total_counts(histograms) * (np.log(mean) - 1)
+    """Each gene's log-likelihood under the Poisson laws that fit it best, one for each channel and time."""
+    channels, conditions = histograms.counts.shape[1], histograms.conditions
+    loglik = 0.0 - sum_by_gene(histograms, histograms.cells * special.gammaln(histograms.counts + 1.0).sum(axis=1))
+    times = len(np.unique(conditions[:, -1])) if conditions.shape[1] > channels else 1
+    for time in range(times):
+        weights = histograms.weights[:, time::times]
+        cells = weights.sum(axis=1).round() if times > 1 else histograms.cells.astype(float)
+        for counts, captures in zip(histograms.counts.T, conditions[time::times].T, strict=False):
+            total = sum_by_gene(histograms, counts * cells)
+            exposure = sum_by_gene(histograms, (weights * captures).sum(axis=1))
+            loglik += sum_by_gene(histograms, counts * (weights * np.log(captures)).sum(axis=1))
+            loglik += special.xlogy(total, total / np.where(total > 0, exposure, 1.0)) - total
+    return loglik
 
 
 @kernel

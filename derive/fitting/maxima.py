@@ -16,9 +16,7 @@ from derive.fitting.histograms import (
     factorial_moment,
     poisson_loglik,
     subset,
-    tabulate,
     total_counts,
-    with_zeros_apart,
 )
 from derive.fitting.models.records import ParametrisedModel
 from derive.fitting.optimiser import zinb_root
@@ -53,6 +51,8 @@ class Maxima:
     limit_loss: np.ndarray  # how far below `loglik` that is; inf if it is far outside the confidence region
     poisson_mean: np.ndarray  # NaN unless the gene is no better than Poisson
     poisson_loglik: np.ndarray  # likewise
+    steady_loglik: np.ndarray  # of the best law without bursts: Poisson, with zero inflation if the model has it
+    step: np.ndarray  # of the rule that was accurate
 
     @staticmethod
     def blank(model: ParametrisedModel, genes: int) -> "Maxima":
@@ -71,6 +71,8 @@ class Maxima:
             limit_loss=np.full((genes, limits), np.inf),
             poisson_mean=empty(),
             poisson_loglik=empty(),
+            steady_loglik=empty(),
+            step=np.zeros(genes, int),
         )
 
     def put(self, rows: np.ndarray, other: "Maxima") -> None:
@@ -86,21 +88,26 @@ class Maxima:
         return near & (self.limit_loss < 1e-3).any(axis=1)
 
 
+def histograms_at(
+    model: ParametrisedModel, values: GeneValues, cells: Cells, step: int, tabulated: Histograms | None = None
+) -> Histograms:
+    """On the rule of that step, as the model needs them."""
+    histograms = tabulated or cells.tabulate(values, step)
+    if (model.is_zinb and not model.has("inflation")) or cells.rule(step).exact:
+        return histograms
+    return cells.with_zeros_apart(histograms, values)
+
+
 def find_maxima(
     model: ParametrisedModel, values: GeneValues, cells: Cells, coarsest: Histograms, level: float, intervals: bool
 ) -> Maxima:
     """`coarsest` tabulates the values, none all zero, on the first rule. Intervals change nothing else."""
-
-    def prepared(histograms: Histograms, step: int) -> Histograms:
-        if (model.is_zinb and not model.has("inflation")) or cells.rule(step).exact:
-            return histograms
-        return with_zeros_apart(histograms, values, cells.captures)
-
     pending = np.arange(values.shape[0])
-    maxima, coarse, error = Maxima.blank(model, len(pending)), prepared(coarsest, 0), np.full(len(pending), np.inf)
+    maxima, error = Maxima.blank(model, len(pending)), np.full(len(pending), np.inf)
+    coarse = histograms_at(model, values, cells, 0, coarsest)
     for step in range(len(NODES) - 1):
         found = _search(model, coarse, maxima.x[pending], maxima.null_x[pending], afresh=error > _RESTART)
-        fine = coarse if cells.rule(step).exact else prepared(tabulate(values, cells.rule(step + 1)), step + 1)
+        fine = coarse if cells.rule(step).exact else histograms_at(model, values, cells, step + 1)
         error, accurate, logliks = _refine(model, coarse, fine, found)
         if not model.is_zinb and (rows := accurate & np.isfinite(found.loglik)).any():
             chosen, explored = subset(coarse, rows), found.take(rows)
@@ -111,6 +118,9 @@ def find_maxima(
         found.loglik, found.null_loglik = logliks.T
         _prefer_simpler(model, fine, found, 1e-9 if fine is coarse else _TIE)
         found.converged &= accurate
+        found.step[:] = step
+        if model.bursting_freedom:
+            found.steady_loglik = _without_bursts(model, fine)
         rows = found.converged & np.isfinite(found.loglik) & np.isnan(found.ends).all(axis=(1, 2))
         rows &= ~(found.reaches_poisson() & model.has_several_rates)  # those rows have no estimates
         if intervals and rows.any():
@@ -165,13 +175,22 @@ def _without_inflation(model: ParametrisedModel) -> SearchSpace:
     return model.space._replace(upper=np.where(model.is_kind("inflation"), 0.0, model.space.upper))
 
 
+def _without_bursts(model: ParametrisedModel, histograms: Histograms) -> np.ndarray:
+    if not model.has("inflation"):
+        return poisson_loglik(histograms)
+    space = model.space._replace(upper=np.where(model.is_kind("dispersion"), 0.0, model.space.upper))
+    if len(histograms.conditions) == 1 and histograms.counts.max() <= zinb_root.MAX_COUNT:
+        return log_likelihoods(space, histograms, zinb_root.solve_zinb(histograms, True, False)[:, None].copy())[:, 0]
+    return maximise(space, histograms, moment_starts(space, model.coordinates, histograms))[1]
+
+
 def _search(
     model: ParametrisedModel, histograms: Histograms, x: np.ndarray, null_x: np.ndarray, afresh: np.ndarray
 ) -> Maxima:
     """Search from the given points, or `afresh` from several starts."""
     found, by_root = Maxima.blank(model, len(x)), np.zeros(len(x), bool)
-    if model.is_zinb and len(histograms.captures) == 1:
-        by_root = histograms.counts[histograms.offsets[1:] - 1] <= zinb_root.MAX_COUNT
+    if model.is_zinb and len(histograms.conditions) == 1:
+        by_root = histograms.counts[histograms.offsets[1:] - 1, 0] <= zinb_root.MAX_COUNT
         found.put(by_root, _by_root(model, subset(histograms, by_root)))
     new_starts = moment_starts if model.is_zinb else screened_starts
     for is_new in (True, False):
@@ -240,10 +259,10 @@ def _prefer_simpler(model: ParametrisedModel, histograms: Histograms, found: Max
     tied = found.loglik - found.null_loglik < tie
     found.x[tied], found.loglik[tied] = found.null_x[tied], found.null_loglik[tied]
     _prefer_limit(found)
-    if model.is_poisson:
+    if model.is_poisson or not model.design.has_one_mean:
         return
     rows, is_mean = np.ones(len(tied), bool), model.is_kind("mean")
-    if model.is_zinb and len(histograms.captures) == 1:  # the root is exact, so only a near miss needs a look
+    if model.is_zinb and len(histograms.conditions) == 1:  # the root is exact, so only a near miss needs a look
         rows = found.x[:, ~is_mean].sum(axis=1) < 0.2
     chosen = subset(histograms, rows)
     mean, loglik = factorial_moment(chosen, 1), poisson_loglik(chosen)

@@ -1,27 +1,28 @@
 """The table of fits."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from derive.counts import Counts, write_csv
+from derive.counts import Counts
 from derive.errors import InputError, nearest
-from derive.extras import require
-from derive.fitting.capture import CaptureFactors
+from derive.fitting.estimates import Columns
+from derive.fitting.experiment import Experiment
 from derive.fitting.rows import Part, Rows, concatenate
+from derive.fitting.tables import Table, q_values
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-    from pandas import DataFrame
 
+_TESTS = ("zero_inflation", "bursting", "gof")
 _LEADING = ("status", "usable", "cells", "missing", "loglik")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fits:
+class Fits(Table):
     """Columns by name, as in `fits["loglik"]`, with a row for each gene, group and model, in that order.
 
     An estimate is NaN where the counts do not fix it; `fits["status"]` says why.
@@ -32,31 +33,8 @@ class Fits:
     [('0', 'converged', 2.0), ('1', 'no counts', 0.0)]
     """
 
-    columns: Mapping[str, np.ndarray]
-    notes: tuple[str, ...]  # which capture was used, what was held, what was left out
-    capture: np.ndarray  # of each cell
-    counts: Counts
     parts: tuple[Part, ...]
     parameters: tuple[np.ndarray, ...]  # for each part, genes x the parameters of its kernel
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        if name not in self.columns:
-            raise KeyError(f"there is no column '{name}'{nearest(str(name), self.columns)}")
-        return self.columns[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self.columns
-
-    def __len__(self) -> int:
-        return len(self["gene"])
-
-    def rows(self) -> Iterator[dict[str, object]]:
-        """Each row as plain Python values, by column."""
-        lists = [column.tolist() for column in self.columns.values()]
-        return (dict(zip(self.columns, row, strict=True)) for row in zip(*lists, strict=True))
-
-    def __repr__(self) -> str:
-        return "\n".join((*self.notes, self.summary()))
 
     def summary(self) -> str:
         kinds, sizes = np.unique(
@@ -66,23 +44,19 @@ class Fits:
         usable = f" Usable: {self['usable'].sum()}." if "usable" in self else ""
         return f"{len(self)} {'fit' if len(self) == 1 else 'fits'}: {tally}.{usable}"
 
-    def to_frame(self) -> "DataFrame":
-        """As a pandas DataFrame."""
-        return require("pandas").DataFrame(self.columns)
-
-    def to_csv(self, path: str | os.PathLike[str]) -> None:
-        """A name that ends in .tsv or .gz gives tabs or compression. An old file is replaced once the new is whole."""
-        write_csv(path, self.columns)
-
     def plot(self, gene: str, path: str | os.PathLike[str] | None = None) -> "Figure":
-        """A Matplotlib figure of a gene's histogram and fitted laws, a panel for each group; also saved to `path`."""
-        from derive.fitting.plots import plot_gene, save
+        """A Matplotlib figure of a gene's counts and fitted laws, for each group, channel and time; saved to `path`."""
+        from derive.fitting.plots import genes, saved
 
         index = find_gene(self.counts, gene)
-        figure = plot_gene(self.counts, index, self.parts, [parameters[index] for parameters in self.parameters])
-        if path is not None:
-            save(figure, path)
-        return figure
+        rates = [parameters[index] for parameters in self.parameters]
+        return saved(genes.plot_gene(self.experiment, index, self.parts, rates), path)
+
+    def plot_overview(self, path: str | os.PathLike[str] | None = None) -> "Figure":
+        """A Matplotlib figure of burst size against frequency, with the unresolved genes marked; saved to `path`."""
+        from derive.fitting.plots import overviews, saved
+
+        return saved(overviews.plot_bursts(self.columns, len(self.counts.genes)), path)
 
 
 def find_gene(counts: Counts, gene: str) -> int:
@@ -99,24 +73,34 @@ def find_gene(counts: Counts, gene: str) -> int:
     return places.pop()
 
 
-def join(
-    counts: Counts,
-    parts: Sequence[Part],
-    runs: Sequence[Sequence[Rows]],
-    capture: CaptureFactors,
-    notes: tuple[str, ...],
-) -> Fits:
+def gene_columns(counts: Counts, each: int, labels: Mapping[str, Sequence[Hashable]]) -> Columns:
+    """The columns that say what a row is about, where every gene has so many rows, with these labels."""
+    names = {"gene": counts.genes, **({"gene_id": counts.gene_ids} if counts.gene_ids else {})}
+    columns = {name: np.repeat(np.array(values, object), each) for name, values in names.items()}
+    return columns | {name: np.tile(np.array(values, object), len(counts.genes)) for name, values in labels.items()}
+
+
+def _with_q_values(part: Part, table: Columns) -> Columns:
+    """A name of the model's own is never taken for a test's."""
+    tests = {f"{x}_p": f"{x}_q" for x in _TESTS if not {f"{x}_p", f"{x}_q"} & set(part.model.columns)}
+    found = {}
+    for name, column in table.items():
+        found[name] = column
+        if name in tests:
+            found[tests[name]] = q_values(column)
+    return found
+
+
+def join(experiment: Experiment, parts: Sequence[Part], runs: Sequence[Sequence[Rows]], notes: tuple[str, ...]) -> Fits:
     """`runs` holds, for each run of genes, the rows of each part."""
+    counts, capture = experiment.counts, experiment.capture
     genes, models = len(counts.genes), len({part.model.name for part in parts})
     by_part = [concatenate(own) for own in zip(*runs, strict=True)]
-    tables = [rows.columns for rows in by_part]
-    columns = {"gene": np.repeat(np.array(counts.genes, object), len(parts))}
-    if counts.gene_ids:
-        columns["gene_id"] = np.repeat(np.array(counts.gene_ids, object), len(parts))
-    if parts[0].group is not None:
-        columns["group"] = np.tile(np.array([part.group for part in parts], object), genes)
-    if models > 1:
-        columns["model"] = np.tile(np.array([part.model.name for part in parts], object), genes)
+    tables = [_with_q_values(part, rows.columns) for part, rows in zip(parts, by_part, strict=True)]
+    labels = {} if parts[0].group is None else {"group": [part.group for part in parts]}
+    columns = gene_columns(
+        counts, len(parts), labels | ({"model": [x.model.name for x in parts]} if models > 1 else {})
+    )
     estimates = {name for part in parts for name in part.model.columns} - {"mean"}
 
     def order(name: str) -> tuple[bool, ...]:
@@ -130,4 +114,4 @@ def join(
     columns["held"] = np.tile(np.array([", ".join(part.model.held) for part in parts], object), genes)
     columns["capture"] = np.full(genes * len(parts), capture.label, object)
     columns["capture_depth"] = np.full(genes * len(parts), capture.depth)
-    return Fits(columns, notes, capture.values, counts, tuple(parts), tuple(rows.parameters for rows in by_part))
+    return Fits(columns, notes, experiment, tuple(parts), tuple(rows.parameters for rows in by_part))

@@ -50,10 +50,10 @@ def in_threads(
         return
     with _pool(threads) as pool:
         futures = (pool.submit(job, item) for item in items)
-        yield _in_order(futures, len(items) if isinstance(items, Sequence) else 2 * threads)
+        yield in_order(futures, len(items) if isinstance(items, Sequence) else 2 * threads)
 
 
-def _in_order(futures: Iterator[Future[Result]], ahead: int) -> Iterator[Result]:
+def in_order(futures: Iterator[Future[Result]], ahead: int) -> Iterator[Result]:
     waiting = deque(islice(futures, ahead))
     while waiting:
         waiting.extend(islice(futures, 1))

@@ -43,14 +43,21 @@ def _as_kernel(callback: Callable[..., None]) -> Kernel:
 
 
 @functools.cache
-def kernel_of(law: CompiledLaw) -> Kernel:
-    def fill(counts: np.ndarray, rates: np.ndarray, captures: np.ndarray, logp: np.ndarray, score: np.ndarray) -> None:
-        arguments = {**dict(zip(law.parameters, rates, strict=True)), "capture": captures[:, None]}
-        logp[:] = law.logpmf(counts, **arguments)
-        if score.size:
-            score[:] = np.stack(list(law.score(counts, **arguments).values()), axis=-1)
+def kernel_of(law: CompiledLaw, timed: bool) -> Kernel:
+    channels = len(law.channels)
 
-    return law.kernel() or _as_kernel(fill)
+    def fill(counts: np.ndarray, rates: np.ndarray, rows: np.ndarray, logp: np.ndarray, score: np.ndarray) -> None:
+        columns, by_channel = rows.reshape(len(logp), -1, 1).transpose(1, 0, 2), counts.reshape(-1, channels).T
+        capture = dict(zip(law.channels, columns, strict=False)) if channels > 1 else columns[0]
+        arguments = {**dict(zip(law.parameters, rates, strict=True)), "capture": capture}
+        if timed:
+            arguments[law.keyword("time")] = columns[-1]
+        logp[:] = law.logpmf(*by_channel, **arguments)
+        if score.size:
+            scores = law.score(*by_channel, **arguments)
+            score[:] = np.stack([scores[name] for name in law.parameters], axis=-1)
+
+    return (law.kernel(timed) if timed else law.kernel()) or _as_kernel(fill)
 
 
 def quantity_function(law: CompiledLaw, name: str) -> ArrayFunction:

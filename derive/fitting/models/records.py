@@ -1,13 +1,15 @@
 """A model in the coordinates in which it is fitted, with all that is reported of it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
 
-from derive.fitting.optimiser.space import Coordinate, CoordinateKind, SearchSpace
+from derive.fitting.design import Design
+from derive.fitting.optimiser.space import Coordinate, CoordinateKind, SearchSpace, search_space
+from derive.fitting.optimiser.tape import with_given
 from derive.runtime.compiled_law import Kernel
 
 ArrayFunction = Callable[[np.ndarray], np.ndarray]
@@ -25,6 +27,7 @@ class ParametrisedModel:
     name: str
     kernel: Kernel
     coordinates: tuple[Coordinate, ...]
+    rates: tuple[sp.Expr, ...]  # the kernel's parameters, in the coordinates and the given symbols
     space: SearchSpace
     registers: Mapping[sp.Expr, int]  # where the tape holds each of `formulas` and `links`
     columns: tuple[str, ...]  # every estimate, in the order of the table
@@ -40,6 +43,24 @@ class ParametrisedModel:
     unidentifiable: tuple[str, ...] = ()  # estimates that no amount of data fixes
     callbacks: int = 0  # the tape's, while it is profiled; they are too slow to run in every search
     functions: Mapping[str, ArrayFunction] = field(default_factory=dict)  # the other estimates, from genes x parameters
+    design: Design = Design()
+    means: tuple[str, ...] = ("mean",)  # the columns of the channels' means
+    unreported: tuple[str, ...] = ()  # defined names that were asked for, and have no column
+    given: tuple[sp.Symbol, ...] = ()  # the parameters of `design.given`
+    bursting_freedom: int = 0  # the coordinates that bursts add to a Poisson law; 0 if that test does not apply
+    decays: tuple[str, ...] = ()  # free rates of decay that one channel at one time cannot fix
+    is_informative_at_zero: bool = False  # whether the counts at time 0 depend on the rates
+    rebuild: Callable[[], "ParametrisedModel"] | None = None
+
+    def __reduce__(self) -> tuple[Callable[[], "ParametrisedModel"], tuple[()]]:
+        """A kernel's address is valid in one process, so another builds the model for itself."""
+        assert self.rebuild is not None
+        return self.rebuild, ()
+
+    def widened(self, decades: int, values: np.ndarray) -> "ParametrisedModel":
+        """For genes whose rates may rise by so many more powers of ten, and that are given these values."""
+        tape = with_given(self.space.tape, values)
+        return replace(self, space=search_space(self.kernel, self.coordinates, tape, decades))
 
     def is_kind(self, kind: CoordinateKind) -> np.ndarray:
         """A mask on the coordinates."""

@@ -1,10 +1,12 @@
 """The coordinates of a model whose law is zero-inflated negative binomial (ZINB), or one of that law's limits."""
 
+from dataclasses import replace
+
 import numpy as np
 import sympy as sp
 from sympy.codegen.cfunctions import expm1, log1p
 
-from derive.fitting.models.problems import Assignment, FitProblem, listed, value_at
+from derive.fitting.models.problems import Assignment, FitProblem, family_of, listed, value_at
 from derive.fitting.models.records import Link, ParametrisedModel, inflation_link
 from derive.fitting.optimiser.space import Coordinate, CoordinateKind, search_space
 from derive.fitting.optimiser.tape import record_tape
@@ -16,8 +18,8 @@ _W, _KEPT, _MU, _DISPERSION = sp.symbols("w kept mu dispersion", positive=True, 
 
 def parametrise_zinb(problem: FitProblem) -> ParametrisedModel | None:
     """None unless the free parameters reach every such law, and the fitted law gives them back."""
-    family, model = problem.derivation.family, problem.derivation.model
-    if family is None or not problem.free:
+    model, design = problem.derivation.model, problem.design
+    if not design.is_plain or design.given or not problem.free or (family := family_of(problem)) is None:
         return None
     factors = {_MU: family.mean}
     if family.w != 0:
@@ -33,15 +35,22 @@ def parametrise_zinb(problem: FitProblem) -> ParametrisedModel | None:
         return None
     wanted = {**{parameter.name: parameter for parameter in model.parameters}, **problem.removed, **problem.quantities}
     products = _as_products(wanted, factors, [{**point, **held} for point in points])
-    if len(products) < len(wanted):
+    known = {parameter: products.get(parameter.name) for parameter in model.parameters}
+    if len(products) == len(wanted):
+        products |= {name: formula.xreplace(known) for name, formula in problem.optional.items()}
+    else:
         # Beside parameters that stay unknown, a value held only to set their scale would mean nothing.
         products = _as_products(wanted, factors, points)
         if problem.restricted or not model.fit_combinations or not products.keys() >= problem.quantities.keys():
             return None
         blank = listed([name for name in wanted if name not in products])
         notes = [f"the law depends on the rates only through {listed(model.fit_combinations)}; left empty: {blank}"]
+        products |= _as_products(dict(problem.optional), factors, points)
     given = tuple(name for name in (*map(str, held), *problem.removed) if name in products)
-    return _in_zinb_coordinates(model.name, tuple(wanted), given, products, list(factors), notes)
+    found = _in_zinb_coordinates(model.name, tuple(wanted | products), given, products, list(factors), notes)
+    if problem.asked.everything:
+        return replace(found, links={**found.links, "mean": Link(found.coordinates[found.has("inflation")].symbol)})
+    return found
 
 
 def _as_products(
@@ -103,15 +112,17 @@ def _in_zinb_coordinates(
     formulas = {column: product.xreplace(meaning) for column, product in products.items()} | {"mean": sp.exp(mean)}
     links = {column: link_of(product) for column, product in products.items() if product.free_symbols}
     coordinates = tuple(own.values())
+    rates = tuple(meaning[factor] for factor in (_W, _MU, _DISPERSION))
     tape, registers = record_tape(
         [coordinate.symbol for coordinate in coordinates],
-        [meaning[factor] for factor in (_W, _MU, _DISPERSION)],
+        [rates],
         [*formulas.values(), *(link.formula for link in links.values())],
     )
     return ParametrisedModel(
         name=name,
         kernel=ZINB_KERNEL,
         coordinates=coordinates,
+        rates=rates,
         space=search_space(ZINB_KERNEL, coordinates, tape),
         registers=registers,
         columns=(*columns, "mean"),
@@ -122,4 +133,5 @@ def _in_zinb_coordinates(
         is_poisson=len(coordinates) == 1,
         notes=tuple(notes),
         is_zinb=True,
+        bursting_freedom=int(_DISPERSION in factors),
     )

@@ -14,16 +14,15 @@ from derive.runtime.simd.compiling import inlined, inner, kernel
 class Terms(NamedTuple):
     """The terms weight x logp of a log-likelihood, with room for the kernel's results."""
 
-    counts: np.ndarray
-    captures: np.ndarray
-    weights: np.ndarray  # captures x counts
-    logp: np.ndarray  # captures x counts
-    score: np.ndarray  # captures x counts x parameters; empty if no derivatives are wanted
+    registers: np.ndarray  # where the tape has the law's parameters
+    counts: np.ndarray  # the entries, flat
+    conditions: np.ndarray  # flat
+    weights: np.ndarray  # conditions x entries
+    logp: np.ndarray  # conditions x entries
+    score: np.ndarray  # conditions x entries x parameters; empty if no derivatives are wanted
 
 
-class Gene(NamedTuple):
-    main: Terms
-    zeros: Terms  # empty, unless the count 0 has capture nodes of its own
+Gene = list[Terms]  # for each group of cells; and for its count 0, where that has capture nodes of its own
 
 
 class Point(NamedTuple):
@@ -44,55 +43,66 @@ def copy_into(target: np.ndarray, source: np.ndarray) -> None:
 
 
 @inner
-def new_terms(counts: np.ndarray, captures: np.ndarray, parameters: int) -> Terms:
-    rows, columns = len(captures), len(counts)
+def new_terms(registers: np.ndarray, counts: np.ndarray, conditions: np.ndarray, derivatives: bool) -> Terms:
+    rows, columns = len(conditions), len(counts)
     weights, logp = np.empty((rows, columns)), np.empty((rows, columns))
-    return Terms(counts, captures, weights, logp, np.empty((rows, columns, parameters)))
+    score = np.empty((rows, columns, len(registers) if derivatives else 0))
+    return Terms(registers, counts.ravel(), conditions.ravel(), weights, logp, score)
 
 
 @inner
-def gene_of(histograms: Histograms, index: int, parameters: int) -> Gene:
-    """With room for the score in so many parameters."""
-    start, stop = histograms.offsets[index], histograms.offsets[index + 1]
-    nodes = 0
-    while nodes < histograms.zero_captures.shape[1] and histograms.zero_captures[index, nodes] > 0.0:
-        nodes += 1
-    first = start + 1 if nodes else start
-    main = new_terms(histograms.counts[first:stop], histograms.captures, parameters)
-    zeros = new_terms(histograms.counts[start:first], histograms.zero_captures[index][:nodes], parameters)
-    for node in range(len(main.captures)):
-        for entry in range(stop - first):
-            main.weights[node, entry] = histograms.weights[first + entry, node]
-    for node in range(nodes):
-        zeros.weights[node, 0] = histograms.zero_weights[index, node]
-    return Gene(main, zeros)
+def gene_of(tape: Tape, histograms: Histograms, index: int, derivatives: bool) -> Gene:
+    gene, groups = [], len(tape.parameters)
+    for group in range(groups):
+        run, rows = index * groups + group, histograms.zero_weights.shape[1]
+        start, stop = histograms.offsets[run], histograms.offsets[run + 1]
+        while rows and histograms.zero_weights[run, rows - 1] == 0.0:
+            rows -= 1
+        conditions = histograms.conditions[histograms.spans[group] : histograms.spans[group + 1]]
+        weights, first = histograms.weights[start + 1 if rows else start : stop], start + 1 if rows else start
+        for _ in range(2 if rows else 1):
+            terms = new_terms(tape.parameters[group], histograms.counts[first:stop], conditions, derivatives)
+            for row in range(len(conditions)):
+                for entry in range(stop - first):
+                    terms.weights[row, entry] = weights[entry, row]
+            if first < stop:
+                gene.append(terms)
+            first, stop = start, first
+            conditions, weights = histograms.zero_conditions[run][:rows], histograms.zero_weights[run : run + 1]
+    return gene
 
 
 @inlined
-def run_kernel(space: SearchSpace, parameters: np.ndarray, terms: Terms) -> bool:
-    """Fill `logp` and `score`. False if these parameters have no law that can be computed."""
-    return call_kernel(space.kernel, (space.program, terms.counts, parameters, terms.captures, terms.logp, terms.score))
+def run_kernel(space: SearchSpace, values: np.ndarray, terms: Terms) -> bool:
+    """Fill `logp` and `score`, from the tape's values. False if there is no law that can be computed."""
+    rates = parameters_of(terms.registers, values)
+    return call_kernel(space.kernel, (space.program, terms.counts, rates, terms.conditions, terms.logp, terms.score))
 
 
 @inner
-def add_terms(tape: Tape, terms: Terms, jacobian: np.ndarray, gradient: np.ndarray, information: np.ndarray) -> float:
+def add_terms(terms: Terms, jacobian: np.ndarray, gradient: np.ndarray, information: np.ndarray) -> float:
     """Add the terms to the gradient and the information, and return their log-likelihood."""
     weights, logp, score = terms.weights.ravel(), terms.logp.ravel(), terms.score.ravel()
     loglik, parameters = 0.0, terms.score.shape[2]
     for term in range(len(weights)):
         if weights[term] != 0.0:
             loglik += weights[term] * logp[term]
+        else:  # the score of an impossible count is no number
+            for parameter in range(parameters):
+                score[term * parameters + parameter] = 0.0
     if not parameters:
         return loglik
     # The chain rule comes before the products: along a ridge the parameters' scores cancel, and their squares do not.
     chained = np.zeros((len(gradient), len(weights)))
     for row in range(len(gradient)):
+        is_involved = False  # a coordinate of another group is not
         for parameter in range(parameters):
-            factor = jacobian[tape.parameters[parameter], row]
+            factor = jacobian[terms.registers[parameter], row]
             if factor != 0.0:
+                is_involved = True
                 for term in range(len(weights)):
                     chained[row, term] += factor * score[term * parameters + parameter]
-        for column in range(row + 1):
+        for column in range(row + 1 if is_involved else 0):
             total = product = 0.0
             for term in range(len(weights)):
                 weighted = weights[term] * chained[row, term]
@@ -108,14 +118,13 @@ def add_terms(tape: Tape, terms: Terms, jacobian: np.ndarray, gradient: np.ndarr
 @inner
 def evaluate(space: SearchSpace, gene: Gene, x: np.ndarray) -> Point:
     values, jacobian = run_tape(space.tape, x)
-    parameters, gradient, information = parameters_of(space.tape, values), np.zeros(len(x)), np.zeros((len(x), len(x)))
-    loglik = 0.0
-    for part in range(2 if len(gene.zeros.captures) else 1):
-        terms = gene.zeros if part else gene.main
-        if not run_kernel(space, parameters, terms):
+    loglik, gradient, information = 0.0, np.zeros(len(x)), np.zeros((len(x), len(x)))
+    for part in range(len(gene)):
+        terms = gene[part]
+        if not run_kernel(space, values, terms):
             loglik = -np.inf
             break
-        loglik += add_terms(space.tape, terms, jacobian, gradient, information)
+        loglik += add_terms(terms, jacobian, gradient, information)
     return Point(loglik if abs(loglik) < np.inf else -np.inf, values, jacobian, gradient, information)
 
 
@@ -124,7 +133,7 @@ def log_likelihoods(space: SearchSpace, histograms: Histograms, points: np.ndarr
     """Genes x points, from genes x points x coordinates."""
     logliks = np.empty((points.shape[0], points.shape[1]))
     for index in range(points.shape[0]):
-        gene = gene_of(histograms, index, 0)
+        gene = gene_of(space.tape, histograms, index, False)
         for which in range(points.shape[1]):
             logliks[index, which] = evaluate(space, gene, points[index, which]).loglik
     return logliks

@@ -168,7 +168,7 @@ def _follow_all(
     points, logliks, gains = np.empty((genes, len(limits), size)), np.empty((genes, len(limits))), np.zeros(genes)
     for index in range(genes):
         check_interrupt(size > 3 or index % 64 == 63)  # with many rates, one gene can take a second
-        gene = gene_of(histograms, index, len(space.tape.parameters))
+        gene = gene_of(space.tape, histograms, index, True)
         maximum = evaluate(space, gene, x[index])
         for which in range(len(limits)):
             last, best, arrived = _follow(space, gene, maximum, limits[which], max_loss)

@@ -16,7 +16,7 @@ _LOG_RATES = (-3.0, 3.5)  # the range of the starts
 
 
 @inner
-def _are_close(point: Point, other: Point) -> bool:
+def are_close(point: Point, other: Point) -> bool:
     distance = 0.0
     for row in range(len(point.gradient)):
         distance = max(distance, abs(point.values[row] - other.values[row]))
@@ -31,7 +31,7 @@ def maximise(
     genes, attempts, size = starts.shape
     x, logliks, converged = np.empty((genes, size)), np.empty(genes), np.zeros(genes, np.bool_)
     for index in range(genes):
-        gene = gene_of(histograms, index, len(space.tape.parameters))
+        gene = gene_of(space.tape, histograms, index, True)
         for attempt in range(attempts):
             point, has_converged = evaluate(space, gene, starts[index, attempt]), False
             if attempt == 0:
@@ -41,7 +41,7 @@ def maximise(
                 if attempt == 0 and tolerance != _FINE:
                     continue
                 is_behind = tolerance != _COARSE and point.loglik < best.loglik
-                if point.loglik == -np.inf or (is_behind and (tolerance == _FINE or _are_close(point, best))):
+                if point.loglik == -np.inf or (is_behind and (tolerance == _FINE or are_close(point, best))):
                     break
                 point, has_converged = local_maximum(space, gene, point, NO_PENALTY, tolerance)
             if point.loglik >= best.loglik:

@@ -54,7 +54,7 @@ def _record(extremes: Extremes, point: Point) -> None:
 
 
 @inner
-def _standard_error(space: SearchSpace, point: Point, register: int) -> float:
+def standard_error(space: SearchSpace, point: Point, register: int) -> float:
     """By the delta method."""
     size = len(space.lower)
     vector, free = np.empty(size), np.empty(size, np.bool_)
@@ -105,7 +105,7 @@ def _interval_end(
     if not abs(estimate) < np.inf:
         return np.nan
     near, far = sign * point.values[register], np.inf
-    step = quantile * _standard_error(space, point, register)
+    step = quantile * standard_error(space, point, register)
     if 0.0 < step < 1.0:
         slope, weight = quantile**2 / step, _HEAVY / step**2
     else:
@@ -165,7 +165,7 @@ def interval_ends(
     farthest, farthest_x, best_loglik = np.empty(count), np.empty((count, size)), np.empty(1)
     for index in range(genes):
         check_interrupt(size > 3 or index % 256 == 63)  # with many rates, one gene can take a second
-        gene = gene_of(histograms, index, len(space.tape.parameters))
+        gene = gene_of(space.tape, histograms, index, True)
         maximum = evaluate(space, gene, x[index])
         extremes = Extremes(registers, signs, farthest, farthest_x, best_loglik, best_x[index])
         best_loglik[0] = maximum.loglik

@@ -21,7 +21,7 @@ class Coordinate:
     """By its kind: the logarithm of a rate or of the mean, the inflation -log(1 - w), the dispersion log(1 + 1/lam)."""
 
     kind: CoordinateKind
-    symbol: sp.Symbol = field(default_factory=sp.Dummy)
+    symbol: sp.Symbol = field(default_factory=lambda: sp.Dummy("x"))  # one name, so they sort by age in any process
     centre: float = 0.0  # a typical value
     label: str = ""  # of a rate, for the status
     ceiling: float = np.inf  # an upper bound that keeps two interchangeable rates in order

@@ -13,11 +13,12 @@ from derive.runtime.simd.calls import call_kernel
 from derive.runtime.simd.compiling import inner
 
 COORDINATE, CONSTANT, CALLBACK, ADD, MULTIPLY, POWER, EXP, EXPM1, LOG, LOG1P = range(10)
+_GIVEN = 1  # as a constant's `left`
 _FUNCTIONS = {sp.exp: EXP, expm1: EXPM1, sp.log: LOG, log1p: LOG1P}
-# `left` and `right` are the operands' registers; `left` is also the number of a coordinate or of a callback.
+# `left` and `right` are the operands' registers; or the number of a coordinate; or a callback's and a group's.
 _INSTRUCTION = np.dtype([("operation", "i8"), ("left", "i8"), ("right", "i8"), ("constant", "f8")])
 
-# Callback(n) is what callback n computes from the law's parameters.
+# Callback(n, g) is what callback n computes from the law's parameters in group g.
 Callback = sp.Function("Callback")
 
 
@@ -25,7 +26,7 @@ class Tape(NamedTuple):
     """Instruction i fills register i. The first registers hold the coordinates."""
 
     instructions: np.ndarray
-    parameters: np.ndarray  # the register of each of the law's parameters
+    parameters: np.ndarray  # groups x the law's parameters: their registers
     callbacks: int = 0  # the address of the kernel that runs callbacks; with 0 their registers are NaN
 
 
@@ -37,15 +38,22 @@ def is_elementary(formula: sp.Expr) -> bool:
 
 
 def record_tape(
-    coordinates: Sequence[sp.Symbol], parameters: Sequence[sp.Expr], others: Sequence[sp.Expr]
+    coordinates: Sequence[sp.Symbol],
+    parameters: Sequence[Sequence[sp.Expr]],
+    others: Sequence[sp.Expr],
+    given: Sequence[sp.Symbol] = (),
 ) -> tuple[Tape, dict[sp.Expr, int]]:
-    """The tape of the law's parameters and of other formulas in the coordinates, and each formula's register."""
+    """The tape of each group's parameters and of other formulas in the coordinates, and each formula's register.
+
+    The `given` symbols are constants whose values `with_given` sets.
+    """
     instructions: dict[tuple[int, int, int, float], int] = {}
 
     def emit(operation: int, left: int = 0, right: int = 0, constant: float = 0.0) -> int:
         return instructions.setdefault((operation, left, right, constant), len(instructions))
 
     registers = {coordinate: emit(COORDINATE, index) for index, coordinate in enumerate(coordinates)}
+    registers |= {symbol: emit(CONSTANT, _GIVEN, index, 1.0) for index, symbol in enumerate(given)}
 
     def register(formula: sp.Expr) -> int:
         if formula not in registers:
@@ -54,7 +62,7 @@ def record_tape(
 
     def translate(formula: sp.Expr) -> int:
         if formula.func == Callback:
-            return emit(CALLBACK, int(formula.args[0]))
+            return emit(CALLBACK, *map(int, formula.args))
         if not formula.free_symbols and not formula.has(Callback):
             return emit(CONSTANT, constant=float(formula))
         if formula.is_Add or formula.is_Mul:
@@ -66,28 +74,37 @@ def record_tape(
             return emit(EXP, emit(MULTIPLY, register(formula.exp), emit(LOG, register(formula.base))))
         return emit(POWER, register(formula.base), constant=float(formula.exp))
 
-    found = np.array([register(formula) for formula in (*parameters, *others)], np.int64)
-    return Tape(np.array(list(instructions), _INSTRUCTION), found[: len(parameters)]), registers
+    found = np.array([[register(formula) for formula in group] for group in parameters], np.int64)
+    for formula in others:
+        register(formula)
+    return Tape(np.array(list(instructions), _INSTRUCTION), found), registers
+
+
+def with_given(tape: Tape, values: np.ndarray) -> Tape:
+    instructions = tape.instructions.copy()
+    instructions["constant"][(instructions["operation"] == CONSTANT) & (instructions["left"] == _GIVEN)] = values
+    return tape._replace(instructions=instructions)
 
 
 @inner
-def parameters_of(tape: Tape, values: np.ndarray) -> np.ndarray:
-    parameters = np.empty(len(tape.parameters))
+def parameters_of(registers: np.ndarray, values: np.ndarray) -> np.ndarray:
+    parameters = np.empty(len(registers))
     for index in range(len(parameters)):
-        parameters[index] = values[tape.parameters[index]]
+        parameters[index] = values[registers[index]]
     return parameters
 
 
 @inner
 def _run_callback(tape: Tape, register: int, values: np.ndarray, jacobian: np.ndarray) -> None:
     """A callback has the signature of a likelihood kernel, and reads only its own number and the parameters."""
-    number, value, gradient = np.empty(1, np.int64), np.empty((1, 1)), np.empty((1, 1, len(tape.parameters)))
-    number[0], parameters = tape.instructions[register].left, parameters_of(tape, values)
+    registers = tape.parameters[tape.instructions[register].right]
+    number, value, gradient = np.empty(1, np.int64), np.empty((1, 1)), np.empty((1, 1, len(registers)))
+    number[0], parameters = tape.instructions[register].left, parameters_of(registers, values)
     if tape.callbacks and call_kernel(tape.callbacks, (number, number, parameters, parameters, value, gradient)):
         values[register] = value[0, 0]
         for column in range(jacobian.shape[1]):
             for index in range(len(parameters)):
-                jacobian[register, column] += gradient[0, 0, index] * jacobian[tape.parameters[index], column]
+                jacobian[register, column] += gradient[0, 0, index] * jacobian[registers[index], column]
     else:
         values[register] = np.nan
 

@@ -79,13 +79,13 @@ def solve_zinb(histograms: Histograms, inflated: bool, dispersed: bool) -> np.nd
     offsets, counts = histograms.offsets, histograms.counts
     solutions = np.empty((len(offsets) - 1, 3))
     for gene in range(len(solutions)):
-        exceeding = np.zeros(counts[offsets[gene + 1] - 1])  # how many cells have more than each count
+        exceeding = np.zeros(counts[offsets[gene + 1] - 1, 0])  # how many cells have more than each count
         total = cells = 0.0
         for entry in range(offsets[gene], offsets[gene + 1]):
-            total += counts[entry] * histograms.cells[entry]
+            total += counts[entry, 0] * histograms.cells[entry]
             cells += histograms.cells[entry]
-            if counts[entry]:
-                exceeding[counts[entry] - 1] = histograms.cells[entry]
+            if counts[entry, 0]:
+                exceeding[counts[entry, 0] - 1] = histograms.cells[entry]
         for count in range(len(exceeding) - 2, -1, -1):
             exceeding[count] += exceeding[count + 1]
         dispersion = inflation = 0.0
@@ -95,5 +95,5 @@ def solve_zinb(histograms: Histograms, inflated: bool, dispersed: bool) -> np.nd
         if not inflation > 0.0:
             dispersion, inflation = _root(exceeding, total, cells, np.bool_(False), dispersed)[0], 0.0
         solutions[gene, 0], solutions[gene, 2] = inflation, dispersion
-        solutions[gene, 1] = math.log(total / (cells * histograms.captures[0]))
+        solutions[gene, 1] = math.log(total / (cells * histograms.conditions[0, 0]))
     return solutions
