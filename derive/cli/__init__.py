@@ -10,6 +10,7 @@ from collections import Counter
 import click
 
 from derive.errors import DeriveError
+from derive.progress import waiting
 
 COMMANDS = (
     "regenerate",
@@ -66,7 +67,8 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         _prepare_streams()
         try:
-            return super().invoke(ctx)
+            with waiting("Working"):
+                return super().invoke(ctx)
         except (click.UsageError, click.exceptions.Exit):
             raise
         except (DeriveError, click.ClickException) as error:

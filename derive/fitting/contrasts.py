@@ -24,6 +24,7 @@ from derive.fitting.optimiser.ties import tied_maxima
 from derive.fitting.rows import FitSettings, Part, Rows, search_spaces
 
 _NO_GAIN = 1e-6
+_NO_FIT = ("no counts", "no cells", "not fitted", "not converged")
 
 
 class _Difference(NamedTuple):
@@ -190,7 +191,7 @@ def _statuses(parts: Sequence[Part], fits: Sequence[Rows]) -> np.ndarray:
     def joined(*texts: str) -> str:
         if texts[0] == texts[1]:
             return texts[0]
-        named = zip(parts, texts, strict=True)
+        named = sorted(zip(parts, texts, strict=True), key=lambda pair: not pair[1].startswith(_NO_FIT))
         return "; ".join(f"{x} ({part.group})" for part, text in named if text != "converged" for x in text.split("; "))
 
     pairs = zip(*(each.columns["status"] for each in fits), strict=True)

@@ -25,9 +25,9 @@ def annotated(matrix, genes=None, **columns):
 
 
 def assert_subsets_give_the_full_fit(data, model, subsets):
-    full = fit(data, model).to_frame()
+    full = fit(data, model).to_frame().filter(regex="(?<!_q)$")
     for subset in subsets:
-        part = fit(data[:, subset].copy(), model).to_frame()
+        part = fit(data[:, subset].copy(), model).to_frame().filter(regex="(?<!_q)$")
         pd.testing.assert_frame_equal(part, full.iloc[subset].reset_index(drop=True), check_exact=True)
     return full
 

@@ -154,9 +154,9 @@ def test_the_rank_test_tells_a_rescaling_from_a_bent_redundancy():
     assert [found.hides([unit] * 3) for unit in np.eye(4)] == [True, True, False, False]
 
 
-def test_several_species_are_refused():
-    with pytest.raises(Unsupported, match="one species.*--reduced"):
-        fit([0, 1, 5], "two_stage")
+def test_several_channels_need_their_layers():
+    with pytest.raises(Unsupported, match="--layer m=LAYER --layer p=LAYER.*--observe.*--reduced"):
+        fit([0, 1, 5], "two_stage", observe=["m", "p"])
 
 
 def test_txburst_estimates_are_matched_or_beaten(public):

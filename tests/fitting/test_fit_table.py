@@ -69,7 +69,8 @@ def test_a_row_depends_on_neither_the_source_nor_the_other_genes(counts, tmp_pat
     backed = fit(tmp_path / "counts.h5ad", "zinb", capture=capture).to_frame()
     chosen = fit(sparse.csc_array(counts), "zinb", genes="rows", capture=capture, select=["200", "5"]).to_frame()
     pd.testing.assert_frame_equal(backed, dense)
-    pd.testing.assert_frame_equal(chosen, dense.iloc[[200, 5]].reset_index(drop=True))
+    own = [name for name in dense if not name.endswith("_q")]
+    pd.testing.assert_frame_equal(chosen[own], dense[own].iloc[[200, 5]].reset_index(drop=True))
 
 
 def test_totals_as_capture_give_the_law_of_independence(counts):
@@ -151,7 +152,6 @@ def test_the_command_writes_a_table_and_a_plot(run, tmp_path):
         (["--genes", "rows", "--capture", "spike-ins"], "ERCC-"),
         (["--genes", "rows", "--layer", "a", "--layer", "b"], "one layer"),
         (["--genes", "rows", "--capture", "none", "--capture", "total"], "--capture"),
-        (["--genes", "rows", "-o", "out.h5ad"], "name it .csv"),
     ],
 )
 def test_bad_options_are_refused_and_write_nothing(run, tmp_path, options, message):

@@ -57,7 +57,7 @@ def kernel_of(law: CompiledLaw, timed: bool) -> Kernel:
             scores = law.score(*by_channel, **arguments)
             score[:] = np.stack([scores[name] for name in law.parameters], axis=-1)
 
-    return (law.kernel(timed) if timed else law.kernel()) or _as_kernel(fill)
+    return (None if timed else law.kernel()) or _as_kernel(fill)
 
 
 def quantity_function(law: CompiledLaw, name: str) -> ArrayFunction:

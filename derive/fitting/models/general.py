@@ -9,7 +9,8 @@ from sympy.codegen.cfunctions import expm1
 
 from derive.codegen.thinning import rescaled_parameters
 from derive.errors import InputError
-from derive.fitting.models.callbacks import kernel_of, quantity_function, quantity_kernel, with_gradient
+from derive.fitting.models.callbacks import quantity_function, quantity_kernel, with_gradient
+from derive.fitting.models.laws import FittedLaw
 from derive.fitting.models.probing import probe, rates_at, sensitivities, shortfall, typical_rates
 from derive.fitting.models.problems import BURSTS, Assignment, FitProblem, family_of, listed, value_at
 from derive.fitting.models.records import Link, ParametrisedModel, inflation_link
@@ -17,12 +18,12 @@ from derive.fitting.optimiser.space import Coordinate, search_space
 from derive.fitting.optimiser.tape import Callback, record_tape
 from derive.measurement.effects import thinnings
 from derive.model.records import Before, Start
-from derive.runtime.compiled_law import CompiledLaw, Kernel
+from derive.runtime.compiled_law import Kernel
 
 
-def parametrise_general(problem: FitProblem, law: CompiledLaw) -> ParametrisedModel:
+def parametrise_general(problem: FitProblem, law: FittedLaw) -> ParametrisedModel:
     model, design, free = problem.derivation.model, problem.design, problem.free
-    kernel = kernel_of(law, bool(design.times))
+    kernel = law.kernel()
     centres = typical_rates(problem, kernel)
     points, scores = sensitivities(problem, kernel, centres)
     positions = [model.parameters.index(parameter) for parameter in free]
@@ -44,7 +45,7 @@ def parametrise_general(problem: FitProblem, law: CompiledLaw) -> ParametrisedMo
     formulas = {name: formula.xreplace(rates) for name, formula in reported.items()}
     links = {name: links.get(name, Link(sp.log(formulas[name]))) for name in varied}
     columns = (*(parameter.name for parameter in model.parameters), *named, *means)
-    functions = {name: quantity_function(law, name) for name in columns if name not in formulas}
+    functions = {name: quantity_function(law.compiled, name) for name in columns if name not in formulas}
     callbacks = 0
     for name in [name for name in problem.quantities if name in functions]:
         probed = [with_gradient(functions[name], rates_at(problem, point)) for point in points]
@@ -68,7 +69,7 @@ def parametrise_general(problem: FitProblem, law: CompiledLaw) -> ParametrisedMo
         [*formulas.values(), *(link.formula for link in links.values())],
         given,
     )
-    family = family_of(problem)
+    kernel, family = law.kernel([parameter.name for parameter in held]), family_of(problem)
     is_poisson = family is not None and family.w == 0 and family.h == 0
     can_burst = not is_poisson and len(thinnings(problem.stages)) == len(problem.stages)
     starts_filled = isinstance(model.start, Start) and any(count != 0 for count in model.start.counts)

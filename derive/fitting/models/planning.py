@@ -7,23 +7,22 @@ from typing import Unpack
 
 import sympy as sp
 
-from derive.codegen import load_module
 from derive.derivation import Derivation
 from derive.errors import InputError, Unsupported, nearest
 from derive.fitting.design import NEW, OLD, Design
 from derive.fitting.models.general import parametrise_general
 from derive.fitting.models.labelling import split_by_birth
+from derive.fitting.models.laws import FittedLaw
 from derive.fitting.models.problems import Asked, listed, pose
 from derive.fitting.models.records import ParametrisedModel
 from derive.fitting.models.zinb import parametrise_zinb
-from derive.language.quantities import STATIONARY, AtTime
+from derive.language.quantities import STATIONARY
 from derive.model.changes import all_values, exact_values
 from derive.model.options import Overrides, overridden
 from derive.model.reading import ModelSource, load_model
 from derive.model.records import Feature, Model
 from derive.model.request import ModelOptions, ModelRequest
 from derive.pipeline import derivation_of
-from derive.runtime.compiled_law import CompiledLaw
 
 FittedModel = ModelSource | Derivation
 LoadedModel = Model | Derivation
@@ -130,8 +129,8 @@ def _planned(derivation: Derivation, asked: Asked) -> ParametrisedModel:
     found = parametrise_zinb(problem)
     if found is None:
         source = derivation_of(ModelRequest(split_by_birth(model, design.channels))) if is_split else derivation
-        module = load_module(source.at(AtTime(model.time or sp.S.One)) if design.times else source)
-        found = parametrise_general(problem, CompiledLaw.of(module))
+        law = FittedLaw(source, bool(design.times))
+        found = parametrise_general(replace(problem, tolerance=law.tolerance), law)
     unreported = tuple(name for name, _ in model.definitions if asked.everything and name not in found.columns)
     notes = (*_notes(model, design, problem.fixed), *found.notes)
     return replace(found, notes=notes, unreported=unreported, rebuild=rebuild)

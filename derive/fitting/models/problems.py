@@ -45,16 +45,12 @@ class FitProblem:
     optional: Mapping[str, sp.Expr]  # further defined names, which are dropped where they are in the way
     design: Design
     asked: Asked
+    tolerance: float = FLOAT_TOLERANCE  # of the rank test
 
     @property
     def mean(self) -> sp.Expr | None:
         """Of all channels together."""
         return None if None in self.means.values() else sp.Add(*self.means.values())
-
-    @property
-    def tolerance(self) -> float:
-        """Of the rank test. Laws with channels or times are integrated numerically, to fewer digits."""
-        return FLOAT_TOLERANCE if self.design.is_plain and len(self.derivation.model.species) == 1 else 1e-7
 
     @property
     def free(self) -> list[sp.Symbol]:
