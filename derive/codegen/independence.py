@@ -148,7 +148,7 @@ def independent_model(model: Model) -> IndependentModel | None:
         return None
     keys = sorted(dict.fromkeys(key for phase in phases for key in phase.jumps), key=lambda key: not key.made)
     moves, delays = sorted({move for phase in phases for move in phase.moves}), phases[0].delays
-    active = {state for key in keys if key.made for state in (key.source, key.target)}
+    active = {state for key in keys if key.made for state in (key.source, key.target)} or {model.states[-1]}
     states = sorted(model.states, key=lambda state: state in active)
     scheme = RateTables(
         instant=tuple(state in model.instant for state in states),

@@ -13,30 +13,31 @@ import numpy as np
 
 from ..simd.calls import check_interrupt
 from ..simd.compiling import inlined, inner
-from ..simd.primitives import as_lanes, load, store, where
+from ..simd.primitives import as_lanes, load, store
 from .lattice import slot_below
 from .scheme import BLOCK, NODES, RULE_IDENTITY, RULE_MATRIX, SCALE, borrowing, factor_of, jump_of, layout_of
 from .survival import ALL_UNSEEN, DONE, RATE, SEEN, SHIFT, SILENT, UNSEEN, VISIBLE, WIDTH, factor_lanes, jump_lanes
 
 
 @inlined
-def _product(matrix: Any, at: int, vector: Any, start: int, columns: int) -> Any:
-    """The two halves of a matrix of NODES rows times a vector. The number of columns is even."""
-    low = high = low_odd = high_odd = as_lanes(0.0)
+def _products(matrix: Any, at: int, ends: Any, ends_at: int, vector: Any, start: int, columns: int) -> Any:
+    """A vector, of even length, times a matrix of NODES rows and one of 8. A part that is not used costs nothing."""
+    low = high = end = low_odd = high_odd = end_odd = as_lanes(0.0)
     for k in range(columns >> 1):
         even, odd, column = load(vector, start + 2 * k, 0.0), load(vector, start + 2 * k + 1, 0.0), at + 32 * k
-        low, high = low + even * load(matrix, column, low), high + even * load(matrix, column + 8, low)
-        low_odd, high_odd = (
-            low_odd + odd * load(matrix, column + 16, low),
-            high_odd + odd * load(matrix, column + 24, low),
-        )
-    return low + low_odd, high + high_odd
+        low += even * load(matrix, column, low)
+        high += even * load(matrix, column + 8, low)
+        end += even * load(ends, ends_at + 16 * k, low)
+        low_odd += odd * load(matrix, column + 16, low)
+        high_odd += odd * load(matrix, column + 24, low)
+        end_odd += odd * load(ends, ends_at + 16 * k + 8, low)
+    return low + low_odd, high + high_odd, end + end_odd
 
 
 @borrowing
 def _multiply(blocks: Any, target: int, left: int, right: int, columns: int, adds: bool) -> None:
     for column in range(0, NODES * columns, NODES):
-        low, high = _product(blocks, left, blocks, right + column, NODES)
+        low, high, _ = _products(blocks, left, blocks, 0, blocks, right + column, NODES)
         if adds:
             low, high = low + load(blocks, target + column, low), high + load(blocks, target + column + 8, low)
         store(blocks, target + column, low)
@@ -109,19 +110,32 @@ def _operator(program: Any, width: float, shift: float, emissions: Any, base: in
             if jump.source == i and jump.target != i:
                 _add(blocks, i * row + BLOCK * jump.target, program, rule, scale, emissions, at + SILENT, gap)
     for k in range(states):
-        own = k * row
+        own, main, most = k * row, 0, 0.0
         for b in range(k + 1, states + 1):
             if _is_filled(blocks, own + BLOCK * b):
                 _add(blocks, own + BLOCK * k, blocks, own + BLOCK * b, 1.0, emissions, 0, 0)
+                flow = 0.0
+                for at in range(own + BLOCK * b + NODES - 1, own + BLOCK * (b + 1), NODES):
+                    flow += abs(blocks[at])
+                main, most = (b, flow) if flow >= most else (main, most)
         _invert(blocks, own + BLOCK * k, program, identity)
-        for b in range(k + 1 if k + 1 < states else states + 1, count):
+        first, main = k + 1 if k + 1 < states else states + 1, main if main < states else -1
+        for b in range(first, count):
+            if b != main and (b + 1 == count or _is_filled(blocks, own + BLOCK * b)):
+                at = own + BLOCK * b
+                _multiply(blocks, at, own + BLOCK * k, at, NODES if b + 1 < count else starts, False)
+        if main > 0:  # the blocks now sum to the identity, which gives the largest with far less rounding
+            blocks[own + BLOCK * main] = math.nan
+            for b in range(k + 1, states + 1):
+                if b != main and _is_filled(blocks, own + BLOCK * b):
+                    _add(blocks, own + BLOCK * main, blocks, own + BLOCK * b, -1.0, emissions, 0, 0)
+            _add(blocks, own + BLOCK * main, program, identity, 1.0, emissions, 0, 0)
+        for b in range(first, count):
             at, columns = BLOCK * b, NODES if b + 1 < count else starts
-            if _is_filled(blocks, own + at) or b + 1 == count:
-                _multiply(blocks, own + at, own + BLOCK * k, own + at, columns, False)
-                for i in range(k + 1, states):
-                    if i != b and _is_filled(blocks, i * row + BLOCK * k):
-                        target = i * row + at
-                        _multiply(blocks, target, i * row + BLOCK * k, own + at, columns, _is_filled(blocks, target))
+            for i in range(k + 1, states if b + 1 == count or _is_filled(blocks, own + at) else 0):
+                if i != b and _is_filled(blocks, i * row + BLOCK * k):
+                    target = i * row + at
+                    _multiply(blocks, target, i * row + BLOCK * k, own + at, columns, _is_filled(blocks, target))
     for k in range(states - 1, -1, -1):
         for b in range(states + 1, count):
             at, columns = k * row + BLOCK * b, NODES if b + 1 < count else starts
@@ -144,10 +158,11 @@ def _sweep(
     starts, _, row = _shape(layout)
     idle, gap, forced = layout.states - layout.active, factor_lanes(layout, layout.factors), NODES * layout.active
     size, columns, slot = NODES * (layout.active + layout.factors), forced + starts, -1
+    groups = h.shape[1] >> 3
     for cell in range(len(h)):
         slot = slot + 1 if slot + 1 < ring else 0
-        for group in range(0, h.shape[1], 8):
-            store(vector, forced + group, load(h, cell * h.shape[1] + group, zero))
+        for group in range(groups):
+            store(vector, forced + 8 * group, load(h, 8 * (cell * groups + group), zero))
         for a in range(layout.active):
             store(vector, NODES * a, zero)
             store(vector, NODES * a + 8, zero)
@@ -180,13 +195,16 @@ def _sweep(
             rate, forcing = load(emissions, base + jump_lanes(j) + RATE, 0.0), NODES * (jump.source - idle)
             store(vector, forcing, load(vector, forcing, zero) + rate * low)
             store(vector, forcing + 8, load(vector, forcing + 8, zero) + rate * high)
-        for a in range(layout.active):
-            low, high = _product(blocks, (idle + a) * row + BLOCK * (layout.states + 1), vector, 0, columns)
-            store(rows, size * slot + NODES * a, low)
-            store(rows, size * slot + NODES * a + 8, high)
-        for group in range(0, h.shape[1], 8):
-            low, _high = _product(ends, 2 * group * columns, vector, 0, columns)
-            store(h, cell * h.shape[1] + group, where((low < 1e-300) & (low > -1e-300), zero, low))
+        for a in range(max(layout.active, groups)):
+            forms = (idle + a) * row + BLOCK * (layout.states + 1)
+            if a < layout.active:
+                low, high, end = _products(blocks, forms, ends, 8 * columns * min(a, groups - 1), vector, 0, columns)
+                store(rows, size * slot + NODES * a, low)
+                store(rows, size * slot + NODES * a + 8, high)
+            else:
+                _, _, end = _products(blocks, 0, ends, 8 * columns * a, vector, 0, columns)
+            if a < groups:
+                store(h, 8 * (cell * groups + a), end)
 
 
 @inner
@@ -195,7 +213,7 @@ def collocate(program: Any, mesh: Any, emissions: Any, lattice: Any, weights: An
     layout, cells = layout_of(program), tables.shape[1]
     starts, _, row = _shape(layout)
     padded, columns = (layout.states + 7) & ~7, NODES * layout.active + starts
-    h, ends, vector = np.zeros((cells, padded)), np.zeros(2 * padded * columns), np.zeros(columns + padded)
+    h, ends, vector = np.zeros((cells, padded)), np.zeros(padded * columns), np.zeros(columns + padded)
     blocks, rows = np.empty(layout.states * row), np.empty(lattice.ring * NODES * (layout.active + layout.factors))
     for i in range(layout.states):
         h[0, i] = SCALE
@@ -209,7 +227,7 @@ def collocate(program: Any, mesh: Any, emissions: Any, lattice: Any, weights: An
         for i in range(layout.states):
             for k in range(columns):
                 last_node = i * row + BLOCK * (layout.states + 1) + NODES * k + NODES - 1
-                ends[2 * (i & ~7) * columns + NODES * k + (i & 7)] = growth * blocks[last_node]
+                ends[(i & ~7) * columns + 8 * k + (i & 7)] = growth * blocks[last_node]
         _sweep(program, emissions, base, blocks, ends, lattice, h, rows, vector)
         while first < mesh[panel, DONE]:
             for cell in range(cells):

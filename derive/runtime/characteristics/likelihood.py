@@ -9,7 +9,9 @@ from ..simd.calls import run_routine
 from ..simd.compiling import inner, kernel
 from .lattice import lattice_below
 from .scheme import SCALE, borrowing, layout_of
-from .solver import SETTLED, fates_of, fill_tables, new_problem, prepare, settle
+from .series import fill_series, suits_series
+from .solver import fates_of, fill_tables, new_problem, prepare, settle
+from .start import SETTLED
 
 _TOLERANCE = 1e-7  # of the coarser mesh, which is the one that is used; it is mostly a thousand times better
 _FLOOR = 1e-280  # scaled; a probability below it is taken for 0
@@ -91,7 +93,7 @@ def joint_likelihood(program: Any, counts: Any, rates: Any, conditions: Any, log
             for i in range(len(rates)):
                 moved[i] = rates[i]
             if j >= 0:
-                if layout.held >> min(j, 62) & 1:
+                if layout.held >> j & 1:
                     for row in range(len(logp)):
                         for entry in range(len(cells)):
                             score[row, entry, j] = 0.0
@@ -103,7 +105,11 @@ def joint_likelihood(program: Any, counts: Any, rates: Any, conditions: Any, log
             for end in (layout.width, 2 * layout.width):
                 ages |= _differ(values, end - molecular, known, end - molecular, molecular)
                 delays |= _differ(values, end - layout.species, known, end - layout.species, layout.species)
-            if delays:  # the panels end where the delays do
+            if j < 0:
+                by_series = layout.timed != 0 and suits_series(program, values, phases, problem.times[-1], largest[0])
+            if by_series:
+                status, tables, ages = prepare(problem, False), np.empty((batch, len(lattice.degrees))), False
+            elif delays:  # the panels end where the delays do
                 status, tables, mesh, by_panjer = settle(problem, largest, cells, _TOLERANCE, _FLOOR, most)
             else:
                 status = prepare(problem, ages)
@@ -122,7 +128,9 @@ def joint_likelihood(program: Any, counts: Any, rates: Any, conditions: Any, log
                     continue
                 if filled < 0 or _differ(conditions, row * width, conditions, filled * width, channels):
                     captures, filled = conditions[row * width : row * width + channels], row
-                    if not fill_tables(problem, mesh, fates, captures, by_panjer, tables):
+                    if by_series:
+                        fill_series(program, values, problem.weights, problem.times, captures[0], tables)
+                    elif not fill_tables(problem, mesh, fates, captures, by_panjer, tables):
                         return False
                 for entry in range(len(cells)):
                     probability = tables[at, cells[entry]]
@@ -135,8 +143,6 @@ def joint_likelihood(program: Any, counts: Any, rates: Any, conditions: Any, log
                         score[row, entry, j] = rise * (1.0 - 0.5 * rise) / step if logp[row, entry] else math.nan
     for row in range(len(logp)):
         for entry in range(len(cells)):
-            scaled = logp[row, entry]
-            logp[row, entry] = (
-                math.log(scaled * (1.0 / SCALE)) if scaled > 1e-100 else math.log(scaled) - math.log(SCALE)
-            )
+            shrunk = logp[row, entry] * (1.0 / SCALE)
+            logp[row, entry] = math.log(shrunk) if shrunk > 1e-300 else math.log(logp[row, entry]) - math.log(SCALE)
     return True

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..simd.compiling import inlined, inner
 from .scheme import NODES, RULE_WEIGHTS, borrowing, delay_of, factor_of, jump_of, layout_of, move_of, species_of
+from .start import stationary_weights
 from .survival import (
     COLUMNS,
     DONE,
@@ -27,7 +28,7 @@ from .survival import (
 # What one panel of the coarsest mesh takes: of the logarithm of the age, of exponential growth, and of decay. Decay
 # gets less, for its result is a small difference of large terms.
 _LOG_WIDTH, _GROWTH, _DECAY = 1.8, 10.0, 5.0
-_PILOT_LOG_WIDTH = 1.3
+_PILOT_LOG_WIDTH, _GRADING = 1.3, 0.6  # of the graded mesh that collocation divides, and the load that it begins with
 
 
 @inlined
@@ -38,43 +39,6 @@ def _pieces(load: float, level: int) -> int:
         load *= 4.0 / 3.0
         pieces = max(math.ceil(min(load, 1e9)), pieces + 1)
     return pieces
-
-
-@inner
-def stationary_weights(program: Any, values: Any, phase: int, weights: Any) -> bool:
-    """By GTH elimination, scaled so that those of the timed states sum to 1. False if they are not unique."""
-    layout = layout_of(program)
-    states = layout.states
-    rates, order = np.zeros((states, states)), np.empty(states, np.int64)
-    for j in range(layout.jumps):
-        jump = jump_of(program, j)
-        rates[jump.source, jump.target] += values[phase * layout.width + j]
-    for i in range(states):
-        order[i], weights[i] = i, 1.0
-    for left in range(states - 1, 0, -1):
-        for candidate in range(left + 1):
-            k, leaving = order[candidate], 0.0
-            for j in range(left + 1):
-                leaving += rates[k, order[j]] if j != candidate else 0.0
-            if leaving > 0.0:
-                break
-        else:
-            return False
-        order[candidate], order[left] = order[left], k
-        for i in range(left):
-            rates[order[i], k] /= leaving
-            for j in range(left):
-                rates[order[i], order[j]] += rates[order[i], k] * rates[k, order[j]]
-    total = 0.0
-    for i in range(states):
-        weight = 0.0 if i else 1.0
-        for j in range(i):
-            weight += weights[order[j]] * rates[order[j], order[i]]
-        weights[order[i]] = weight
-        total += 0.0 if program[layout.instant_at + order[i]] else weight
-    for i in range(states):
-        weights[i] /= total
-    return 0.0 < total < math.inf
 
 
 @borrowing
@@ -188,28 +152,18 @@ def panel_loads(program: Any, values: Any, pilot: Any, emissions: Any, tops: Any
         # The busiest state's Poisson peak passes through the counts, and is as wide as the root of its mean.
         passed, firings = firings, min(firings + busiest, 2.0 * top + 50.0)
         loads[node, 0], loads[node, 1] = 0.25 * (math.sqrt(firings + 9.0) - math.sqrt(passed + 9.0)), decay
-    until = nodes
+    until = nodes  # the end of the next time's ages
     for node in range(nodes - 1, -1, -1):
         panel, growth, decay = node // NODES, 0.0, loads[node, 1]
-        if (
-            node % NODES == NODES - 1
-            and panel
-            and pilot[panel, DONE] > pilot[panel - 1, DONE]
-            or node == NODES - 1
-            and pilot[0, DONE] > 0
-        ):
+        if node % NODES == NODES - 1 and pilot[panel, DONE] > (pilot[panel - 1, DONE] if panel else 0.0):
             until = node + 1
         for c in range(layout.channels):
             growth += tops[c] * (made[node + 1, c] - made[node, c]) / max(made[until, c], 1e-300)
         loads[node, 0] = max(loads[node, 0], (growth + decay) / (_GROWTH + _DECAY))
-        loads[node, 0] += rule[RULE_WEIGHTS + node % NODES] * _base_load(pilot, panel)
+        grading = _GRADING * min(1.0, pilot[panel, WIDTH] / (2.0 * pilot[panel, OFFSET] + 1e-300))
+        loads[node, 0] += grading * rule[RULE_WEIGHTS + node % NODES]
         loads[node, 1] = (_DECAY * growth - _GROWTH * decay) / (_GROWTH + _DECAY)
     return loads
-
-
-@inlined
-def _base_load(pilot: Any, panel: int) -> float:
-    return 0.6 * min(1.0, pilot[panel, WIDTH] / (2.0 * pilot[panel, OFFSET] + 1e-300))
 
 
 @inner

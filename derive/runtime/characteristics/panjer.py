@@ -8,6 +8,7 @@ import math
 from typing import Any
 
 from ..simd.calls import check_interrupt
+from ..simd.compiling import inlined
 from ..simd.primitives import as_lanes, load, store
 from .lattice import slot_below
 from .scheme import RULE_WEIGHTS, SCALE, borrowing, factor_of, jump_of, layout_of
@@ -16,12 +17,13 @@ from .survival import ALL_UNSEEN, SEEN, UNSEEN, VISIBLE, WEIGHTED, WIDTH, factor
 MOST_BATCHES = 450.0  # the mean number that are seen; beyond it, what underflows could matter
 
 
-@borrowing
-def _bits(mark: int) -> float:
-    total = 0
-    while mark:
-        total, mark = total + 1, mark & (mark - 1)
-    return float(total)
+@inlined
+def _filter(emissions: Any, at: int, seen: int, filters: Any, a: int, b: int, p_a: float, p_b: float) -> Any:
+    """What two marks add to a filter and to D of it, from the cells at `a` and `b`, whose probabilities are given."""
+    unseen = load(emissions, at + ALL_UNSEEN, as_lanes(0.0))
+    seen_a, seen_b = load(emissions, at + seen, unseen), load(emissions, at + seen + 8, unseen)
+    plain = seen_a * (load(filters, a, unseen) + unseen * p_a) + seen_b * (load(filters, b, unseen) + unseen * p_b)
+    return plain, plain + seen_a * load(filters, a + 8, unseen) + seen_b * load(filters, b + 8, unseen)
 
 
 @borrowing
@@ -63,29 +65,26 @@ def panjer(program: Any, mesh: Any, panels: int, emissions: Any, lattice: Any, t
                     p_a, p_b = table[cell - back_a] if back_a else 0.0, table[cell - back_b] if back_b else 0.0
                     a = 8 + (ring * size if origin < 0 else slot_below(slot, back_a, ring) * size + origin * row)
                     b = 8 + (ring * size if origin < 0 else slot_below(slot, back_b, ring) * size + origin * row)
-                    bits_a, bits_b = _bits(program[layout.mark_at + m]), _bits(program[layout.mark_at + m + 1])
                     at, weight = factor_lanes(layout, f), jump_lanes(j) + WEIGHTED
-                    is_last = f + 1 == jump.stop and m + 2 == layout.marks
+                    is_first, is_last = f == jump.first and m == 0, f + 1 == jump.stop and m + 2 == layout.marks
+                    if is_first and is_last:  # the usual case has a loop without a branch
+                        for node in range(0, row, 16):
+                            plain, derived = _filter(emissions, at, SEEN, filters, a + node, b + node, p_a, p_b)
+                            total += derived * load(emissions, weight, zero)
+                            store(filters, own + node, plain)
+                            store(filters, own + node + 8, derived)
+                            at, weight = at + stride, weight + stride
+                        continue
                     for node in range(0, row, 16):
-                        unseen = load(emissions, at + ALL_UNSEEN, zero)
-                        seen_a, seen_b = (
-                            load(emissions, at + SEEN + 8 * m, zero),
-                            load(emissions, at + SEEN + 8 * m + 8, zero),
-                        )
-                        from_a = seen_a * (load(filters, a + node, zero) + unseen * p_a)
-                        from_b = seen_b * (load(filters, b + node, zero) + unseen * p_b)
-                        plain = from_a + from_b
-                        derived = bits_a * from_a + seen_a * load(filters, a + node + 8, zero)
-                        derived = derived + bits_b * from_b + seen_b * load(filters, b + node + 8, zero)
-                        if m or f > jump.first:
+                        plain, derived = _filter(emissions, at, SEEN + 8 * m, filters, a + node, b + node, p_a, p_b)
+                        if not is_first:
                             kept = as_lanes(1.0) if m else load(emissions, at + UNSEEN, zero)
-                            earlier = own + node - (0 if m else row)
-                            plain += kept * load(filters, earlier, zero)
-                            derived += kept * load(filters, earlier + 8, zero)
-                        store(filters, own + node, plain)
-                        store(filters, own + node + 8, derived)
+                            plain += kept * load(filters, own + node - (0 if m else row), zero)
+                            derived += kept * load(filters, own + node + 8 - (0 if m else row), zero)
                         if is_last:
                             total += derived * load(emissions, weight, zero)
+                        store(filters, own + node, plain)
+                        store(filters, own + node + 8, derived)
                         at, weight = at + stride, weight + stride
         table[cell] = _lane_sum(total, filters) / lattice.degrees[cell]
     return True

@@ -8,11 +8,13 @@ import numpy as np
 
 from ..routes import Declined, Query
 from .differences import with_derivatives
-from .scheme import RateTables
-from .solver import BAD_VALUE, IMMORTAL, SETTLED, SEVERAL_LAWS, TOO_MUCH_WORK, UNCONFIRMED, settled_tables
+from .scheme import RateTables, unscaled
+from .series import series_tables
+from .solver import settled_tables
+from .start import BAD_VALUE, IMMORTAL, SETTLED, SEVERAL_LAWS, TOO_MUCH_WORK, UNCONFIRMED
 
-# The finer of two meshes has a third more panels, and so under a hundredth of the other's error.
-_TOLERANCE = 1e-10
+# The finer of two meshes has a third more panels, and so under a thirtieth of the other's error.
+_TOLERANCE = 2e-11
 _MOST_PANELS, _MOST_CELLS, _MOST_STEPS = 5000, 2**24, 2**30  # a step takes a cell across a panel
 _CAUSES = {
     BAD_VALUE: "a rate is negative or huge, a delay is 0 or changes at time 0, or the start is in an instant state",
@@ -46,18 +48,22 @@ class Characteristics:
     ) -> np.ndarray:
         stationary = query.times[0] == math.inf
         from_start = not stationary and query.before is None
-        now = self._values(*rates)
+        now, phases = self._values(*rates), 1 if from_start else 2
         counts = [query.counts[j] * from_start for j in self._species]
         earlier = now if stationary or from_start else self._values(*before)
         values = np.array([*now, *earlier, *weights[self._states], *counts, *(1.0 for _ in captures)], float)
         times = np.zeros(1) if stationary else np.array(query.times, float)
         tops, shape = np.array(query.tops, np.int64), [top + 1 for top in query.tops]
         most = min(_MOST_PANELS + 8 * len(times), _MOST_STEPS // (math.prod(shape) * max(self._scheme.active, 1) ** 2))
+        if not stationary and self._scheme.is_simple:
+            tables = np.empty((len(times), *shape))
+            if series_tables(self._program, values, times, phases, captures[0], tables):
+                return unscaled(tables)
         parts = []
         for part in [times] if from_start else times[:, None]:
-            arguments = (values, part, 1 if from_start else 2, np.array(captures), tops, _TOLERANCE, max(most, 1))
+            arguments = (values, part, phases, np.array(captures), tops, _TOLERANCE, max(most, 1))
             status, tables = settled_tables(self._program, *arguments)
             if status != SETTLED:
                 raise Declined(_CAUSES[status])
             parts.append(tables)
-        return (parts[0] if len(parts) == 1 else np.concatenate(parts)).reshape(len(times), *shape)
+        return unscaled(parts[0] if len(parts) == 1 else np.concatenate(parts)).reshape(len(times), *shape)

@@ -21,6 +21,11 @@ BLOCK = NODES * NODES
 # The parts of the rule: its nodes, its weights, and by columns the Radau matrix and the identity.
 RULE_WEIGHTS, RULE_MATRIX, RULE_IDENTITY = NODES, 2 * NODES, 2 * NODES + BLOCK
 SCALE = 2.0**664  # tables are scaled by this, so that they reach down to 1e-500
+SMALLEST = 1e-300  # a module is given 0 for a probability below this
+
+
+def unscaled(tables: np.ndarray) -> np.ndarray:
+    return np.where(tables >= SMALLEST * SCALE, tables * (1.0 / SCALE), 0.0)
 
 
 def borrowing(function: Callable[..., Any]) -> Any:
@@ -43,6 +48,8 @@ class Layout(NamedTuple):
     births: int  # the species that jumps make
     marks: int  # the sets of channels in which one molecule can be seen, as bits; padded with 0 to an even number
     width: int  # of the values of one phase
+    is_simple: int
+    is_compound: int  # whether there is one state, and no molecule is seen in two channels
     jump_at: int
     factor_at: int
     move_at: int
@@ -150,6 +157,12 @@ class RateTables(NamedTuple):
     species: tuple[tuple[int, int], ...]
     channels: int
 
+    @property
+    def is_simple(self) -> bool:
+        """Whether there is one species, without a delay, made singly by timed states that stay as they are."""
+        singly = all(not made or (made == ((0, False),) and source == target) for source, target, made in self.jumps)
+        return singly and self.species == ((1, -1),) and self.channels == 1 and not any(self.instant)
+
     def program(self, *for_likelihood: int) -> np.ndarray:
         births = sorted({species for _, _, made in self.jumps for species, _ in made})
         jumps, factors = list[Transition](), list[Factor]()
@@ -165,5 +178,8 @@ class RateTables(NamedTuple):
         starts = np.cumsum([len(Layout._fields), *map(len, parts[:-1])])
         sizes = (len(self.species), self.channels, len(jumps), len(factors), len(self.moves), len(births), len(marks))
         width = len(jumps) + len(factors) + len(self.moves) + len(self.species)
-        head = Layout(len(self.instant), self.active, *sizes, width, *starts, *for_likelihood)
+        is_compound = len(self.instant) == 1 and all(mark.bit_count() <= 1 for mark in marks)
+        head = Layout(
+            len(self.instant), self.active, *sizes, width, self.is_simple, is_compound, *starts, *for_likelihood
+        )
         return np.concatenate([np.array(head, np.int64), *parts])

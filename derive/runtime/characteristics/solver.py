@@ -8,9 +8,10 @@ import numpy as np
 from ..simd.compiling import inner, kernel
 from .collocation import collocate
 from .lattice import lattice_below
-from .mesh import divided_mesh, graded_mesh, panel_loads, stationary_weights
+from .mesh import divided_mesh, graded_mesh, panel_loads
 from .panjer import panjer
-from .scheme import SCALE, borrowing, delay_of, layout_of
+from .scheme import SCALE, SMALLEST, borrowing, layout_of
+from .start import IMMORTAL, SETTLED, TOO_MUCH_WORK, UNCONFIRMED, start_weights
 from .survival import (
     DONE,
     HORIZON,
@@ -23,12 +24,9 @@ from .survival import (
     new_ladder,
 )
 
-# Why there is no table; `route` has the words.
-SETTLED, BAD_VALUE, IMMORTAL, SEVERAL_LAWS, TOO_MUCH_WORK, UNCONFIRMED = range(6)
 _LEVELS = 8
 _PANJER_TIMES = 24  # it starts anew for each time, so for more of them collocation is quicker
 _MOST_FLOATS = 2**25  # in one array of work
-_MOST_MOLECULES = 3000  # of a start; each adds a rounding error
 
 
 class Problem(NamedTuple):
@@ -55,36 +53,12 @@ def new_problem(program: Any, values: Any, times: Any, phases: int, lattice: Any
 @inner
 def prepare(problem: Problem, molecules: bool) -> int:
     """Check the values, and find the weights of the states and, if asked, the ladders of the molecules."""
-    program, values, weights = problem.program, problem.values, problem.weights
-    layout, time = layout_of(program), problem.times[len(problem.times) - 1]
-    for value in values:
-        if not 0.0 <= value < 1e100:
-            return BAD_VALUE
-    if problem.phases == 2:
-        if not stationary_weights(program, values, 1, weights):
-            return SEVERAL_LAWS
-        for i in range(layout.states):
-            weights[i] *= 1 - program[layout.instant_at + i]
-    else:
-        total = 0.0
-        for i in range(layout.states):
-            weights[i] = values[2 * layout.width + i]
-            total += weights[i]
-            if weights[i] > 0.0 and program[layout.instant_at + i] and problem.times[0] == 0.0:
-                return BAD_VALUE
-        if abs(total - 1.0) > 1e-9:
-            return BAD_VALUE
-    for j in range(layout.species):
-        count, delay = values[2 * layout.width + layout.states + j], delay_of(program, values, j)
-        changes = problem.phases == 2 and delay < math.inf and delay != values[2 * layout.width - layout.species + j]
-        if count != math.floor(count) or delay == 0.0 or changes:
-            return BAD_VALUE
-        if count > _MOST_MOLECULES:
-            return TOO_MUCH_WORK
-    for phase in range(problem.phases if molecules else 0):
-        if not build_ladder(program, values, phase, math.inf if phase else time, problem.ladder, problem.work):
+    program, values, times = problem.program, problem.values, problem.times
+    status = start_weights(program, values, problem.phases, times[0], problem.weights)
+    for phase in range(problem.phases if molecules and status == SETTLED else 0):
+        if not build_ladder(program, values, phase, math.inf if phase else times[-1], problem.ladder, problem.work):
             return IMMORTAL
-    return SETTLED
+    return status
 
 
 @inner
@@ -149,6 +123,7 @@ def _agree(coarse: Any, fine: Any, cells: Any, tolerance: float, floor: float) -
 def settle(problem: Problem, captures: Any, cells: Any, tolerance: float, floor: float, most: int) -> Any:
     """Refine, up to `most` panels, until two meshes agree on these cells wherever they are above the floor.
 
+    Panjer's recursion is allowed ten times the tolerance: its errors are all the quadrature's, and fall faster.
     Returns the status, the finer tables, the coarser mesh, and whether that is for Panjer's recursion.
     """
     program, values, times, lattice = problem.program, problem.values, problem.times, problem.lattice
@@ -163,7 +138,7 @@ def settle(problem: Problem, captures: Any, cells: Any, tolerance: float, floor:
         top += lattice.tops[c]
     per_panel = 2 * factor_lanes(layout, layout.factors) + 16 * layout.births * (layout.species + 1)
     most, level = min(most, _MOST_FLOATS // per_panel), 0
-    by_panjer = layout.states == 1 and len(times) <= _PANJER_TIMES
+    by_panjer = layout.is_compound != 0 and len(times) <= _PANJER_TIMES
     while level < _LEVELS:
         if by_panjer or level == 0:
             mesh = pilot = graded_mesh(
@@ -178,7 +153,7 @@ def settle(problem: Problem, captures: Any, cells: Any, tolerance: float, floor:
             return TOO_MUCH_WORK, fine, last, False
         if not fill_tables(problem, mesh, fates_of(problem, mesh), captures, by_panjer, fine):
             by_panjer, level = False, 0
-        elif level and _agree(coarse, fine, cells, tolerance, floor):
+        elif level and _agree(coarse, fine, cells, tolerance * (10.0 if by_panjer else 1.0), floor):
             return SETTLED, fine, last, by_panjer
         else:
             fine, coarse, last, level = coarse, fine, mesh, level + 1
@@ -189,7 +164,7 @@ def settle(problem: Problem, captures: Any, cells: Any, tolerance: float, floor:
 def settled_tables(
     program: Any, values: Any, times: Any, phases: int, captures: Any, tops: Any, tolerance: float, most: int
 ) -> Any:
-    """The status, and for each time the flat box of probabilities, which are 0 below 1e-300."""
+    """The status, and for each time the flat box of probabilities times SCALE."""
     size = 1
     for top in tops:
         size *= top + 1
@@ -197,8 +172,9 @@ def settled_tables(
     for at in range(size):
         box[at] = 1
     problem = new_problem(program, values, times, phases, lattice_below(program, tops, box))
-    status, tables, _, _ = settle(problem, captures, box, tolerance, 1e-300 * SCALE, most)
+    status, tables, _, _ = settle(problem, captures, box, tolerance, SMALLEST * SCALE, most)
+    boxes = np.empty((len(times), size))
     for i in range(len(times)):
         for at in range(size):
-            tables[i, at] = tables[i, at] * (1.0 / SCALE) if tables[i, at] >= 1e-300 * SCALE else 0.0
-    return status, tables
+            boxes[i, at] = tables[i, box[at]]
+    return status, boxes

@@ -18,7 +18,7 @@ from ..simd.compiling import inlined, kernel
 from ..simd.primitives import as_lanes, load, store
 from .differences import with_derivatives
 from .panjer import MOST_BATCHES
-from .scheme import SCALE
+from .scheme import SCALE, unscaled
 
 _MOST_PRODUCTS, _MOST_STEPS = 2**20, 2**34
 _PAD = 32  # zeros around a row, so that it can be read in lanes
@@ -97,6 +97,5 @@ class Translation:
         table = np.zeros((tops[0] + 1, tops[1] + 1 + 2 * _PAD))
         if not _fill(mean, a, b, seen[0], work, table):
             raise Declined("the chance of no molecule is too small")
-        table = table[:, _PAD:-_PAD] * (1.0 / SCALE)
-        table[table < 1e-300] = 0.0
+        table = unscaled(table[:, _PAD:-_PAD])
         return (table.T if self._channels[0] else table).reshape(1, *(top + 1 for top in wanted))

@@ -1,0 +1,128 @@
+"""Joint stationary laws from generated modules, against Monod and a sparse solve of the truncated master equation.
+
+Monod 0.2.9 needs NumPy 1, so it runs in an environment of its own, whose interpreter MONOD_PYTHON names:
+
+    python -m venv monod-env && monod-env/bin/pip install monod==0.2.9 "numpy<2"
+"""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numba
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+from timing import best_times, duration, print_table
+from transient import relative_error
+
+import derive
+
+# Its rates are in units of the burst frequency.
+MONOD = """
+import json, sys
+import numpy as np
+from monod.cme_toolbox import CMEModel
+from timing import best_times
+
+a, b, beta, gamma, shape = json.load(sys.stdin)
+model, rates = CMEModel("Bursty", "None"), np.log10([b, beta / a, gamma / a])
+(seconds,) = best_times(lambda: model.eval_model_pss(rates, shape))
+print(json.dumps([seconds, model.eval_model_pss(rates, shape).tolist()]))
+"""
+FEEDBACK = """
+species = ["m", "p"]
+parameters = ["k_m", "v_m", "k_p", "K"]
+reactions = ["0 -> m @ k_m/(1 + p/K)", "m -> 0 @ v_m", "m -> m + p @ k_p", "p -> 0 @ 1"]
+"""
+
+
+def monod(*arguments):
+    """Its time and its table; None if it is not installed."""
+    if "MONOD_PYTHON" not in os.environ:
+        return None
+    command, text = [os.environ["MONOD_PYTHON"], "-c", MONOD], json.dumps(arguments)
+    run = subprocess.run(command, input=text, capture_output=True, text=True, check=True, cwd=Path(__file__).parent)
+    seconds, table = json.loads(run.stdout.splitlines()[-1])
+    return seconds, np.array(table)
+
+
+def flows(reactions, shape):
+    """[target, source] on a box whose axes are the two counts and the state. A reaction is (change, rate function)."""
+    cells, parts = np.indices(shape).reshape(3, -1), []
+    for change, rate in reactions:
+        targets, rates = cells + np.array(change)[:, None], rate(*cells) + np.zeros(cells.shape[1])
+        sources = np.flatnonzero(((targets >= 0) & (shape > targets.T).T).all(axis=0) & (rates > 0))
+        parts.append((rates[sources], np.ravel_multi_index(targets[:, sources], shape), sources))
+    rates, targets, sources = map(np.concatenate, zip(*parts, strict=True))
+    return sparse.csc_array((rates, (targets, sources)), shape=(cells.shape[1],) * 2)
+
+
+def sparse_pmf(reactions, shape):
+    """The probability of the first cell is fixed, in place of its balance equation."""
+    matrix = flows(reactions, shape)
+    matrix = (matrix - sparse.diags_array(matrix.sum(axis=0))).tocsc()
+    law = np.append(1.0, spsolve(matrix[1:, 1:], -matrix[1:, [0]].toarray().ravel()))
+    return law.reshape(shape).sum(axis=2) / law.sum()
+
+
+def exact_pmf(reactions, shape, sweeps=6000):
+    """By damped Jacobi sweeps, whose terms are all positive, on a box that reaches well past the one that is wanted."""
+    wide = (2 * shape[0], 2 * shape[1], shape[2])
+    matrix = flows(reactions, wide).tocsr()
+    leaving, law = matrix.sum(axis=0), np.eye(1, matrix.shape[0])[0]
+    for _ in range(100):
+        last = law
+        for _ in range(sweeps // 10):
+            law = 0.1 * law + 0.9 * (matrix @ law) / leaving
+        law /= law.sum()
+        if np.allclose(law, last, rtol=1e-14, atol=1e-305):
+            break
+    return law.reshape(wide).sum(axis=2)[: shape[0], : shape[1]]
+
+
+def main():
+    numba.set_num_threads(1)
+
+    def row(work, target, module, rates, reactions, shape, peer=None):
+        counts = np.ogrid[: shape[0], : shape[1]]
+
+        def ours():
+            return module.pmf(*counts, **rates)
+
+        def solved():
+            return sparse_pmf(reactions, shape)
+
+        exact = exact_pmf(reactions, shape)
+        one, theirs, table = (*best_times(ours), *peer) if peer else (*best_times(ours, solved), solved())
+        cells = ["Monod" if peer else "`spsolve`", duration(theirs), duration(one), f"{theirs / one:.1f}x", target]
+        errors = relative_error(table, np.where(exact > 1e-6, exact, 0.0)), relative_error(ours(), exact)
+        return [f"{work}, {shape[0]} x {shape[1]}", *cells, *errors]
+
+    splicing = [((-1, 1, 0), lambda u, s, on: 2.0 * u), ((0, -1, 0), lambda u, s, on: s)]
+    bursts = [((k, 0, 0), lambda u, s, on, k=k: 1.5 * 0.25 * 0.75**k) for k in range(1, 200)]
+    promoter = [((0, 0, 1), lambda *_: 0.6), ((0, 0, -1), lambda *_: 1.7), ((1, 0, 0), lambda u, s, on: 40.0 * on)]
+    protein = [((-1, 0, 0), lambda m, p, _: 5.0 * m), ((0, 1, 0), lambda m, p, _: 50.0 * m)]
+    protein.append(((0, -1, 0), lambda m, p, _: p))
+    rows = []
+    if found := monod(1.5, 3.0, 2.0, 1.0, [50, 100]):
+        module, rates = derive.load_module("splicing"), {"a": 1.5, "b": 3.0, "beta": 2.0, "gamma": 1.0}
+        rows.append(row("nascent and mature with bursts", "4x", module, rates, splicing + bursts, (50, 100, 1), found))
+    else:
+        print("MONOD_PYTHON is not set, so the row with bursts is left out.\n")
+    module = derive.load_module("telegraph_splicing")
+    rates = {"k_on": 0.6, "k_off": 1.7, "k_syn": 40.0, "beta": 2.0, "gamma": 1.0}
+    rows.append(row("nascent and mature, telegraph", "6x", module, rates, splicing + promoter, (50, 100, 2)))
+    module, rates = derive.load_module("two_stage", observe=["m", "p"]), {"k_m": 10.0, "v_m": 5.0, "k_p": 50.0}
+    reactions = [*protein, ((1, 0, 0), lambda *_: 10.0)]
+    rows.append(row("mRNA and protein", "50x", module, rates | {"v_p": 1.0}, reactions, (20, 600, 1)))
+    module, reactions = derive.load_module(derive.parse_model(FEEDBACK)), protein.copy()
+    reactions.append(((1, 0, 0), lambda m, p, _: 10.0 / (1 + p / 200)))
+    rows.append(row("the same with feedback", "2x", module, rates | {"K": 200.0}, reactions, (20, 600, 1)))
+    errors = ["Peer's relative error where P > 1e-6", "Ours, where P > 1e-290"]
+    print_table(["`pmf`", "Peer", "Peer's time", "Ours", "Ratio", "Target", *errors], rows)
+
+
+if __name__ == "__main__":
+    main()
