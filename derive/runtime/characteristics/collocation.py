@@ -207,6 +207,29 @@ def _sweep(
                 store(h, 8 * (cell * groups + a), end)
 
 
+@borrowing
+def _sweep_one_source(
+    program: Any, emissions: Any, base: int, blocks: Any, ends: Any, lattice: Any, h: Any, rows: Any, vector: Any
+) -> None:
+    """The same in half the time, for up to 8 states, of which one makes single molecules that have two marks."""
+    layout, zero, ring, slot = layout_of(program), as_lanes(0.0), lattice.ring, -1
+    starts, _, row = _shape(layout)
+    forms, gap = (layout.states - 1) * row + BLOCK * (layout.states + 1), factor_lanes(layout, 1)
+    seen, rate = base + factor_lanes(layout, 0) + SEEN, load(emissions, base + RATE, 0.0)
+    for cell in range(len(h)):
+        slot = slot + 1 if slot + 1 < ring else 0
+        a = NODES * slot_below(slot, load(lattice.distances, 2 * cell, 0), ring)
+        b = NODES * slot_below(slot, load(lattice.distances, 2 * cell + 1, 0), ring)
+        for half, at in ((0, seen), (8, seen + gap)):
+            forcing = load(emissions, at, zero) * load(rows, a + half, zero)
+            store(vector, half, rate * (forcing + load(emissions, at + 8, zero) * load(rows, b + half, zero)))
+        store(vector, NODES, load(h, 8 * cell, zero))
+        low, high, end = _products(blocks, forms, ends, 0, vector, 0, NODES + starts)
+        store(rows, NODES * slot, low)
+        store(rows, NODES * slot + 8, high)
+        store(h, 8 * cell, end)
+
+
 @inner
 def collocate(program: Any, mesh: Any, emissions: Any, lattice: Any, weights: Any, first: int, tables: Any) -> None:
     """Fill the tables of the times from `first` on, given the weights of the states at the greatest age."""
@@ -214,7 +237,10 @@ def collocate(program: Any, mesh: Any, emissions: Any, lattice: Any, weights: An
     starts, _, row = _shape(layout)
     padded, columns = (layout.states + 7) & ~7, NODES * layout.active + starts
     h, ends, vector = np.zeros((cells, padded)), np.zeros(padded * columns), np.zeros(columns + padded)
-    blocks, rows = np.empty(layout.states * row), np.empty(lattice.ring * NODES * (layout.active + layout.factors))
+    blocks, rows = (
+        np.empty(layout.states * row),
+        np.zeros((lattice.ring + 1) * NODES * (layout.active + layout.factors)),
+    )
     for i in range(layout.states):
         h[0, i] = SCALE
     for panel in range(len(mesh)):
@@ -228,7 +254,15 @@ def collocate(program: Any, mesh: Any, emissions: Any, lattice: Any, weights: An
             for k in range(columns):
                 last_node = i * row + BLOCK * (layout.states + 1) + NODES * k + NODES - 1
                 ends[(i & ~7) * columns + 8 * k + (i & 7)] = growth * blocks[last_node]
-        _sweep(program, emissions, base, blocks, ends, lattice, h, rows, vector)
+        if (
+            padded == 8
+            and layout.active == layout.factors == 1
+            and layout.marks == 2
+            and factor_of(program, 0).origin < 0
+        ):
+            _sweep_one_source(program, emissions, base, blocks, ends, lattice, h, rows, vector)
+        else:
+            _sweep(program, emissions, base, blocks, ends, lattice, h, rows, vector)
         while first < mesh[panel, DONE]:
             for cell in range(cells):
                 total = 0.0

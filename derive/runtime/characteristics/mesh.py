@@ -27,17 +27,17 @@ from .survival import (
 
 # What one panel of the coarsest mesh takes: of the logarithm of the age, of exponential growth, and of decay. Decay
 # gets less, for its result is a small difference of large terms.
-_LOG_WIDTH, _GROWTH, _DECAY = 1.8, 10.0, 5.0
-_PILOT_LOG_WIDTH, _GRADING = 1.3, 0.6  # of the graded mesh that collocation divides, and the load that it begins with
+_LOG_WIDTH, _GROWTH, _DECAY = 1.6, 12.0, 5.0
+_PILOT_LOG_WIDTH, _GRADING = 1.3, 1.0  # of the graded mesh that collocation divides, and the load that it begins with
 
 
 @inlined
 def _pieces(load: float, level: int) -> int:
-    """Each level has a third more panels than the last, and at least one more."""
+    """Each level takes a third more than the last, and has at least a quarter more pieces."""
     pieces = max(math.ceil(min(load, 1e9)), 1)
     for _ in range(level):
         load *= 4.0 / 3.0
-        pieces = max(math.ceil(min(load, 1e9)), pieces + 1)
+        pieces = max(math.ceil(min(load, 1e9)), math.ceil(1.25 * pieces))
     return pieces
 
 
@@ -58,11 +58,11 @@ def _grading(program: Any, values: Any, ladder: Any, phases: int, top: int, by_p
                     batch, mean = max(batch, float(top)), max(mean, values[phase * layout.width + layout.jumps + f])
     for i in range(layout.moves):
         converts |= move_of(program, i).target < layout.species
-    first = 5.0 / (molecules * (0.5 + 0.25 * batch + mean) + (0.0 if by_panjer else promoter))
+    first = 10.0 / (molecules * (0.5 + 0.25 * batch + mean) + (0.0 if by_panjer else promoter))
     if not by_panjer:
         return first, _PILOT_LOG_WIDTH
     # The chance of a large batch of survivors has a narrow peak in the age, or a steep edge.
-    return first, min(_LOG_WIDTH, 3.5 / math.log(3.0 + mean), 9.0 / math.sqrt(batch) if converts else math.inf)
+    return first, min(_LOG_WIDTH, 3.5 / math.log(3.0 + mean), 10.0 / math.sqrt(batch) if converts else math.inf)
 
 
 @borrowing

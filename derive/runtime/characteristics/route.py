@@ -14,7 +14,7 @@ from .solver import settled_tables
 from .start import BAD_VALUE, IMMORTAL, SETTLED, SEVERAL_LAWS, TOO_MUCH_WORK, UNCONFIRMED
 
 # The finer of two meshes has a third more panels, and so under a thirtieth of the other's error.
-_TOLERANCE = 2e-11
+_TOLERANCE = 3e-11
 _MOST_PANELS, _MOST_CELLS, _MOST_STEPS = 5000, 2**24, 2**30  # a step takes a cell across a panel
 _CAUSES = {
     BAD_VALUE: "a rate is negative or huge, a delay is 0 or changes at time 0, or the start is in an instant state",

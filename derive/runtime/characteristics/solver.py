@@ -123,7 +123,6 @@ def _agree(coarse: Any, fine: Any, cells: Any, tolerance: float, floor: float) -
 def settle(problem: Problem, captures: Any, cells: Any, tolerance: float, floor: float, most: int) -> Any:
     """Refine, up to `most` panels, until two meshes agree on these cells wherever they are above the floor.
 
-    Panjer's recursion is allowed ten times the tolerance: its errors are all the quadrature's, and fall faster.
     Returns the status, the finer tables, the coarser mesh, and whether that is for Panjer's recursion.
     """
     program, values, times, lattice = problem.program, problem.values, problem.times, problem.lattice
@@ -153,7 +152,7 @@ def settle(problem: Problem, captures: Any, cells: Any, tolerance: float, floor:
             return TOO_MUCH_WORK, fine, last, False
         if not fill_tables(problem, mesh, fates_of(problem, mesh), captures, by_panjer, fine):
             by_panjer, level = False, 0
-        elif level and _agree(coarse, fine, cells, tolerance * (10.0 if by_panjer else 1.0), floor):
+        elif level and _agree(coarse, fine, cells, tolerance, floor):
             return SETTLED, fine, last, by_panjer
         else:
             fine, coarse, last, level = coarse, fine, mesh, level + 1
