@@ -51,7 +51,7 @@ def explained(
             writer = Writer(leaf.reader.case, names)
             if several and leaf.goal not in shown and is_short(leaf.goal):
                 yield Step("The next part to show is", equations=((leaf.goal,),))
-            if conditions := tuple(dict.fromkeys(_conditions(leaf, writer))):
+            if conditions := tuple(dict.fromkeys(_conditions(leaf, names, writer))):
                 yield Step("Take the case {}.", (sp.And(*conditions),))
             if leaf.goal not in shown and (identities := tuple(_identities(leaf.reader, writer))):
                 yield Step("These identities are put in:", equations=identities[:_MOST_IDENTITIES])
@@ -64,13 +64,15 @@ def explained(
         yield Step(f"Not printed: {others} more {'case' if others == 1 else 'cases'}, settled in the same way.")
 
 
-def _conditions(leaf: Leaf, writer: Writer) -> Iterator[sp.Basic]:
+def _conditions(leaf: Leaf, names: Mapping[sp.Symbol, Ratio], writer: Writer) -> Iterator[sp.Basic]:
     case = leaf.reader.case
+    fixed = {symbol: now for symbol, value in names.items() if (now := resolved(case, value)).constant is not None}
+    yield from (sp.Eq(symbol, writer.formula(value), evaluate=False) for symbol, value in fixed.items())
     for polynomial in case.splits:
         if len(sign := signs(case, resolved(case, polynomial))) == 1:
             formula = writer.formula(polynomial)
             condition = positive(formula * min(sign)) if min(sign) else sp.Eq(sp.numer(formula), 0)
-            if condition.is_Relational:
+            if condition.is_Relational and not condition.free_symbols <= fixed.keys():
                 yield condition
 
 
