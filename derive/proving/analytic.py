@@ -78,7 +78,10 @@ class Analysis:
             steps.append(Step(words, equations=tuple((base,) for base in bases if not base.has(sp.Dummy))))
         steps += [Step("The argument {} stays off the cut from 1 to infinity.", (x,)) for x in self._off_the_cut]
         steps += [Step("The pole at {} is removable.", (sp.Eq(z, end),)) for z, end in dict.fromkeys(self.removable)]
-        return [*steps, Step("All else is built from entire functions, and the powers at any branch point cancel.")]
+        return [
+            *steps,
+            Step("All else is made of entire functions; at a branch point, the powers that are not whole cancel."),
+        ]
 
     def _require(self, statement: sp.Basic, *assumptions: sp.Basic) -> None:
         if not self._holds(statement, [*self._ranges, *assumptions]):

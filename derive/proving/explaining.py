@@ -45,7 +45,8 @@ def explained(
     if rules:
         yield Step(f"The proof uses {'; '.join(rules)}.")
     several, shown = len({leaf.goal for leaf in leaves}) > 1, set()
-    for number, leaf in enumerate(leaves[:MOST_CASES]):
+    others = len(leaves)
+    for leaf in leaves[:MOST_CASES]:
         leaf.reader.case.deadline = deadline
         try:
             writer = Writer(leaf.reader.case, names)
@@ -58,10 +59,10 @@ def explained(
             shown.add(leaf.goal)
             yield _conclusion(leaf, writer)
         except _UNWRITTEN:
-            leaves = [*leaves[:MOST_CASES], *leaves[number:]]
             break
-    if (others := len(leaves) - MOST_CASES) > 0:
-        yield Step(f"Not printed: {others} more {'case' if others == 1 else 'cases'}, settled in the same way.")
+        others -= 1
+    if others:
+        yield Step(f"Not printed: the algebra of {others} {'case' if others == 1 else 'cases'} out of {len(leaves)}.")
 
 
 def _conditions(leaf: Leaf, names: Mapping[sp.Symbol, Ratio], writer: Writer) -> Iterator[sp.Basic]:

@@ -1,5 +1,7 @@
-"""Proofs of an author's own law. Each law here is checked against the truncated master equation or is a classic."""
+"""Proofs of an author's own law by substitution, and formulas that come close to one."""
 
+import random
+import re
 import time
 from dataclasses import replace
 
@@ -31,7 +33,13 @@ def proof(reactions, keys, statement, assume="z <= 1"):
     model = scheme(*reactions, **keys)
     names = {name: sp.Symbol(name, positive=True) for name in ("t", "x", "y", "z", *map(str, model.parameters))}
     states = tuple(state for state in model.states if state != ONLY_STATE)
-    scope = Scope({**names, "n": count_symbol("n")}, {}, states, tuple(map(str, model.species)), quantities=True)
+    scope = Scope(
+        {**names, "n": count_symbol("n"), "k": count_symbol("k")},
+        {},
+        states,
+        tuple(map(str, model.species)),
+        quantities=True,
+    )
     scope = replace(scope, channels=tuple(channel.name for channel in model.observation.channels), decide=False)
     goals = sp.And.make_args(read_condition(statement, scope))
     if any(goal.has(names["t"]) for goal in goals):
@@ -108,6 +116,32 @@ LAWS = {
         f"log(G(x, y)) == a*c*integral({PROTEIN('r')}, r, 1, y) + a*(x - 1)*{PROTEIN('y')}",
     ),
     "division": (("0 -> m @ s", "0 -> keep(1/2) m @ c"), {"parameters": ["s", "c"]}, f"G(z) == {HALVED}"),
+    "capture": (
+        DIMER,
+        {"parameters": ["p"], "measurement": {"capture": "binomial(p)"}},
+        "G(z) == hyper([], [2], 2 + p*(z - 1))*(2 + p*(z - 1))/(2*hyper([], [2], 2))",
+    ),
+    "joint probabilities": (
+        ("0 <-> u @ a, 1", "0 <-> w @ b, 1", "2 u <-> u + w @ 2*b, a"),
+        {"species": "u w"},
+        "P(n, k) == exp(-a - b)*a^n*b^k/(n!*k!)",
+    ),
+    "birth and death in time": (
+        ("m -> 2 m @ b", "m -> 0 @ 1"),
+        {"start": {"m": 1}},
+        "G(z) == 1 + (z - 1)*(1 - b)/((1 - b*z)*exp((1 - b)*t) + b*(z - 1))",
+        "b < 1",
+    ),
+    "division in two phases": (
+        ("early -> late @ c", "late -> early + keep(1/2) m @ c", "0 -> m @ s"),
+        {"states": "early late", "parameters": ["s", "c"]},
+        f"G(z) == (1 - s*(z - 1)/(2*c))*{HALVED}^2",
+    ),
+    "an instant state": (
+        ("off -> on @ a", "on -> off @ 1", "on -> on + m @ h", "off + m -> off @ 1"),
+        {"states": "off on", "instant": ["on"]},
+        f"G(z) == ((1 - h*(z - 1)*{E})/(1 - h*(z - 1)))^a",
+    ),
     "copies": (SWITCH, {**TELEGRAPH, "copies": 2}, "G(z) == hyp1f1(a, a + b, s*(z - 1))^2"),
 }
 NEAR_MISSES = {
@@ -148,6 +182,11 @@ NEAR_MISSES = {
         {"measurement": {"capture": "binomial(1/2)"}},
         "G(z) == exp(s*(z - 1))",
     ),
+    "a stage that is not undone": (
+        ("0 -> m @ s", "m -> 0 @ 1"),
+        {"measurement": {"dropout": "zero_inflated(1/2)"}},
+        "G(z) == exp(s*(z - 1))",
+    ),
     "a parameter for the variable": (("0 -> m @ z", "m -> 0 @ 1"), {}, "G(z) == exp((z^2 - 1)/2)"),
     "a delay": (("0 -> m @ s", "m -> 0 @ 1", "m -> 0 @ after(1)"), {"parameters": ["s"]}, "G(z) == exp(s*(z - 1))"),
     "a wrong boundary probability": (
@@ -166,6 +205,16 @@ def test_a_right_law_is_proved(name):
 @pytest.mark.parametrize("name", NEAR_MISSES)
 def test_a_solution_that_is_not_the_law_is_not_proved(name):
     assert proof(*NEAR_MISSES[name]) is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in LAWS if name != "telegraph in time"])
+def test_a_law_with_one_sign_or_number_changed_is_not_proved(name):
+    reactions, keys, statement, *assumed = LAWS[name]
+    tokens = list(re.finditer(r" [-+] |\b[12]\b", statement))
+    for token in random.Random(0).sample(tokens, min(2, len(tokens))):
+        new = {" + ": " - ", " - ": " + ", "1": "2", "2": "3"}[token[0]]
+        assert proof(reactions, keys, statement[: token.start()] + new + statement[token.end() :], *assumed) is None
 
 
 def test_the_law_needs_the_condition_that_keeps_its_pole_outside_the_disc():

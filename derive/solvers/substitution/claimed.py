@@ -6,6 +6,7 @@ from typing import NamedTuple
 import sympy as sp
 
 from derive.language import quantities as q
+from derive.measurement.effects import thinnings
 from derive.model.records import Model
 from derive.proving.case import Unprovable
 
@@ -26,14 +27,20 @@ def claimed_law(statement: sp.Basic) -> Claimed | None:
 
 
 def species_order(model: Model) -> list[int]:
-    """The channel of each species. The data must be the true counts of all species, or other equations hold."""
+    """The channel of each species. The channels must count all the species, one each, or other equations hold."""
     timed = [place for place, state in enumerate(model.states) if state in model.timed]
     counted = [{channel.counted[place] for place in timed} for channel in model.observation.channels]
-    if model.observation.all_stages or len(counted) != len(model.species) or not counted:
-        raise Unprovable
-    if not all({count} in counted for count in model.species):
+    if not counted or len(counted) != len(model.species) or not all({count} in counted for count in model.species):
         raise Unprovable
     return [counted.index({count}) for count in model.species]
+
+
+def captures(model: Model) -> list[sp.Expr]:
+    """The chance that a molecule of each species is seen. No other kind of stage is undone."""
+    shared, channels = model.observation.shared, model.observation.channels
+    if len(thinnings(model.observation.all_stages)) != len(model.observation.all_stages):
+        raise Unprovable
+    return [sp.Mul(*thinnings(shared + channels[place].stages)) for place in species_order(model)]
 
 
 def unused_name(name: str, symbols: Sequence[sp.Symbol]) -> str:

@@ -29,7 +29,7 @@ from derive.proving.case import Unprovable
 from derive.proving.constants import generating_function
 from derive.proving.explaining import is_short
 from derive.proving.leibniz import differentiated
-from derive.solvers.substitution.claimed import Claimed, claimed_law, species_order, unused_name
+from derive.solvers.substitution.claimed import Claimed, captures, claimed_law, species_order, unused_name
 from derive.solvers.substitution.elimination import in_claimed_functions
 from derive.solvers.substitution.equations import Equations, Form, Term, equations_of
 from derive.solvers.substitution.uniqueness import has_one_closed_class, leaves_instant_states
@@ -79,15 +79,26 @@ class _Substitution:
         self._removable: set[tuple[sp.Symbol, int]] = set()
         self._proved = cache(lambda statement, more: bool(prove(statement, more, deadline)))
         if isinstance(first, q.Probability):
-            taken = sp.Tuple(*model.parameters, *moving, *(formula for _, formula in claims)).free_symbols
-            self._disc: tuple[sp.Symbol, ...] = (sp.Symbol(unused_name("z", list(taken)), positive=True),)
-            formulas = [self._generating(claim) for claim in claims]
+            taken = list(sp.Tuple(*model.parameters, *moving, *(formula for _, formula in claims)).free_symbols)
+            names = ["z"] if len(arguments) == 1 else [f"z_{count}" for count in model.species]
+            self._disc = tuple(sp.Symbol(unused_name(name, taken), positive=True) for name in names)
+            formulas = [self._generating(formula, arguments) for _, formula in claims]
         else:
             _require(all(prove(sp.And(z >= 0, z <= 1), given, deadline) for z in arguments))
             self._disc = tuple(sp.Symbol(z.name, positive=True) for z in arguments)
             formulas = [formula.xreplace(dict(zip(arguments, self._disc, strict=True))) for _, formula in claims]
         _require(not sp.Tuple(*formulas, *self._disc).free_symbols & set(model.species))
-        self._claimed = [(claim.quantity.state, formula) for claim, formula in zip(claims, formulas, strict=True)]
+        true = self._before_capture(captures(model))
+        self._claimed = [
+            (claim.quantity.state, formula.xreplace(true)) for claim, formula in zip(claims, formulas, strict=True)
+        ]
+
+    def _before_capture(self, chances: list[sp.Expr]) -> dict[sp.Symbol, sp.Expr]:
+        """What is seen has G(1 - p + p z), where G is that of the true counts."""
+        true = {z: 1 + (z - 1) / p for z, p in zip(self._disc, chances, strict=True) if p != 1}
+        _require(all(self._holds(sp.Gt(p, 0, evaluate=False)) for p in chances if p != 1))
+        self._steps += [Step("For the true count, {} takes the place of {}.", (x, z)) for z, x in true.items()]
+        return true
 
     def _exact_symbols(self, claims: list[Claimed]) -> dict[sp.Symbol, sp.Symbol]:
         """The time includes 0, and a parameter that is a count of the start is a whole number."""
@@ -107,29 +118,37 @@ class _Substitution:
 
     def _holds(self, statement: sp.Basic, more: Sequence[sp.Basic] = ()) -> bool:
         inside = [z < 1 for z in self._disc if z in statement.free_symbols]
-        whole = [statement, *self._assumptions, *more, *inside]
+        # Each assumption multiplies the cases, so those on unrelated parameters are left out.
+        related = set(sp.Tuple(statement, *more).free_symbols)
+        for _ in self._assumptions:
+            related.update(*(test.free_symbols for test in self._assumptions if test.free_symbols & related))
+        whole = [statement, *(test for test in self._assumptions if test.free_symbols <= related), *more, *inside]
         statement, *assumptions = (_renamed(part, self._renamed) for part in whole)
         return self._proved(statement, tuple(assumptions))
 
     def _equal(self, left: sp.Expr, right: sp.Expr | int) -> None:
         _require(left == right or self._holds(sp.Eq(left, right, evaluate=False)))
 
-    def _generating(self, claim: Claimed) -> sp.Expr:
-        """Power series that agree from 0 to 1 have the same coefficients."""
-        (z,), (n, *others) = self._disc, claim.quantity.counts
-        _require(not others and bool(n.is_integer and n.is_nonnegative))
-        index = sp.Dummy(n.name, integer=True, nonnegative=True)
-        term = claim.formula.xreplace({n: index})
-        if (closed := generating_function(term, index, z, self._deadline)) is None:
-            raise Unprovable
-        series = OpaqueSum(term * z**index, (index, 0, sp.oo))
-        self._equal(series, closed)
-        self._say("The claimed probabilities are the coefficients of", (series, closed))
-        return closed
+    def _generating(self, formula: sp.Expr, counts: list[sp.Symbol]) -> sp.Expr:
+        """Power series that agree from 0 to 1 have the same coefficients. The counts are summed out one at a time."""
+        _require(all(n.is_integer and n.is_nonnegative for n in counts))
+        # Each further series must converge absolutely, whatever the order, so no term may be negative.
+        _require(len(counts) == 1 or self._holds(sp.Ge(formula, 0, evaluate=False)))
+        for n, z in zip(counts, self._disc, strict=True):
+            index = sp.Dummy(n.name, integer=True, nonnegative=True)
+            term = formula.xreplace({n: index})
+            if (closed := generating_function(term, index, z, self._deadline)) is None:
+                raise Unprovable
+            series, formula = OpaqueSum(term * z**index, (index, 0, sp.oo)), closed
+            self._equal(series, closed)
+            self._say("The claimed probabilities are summed:", (series, closed))
+        return formula
 
     def _say(self, sentence: str, *equations: tuple[sp.Basic, ...]) -> None:
         short = tuple(sides for sides in equations if is_short(*sides))
-        self._steps.append(Step(sentence if short else sentence + " formulas too long to print.", equations=short))
+        self._steps.append(
+            Step(sentence if short else sentence.removesuffix(":") + " (too long to print).", equations=short)
+        )
 
     def proof(self) -> Proof:
         model, time = self._model, None if self._time is None else self._renamed[self._time]
@@ -142,7 +161,11 @@ class _Substitution:
         self._removable = set(analysis.removable)
         for (state, _), formula in zip(self._claimed, claimed, strict=True):
             self._equal(sp.Add(*(functions[name] for name in _states(model, state))), formula)
-        self._satisfies(equations, functions, "Put into the master equation's form for generating functions")
+        self._satisfies(
+            equations,
+            functions,
+            "The generating functions satisfy the master equation, for each of these reduces to 0:",
+        )
         if time is None:
             self._is_stationary(model, functions)
         else:
@@ -202,7 +225,7 @@ class _Substitution:
         for form in equations.forms.values():
             self._equal(self._value(equations, form, functions), 0)
         shown = [(equations.shown(form, len(self._disc)), sp.S.Zero) for form in equations.forms.values() if form]
-        self._say(f"{opening}, the functions reduce each of these left sides to 0:", *shown)
+        self._say(opening, *shown)
 
     def _is_stationary(self, model: Model, functions: dict[str, sp.Expr]) -> None:
         _require(has_one_closed_class(model, self._holds))
@@ -210,7 +233,7 @@ class _Substitution:
         if len(self._claimed) == 1 and self._claimed[0][0] == q.WHOLE and self._time is None:
             total = self._claimed[0][1]
         self._equal(self._at(total, dict.fromkeys(self._disc, sp.S.One)), 1)
-        self._steps.append(Step("They add up to 1 where each variable is 1, and the process has one closed class."))
+        self._steps.append(Step("The total probability is 1, and the process has one closed class."))
 
     def _starts(self, equations: Equations, functions: dict[str, sp.Expr], time: sp.Symbol) -> None:
         model, start = self._model, self._model.initial
@@ -233,7 +256,7 @@ class _Substitution:
         _require(not model.instant and not equations.weighted and Feature.VARYING not in earlier.features)
         before = self._equations(earlier, None)
         _require(not before.weighted)
-        self._satisfies(before, first, "Taken at time 0 and put into the stationary equations from before then")
+        self._satisfies(before, first, "At time 0 they satisfy the stationary equations from before then:")
         self._is_stationary(earlier, first)
 
 
