@@ -1,4 +1,4 @@
-"""Numbers straight from the master equation, to any number of digits. It shares only the Model with the derivation."""
+"""Numbers straight from the master equation, to many digits. It shares only the Model with the derivation."""
 
 from derive.reference.limits import Undecided
 from derive.reference.solver import Reference

@@ -113,6 +113,11 @@ def zeros(size: int | Sequence[int]) -> np.ndarray:
     return np.full(size, ZERO, object)
 
 
+def masked(values: np.ndarray | Decimal, marked: np.ndarray) -> np.ndarray:
+    """0 where it is not marked."""
+    return np.where(marked, np.asarray(values), np.asarray(ZERO))
+
+
 def sums(places: np.ndarray, terms: np.ndarray, size: int) -> np.ndarray:
     totals = zeros(size)
     np.add.at(totals, places, terms)
@@ -130,6 +135,8 @@ def graph_of(network: Network, tops: Counts, deadline: float | None) -> Graph:
         raise TooLarge
     points = np.indices(shape).reshape(len(shape), -1).T
     points = points[points.sum(axis=1) <= tops[-1]]
+    if len(points) * states > 3 * MAX_MICROSTATES:
+        raise TooLarge
     numbers = np.zeros(shape, int)
     numbers[tuple(points.T)] = np.arange(len(points)) * states
     tables, edges, total = {}, [(*[np.zeros(0, int)] * 2, zeros(0), np.zeros(0, int))], 0

@@ -7,7 +7,7 @@ import numpy as np
 import sympy as sp
 from flint import fmpq
 
-from derive.reference.box import Graph, graph_of, zeros
+from derive.reference.box import Graph, graph_of, masked, zeros
 from derive.reference.estimates import NOTHING, Estimate, rounded
 from derive.reference.evolving import Solved, Solver
 from derive.reference.limits import ONE, ZERO, Undecided
@@ -63,7 +63,7 @@ class BoxLaw:
         held = solved.graph.timed & solved.weights.astype(bool)
         if len(set(values[held])) == 1:
             return zeros(len(values))
-        return np.where(solved.graph.timed, values - (solved.weights * values).sum(), ZERO)
+        return masked(values - (solved.weights * values).sum(), solved.graph.timed)
 
     def covariance(self, first: Sequence[sp.Expr], second: Sequence[sp.Expr]) -> Estimate:
         solved = self._for_moments([x * y for x, y in zip(first, second, strict=True)])

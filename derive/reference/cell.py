@@ -122,7 +122,8 @@ class Cell:
         if isinstance(quantity, q.Spectrum):
             return law.spectrum(counts[0], quantity.counts[0])
         lag = quantity.counts[0]
-        return law.covariance(*counts) if lag == 0 else law.lagged(*counts[:: 1 if lag > 0 else -1], abs(lag))
+        early, late = counts if lag >= 0 else counts[::-1]
+        return law.covariance(early, late) if lag == 0 else law.lagged(early, late, abs(lag))
 
     def _delay_of(self, quantity: q.Autocovariance) -> Delay | None:
         """That of the species, if this is the autocovariance of a delayed one at a lag."""

@@ -11,6 +11,7 @@ import sympy as sp
 from flint import fmpq
 
 from derive.errors import NoStationaryLaw
+from derive.reference import squaring
 from derive.reference.box import Distribution, Graph, Growth, enclosing, graph_of, sums, zeros
 from derive.reference.extent import Escapes, openings, sampled_tops
 from derive.reference.limits import ONE, ZERO, Undecided, to_decimal
@@ -44,7 +45,8 @@ class Solver:
         self._last: tuple[int, Solved] | None = None
 
     def _start(self) -> Distribution | None:
-        return self.schedule.start and {place: number(weight) for place, weight in self.schedule.start.items()}  # type: ignore[return-value]
+        start = self.schedule.start
+        return {place: number(weight) for place, weight in start.items()} if start else None
 
     def _stationary(self, accuracy: int, reaching: Counts | None = None) -> Stationary:
         assert self.schedule.stationary
@@ -144,7 +146,13 @@ class Solver:
             settled = graph.vector(limit.graph.distribution(limit.weights))
             settled[graph.timed & (settled == 0)] = ONE.scaleb(-2 * accuracy)
             distance = ZERO if to_decimal(end - begin) > _mixing_time(limit, accuracy) else ONE
+            is_small = graph.timed.sum() <= squaring.MOST_IN_FLOATS and graph.size <= 3 * squaring.MOST_IN_FLOATS
+            is_small = is_small and len(limit.classes) == 1 and limit.graph.size == graph.size
+            if distance and is_small and squaring.has_forgotten(graph, float(end - begin), accuracy, self._deadline):
+                distance = ZERO
             length = fmpq(_LONG) / pace.ceil() if pace > 1 else (_LONG / pace).ceil()
+            if graph.timed.sum() <= squaring.MOST_IN_BALLS:
+                length = end - begin
             while distance > ONE.scaleb(-accuracy) and begin + length < end and lost.sum() < ONE.scaleb(-accuracy):
                 weights, more = evolution.run(weights, begin, begin + length, accuracy + 2)
                 lost, begin, length = lost + more, begin + length, length * fmpq(5, 4)

@@ -122,5 +122,6 @@ def _flows(network: Network, axes: Sequence[Sequence[int]], deadline: float | No
     for state in range(1, size):
         weights[state] = (weights[:state] * switching[:state, state]).sum(axis=0)
         weights[: state + 1] /= weights[: state + 1].max(axis=0)
-    weights *= ~stop_table(network, axes, deadline).reshape(-1, size).T
-    return np.array([weights[x.source] * tables[x.rate] for x in network.reactions]).reshape(-1, weights.shape[1])
+    stopped = stop_table(network, axes, deadline).reshape(-1, size).T
+    weights *= ~stopped & ~stopped[list(network.timed)].all(axis=0)  # no batch begins where every timed state stops
+    return np.array([weights[x.source] * tables[x.rate] for x in network.reactions]).reshape(-1, len(weights[0]))

@@ -16,7 +16,7 @@ MAX_MICROSTATES = 400_000
 MAX_STATES = 500  # of all copies of a gene together
 MAX_EDGES = 4_000_000
 MAX_FILL = 3000  # microstates in a cut through a box
-MAX_PRODUCTS = 10**9  # in the steps of one law in time, at 24 digits
+MAX_PRODUCTS = 5 * 10**8  # in the steps of one law in time, at 24 digits
 MAX_ELIMINATION = 3 * 10**7  # products in an elimination without floats
 MAX_REFINEMENTS = 14
 MAX_STAGE_TERMS = 20_000_000
@@ -29,6 +29,10 @@ ZERO, ONE = Decimal(0), Decimal(1)
 
 class Undecided(Unsupported):
     """The reference cannot vouch for a value. The message says why."""
+
+
+class Unresolved(Undecided):
+    """A route works, and its value is too small or does not converge. No other route would do better."""
 
 
 def check_time(deadline: float | None) -> None:

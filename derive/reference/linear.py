@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csc_array, diags_array, eye_array
 from scipy.sparse.linalg import SuperLU, splu
 
-from derive.reference.box import Graph, TooLarge, sums, zeros
+from derive.reference.box import Graph, TooLarge, masked, sums, zeros
 from derive.reference.elimination import stationary_weights
 from derive.reference.limits import MAX_ELIMINATION, MAX_FILL, ONE, ZERO, Undecided, check_time
 
@@ -103,7 +103,7 @@ class Occupation:
             # Below that it is rounding, which acts as a change of the rates in their last digits.
             enough = max(enough, abs(weights * self._exits).sum().scaleb(3 - getcontext().prec))
             if frequency:
-                residual += np.array([weights[1], -weights[0]]) * np.where(self._timed, frequency, ZERO)
+                residual += np.array([weights[1], -weights[0]]) * masked(frequency, self._timed)
         return weights[0]
 
 

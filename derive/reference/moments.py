@@ -82,7 +82,8 @@ class Equations:
         return moved
 
     def _rate_of_change(self, unknown: Unknown) -> Form:
-        (state, powers), terms = unknown, defaultdict(fmpq)
+        state, powers = unknown
+        terms: Form = defaultdict(fmpq)
         for reaction, rate in zip(self.network.reactions, self._rates, strict=True):
             if state in (reaction.source, reaction.target):
                 gain = self._moved(reaction, powers) if reaction.target == state else 0

@@ -7,12 +7,12 @@ import sympy as sp
 
 from derive.language.quantities import Label, Passage
 from derive.model.records import Model
-from derive.reference.box import Growth, enclosing, graph_of, sums
+from derive.reference.box import Growth, enclosing, graph_of, masked, sums
 from derive.reference.box_law import BoxLaw
 from derive.reference.estimates import NOTHING, Estimate, rounded
 from derive.reference.evolving import Solver
 from derive.reference.extent import openings, sampled_tops
-from derive.reference.limits import ONE, ZERO, Undecided
+from derive.reference.limits import ONE, Undecided
 from derive.reference.linear import Occupation
 from derive.reference.moments import Infinite
 from derive.reference.network import Network
@@ -97,7 +97,7 @@ def moments(solver: Solver, accuracy: int, deadline: float | None) -> tuple[Esti
             abs(graph.by_face(times) + sums(nearest, inflow(graph, times)[astray], len(graph.tops))), accuracy
         ):
             break
-    if not (times := np.where(graph.timed, times, ZERO)).any():
+    if not (times := masked(times, graph.timed)).any():
         return NOTHING, NOTHING
     error = 4 * (doubt + ONE.scaleb(-accuracy)) * system.longest
     square = 2 * system.solve(times, accuracy + 3)[graph.timed].sum()

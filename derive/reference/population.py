@@ -10,7 +10,7 @@ from derive.reference.cell import Cell, Orders, Request, true_count
 from derive.reference.estimates import Estimate
 from derive.reference.limits import Undecided
 from derive.reference.numeric import drawn
-from derive.reference.quadrature import expected
+from derive.reference.quadrature import expected, of_polynomial
 
 _KINKS = (sp.Piecewise, sp.Min, sp.Max, sp.Abs, sp.floor)
 
@@ -31,7 +31,9 @@ class Population:
                 symbol
             ):
                 raise Undecided(f"the reference cannot average over '{symbol}', which stands in a condition or a kink")
-        self._is_tame = all(not term.diff(symbol, 2) for term in terms if term.has(symbol))
+        # A rate that is linear in it has no threshold past which a cell behaves anew. A delay has one: the time.
+        is_linear = all(not term.diff(symbol, 2) for term in terms if term.has(symbol))
+        self._is_tame = is_linear and not any(delay.time.has(symbol) for delay in model.delays)
 
     def _mean(self, function: Callable[["Cell | Population", Request], Estimate], request: Request) -> Estimate:
         def given(value: sp.Rational, accuracy: int) -> Estimate:
@@ -41,14 +43,16 @@ class Population:
                 self._members[value], Request(request.accuracy if request.closed else accuracy, request.closed)
             )
 
-        return expected(self._variable.distribution, self._variable.arguments, given, request.accuracy, self._is_tame)
+        law = self._variable.distribution, self._variable.arguments
+        exact = of_polynomial(*law, given, request.accuracy) if request.closed and self._is_tame else None
+        return exact or expected(*law, given, request.accuracy, self._is_tame)
 
     def estimate(self, quantity: q.Quantity, orders: Orders, request: Request) -> Estimate:
         match quantity:
             case q.Spectrum():
                 raise Undecided("with extrinsic noise the autocovariance does not die away, so there is no spectrum")
             case q.Variance() | q.Covariance():
-                means = [q.Mean(label).in_regime(quantity.regime) for label in quantity.labels]
+                means = [q.Mean(label).in_regime(quantity.regime or q.STATIONARY) for label in quantity.labels]
             case q.Autocovariance():
                 means = [q.Expectation(true_count(self._model, label)) for label in quantity.labels]
             case q.PassageVariance():

@@ -9,7 +9,7 @@ import mpmath
 import sympy as sp
 
 from derive.reference.estimates import NOTHING, Estimate
-from derive.reference.limits import ONE, ZERO, Undecided, mpmath_context
+from derive.reference.limits import ONE, ZERO, Unresolved, mpmath_context
 from derive.reference.rates import as_decimal
 
 Integrand = Callable[[sp.Rational, int], Estimate]  # from the variable's value, and the accuracy that is needed there
@@ -36,7 +36,7 @@ def _node(distribution: str, arguments: tuple[sp.Expr, ...], place: float) -> tu
         density = mp.exp(first * logarithm - (first + second) * mp.log1p(mp.exp(logarithm)))
         density *= width * mp.cosh(u / 3) / mp.beta(first, second)
     if abs(logarithm) > _FARTHEST:
-        raise Undecided(f"the mean over a {distribution} variable does not converge in its tails")
+        raise Unresolved(f"the mean over a {distribution} variable does not converge in its tails")
     value = _rational(mpmath_context(_DIGITS).exp(logarithm))
     return value / (1 + value) if distribution == "beta" else value, as_decimal(density)
 
@@ -44,6 +44,36 @@ def _node(distribution: str, arguments: tuple[sp.Expr, ...], place: float) -> tu
 def _rational(number: mpmath.mpf) -> sp.Rational:
     _, mantissa, exponent, _ = number._mpf_
     return sp.Integer(int(mantissa)) * sp.Integer(2) ** int(exponent)
+
+
+@lru_cache(maxsize=64)
+def _gauss(distribution: str, arguments: tuple[sp.Expr, ...], size: int) -> list[tuple[sp.Rational, Decimal]]:
+    """Nodes and weights that are exact for polynomials of a degree below twice the size, from the law's moments."""
+    mp = mpmath_context(4 * _DIGITS)
+    first, second = (mp.mpf(argument.evalf(mp.dps)) for argument in arguments)
+    if distribution == "lognormal":
+        scale, moments = first, [(1 + second**2) ** (k * (k - 1) // 2) for k in range(2 * size)]
+    else:
+        scale = first * second if distribution == "gamma" else first / (first + second)
+        moments = [mp.rf(first, k) / first**k for k in range(2 * size)]
+        if distribution == "beta":
+            moments = [x * (first + second) ** k / mp.rf(first + second, k) for k, x in enumerate(moments)]
+    lower = mp.cholesky(mp.matrix([moments[k : k + size] for k in range(size)])) ** -1
+    nodes, vectors = mp.eigsy(lower * mp.matrix([moments[k + 1 : k + 1 + size] for k in range(size)]) * lower.T)
+    short = mpmath_context(_DIGITS)
+    return [(_rational(short.mpf(scale * nodes[k])), as_decimal(vectors[0, k] ** 2)) for k in range(size)]
+
+
+def of_polynomial(
+    distribution: str, arguments: Sequence[sp.Expr], function: Integrand, accuracy: int
+) -> Estimate | None:
+    """The mean of a function that two rules of Gauss show to be a polynomial of low degree; else None."""
+    if 0 in arguments:
+        return None
+    rules = (_gauss(distribution, tuple(arguments), size) for size in (3, 4))
+    rough, fine = (sum((function(node, accuracy) * weight for node, weight in rule), NOTHING) for rule in rules)
+    error = rough.error + fine.error + abs(fine.value).scaleb(8 - _DIGITS)
+    return Estimate(fine.value, error) if abs(fine.value - rough.value) <= error else None
 
 
 def expected(
@@ -84,4 +114,4 @@ def expected(
             return Estimate(
                 total.value, total.error + error + size.scaleb(-min(_DIGITS - 8, getcontext().prec)) + negligible * size
             )
-    raise Undecided(f"the mean over a {distribution} variable does not converge")
+    raise Unresolved(f"the mean over a {distribution} variable does not converge")

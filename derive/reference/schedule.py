@@ -172,7 +172,8 @@ class _Shift:
         index = next((index for index in sorted(passing) if born[index]), None)
         if index is None:
             return {born: sp.S.One}
-        count, chance, found = born[index], self._survival[index], defaultdict(lambda: sp.S.Zero)
+        count, chance = born[index], self._survival[index]
+        found: Outcomes = defaultdict(lambda: sp.S.Zero)
         if chance != 1 and count > _MOST_OUTCOMES:
             raise self._refusal(self.delays[index], f"which more than {_MOST_OUTCOMES} molecules enter at once")
         for left in range(count if chance == 1 else 0, count + 1):

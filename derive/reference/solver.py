@@ -20,6 +20,7 @@ from derive.reference.limits import (
     ONE,
     ZERO,
     Undecided,
+    Unresolved,
     is_count,
     mpmath_context,
     working_digits,
@@ -72,7 +73,9 @@ class Reference:
             raise Undecided("a derivative of G needs an order for each channel")
         try:
             return self._mpf(self._value(quantity, orders))
-        except Infinite:
+        except Infinite as cause:
+            if isinstance(quantity, CORRELATIONS):
+                raise Undecided(f"there is no {quantity}, for {cause}") from None
             return self.context.inf
 
     def digits_of(self, quantity: q.Quantity) -> int:
@@ -170,10 +173,6 @@ class Reference:
             ):
                 break
         raise Unresolved(f"the reference cannot tell {quantity} from 0 to {digits} digits")
-
-
-class Unresolved(Undecided):
-    """A route works, and the value is too small for it. No other would do better."""
 
 
 def _first_of(routes: Sequence[Callable[[], Decimal]]) -> Decimal:

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from derive.errors import NoStationaryLaw
-from derive.reference.box import Distribution, Graph, Growth, enclosing, graph_of, sums, zeros
-from derive.reference.extent import least_tops
+from derive.reference.box import Distribution, Graph, Growth, enclosing, graph_of, masked, sums, zeros
+from derive.reference.extent import least_tops, sampled_tops
 from derive.reference.limits import ONE, ZERO, Undecided
 from derive.reference.linear import Occupation, busiest
 from derive.reference.network import Counts, Network
@@ -41,6 +41,11 @@ class StationarySolver:
             least = enclosing(network, [2 * sum(corner) + FIRST_MARGIN] * len(corner))
             if start is None or (self._graph(least).targets < 0).any():
                 raise
+        # A closed class of one species may be finite while the start lies among counts that escape.
+        if any(corner) and len(network.present) == 1:
+            tops = with_margin(network, least, enclosing(network, corner))
+            if (self._graph(tops).targets < 0).any():
+                least = tuple(map(max, least, sampled_tops(network, corner, deadline)))
         self.growth = Growth(
             with_margin(network, least, enclosing(network, *(counts for _, counts in start or [(0, corner)])))
         )
@@ -92,7 +97,7 @@ class StationarySolver:
                 part *= share / time
                 # A jump that is left out misplaces its mass for as long as the chain takes to forget it.
                 leaving = abs(graph.by_face(part))
-                losses += leaving * system.longest if system.longest else np.where(leaving > 0, ONE, ZERO)
+                losses += leaving * np.asarray(system.longest) if system.longest else masked(ONE, leaving > 0)
                 weights += part
             if digits is None:
                 places = [(graph.states[root], tuple(graph.counts[root])) for root, _ in classes]

@@ -16,11 +16,12 @@ from flint import fmpq
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from derive.reference import limbs
-from derive.reference.box import Graph, TooLarge, sums, zeros
-from derive.reference.limits import MAX_PRODUCTS, ONE, ZERO, Undecided, check_time, to_decimal
+from derive.reference import limbs, squaring
+from derive.reference.box import Graph, TooLarge, masked, sums, zeros
+from derive.reference.limits import MAX_PRODUCTS, ONE, Undecided, check_time, to_decimal
 from derive.reference.varying import panels
 
+_OVERHEAD = 1500  # the products that take as long as the interpreter does for one term
 _ONE, _SCALE = 0, 1  # the first two factors of the program
 
 
@@ -50,7 +51,7 @@ class Evolution:
 
     def run(self, weights: np.ndarray, begin: fmpq, end: fmpq, accuracy: int) -> tuple[np.ndarray, np.ndarray]:
         """The weights at the end, and the losses by face. Weights on instant nodes are passed on at the beginning."""
-        sources, _, rates, shaped = self._edges
+        (sources, _, rates, shaped), weights = self._edges, np.r_[weights, zeros(len(self._graph.tops))]
         timed, varies = self._timed[sources], shaped >= 0
         steps, sizes = [(end - begin, zeros((0, 1)))], zeros(len(self._shapes))
         if varies.any():
@@ -63,12 +64,19 @@ class Evolution:
         pace = max(sums(sources[timed], (rates * np.r_[sizes, ONE][shaped])[timed], self._size)) or ONE
         order = max(int(np.flatnonzero(series.any(axis=0)).max(initial=0)) + 1 for _, series in steps)
         accuracy += len(str(len(steps))) + 1
+        products = len(sources) + 3 * self._size + int(varies.sum()) * order + _OVERHEAD
+        is_small = (
+            not varies.any() and self._timed.sum() <= squaring.MOST_IN_BALLS and self._size < 3 * squaring.MOST_IN_BALLS
+        )
+        if is_small and pace * to_decimal(end - begin) * products > 30 * int(self._timed.sum()) ** 3 + 10**7:
+            weights = squaring.evolved(self._edges[:3], self._timed, weights, end - begin, accuracy, self._deadline)
+            return weights[: self._graph.size], abs(weights[self._graph.size :])
         lengths = [_terms(pace * to_decimal(length), accuracy) for length, _ in steps]
         width = limbs.width_for(accuracy + len(str(sum(lengths))) + (8 if varies.any() else 0))
-        if sum(lengths) * (len(sources) + 3 * self._size + varies.sum() * order) * (width - 1) ** 2 > 25 * MAX_PRODUCTS:
+        if sum(lengths) * products * (width - 1) ** 2 > 25 * MAX_PRODUCTS:
             raise TooLong
         program = _Program(self._edges, self._timed, self._ranks, pace, order, width)
-        program.load(np.r_[weights, zeros(len(self._graph.tops))], steps[0][1][:, :order])
+        program.load(weights, steps[0][1][:, :order])
         for (length, series), terms in zip(steps, lengths, strict=True):
             if end > begin:
                 program.advance(pace * to_decimal(length), series[:, :order], terms, accuracy, self._deadline)
@@ -190,7 +198,7 @@ class _Program:
 
     def load(self, weights: np.ndarray, series: np.ndarray) -> None:
         size, waiting = self._size, np.flatnonzero(~self._timed)
-        self._numbers[2 * size : 3 * size] = limbs.packed(np.where(self._timed, weights, ZERO), self._width)
+        self._numbers[2 * size : 3 * size] = limbs.packed(masked(weights, self._timed), self._width)
         if weights[waiting].any():
             self._set_series(series)
             self._numbers[size + waiting] = limbs.packed(weights[waiting], self._width)

@@ -148,7 +148,8 @@ def panels(
 
     A shape's weight is the largest rate that it multiplies.
     """
-    terms, found, length = accuracy * 2 // 3 + 6, [], end - begin
+    terms, length = accuracy * 2 // 3 + 6, end - begin
+    found: list[tuple[fmpq, np.ndarray]] = []
     allowed = arb(10) ** -(accuracy + 2) / arb(end - begin)
     with series_of(terms + 1):
         functions = list(map(_function, shapes))

@@ -52,6 +52,7 @@ def test_mrna_and_protein():
     assert found.digits_of(q.Expectation(L("m") * L("p"))) == 30
 
 
+@pytest.mark.slow
 def test_two_species_in_time_and_derivatives():
     found, means = reference(*SPLICING, species="u s"), (1 - mp.exp(-2), 2 * (1 - mp.exp(-1)) ** 2)
     assert close(found.value(at(q.Probability(ALL, 1, 3), 1)), poisson(1, means[0]) * poisson(3, means[1]), 24)
@@ -114,6 +115,7 @@ def test_two_alleles():
     assert close(reference(*BURSTS, extra="copies = 2", digits=20).value(q.Probability(ALL, 0)), R(1, 64), 20)
 
 
+@pytest.mark.slow
 def test_extrinsic_noise():
     found = reference("0 -> m @ s", "m -> 0 @ 1", extra='[extrinsic]\ns = "gamma(5/2, 2)"')
     assert close(found.value(q.Generating(ALL, R(1, 2))), mp.mpf(2) ** -2.5, 24)
@@ -123,6 +125,12 @@ def test_extrinsic_noise():
     assert close(found.value(q.Mean(ALL)), R(15, 8), 24)
     found = reference("0 -> m @ 4*s", "m -> 0 @ 1", extra='[extrinsic]\ns = "beta(1/2, 2)"', digits=15)
     assert close(found.value(q.Probability(ALL, 0)), mp.hyp1f1(0.5, 2.5, -4), 15)
+
+
+def test_two_extrinsic_variables():
+    laws = '[extrinsic]\na = "lognormal(2, 1/2)"\nb = "beta(2, 3)"'
+    found = reference("0 -> m @ a*b", "m -> 0 @ 1", extra=laws)
+    assert close(found.value(q.Variance(ALL)), R(4, 5) + 1 - R(16, 25), 24)
 
 
 def test_removal_after_a_fixed_time():

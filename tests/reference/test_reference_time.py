@@ -65,7 +65,9 @@ def test_telegraph_in_time():
         ("if(t < 2, 3, 1)", lambda: 3 * (mp.exp(-1) - mp.exp(-3)) + 1 - mp.exp(-1)),
         ("2 if sin(2*t) > 0", lambda: 2 * (mp.exp(mp.pi / 2 - 3) - mp.exp(-3))),
         ("min(t, 1)", lambda: 1 - mp.exp(-2) + mp.exp(-3)),
-        ("100*exp(-10000*(t - 2)^2)", lambda: mp.sqrt(mp.pi) * mp.exp(-1 + mp.mpf(1) / 40000)),
+        pytest.param(
+            "100*exp(-10000*(t - 2)^2)", lambda: mp.sqrt(mp.pi) * mp.exp(mp.mpf(-39999) / 40000), marks=pytest.mark.slow
+        ),
     ],
 )
 def test_synthesis_that_varies(rate, mean):
@@ -110,18 +112,27 @@ def test_times_that_are_huge_tiny_or_negative():
         reference(*POISSON, values={"k": "1/2"}, extra='start = { m = "k" }')
 
 
+@pytest.mark.slow
+def test_a_long_time_with_states_bursts_and_fast_switching():
+    found = reference(*TELEGRAPH, states="off on", digits=50)
+    assert close(found.value(at(q.Probability(ALL, 0), 10**4)), mp.hyp1f1("0.6", "2.3", -20), 50)
+    assert close(reference(*BURSTS, digits=20).value(at(q.Probability(ALL, 0), 10**6)), R(1, 8), 20)
+    stiff = reference("off <-> on @ 1, 10^9", "on -> on + m @ 10^8", "m -> 0 @ 1", states="off on", digits=15)
+    assert close(stiff.value(at(q.Probability(ALL, 0), 1)), (1 + mp.exp(-1) / 10) / 1.1, 8)
+    with pytest.raises(Undecided, match="infinity"):
+        reference("m -> 2 m @ 2", "m -> 0 @ 1", extra="start = { m = 3 }").value(q.Probability(ALL, 0))
+
+
 @pytest.mark.parametrize("time", [1, R(1, 1000)])
 def test_a_model_that_explodes(time):
     with pytest.raises(Undecided, match="may explode"):
         reference("2 m -> 3 m @ 2", extra="start = { m = 2 }", digits=15).value(at(q.Mean(ALL), time))
 
 
-@pytest.mark.parametrize("guard", ["", " if m < 10^3 or m >= 10^3 - 1/2"])
+@pytest.mark.parametrize("guard", ["", " if m < 5 or m >= 9/2"])
 def test_correlations_of_the_telegraph_model(guard):
     """The idle guard keeps the moment equations from closing."""
-    found = reference(
-        TELEGRAPH[0], "on -> on + m @ 20" + guard.replace("10^3", "5"), TELEGRAPH[2], states="off on", digits=20
-    )
+    found = reference(TELEGRAPH[0], "on -> on + m @ 20" + guard, TELEGRAPH[2], states="off on", digits=20)
     a, b, c, s = mp.mpf("0.6"), mp.mpf("1.7"), mp.mpf("2.3"), 20
     mean, noise = s * a / c, s**2 * a * b / c**2
     variance = mean + noise / (c + 1)
@@ -150,6 +161,11 @@ def test_passage_times():
     for top in (4, 60):
         wanted = sum(sp.ff(j, j - i) / R(3) ** (j - i + 1) for j in range(top) for i in range(j + 1))
         assert close(reference(*POISSON).value(q.PassageMean(q.Passage(L("m") >= top))), wanted)
+
+
+def test_a_burst_passes_the_target():
+    # From 0, a burst with a molecule comes at the rate 9/8.
+    assert close(reference(*BURSTS).value(q.PassageMean(q.Passage(L("m") >= 1))), R(8, 9))
 
 
 def test_passage_at_once_or_never():
