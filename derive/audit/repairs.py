@@ -173,7 +173,8 @@ def repair(trial: Trial, failure: Point) -> Repair | None:
                     continue
             if problem.open.has(Quantity) and not statement.has(Quantity):
                 continue
-            if truth_at(problem.closed(statement), failure, problem.oracle) <= 0:
+            closed = statement if failure in trial.evidence.rescued else problem.closed(statement)
+            if truth_at(closed, failure, problem.oracle) <= 0:
                 continue
             trials += 1
             claim = replace(problem.claim, statement=Written(unparse(tree), statement))

@@ -172,6 +172,10 @@ class Trial:
                 raise NoValue("a limit that cancels is infinite")
         try:
             return settle(problem.statement, point, problem.oracle)
+        except TooCostly:
+            # No other point can take the place of the only one.
+            if problem.variables or problem.statement == problem.open or not problem.has_law:
+                raise
         except Undefined:
             of_a_law = problem.quantities and problem.has_law
             if not (of_a_law and is_moderate(point)) or len(self.evidence.poles) > _MOST_POLES:

@@ -8,7 +8,7 @@ import sympy as sp
 from flint import acb, arb
 
 from derive.algebra import balls
-from derive.algebra.balls import DIGITS, Number, OutOfReach, Undefined
+from derive.algebra.balls import DIGITS, Number, OutOfReach, TooCostly, Undefined
 from derive.algebra.evaluation import Evaluator, Point, exact, symbols_of
 from derive.language.quantities import AtTime, Expectation, Generating, Passage, Quantity, Regime
 
@@ -129,7 +129,7 @@ class Context(Evaluator):
             return self.numeric(quantity)
         try:
             return self.extended(form)
-        except Undefined:  # our formula has a removable 0/0 here, or else the reference has no value either
+        except (Undefined, TooCostly):  # our formula is too hard or 0/0 here, or else the reference has no value either
             return self.numeric(quantity)
 
     def numeric(self, quantity: Quantity) -> Number:
