@@ -1,12 +1,14 @@
 """False variants and true rewritings of an equality. They share nothing with the audit's search for a repair."""
 
 from dataclasses import replace
+from decimal import Decimal
 
 from derive.language.syntax import Node, parse_formula, unparse
 
 SINGLE_EDITS = ("sign", "index", "swapped symbol", "factor", "1 - x")
 HIDDEN_ERRORS = ("added 1e-40", "only at n > 30", "only where one rate exceeds another")
-BINDERS = ("sum", "product", "diff", "limit")
+LAST_DIGIT = "last printed digit"
+BINDERS = ("sum", "product", "integral", "diff", "limit")
 
 
 def text(node):
@@ -32,7 +34,7 @@ def single_edits(side, symbols, integers):
     def index(node):
         if node.kind == "name" and node.text in integers:
             yield from (parse_formula(f"{node.text} {step}") for step in ("+ 1", "- 1"))
-        if node.kind == "number":
+        if node.kind == "number" and node.text.isdigit():
             yield Node("number", str(int(node.text) + 1))
 
     def swapped(node):
@@ -62,6 +64,12 @@ def hidden_errors(side, rates, integers):
     uneven += [f"{plain} + (abs({b} - {a}) - ({b} - {a}))/10^9" for a, b in ordered]
     forms = ([f"{plain} + 1e-40"], late, uneven)
     return {kind: list(map(parse_formula, texts)) for kind, texts in zip(HIDDEN_ERRORS, forms, strict=True)}
+
+
+def last_digit(printed):
+    """A rounded number, two units up in its last place, for one unit may give the other rounding of a tie."""
+    number = Decimal(unparse(printed))
+    return number + Decimal(2).scaleb(number.as_tuple().exponent)
 
 
 def everywhere(node, change):

@@ -1,4 +1,5 @@
-"""How sound, decisive and helpful the audit is, on mutants and rewritings of every true equality in the library."""
+"""How sound, decisive and helpful the audit is, on mutants and rewritings of the true equalities of the library and
+the examples."""
 
 import random
 import statistics
@@ -8,22 +9,24 @@ from pathlib import Path
 
 import sympy as sp
 from auditing import HOLDS, rows, share, timed_findings
-from mutants import HIDDEN_ERRORS, SINGLE_EDITS, hidden_errors, single_edits, true_forms
+from mutants import HIDDEN_ERRORS, LAST_DIGIT, SINGLE_EDITS, hidden_errors, last_digit, single_edits, true_forms
 from timing import duration, is_quick, print_table
 
 from derive.audit.problem import Problem
 from derive.audit.reading import read_claims_file
-from derive.audit.rewriting import equalities, words
+from derive.audit.rewriting import equalities, printed_side, words
 from derive.findings import Claim, Finding
 from derive.language.meaning import value
 from derive.language.quantities import Quantity
 from derive.language.syntax import Node, parse_formula, unparse
 from derive.library import library_names
 
+EXAMPLES = sorted(map(str, (Path(__file__).parents[1] / "examples").glob("*.claims.toml")))
+
 
 @dataclass
 class Case:
-    library: str
+    library: str  # a name of the library, or the path of a claims file
     claim: Claim
     definitions: dict
     kind: str
@@ -35,7 +38,7 @@ class Case:
 
     @property
     def is_mutant(self):
-        return self.kind in SINGLE_EDITS + HIDDEN_ERRORS
+        return self.kind in (*SINGLE_EDITS, *HIDDEN_ERRORS, LAST_DIGIT)
 
 
 def make_cases(names, seed):
@@ -44,13 +47,19 @@ def make_cases(names, seed):
     for name in names:
         for entry in read_claims_file(name).entries:
             claim = entry.claim
-            if claim.expect != "holds" or claim.limit or claim.printed:
+            if claim.expect != "holds" or claim.limit:
                 continue
             fixed = dict(claim.at)
-            rates = [rate for rate in map(str, claim.model.parameters) if rate not in (*fixed, *entry.definitions)]
+            taken = (*fixed, *entry.definitions, *claim.integers)
+            rates = [rate for rate in map(str, claim.model.parameters) if rate not in taken]
             for pair in equalities(parse_formula(claim.statement.text)):
-                kept, side = pair.children[:: -1 if pair.children[1].kind == "number" else 1]
+                is_number = pair.children[1].kind == "number" or (claim.printed and printed_side(pair) == 1)
+                kept, side = pair.children[:: -1 if is_number else 1]
                 if side == Node("name", "inf"):
+                    continue
+                if claim.printed:
+                    text = f"{unparse(side)} == {last_digit(kept)}"
+                    cases.append(Case(name, claim, entry.definitions, LAST_DIGIT, text, side, kept))
                     continue
                 spoken = list(dict.fromkeys(words(side)))
                 defined = [
@@ -75,10 +84,25 @@ def free(rates, claim):
     return [rate for rate in rates if rate not in bounded]
 
 
+def model_key(model):
+    return model.source if model.source in library_names() else str(Path(model.source).resolve())
+
+
 def claim_keys(case):
     claim = case.claim
-    keys = {"model": claim.model.name, "reduced": claim.reduced, "integers": claim.integers, "reals": claim.reals}
+    keys = {
+        "model": model_key(claim.model),
+        "printed": claim.printed,
+        "reduced": claim.reduced,
+        "integers": claim.integers,
+        "reals": claim.reals,
+    }
     keys |= {"assume": [assumption.text for assumption in claim.assume], "statement": case.statement}
+    given = claim.overrides
+    keys |= {"time": claim.time.text} if claim.time else {}
+    options = {"start": dict(given.start), "before": dict(given.before), "copies": given.copies, "fast": claim.fast}
+    options |= {"observe": {name or text: text for name, text in given.observe}, "approximation": given.approximation}
+    keys |= {key: option for key, option in options.items() if option}
     return keys | {"at": {str(variable): given.text for variable, given in claim.at}}
 
 
@@ -86,7 +110,12 @@ def audit(cases):
     with tempfile.TemporaryDirectory() as folder:
         for name in dict.fromkeys(case.library for case in cases):
             chosen = [case for case in cases if case.library == name]
-            file_keys = {"model": name, "define": read_claims_file(name).document.content.get("define", {})}
+            definitions = read_claims_file(name).definitions.values()
+            heads = (
+                f"{each.name}({', '.join(each.arguments)})" if each.arguments else each.name for each in definitions
+            )
+            define = {head: unparse(each.body) for head, each in zip(heads, definitions, strict=True)}
+            file_keys = {"model": model_key(read_claims_file(name).model), "define": define}
             findings = timed_findings(Path(folder), file_keys, list(map(claim_keys, chosen)))
             for case, (finding, seconds) in zip(chosen, findings, strict=True):
                 if finding.verdict == "refused":
@@ -132,7 +161,7 @@ def verdict_in(*verdicts):
 
 
 def main():
-    cases = make_cases(["poisson", "zipoisson"] if is_quick() else library_names(), seed=1)
+    cases = make_cases(["poisson", "zipoisson"] if is_quick() else [*library_names(), *EXAMPLES], seed=1)
     audit(cases)
     false, true = false_mutants(cases), [case for case in cases if not case.is_mutant]
     tests = (verdict_in("refuted"), verdict_in("undecided"), verdict_in(*HOLDS), is_restored)
