@@ -4,7 +4,6 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable
-from copy import copy
 from enum import IntEnum
 from functools import lru_cache, reduce
 from typing import Any, Self
@@ -116,7 +115,8 @@ class Evaluator:
         self._index: sp.Symbol | None = None
 
     def moved(self, variable: sp.Symbol, value: Number) -> Self:
-        other = copy(self)
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
         Evaluator.__init__(other, {**self.point, variable: value})
         return other
 

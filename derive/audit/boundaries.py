@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 import sympy as sp
 from flint import arb, ctx, fmpq, fmpq_poly
@@ -32,9 +33,12 @@ def radicands(formula: sp.Basic) -> set[sp.Expr]:
     return bases | {logarithm.args[0] for logarithm in formula.atoms(sp.log)}
 
 
+@lru_cache(maxsize=256)
 def branches(statement: sp.Basic) -> list[sp.Basic]:
     """The conditions under which a formula takes one form or another."""
-    found = []
+    found: list[sp.Basic] = []
+    if not statement.has(sp.Piecewise, sp.Abs, sp.Min, sp.Max, sp.floor, sp.ceiling, sp.Derivative):
+        return found
     for choice in statement.atoms(sp.Piecewise):
         earlier: list[sp.Basic] = []
         for _, test in choice.args:

@@ -12,7 +12,14 @@ from derive.algebra import balls
 from derive.algebra.balls import Imprecise, Number, Undefined
 from derive.algebra.evaluation import Point, Truth, compare, exact
 from derive.audit.distributions import without_distribution
-from derive.audit.evaluation import FIRST_PRECISION, ClaimEvaluator, precisions, truth_at
+from derive.audit.evaluation import (
+    FIRST_PRECISION,
+    SCREENING_PRECISION,
+    ClaimEvaluator,
+    precisions,
+    rigorous_truth,
+    truth_at,
+)
 from derive.audit.notation import in_names
 from derive.audit.problem import Problem
 from derive.audit.rewriting import in_plain_language, pairs, words
@@ -34,12 +41,17 @@ def simplest(trial: Trial) -> Point:
     problem, failure = trial.problem, trial.failure
     assert failure is not None
 
+    def fails(point: Point) -> bool:
+        if trial.sampler.is_slow and not problem.needs_reference:  # most gaps show in a few digits
+            with ctx.workprec(SCREENING_PRECISION), suppress(Undefined, Imprecise):
+                if rigorous_truth(problem.statement, point, problem.oracle) is Truth.FALSE:
+                    return True
+        return truth_at(problem.statement, point, problem.oracle) is Truth.FALSE
+
     def failing(values: Point) -> Point | None:
         """With the simplest distribution, if the claim speaks of them."""
         variants = sorted(trial.variants(values), key=complexity) if trial.sampler.inside(values) else []
-        return next(
-            (each for each in variants if truth_at(problem.statement, each, problem.oracle) is Truth.FALSE), None
-        )
+        return next(filter(fails, variants), None)
 
     values = _simplest_values(trial, without_distribution(failure), lambda other: failing(other) is not None)
     return values if problem.has_law else failing(values) or failure

@@ -70,9 +70,9 @@ class AnyDistribution(Derived):
         self._read: set[q.Probability] | None = None  # while it is found out which probabilities a formula reads
         self._marked_counts: list[int] = []
 
-    def formula(self, quantity: q.Quantity) -> tuple[sp.Expr | None, sp.Basic]:
+    def _derived(self, quantity: q.Quantity) -> tuple[sp.Expr | None, sp.Basic]:
         if quantity.regime is None:
-            return super().formula(quantity)
+            return super()._derived(quantity)
         if not isinstance(quantity, q.Probability):
             raise InputError(f"beside ddt, P(state, n) is any distribution, so {quantity} has no value; write it in P")
         state, counts, timed = quantity.state, quantity.counts, self.model.timed

@@ -17,6 +17,7 @@ from derive.audit.calculus.envelopes import ClaimTailBounds
 from derive.language.quantities import Quantity
 
 FIRST_PRECISION = 320
+_ARITHMETIC = frozenset({sp.Add, sp.Mul, sp.Pow})
 SCREENING_PRECISION = 80  # enough to reject a wrong guess
 
 
@@ -46,6 +47,8 @@ class ClaimEvaluator(Context):
     def _compute(self, expression: sp.Expr) -> Number:
         kind = type(expression)
         self.ledger.work += 30 if kind is sp.hyper else 1
+        if kind in _ARITHMETIC and not has_limit(expression):
+            return super()._compute(expression)
         if kind is sp.Limit and any(self.depends_on(expression, variable) for variable in self.on_disc):
             raise NotAnalytic
         if isinstance(expression, sp.Integral):

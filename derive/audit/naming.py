@@ -68,7 +68,10 @@ class Setting:
         values = {parameters[name]: chosen.get(symbols[name], symbols[name]) for name in parameters if name in symbols}
         self.values = exact_values(model, {old: new for old, new in values.items() if old != new})
         everything = self.values | chosen
-        names = {name: meant.subs(everything, simultaneous=True) for name, meant in free.names.items()}
+        names = {
+            name: meant.subs(everything, simultaneous=True) if everything and meant.has(*everything) else meant
+            for name, meant in free.names.items()
+        }
         self.scope = replace(free, names=names, quantities=True, expanded={})
         self.time = None if time is None else read_time(model, time, replace(self.scope, quantities=False))
         # Beside ddt, P is any distribution, and only the rates are those of the time.

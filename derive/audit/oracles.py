@@ -18,7 +18,6 @@ from derive.errors import InputError, NoStationaryLaw, NotDerived, Unsupported
 from derive.language import quantities as q
 from derive.model.records import Before, Model
 from derive.reference import Reference
-from derive.solvers.stationary.moments import Formula
 
 _LEAST_REFERENCE_DIGITS = 30
 _MOST_REFERENCE_DIGITS = 330
@@ -143,16 +142,19 @@ class Derived(OfModel):
     def formula(self, quantity: q.Quantity) -> tuple[sp.Expr | None, sp.Basic]:
         """The closed form, if any, and the condition for it."""
         if quantity not in self._formulas:
-            translated = self.derivation.translate(quantity)
-            try:
-                found = self.derivation.generic_formula(translated)
-                if quantity.regime is None:
-                    found = Formula(found.expression.xreplace(self._now), found.condition.xreplace(self._now))
-                infinite = found.condition is sp.false and isinstance(quantity, MOMENTS)
-                self._formulas[quantity] = (sp.oo, sp.true) if infinite else (found.expression, found.condition)
-            except NotDerived:
-                self._formulas[quantity] = None, sp.true
+            self._formulas[quantity] = self._derived(quantity)
         return self._formulas[quantity]
+
+    def _derived(self, quantity: q.Quantity) -> tuple[sp.Expr | None, sp.Basic]:
+        translated = self.derivation.translate(quantity)
+        try:
+            found = self.derivation.generic_formula(translated)
+        except NotDerived:
+            return None, sp.true
+        if found.condition is sp.false and isinstance(quantity, MOMENTS):
+            return sp.oo, sp.true
+        now = self._now if quantity.regime is None else {}
+        return found.expression.xreplace(now), found.condition.xreplace(now)
 
     def form(self, quantity: q.Quantity) -> sp.Expr | None:
         return self.formula(quantity)[0]

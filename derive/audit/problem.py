@@ -37,12 +37,12 @@ def _oracle(
     return (Derived if has_law else AnyDistribution)(derivation, time)
 
 
-def infinite_processes(formula: sp.Basic) -> set[sp.Expr]:
+@lru_cache(maxsize=256)
+def infinite_processes(formula: sp.Basic) -> frozenset[sp.Expr]:
     """Its limits, derivatives, integrals and infinite sums: the parts that may fail to exist."""
-    sums = {
-        part for part in formula.atoms(sp.Sum, sp.Product) if any(bounds.has(sp.oo, -sp.oo) for bounds in part.limits)
-    }
-    return sums | formula.atoms(sp.Limit, sp.Derivative, sp.Integral)
+    parts = formula.atoms(sp.Sum, sp.Product, sp.Limit, sp.Derivative, sp.Integral)
+    finite = (part for part in parts if isinstance(part, sp.Sum | sp.Product))
+    return frozenset(parts - {part for part in finite if not sp.Tuple(*part.limits).has(sp.oo, -sp.oo)})
 
 
 def on_sides(statement: sp.Basic, change: Callable[[sp.Expr], sp.Expr]) -> sp.Basic:

@@ -120,7 +120,9 @@ def possible_times(problem: Problem) -> list[str]:
     """The variables of a stationary claim on which its formula depends, although none of its quantities does."""
     around = [part for part in problem.open.atoms(sp.Sum, sp.Integral, sp.Limit) if part.has(Quantity)]
     claim, used = problem.claim, sp.Tuple(*problem.quantities, *problem.parameters, *around)
-    if claim.time or claim.limit or q.at_time(problem.open, sp.S.One) == problem.open or not problem.has_law:
+    if claim.time or claim.limit or not problem.has_law:
+        return []
+    if all(q.at_time(quantity, sp.S.One) == quantity for quantity in problem.quantities):
         return []
     return [x.name for x in problem.variables if x.name in claim.reals and problem.open.has(x) and not used.has(x)]
 
