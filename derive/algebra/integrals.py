@@ -20,6 +20,8 @@ from derive.algebra.integrands import Integrand, integrand
 
 Bounds = Callable[[sp.Symbol, int, Evaluator], TailBounds]
 _VALUES_PER_BIT = 80
+_ROUGH_BITS = 60
+_MOST_BITS = 1500
 _SPARE_BITS = 12  # the size of an integral is only estimated
 _OCTAVES = range(-40, 41, 2)
 
@@ -30,6 +32,8 @@ def integral(expression: sp.Integral, at: Evaluator, bounds: Bounds = TailBounds
     body, variable, low, high = peeled(expression)
     if body.has(sp.Integral) and at.most_terms != math.inf:
         raise OutOfReach("an integral of an integral takes too long")
+    if ctx.prec > _MOST_BITS and at.most_terms != math.inf:
+        raise TooCostly(f"an integral is evaluated to at most {_MOST_BITS} bits")
     body = body.replace(
         lambda part: isinstance(part, sp.Abs | sp.Min | sp.Max) and part.has(variable) and _is_real(part, variable),
         lambda part: sp.Piecewise(*as_branches(part)),
@@ -44,7 +48,8 @@ def _is_real(kink: sp.Expr, variable: sp.Symbol) -> bool:
 class _Quadrature:
     def __init__(self, body: sp.Expr, variable: sp.Symbol, at: Evaluator, bounds: Bounds) -> None:
         self.body, self.variable, self.at, self.bounds = body, variable, at, bounds
-        self.share = balls.negligible_share()
+        # On a disc, only a rough bound is wanted.
+        self.share = arb(2) ** -_ROUGH_BITS if at.on_disc else balls.negligible_share()
 
     def between(self, low: sp.Expr, high: sp.Expr) -> Number:
         first, last = self.at.extended(low), self.at.extended(high)
@@ -118,9 +123,11 @@ class _Quadrature:
             lambda part: sp.factor_terms(sp.expand(part)),
         ).xreplace({distance: length * sp.exp(-t)})
         body = sp.expand_log(sp.expand_power_base(body)) * length * sp.exp(-t)
-        # Beside an end other than 0, the distance to it takes up digits.
-        with ctx.workprec(ctx.prec if end == 0 else 4 * ctx.prec):
-            inner = _Quadrature(body, t, self.at.moved(length, sign * self.at.value(other - end)), self.bounds)
+        at = self.at.moved(length, sign * gap)
+        # Beside an end other than 0, the distance to it may take up all the digits, as it does in log(x) at 1.
+        is_precise = integrand(body, t, at)(acb(ctx.prec), False).rel_accuracy_bits() > 0
+        with ctx.workprec(ctx.prec if is_precise else 4 * ctx.prec):
+            inner = _Quadrature(body, t, at, self.bounds)
             inner.share = self.share
             return sign * inner._to_infinity(body, t)
 

@@ -168,7 +168,7 @@ class Entry:
             condition(in_plain_language(parse_formula(claim.statement.text), claim, scope), scope)
         return claim
 
-    def given(self, key: str) -> object:
+    def given(self, key: str) -> Any:
         """The claim's own value, or else the file's; None if neither has one."""
         return self._home(key).content.get(key)
 

@@ -143,6 +143,11 @@ class Problem:
     def needs_reference(self) -> bool:
         return self.has_law and sp.Tuple(self.statement, self.domain).has(q.Quantity)
 
+    @property
+    def is_costly(self) -> bool:
+        """Whether a point takes so long that the sample must be small."""
+        return self.needs_reference or self.statement.has(sp.Integral)
+
     @cached_property
     def times(self) -> list[sp.Symbol]:
         """The variables that stand in a time, a lag or a frequency."""

@@ -68,7 +68,7 @@ def _beside(variable: sp.Symbol, edge: fmpq) -> tuple[list[fmpq], list[fmpq]]:
 
 
 class Sampler:
-    """`costly` keeps the sample small and its values within a few decades, for claims that need the reference."""
+    """`costly` keeps the sample small and its values within a few decades, for the reference or an integral."""
 
     def __init__(
         self, variables: Sequence[sp.Symbol], domain: sp.Basic, statement: sp.Basic, oracle: Oracle, costly: bool
@@ -77,7 +77,7 @@ class Sampler:
         self.oracle, self.costly = oracle, costly
         self.branches = [test for test in boundaries.branches(statement) if self._steerable(test)]
         endless = any(product.has(sp.oo) for product in statement.atoms(sp.Product))
-        self.is_slow = costly or endless or statement.has(sp.Sum, sp.Integral)
+        self.is_slow = costly or endless or statement.has(sp.Sum)
         self._random = random.Random(SEED)
         self._seen: set[tuple[fmpq, ...]] = set()
         self.marked: list[Point] = []  # the points that a number in the claim calls for

@@ -38,9 +38,7 @@ class Trial:
 
     def __init__(self, problem: Problem, deadline: float) -> None:
         self.problem, self.deadline = problem, deadline
-        self.sampler = Sampler(
-            problem.variables, problem.domain, problem.statement, problem.oracle, problem.needs_reference
-        )
+        self.sampler = Sampler(problem.variables, problem.domain, problem.statement, problem.oracle, problem.is_costly)
         self.failure: Point | None = None
         self.proof: Proof | None = None
         self.evidence = Evidence(problem)
@@ -67,7 +65,7 @@ class Trial:
                 where = spelled(self.failure)
                 return "undecided", f"a fault in derive: exact algebra shows it, but its value denies it at {where}"
             return "refuted", f"it fails at an exact point{self._grounds()}{self._tiny_gap}"
-        enough = finished or len(self.evidence.held) >= (10 if problem.needs_reference else 100)
+        enough = finished or len(self.evidence.held) >= (10 if problem.is_costly else 100)
         if not (covered and enough):
             return "undecided", "the time limit was reached"
         if doubt := self.evidence.doubt() or doubt or irrational_points(problem, self.evidence.held):
@@ -197,7 +195,7 @@ class Trial:
     def _on_a_closer_look(self) -> Point | None:
         """A failure that shows only at three times the digits, or once the common terms of two sides cancel."""
         statement = self.problem.statement
-        for point in self.evidence.held[: 0 if self.problem.needs_reference else 4]:
+        for point in self.evidence.held[: 0 if self.problem.needs_reference else 1 if self.problem.is_costly else 4]:
             with ctx.workprec(precisions(statement)[1]), suppress(Undefined, Imprecise):
                 if rigorous_truth(statement, point, self.problem.oracle) is Truth.FALSE:
                     return point

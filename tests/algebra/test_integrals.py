@@ -13,7 +13,7 @@ from derive.language.meaning import Scope, read_value
 
 def ball(text):
     with ctx.workprec(320):
-        return acb(ClaimEvaluator({}, NoModel()).value(read_value(text, Scope({}, decide=False))))
+        return acb(ClaimEvaluator({}, NoModel()).value(read_value(text, Scope({"x": sp.Symbol("x", positive=True)}, decide=False))))
 
 
 @pytest.mark.parametrize(
@@ -28,6 +28,10 @@ def ball(text):
         ("integral(x^(-99/100)*exp(-x), x, 0, inf)", "Gamma(1/100)"),
         ("integral(1/sqrt(1 - x^2), x, -1, 1)", "pi"),
         ("integral(sqrt(x), x, 0, 4)", "16/3"),
+        ("integral(1/sqrt(-log(x)), x, 1/2, 1)", "sqrt(pi)*erf(sqrt(log(2)))"),
+        ("limit((sin(3*x) - tanh(3*x))/x^3 + cos(x + 1), x, 0)", "9/2 + cos(1)"),
+        ("limit(erf(x) + sin(x)/x + cosh(x)/sinh(x), x, inf)", "2"),
+        ("limit(erf(x)/x + besselj(1, x)/x + (besseli(0, x) - 1)/x^2, x, 0)", "2/sqrt(pi) + 3/4"),
         ("integral(log(x)^2, x, 0, 1)", "2"),
         ("integral((1 - exp(-x))/x, x, 0, 2)", "2*hyper([1, 1], [2, 2], -2)"),
         ("integral((exp(-x) - exp(-2*x))/x, x, 0, inf)", "log(2)"),
@@ -62,6 +66,7 @@ def test_two_forms_of_one_number_overlap_and_are_narrow(left, right):
         "integral(cos(x), x, 0, inf)",
         "integral(exp(-x) + 10^-300, x, 0, inf)",
         "integral(exp(-x + x^2/10^100), x, 0, inf)",
+        "limit(sin(x), x, inf)",
         "product(1 + 1/j, j, 1, inf)",
     ],
 )

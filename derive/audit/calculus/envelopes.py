@@ -11,7 +11,7 @@ from derive.algebra.balls import MAX_EXACT_FACTORS
 from derive.algebra.envelopes import Envelope, NoBound, TailBounds, positive, times
 from derive.audit.calculus.context import Context
 from derive.audit.calculus.sparse import sparse_terms
-from derive.language.quantities import Moment, Probability, Quantity
+from derive.language.quantities import STATIONARY, Moment, Probability, Quantity
 
 # Markov's inequality for this moment is nearly the best for 50 digits of a tail that falls geometrically.
 _MOMENT = 100
@@ -47,14 +47,15 @@ class ClaimTailBounds(TailBounds):
     def _quantity(self, quantity: Quantity) -> Envelope:
         if (form := self.at.oracle.form(quantity)) is not None:
             return self.envelope(form)
-        if not isinstance(quantity, Probability) or len(quantity.counts) > 1 or quantity.regime.has(self.index):
+        regime = quantity.regime or STATIONARY
+        if not isinstance(quantity, Probability) or len(quantity.counts) > 1 or regime.has(self.index):
             raise NoBound
         count, support = quantity.counts[0], self.at.oracle.support(self.at.point)
         if support is not None:
             if not self._holds(sp.Gt(count, support[-1], evaluate=False)):
                 raise NoBound
             return Envelope(acb(0))
-        moment = acb(arb(0).union(balls.size(self.at.numeric(Moment(_MOMENT).in_regime(quantity.regime)))))
+        moment = acb(arb(0).union(balls.size(self.at.numeric(Moment(_MOMENT).in_regime(regime)))))
         size = self.envelope(count)
         positive(size.factor)
         return times(Envelope(moment), self._power(size, sp.Integer(-_MOMENT)))

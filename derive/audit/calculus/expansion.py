@@ -190,6 +190,14 @@ _FUNCTIONS: dict[type, Any] = {
     sp.factorial: lambda self, x: special.gamma(self.ring, self.ring.shifted(x, 1)),
     sp.rf: lambda self, x, count: special.rising(self.ring, x, count),
     sp.binomial: Expansion._binomial,
+    sp.sin: lambda self, x: special.sine(self.ring, x, 0),
+    sp.cos: lambda self, x: special.sine(self.ring, x, 1),
+    sp.sinh: lambda self, x: special.hyperbolic(self.ring, x, -1),
+    sp.cosh: lambda self, x: special.hyperbolic(self.ring, x, 1),
+    sp.tanh: lambda self, x: self.ring.divide(*(special.hyperbolic(self.ring, x, sign) for sign in (-1, 1))),
+    sp.erf: lambda self, x: special.error_function(self.ring, x),
+    sp.besseli: lambda self, order, x: special.bessel(self.ring, order, x, 1),
+    sp.besselj: lambda self, order, x: special.bessel(self.ring, order, x, -1),
 }
 
 

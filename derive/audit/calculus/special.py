@@ -1,15 +1,17 @@
-"""Asymptotic series of the gamma and hypergeometric functions. Section numbers are those of the DLMF."""
+"""Asymptotic series of the special functions. Section numbers are those of the DLMF."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cmp_to_key
 
+import sympy as sp
 from flint import acb, acb_series, ctx, fmpq, fmpq_poly
 
 from derive.algebra import balls
 from derive.algebra.balls import MAX_EXACT_FACTORS, ONE, ZERO, Imprecise, Number, OutOfReach, TooCostly, Undefined
 from derive.algebra.hypergeometric import hypergeometric as hypergeometric_value
+from derive.algebra.special import SPECIAL_FUNCTIONS
 from derive.audit.calculus.asymptotic import (
     UNIT,
     Asymptotics,
@@ -81,6 +83,39 @@ def gamma(ring: Asymptotics, x: Transseries) -> Transseries:
     with series_length(ring.length):
         taylor = _coefficients(acb_series([acb(centre), 1]).gamma())
     return ring.composed(lambda k: taylor(k) if k else balls.gamma(centre), small)
+
+
+def sine(ring: Asymptotics, x: Transseries, quarters: int) -> Transseries:
+    """Of x plus so many quarter turns."""
+    if ring.is_unbounded(x):
+        ring.sign(x)  # it must be real
+        return Transseries((), UNIT)
+    _, centre, small = ring.parts(x)
+    sin, cos = (SPECIAL_FUNCTIONS[kind](centre) for kind in (sp.sin, sp.cos))
+    return ring.composed(lambda k: (sin, cos, -sin, -cos)[(k + quarters) % 4] / math.factorial(k), small)
+
+
+def hyperbolic(ring: Asymptotics, x: Transseries, sign: int) -> Transseries:
+    """cosh for the sign 1, and sinh for -1."""
+    return ring.scaled(ring.add(ring.exp(x), ring.scaled(ring.exp(ring.scaled(x, -1)), sign)), fmpq(1, 2))
+
+
+def error_function(ring: Asymptotics, x: Transseries) -> Transseries:
+    """By 7.12.1 and 7.11.4."""
+    square = ring.scaled(ring.multiply(x, x), -1)
+    if ring.is_unbounded(x):
+        return ring.add(monomial(fmpq(ring.sign(x))), Transseries((), ring.bound(ring.exp(square))))
+    series = hypergeometric(ring, [monomial(fmpq(1, 2))], [monomial(fmpq(3, 2))], square)
+    return ring.scaled(ring.multiply(x, series), 2 / acb.pi().sqrt())
+
+
+def bessel(ring: Asymptotics, order: Transseries, x: Transseries, sign: int) -> Transseries:
+    """I for the sign 1, and J for -1, by 10.39.9 and 10.16.9."""
+    if (constant := as_constant(order)) is None or balls.is_gamma_pole(constant + 1):
+        raise OutOfReach("no asymptotic series is known for a Bessel function of this order")
+    half = ring.scaled(x, fmpq(1, 2))
+    series = hypergeometric(ring, [], [monomial(constant + 1)], ring.scaled(ring.multiply(half, half), sign))
+    return ring.scaled(ring.multiply(ring.power(half, constant), series), balls.reciprocal_gamma(constant + 1))
 
 
 def hypergeometric(
