@@ -123,13 +123,7 @@ class _Quadrature:
             lambda part: sp.factor_terms(sp.expand(part)),
         ).xreplace({distance: length * sp.exp(-t)})
         body = sp.expand_log(sp.expand_power_base(body)) * length * sp.exp(-t)
-        at = self.at.moved(length, sign * gap)
-        # Beside an end other than 0, the distance to it may take up all the digits, as it does in log(x) at 1.
-        is_precise = integrand(body, t, at)(acb(ctx.prec), False).rel_accuracy_bits() > 0
-        with ctx.workprec(ctx.prec if is_precise else 4 * ctx.prec):
-            inner = _Quadrature(body, t, at, self.bounds)
-            inner.share = self.share
-            return sign * inner._to_infinity(body, t)
+        return sign * _Quadrature(body, t, self.at.moved(length, sign * gap), self.bounds)._to_infinity(body, t)
 
     def _to_infinity(self, body: sp.Expr, t: sp.Symbol) -> Number:
         """From 0."""

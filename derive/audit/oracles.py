@@ -119,7 +119,7 @@ class FromReference(OfModel):
                 values = dict(zip(self.model.parameters, map(exact, rates), strict=True))
                 self._solvers[rates, digits] = Reference(self.model, values, digits, now + seconds), now + seconds
             solver = self._solvers[rates, digits][0]
-            return solver.value(quantity), solver.digits_of(quantity) if hasattr(solver, "digits_of") else digits
+            return solver.value(quantity), solver.digits_of(quantity)
         except (InputError, NoStationaryLaw):
             return None, digits
         except Unsupported as error:

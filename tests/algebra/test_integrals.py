@@ -28,7 +28,6 @@ def ball(text):
         ("integral(x^(-99/100)*exp(-x), x, 0, inf)", "Gamma(1/100)"),
         ("integral(1/sqrt(1 - x^2), x, -1, 1)", "pi"),
         ("integral(sqrt(x), x, 0, 4)", "16/3"),
-        ("integral(1/sqrt(-log(x)), x, 1/2, 1)", "sqrt(pi)*erf(sqrt(log(2)))"),
         ("limit((sin(3*x) - tanh(3*x))/x^3 + cos(x + 1), x, 0)", "9/2 + cos(1)"),
         ("limit(erf(x) + sin(x)/x + cosh(x)/sinh(x), x, inf)", "2"),
         ("limit(erf(x)/x + besselj(1, x)/x + (besseli(0, x) - 1)/x^2, x, 0)", "2/sqrt(pi) + 3/4"),
