@@ -70,7 +70,9 @@ def _checks(trial: Trial, verdict: Verdict, failure: Point | None) -> tuple[str,
     problem = trial.problem
     points = [point for point in ([] if failure is None else [failure]) + trial.evidence.tried if is_moderate(point)]
     # With every value given there is one point, however large its rates.
-    remarks = [crosscheck(problem, points[:2] or trial.evidence.tried[:1])]
+    # If the reference gave every value, the verdict rests on no formula of ours.
+    uses_formulas = verdict == "proved" or trial.evidence.rescued != trial.evidence.tried
+    remarks = [crosscheck(problem, points[:2] or trial.evidence.tried[:1])] if uses_formulas else []
     if failure is not None:
         if names := possible_times(problem):
             remarks.append(f"No `time` is given, so its quantities are stationary and free of {', '.join(names)}.")

@@ -79,7 +79,8 @@ class Evidence:
 
     def summary(self) -> str:
         problem, points = self.problem, list(map(without_distribution, self.held))
-        agreed = f"it held to {self.digits} digits{' against the reference' if problem.needs_reference else ''}"
+        by_reference = problem.needs_reference or self.held == self.rescued
+        agreed = f"it held to {self.digits} digits{' against the reference' if by_reference else ''}"
         if not problem.variables:
             return f"{agreed} at its only point" if problem.has_law else f"{agreed} at {len(points)} distributions"
         spans = []
