@@ -16,6 +16,7 @@ from derive.audit.worker import TIME_LIMIT, allowance
 from derive.derivation import Derivation
 from derive.errors import InputError, NoStationaryLaw, NotDerived, Unsupported
 from derive.language import quantities as q
+from derive.language.functions import opaque
 from derive.model.records import Before, Model
 from derive.reference import Reference
 
@@ -154,7 +155,7 @@ class Derived(OfModel):
         if found.condition is sp.false and isinstance(quantity, MOMENTS):
             return sp.oo, sp.true
         now = self._now if quantity.regime is None else {}
-        return found.expression.xreplace(now), found.condition.xreplace(now)
+        return opaque(found.expression).xreplace(now), found.condition.xreplace(now)
 
     def form(self, quantity: q.Quantity) -> sp.Expr | None:
         return self.formula(quantity)[0]

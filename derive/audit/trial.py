@@ -146,7 +146,8 @@ class Trial:
     def _search(self) -> str | None:
         """Seek the least margin of each inequality. The result is why that leaves the claim open, if it does."""
         doubt = None
-        for goal in goals(self.problem.statement):
+        has_room = self.problem.variables or not self.problem.has_law
+        for goal in goals(self.problem.statement) if has_room else ():
             descent = Descent(self.problem, goal, list(self.evidence.held), self.deadline)
             try:
                 for point in descent.suspects():
@@ -195,7 +196,8 @@ class Trial:
     def _on_a_closer_look(self) -> Point | None:
         """A failure that shows only at three times the digits, or once the common terms of two sides cancel."""
         statement = self.problem.statement
-        for point in self.evidence.held[: 0 if self.problem.needs_reference else 1 if self.problem.is_costly else 4]:
+        most = int(statement.has(sp.Eq) and not self.problem.needs_reference) if self.problem.is_costly else 4
+        for point in self.evidence.held[:most]:
             with ctx.workprec(precisions(statement)[1]), suppress(Undefined, Imprecise):
                 if rigorous_truth(statement, point, self.problem.oracle) is Truth.FALSE:
                     return point

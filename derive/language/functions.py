@@ -38,6 +38,17 @@ class OpaqueIntegral(_Opaque, sp.Integral):
     pass
 
 
+def opaque(formula: sp.Expr) -> sp.Expr:
+    """With no integral or infinite product that SymPy would estimate."""
+    kinds = {sp.Integral: OpaqueIntegral, sp.Product: OpaqueProduct}
+    if not formula.has(*kinds):
+        return formula
+    return formula.replace(
+        lambda part: type(part) is sp.Integral or (type(part) is sp.Product and part.has(sp.oo)),
+        lambda part: kinds[type(part)](*part.args),
+    )
+
+
 class HyperU(sp.Function):
     """Tricomi's confluent hypergeometric function U(a, b, x), which SymPy lacks."""
 
