@@ -13,7 +13,11 @@ from derive.language.meaning import Scope, read_value
 
 def ball(text):
     with ctx.workprec(320):
-        return acb(ClaimEvaluator({}, NoModel()).value(read_value(text, Scope({"x": sp.Symbol("x", positive=True)}, decide=False))))
+        return acb(
+            ClaimEvaluator({}, NoModel()).value(
+                read_value(text, Scope({"x": sp.Symbol("x", positive=True)}, decide=False))
+            )
+        )
 
 
 @pytest.mark.parametrize(
