@@ -1,5 +1,8 @@
 """The routine that turns a model's rates into a `Zinb` of the runtime, where its law is of that kind."""
 
+from contextlib import suppress
+from dataclasses import replace
+
 import sympy as sp
 from sympy.codegen.cfunctions import log1p
 
@@ -42,7 +45,16 @@ def zinb_routine(derivation: Derivation, name: str) -> str | None:
     if inflation is None:
         return None
     values = [call("where", valid, first, constant("math.nan")), *others, *inflation]
-    return routine(name, "The law at these rates, as the fields of a `Zinb`.", block, values)
+    jacobian = f"{name}_jacobian = None\n"
+    if not exponentials(w):
+        fields = (mean * CAPTURE, h * CAPTURE, w)
+        with suppress(NotComputable):
+            derivatives = [lower(shorter(field.diff(x))) for x in model.parameters for field in fields]
+            purpose = "The mean, h, the residual, 1 - w and w; then the derivatives of the mean, h and w by each rate."
+            jacobian = routine(
+                f"{name}_jacobian", purpose, replace(block, steps=[*block.steps]), [*values[:5], *derivatives]
+            )
+    return f"{routine(name, 'The law at these rates, as the fields of a `Zinb`.', block, values)}\n\n{jacobian}"
 
 
 def _plain_inflation(block: BasicBlock, lower: Lowering, w: sp.Expr) -> list[CodeNode]:

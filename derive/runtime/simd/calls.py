@@ -65,6 +65,18 @@ def run_routine(_typing: Any, address: Any, rates: Any, level: Any, work: Any) -
 
 
 @intrinsic
+def run_routine_at(_typing: Any, address: Any, rates: Any, first_rate: Any, work: Any, first_result: Any) -> Any:
+    """Call a `Routine` of lanes on the parts of two arrays that begin so many floats in."""
+
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        first = pointer_into(context, builder, rates, values[1], values[2], LANES)
+        second = pointer_into(context, builder, work, values[3], values[4], LANES)
+        _emit_call(builder, values[0], first, values[2].type(0), second)
+
+    return types.void(types.int64, rates, types.int64, work, types.int64), emit
+
+
+@intrinsic
 def routine_result(_typing: Any, record: Any, address: Any, rates: Any, offset: Any, like: Any) -> Any:
     """What a `Routine` writes, as that named tuple. The rates start at `offset`, and are numbers of `like`'s type."""
     result = types.NamedUniTuple(like, len(record.instance_class._fields), record.instance_class)

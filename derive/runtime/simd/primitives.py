@@ -262,3 +262,30 @@ def prefetch(_typing: Any, address: Any) -> Any:
         )
 
     return types.void(types.int64), _emitter(emit)
+
+
+def _vector_at(context: Any, builder: Any, address: Any, like: Any) -> Any:
+    return builder.inttoptr(address, ir.VectorType(context.get_value_type(like), LANE_COUNT).as_pointer())
+
+
+@intrinsic
+def load_converted(_typing: Any, address: Any, like: Any) -> Any:
+    """Lanes from eight floats or integers of `like`'s type."""
+
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        found = builder.load(_vector_at(context, builder, values[0], like), align=1)
+        convert = builder.sitofp if isinstance(like, types.Integer) else builder.fpext
+        return joined(builder, LANES, found if like == FLOAT else convert(found, LANES.layout.elements[0]))
+
+    return LANES(types.int64, like), emit
+
+
+@intrinsic
+def store_converted(_typing: Any, address: Any, number: Any, like: Any) -> Any:
+    """Lanes as eight floats of `like`'s type."""
+
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        pointer, value = _vector_at(context, builder, values[0], like), parts(builder, values[1])[0]
+        builder.store(value if like == FLOAT else builder.fptrunc(value, pointer.type.pointee), pointer, align=1)
+
+    return types.void(types.int64, LANES, like), emit

@@ -1,5 +1,6 @@
 """The law of a model whose count is zero-inflated negative binomial or Poisson."""
 
+import math
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -7,21 +8,23 @@ from typing import Any
 import numpy as np
 
 from ..arguments import SCALARS, Grid, are_plain, arrange, real_array, run_positions, run_starts
-from ..codes import BAD_INFLATION, CDF, PMF, PPF
+from ..codes import BAD_INFLATION, CDF, LOGPMF, PMF, PPF
 from ..law import NumericLaw, open_uniform, scan_parts, tabled_draws, tabled_quantiles
 from ..levels.law import LevelLaw
 from ..moments import checked_order, stirling_numbers
 from ..programs import Program
 from ..sampling import gamma_draws, poisson_draws, whole_numbers
-from ..simd.arithmetic import FLOAT, LANE_COUNT
+from ..simd.arithmetic import FLOAT, LANE_COUNT, LANES
 from ..simd.calls import Routine
 from ..tables import accumulate, gather
 from ..threads import in_parts
+from .fused import fused
 from .lanes import zinb_lanes
 from .scalar import ZINB_FIELDS, zinb_fill, zinb_laws, zinb_moments, zinb_one, zinb_scores
 
 _POINTS_FOR_LANES = 32
 _POINTS_FOR_TABLES = 2048
+_POINTS_FOR_FUSING = 512
 _REUSE_FOR_TABLES = 64  # results for each set of rates
 _POINTS_IN_A_PART = 2**15
 _WALKED_SPAN = 1024
@@ -36,7 +39,8 @@ class ZinbLaw(NumericLaw):
 
     rescales = True
 
-    def __init__(self, routine: Callable[..., None], levels: LevelLaw) -> None:
+    def __init__(self, routine: Callable[..., None], jacobian: Callable[..., None] | None, levels: LevelLaw) -> None:
+        self._jacobian = jacobian and Routine(jacobian)
         self.domain, self._routine, self._levels = levels.domain, Routine(routine), levels
         self._pack = struct.Struct(f"{len(self.domain.names) + 1}d").pack
         self._address = 0
@@ -180,8 +184,26 @@ class ZinbLaw(NumericLaw):
         sample = grid.rows(slice(None, None, grid.sets // 256 + 1))
         return bool(self._laws(sample)["mean"].sum() > _WIDE_MEAN * len(sample))
 
+    def value_and_score(self, x: Any, values: Sequence[Any], dtype: Any = float) -> Any:
+        arrays = [
+            real_array(*named) for named in zip(("the count", *self.domain.names, "capture"), (x, *values), strict=True)
+        ]
+        shape = np.broadcast_shapes(*(array.shape for array in arrays))
+        if self._jacobian is None or math.prod(shape) < _POINTS_FOR_LANES:
+            return super().value_and_score(x, values, dtype)
+        out, has_left = fused(self._jacobian.address(LANES), arrays, shape, np.dtype(dtype))
+        if has_left:
+            left = np.flatnonzero(np.isnan(out[0]))
+            points, *columns = (np.broadcast_to(array, shape).flat[left].astype(float) for array in arrays)
+            rows, flat = np.column_stack(columns), out.reshape(len(out), -1)
+            flat[0, left] = self._singly(LOGPMF, points, rows)
+            flat[1:, left] = self._gradients(points, np.arange(len(rows)), rows).T
+        return out
+
     def score(self, x: Any, values: Sequence[Any]) -> dict[str, Any]:
         points = real_array("the count", x)
+        if self._jacobian and max(map(np.size, (points, *values))) >= _POINTS_FOR_FUSING:
+            return dict(zip(self.domain.names, self.value_and_score(points, values)[1:], strict=True))
         if are_plain(values) and points.size < _POINTS_FOR_TABLES:
             found = self._gradients(points.ravel(), np.zeros(points.size, np.int64), np.array([values], float))
             return dict(zip(self.domain.names, found.T.reshape(found.shape[1], *points.shape), strict=True))
