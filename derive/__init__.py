@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from derive import adapters as adapters
     from derive.audit import check as check
     from derive.codegen import generate as generate
     from derive.codegen import load_module as load_module
@@ -42,10 +43,12 @@ _HOMES = {
     "estimate_capture": "sequencing",
     "simulate_experiment": "sequencing",
 }
-__all__ = sorted(_HOMES)
+__all__ = sorted([*_HOMES, "adapters"])
 
 
 def __getattr__(name: str) -> object:
+    if name == "adapters":
+        return importlib.import_module("derive.adapters")
     if name not in _HOMES:
         raise AttributeError(f"module 'derive' has no attribute '{name}'")
     return getattr(importlib.import_module(f"derive.{_HOMES[name]}"), name)

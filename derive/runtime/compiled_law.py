@@ -2,12 +2,13 @@
 
 import functools
 import keyword
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .levels.law import LevelLaw
 from .likelihood import likelihood
@@ -58,6 +59,23 @@ class CompiledLaw:
         rescales = laws.stationary.rescales if laws.is_stationary and laws.stationary else bool(laws.observer.rescaled)
         functions = module.logpmf, module.score, module.rvs
         return CompiledLaw(laws.domain.names, laws.observer.channels, rescales, *functions, module)
+
+    @property
+    def signed(self) -> tuple[str, ...]:
+        """The parameters that may be negative."""
+        return self._module._LAWS.domain.signed
+
+    def value_and_score(
+        self, counts: Sequence[np.ndarray], keywords: Mapping[str, object], dtype: DTypeLike = float
+    ) -> np.ndarray:
+        """`logpmf`, and then `score` by each parameter, along a first axis; in one pass where the law has that."""
+        capture = keywords.get("capture", 1.0)
+        law = self._module._LAWS.at(*(keywords.get(self.keyword(x)) for x in ("time", "start", "before")), capture)
+        if hasattr(law, "fused_score"):
+            found = law.fused_score(counts[0], (*(keywords[name] for name in self.parameters), capture), dtype)
+            if found is not None:
+                return found
+        return np.array([self.logpmf(*counts, **keywords), *self.score(*counts, **keywords).values()], dtype)
 
     def keyword(self, name: str) -> str:
         """How the functions spell `time`, `start` or `before`."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .arguments import Domain, Grid, arrange
-from .codes import LOGPMF, PPF, QUANTILE_SLACK
+from .codes import PPF, QUANTILE_SLACK
 from .tables import DIRECT_CELLS, direct_table, draw, draw_one_set, guide_table, invert
 from .threads import in_parts
 
@@ -71,13 +71,6 @@ class NumericLaw:
 
     def evaluate(self, method: int, x: Any, values: Sequence[Any]) -> Any:
         raise NotImplementedError
-
-    def score(self, x: Any, values: Sequence[Any]) -> dict[str, Any]:
-        raise NotImplementedError
-
-    def value_and_score(self, x: Any, values: Sequence[Any], dtype: Any = float) -> np.ndarray:
-        """The log-probabilities, and then their derivatives by each parameter, along a first axis."""
-        return np.array([self.evaluate(LOGPMF, x, values), *self.score(x, values).values()], dtype)
 
     def draws(self, grid: Grid, generator: np.random.Generator) -> np.ndarray:
         raise NotImplementedError

@@ -1,4 +1,4 @@
-"""The simulator with starts, varying rates, delays, division, copies, extrinsic noise and channels, against formulas."""
+"""The simulator against formulas: starts, varying rates, delays, division, copies, extrinsic noise and channels."""
 
 import numpy as np
 import pytest

@@ -14,22 +14,23 @@ from ..levels.law import LevelLaw
 from ..moments import checked_order, stirling_numbers
 from ..programs import Program
 from ..sampling import gamma_draws, poisson_draws, whole_numbers
-from ..simd.arithmetic import FLOAT, LANE_COUNT, LANES
+from ..simd.arithmetic import DUAL, FLOAT, LANE_COUNT, LANES
 from ..simd.calls import Routine
 from ..tables import accumulate, gather
 from ..threads import in_parts
 from .fused import fused
 from .lanes import zinb_lanes
-from .scalar import ZINB_FIELDS, zinb_fill, zinb_laws, zinb_moments, zinb_one, zinb_scores
+from .scalar import ZINB_FIELDS, zinb_fill, zinb_laws, zinb_moments, zinb_one, zinb_score_few, zinb_scores
 
 _POINTS_FOR_LANES = 32
 _POINTS_FOR_TABLES = 2048
-_POINTS_FOR_FUSING = 512
+_COUNT_TYPES = (np.dtype(np.int64), np.dtype(float))
 _REUSE_FOR_TABLES = 64  # results for each set of rates
 _POINTS_IN_A_PART = 2**15
 _WALKED_SPAN = 1024
 _WIDE_MEAN = 48.0
 _LAST_EXACT = 2.0**53  # above it, floats skip whole numbers
+_pack_one = struct.Struct("d").pack
 _NONE = np.zeros(0, np.int64)  # in the place of owners or sources
 _VARIANCE = np.zeros(0)  # in the place of weights
 
@@ -43,7 +44,7 @@ class ZinbLaw(NumericLaw):
         self._jacobian = jacobian and Routine(jacobian)
         self.domain, self._routine, self._levels = levels.domain, Routine(routine), levels
         self._pack = struct.Struct(f"{len(self.domain.names) + 1}d").pack
-        self._address = 0
+        self._address = self._dual_address = 0
         self._programs: dict[tuple[str, ...], np.ndarray] = {}
 
     def _compiled(self, *routines: str) -> np.ndarray:
@@ -184,13 +185,14 @@ class ZinbLaw(NumericLaw):
         sample = grid.rows(slice(None, None, grid.sets // 256 + 1))
         return bool(self._laws(sample)["mean"].sum() > _WIDE_MEAN * len(sample))
 
-    def value_and_score(self, x: Any, values: Sequence[Any], dtype: Any = float) -> Any:
+    def fused_score(self, x: Any, values: Sequence[Any], dtype: Any = float) -> np.ndarray | None:
+        """The log-probabilities, then their derivatives by each parameter; None where one pass is no gain."""
         arrays = [
             real_array(*named) for named in zip(("the count", *self.domain.names, "capture"), (x, *values), strict=True)
         ]
         shape = np.broadcast_shapes(*(array.shape for array in arrays))
         if self._jacobian is None or math.prod(shape) < _POINTS_FOR_LANES:
-            return super().value_and_score(x, values, dtype)
+            return None
         out, has_left = fused(self._jacobian.address(LANES), arrays, shape, np.dtype(dtype))
         if has_left:
             left = np.flatnonzero(np.isnan(out[0]))
@@ -201,25 +203,37 @@ class ZinbLaw(NumericLaw):
         return out
 
     def score(self, x: Any, values: Sequence[Any]) -> dict[str, Any]:
+        names = self.domain.names
+        if are_plain(values):
+            self._dual_address = address = self._dual_address or self._routine.address(DUAL)
+            if type(x) in SCALARS:
+                if zinb_score_few(address, _pack_one(x), self._pack(*values), found := np.empty(len(names))):
+                    return dict(zip(names, map(np.float64, found.tolist()), strict=True))
+            elif type(x) is np.ndarray and x.ndim == 1 and len(x) < _POINTS_FOR_TABLES and x.dtype in _COUNT_TYPES:
+                found = np.empty((len(names), len(x)))
+                if zinb_score_few(address, x.astype(float).tobytes(), self._pack(*values), found.reshape(-1)):
+                    return dict(zip(names, found, strict=True))
         points = real_array("the count", x)
-        if self._jacobian and max(map(np.size, (points, *values))) >= _POINTS_FOR_FUSING:
-            return dict(zip(self.domain.names, self.value_and_score(points, values)[1:], strict=True))
-        if are_plain(values) and points.size < _POINTS_FOR_TABLES:
-            found = self._gradients(points.ravel(), np.zeros(points.size, np.int64), np.array([values], float))
-            return dict(zip(self.domain.names, found.T.reshape(found.shape[1], *points.shape), strict=True))
+        shapes = [np.shape(value) for value in values]
+        sets, size = (math.prod(np.broadcast_shapes(*shapes, *more)) for more in ((), (points.shape,)))
+        if size < sets * _REUSE_FOR_TABLES and (fused_rows := self.fused_score(points, values)) is not None:
+            return dict(zip(names, fused_rows[1:], strict=True))
         grid = arrange(self.domain, points.shape, values)
-        points, rows = grid.flat(points), grid.rows()
+        points = grid.flat(points)
         if _has_tables(grid):
             starts = run_starts(np.minimum(self._spans(grid, 3.0), grid.outer * grid.inner // 4).astype(np.int64))
-            tables = np.ascontiguousarray(self._gradients(*run_positions(starts), rows).T)
-            read = [_gathered(grid, starts, table, points) for table in tables]
+            read = [_gathered(grid, starts, table, points) for table in self._scores(*run_positions(starts), grid)]
             scores, missed = [out for out, _ in read], read[0][1] if read else _NONE
-            late = self._gradients(points[missed], grid.owners(missed), rows)
-            for j, out in enumerate(scores):
-                out[missed] = late[:, j]
+            for out, late in zip(scores, self._scores(points[missed], grid.owners(missed), grid), strict=True):
+                out[missed] = late
         else:
-            scores = list(self._gradients(points, grid.owners(np.arange(len(points))), rows).T)
-        return {name: out.reshape(grid.shape)[()] for name, out in zip(self.domain.names, scores, strict=True)}
+            scores = list(self._scores(points, grid.owners(np.arange(len(points))), grid))
+        return {name: out.reshape(grid.shape)[()] for name, out in zip(names, scores, strict=True)}
+
+    def _scores(self, counts: np.ndarray, owners: np.ndarray, grid: Grid) -> np.ndarray:
+        """A row for each parameter."""
+        found = self.fused_score(counts, [value[owners] if value.ndim else value for value in grid.values])
+        return np.ascontiguousarray(self._gradients(counts, owners, grid.rows()).T) if found is None else found[1:]
 
     def _gradients(self, counts: np.ndarray, owners: np.ndarray, rows: np.ndarray) -> np.ndarray:
         out, counts = np.empty((len(counts), len(self.domain.names))), counts.astype(float)

@@ -19,9 +19,10 @@ from ..simd.arithmetic import DERIVATIVE_COUNT, DUAL_SIZE
 from ..simd.calls import check_interrupt, routine_result
 from ..simd.compiling import inlined, inner, kernel
 from ..simd.elementary import exp, expm1, log, log1p, maximum, minimum
-from ..simd.primitives import as_dual, cast_like
+from ..simd.primitives import as_dual, cast_like, derivative_of
 from .negative_binomial import log_mass, log_p0, positive_tails
 
+_REMEMBERED = 64
 # A law in the parameters that its callers know.
 ZINB_FIELDS = np.dtype([("mean", float), ("h", float), ("keep", float), ("w", float)])
 
@@ -187,3 +188,30 @@ def zinb_scores(packed: Any, counts: Any, owners: Any, rates: Any, logp: Any, sc
             logp[i] = put_score(value, first, score, i)
             failures += not has_law
     return failures
+
+
+@kernel
+def zinb_score_few(address: int, points: bytes, packed_rates: bytes, out: Any) -> bool:
+    """For one set of rates: `out` gets a run of the counts' scores for each rate. False if there is no law.
+
+    A small count that comes again is looked up.
+    """
+    counts, rates = np.frombuffer(points, np.float64), np.frombuffer(packed_rates, np.float64)
+    duals, seen = np.empty(len(rates) * DUAL_SIZE), np.empty(_REMEMBERED, np.int64)
+    for first in range(0, max(len(rates) - 1, 1), DERIVATIVE_COUNT):
+        seed_duals(rates, first, duals)
+        law = routine_result(Zinb, address, duals, 0, as_dual(0.0))
+        if not is_law(law):
+            return False
+        for count in range(_REMEMBERED):
+            seen[count] = -1
+        for i in range(len(counts)):
+            is_small = is_count(counts[i]) and counts[i] < _REMEMBERED
+            earlier = seen[int(counts[i])] if is_small else -1
+            value = log_probability(counts[i], law) if earlier < 0 and is_count(counts[i]) else as_dual(-math.inf)
+            for j in range(first, min(first + DERIVATIVE_COUNT, len(rates) - 1)):
+                own = derivative_of(value, j - first) if value > -math.inf else math.nan
+                out[j * len(counts) + i] = own if earlier < 0 else out[j * len(counts) + earlier]
+            if is_small:
+                seen[int(counts[i])] = i
+    return True
