@@ -6,18 +6,7 @@ from derive.algebra.field import coefficients
 from derive.algebra.rational import TooLarge
 from derive.algebra.terms import Hypergeometric, as_hypergeometric, compact, exponential_terms
 from derive.model.records import Extrinsic
-
-
-def density(variable: Extrinsic, x: sp.Expr) -> sp.Expr:
-    first, second = variable.arguments
-    if variable.distribution == "gamma":
-        return x ** (first - 1) * sp.exp(-x / second) / (sp.gamma(first) * second**first)
-    if variable.distribution == "beta":
-        return (
-            x ** (first - 1) * (1 - x) ** (second - 1) * sp.gamma(first + second) / (sp.gamma(first) * sp.gamma(second))
-        )
-    spread = sp.log(1 + second**2)
-    return sp.exp(-((sp.log(x / first) + spread / 2) ** 2) / (2 * spread)) / (x * sp.sqrt(2 * sp.pi * spread))
+from derive.solvers.extrinsic import density
 
 
 def mixed(function: sp.Expr, variable: Extrinsic) -> sp.Expr:
