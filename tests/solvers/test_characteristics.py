@@ -113,10 +113,9 @@ def test_formulas_agree_with_the_reference(reactions, parameters, options, keys)
     states = [q.WHOLE, *map(q.Label, derivation.model.timed[1:2])]
     quantities = [q.Generating(state, *(R(1, 3), R(3, 4))[:size]) for state in states]
     for quantity in [*quantities, q.Probability(states[-1], *(1, 2)[-size:])]:
-        found = derivation.formula(quantity)
-        assert found.condition.subs(values) is sp.true
+        assert derivation.formula(quantity).condition.subs(values) is sp.true
         exact = reference.value(q.at_time(quantity, R(7, 5)) if time else quantity)
-        assert abs(found.expression.subs(values | time).evalf(16) / exact - 1) < 1e-12
+        assert abs(derivation[str(quantity)].subs(values | time).evalf(16) / exact - 1) < 1e-12
 
 
 def test_probabilities_in_time_hold_far_into_the_tail():
