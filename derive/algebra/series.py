@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 import sympy as sp
 
 from derive.algebra.field import coefficients, tidy
+from derive.errors import NotDerived
 
+MAX_NESTED_SUMS = 12
 Z = sp.Dummy("z", real=True)
 PUBLIC_Z = sp.Symbol("z", real=True)  # in place of Z in what users get, so that they can name it
 _INDICES = [sp.Dummy(name, integer=True, nonnegative=True) for name in ("j", "i", "l", *(f"j{k}" for k in range(99)))]
@@ -198,6 +200,8 @@ def taylor(series: Series, centre: int, n: sp.Expr | int) -> sp.Expr:
     n, parts = sp.S(n), []
     for term in series:
         factors = sorted(term.factors, key=lambda factor: -factor.stride)
+        if len(factors) > MAX_NESTED_SUMS and not n.is_Integer:
+            raise NotDerived(f"the formula for all counts would have more than {MAX_NESTED_SUMS} nested sums")
 
         def weight(indices: list[sp.Expr], factors: list[Factor] = factors) -> sp.Expr:
             return sp.Mul(*(factor.taylor(centre, index) for factor, index in zip(factors, indices, strict=True)))

@@ -66,7 +66,7 @@ class Quantities:
 
     def _formula(self, expression: sp.Expr) -> Formula | None:
         try:
-            return self.derivation.generic_formula(expression)
+            return self.derivation.generic_formula(expression, most_terms=_LONGEST)
         except (Unsupported, TooLarge, NoStationaryLaw):
             return None
 

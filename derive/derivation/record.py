@@ -1,12 +1,13 @@
 """The derivation, as users hold it."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import sympy as sp
 
-from derive.algebra.field import written_out
+from derive.algebra.field import Abbreviation, written_out
 from derive.algebra.series import PUBLIC_Z
 from derive.derivation.formulas import formula
 from derive.derivation.laws import family_of, time_of
@@ -150,9 +151,14 @@ class Derivation:
             value = written_out((formula(self.solutions, expression) if counts else found).expression)
         return Formula(value, sp.And(written_out(found.condition), *map(sp.Not, self._poles(found))))
 
-    def generic_formula(self, expression: sp.Basic) -> Formula:
-        """For the engine: plain, and with the condition for the quantities to have values, which may hold poles."""
+    def generic_formula(self, expression: sp.Basic, most_terms: float = math.inf) -> Formula:
+        """For the engine: plain, and with the condition for the quantities to have values, which may hold poles.
+
+        It is refused if its long polynomials have more than `most_terms`, for those are slow to write out.
+        """
         found = formula(self.solutions, self._in_regime(expression))
+        if sum(name.terms for name in found.expression.atoms(Abbreviation)) > most_terms:
+            raise NotDerived(f"the formula has more than {most_terms} terms")
         return Formula(written_out(found.expression), written_out(found.condition))
 
     def poles(self, expression: sp.Basic) -> tuple[sp.Basic, ...]:

@@ -19,6 +19,7 @@ from derive.solvers.stationary.birth_death import by_flux_balance
 from derive.solvers.stationary.tail import Tail, by_scalar_equation, by_single_source, tail_jumps
 
 MAX_MICROSTATES = 150
+MAX_STATES = 24  # at large counts, with one for each kind of burst
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ def stationary_law(process: Process) -> StationaryLaw:
     chain, support = process.chain, closed_class(process.model)
     if not support.tail:
         return _finite_law(chain, support)
+    if len(support.tail) > MAX_STATES:
+        raise NotDerived(f"a closed form is sought for up to {MAX_STATES} states, and there are {len(support.tail)}")
     reason = "the search among hypergeometric functions failed, which does not show that there is none"
     try:
         system = generating_system(process.chain_master)
