@@ -95,16 +95,16 @@ class Quantities:
             return None  # only the kernel sees whether a negative rate is reached
         if self.has_law and self._is_large() and not _may_have_heavy_tail(self.model):
             return None  # the kernel is quicker than so long a formula
-        wanted: list[q.Quantity] = [q.Mean(species)]
+        if (mean := self.moment(q.Mean(species), f"_factorial_moment_1{suffix}")) is None:
+            return None
+        wanted: list[q.Quantity] = []
         if species == q.WHOLE:
             second = self._formula(q.Variance(species))
             heavy = second is not None and second.condition != written_out(self.derivation.condition)
             orders = _ORDERS_OF_HEAVY_TAILS if heavy else _ORDERS if len(model.states) <= 2 or not self.has_law else 2
             wanted += [q.FactorialMoment(order) for order in range(2, orders + 1)]
-        names = (self.moment(quantity, f"_factorial_moment_{k}{suffix}") for k, quantity in enumerate(wanted, 1))
-        factorial = list(itertools.takewhile(bool, names))
-        if not factorial:
-            return None
+        names = (self.moment(quantity, f"_factorial_moment_{k}{suffix}") for k, quantity in enumerate(wanted, 2))
+        factorial = [mean, *itertools.takewhile(bool, names)]
         variance = self.moment(q.Variance(species), f"_variance{suffix}")
         return f"Moments({listing(list(map(str, factorial)))}, {variance})"
 

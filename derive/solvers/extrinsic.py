@@ -10,18 +10,6 @@ from derive.model.records import Extrinsic, Model
 from derive.solvers.stationary.moments import Formula
 
 
-def density(variable: Extrinsic, x: sp.Expr) -> sp.Expr:
-    first, second = variable.arguments
-    if variable.distribution == "gamma":
-        return x ** (first - 1) * sp.exp(-x / second) / (sp.gamma(first) * second**first)
-    if variable.distribution == "beta":
-        return (
-            x ** (first - 1) * (1 - x) ** (second - 1) * sp.gamma(first + second) / (sp.gamma(first) * sp.gamma(second))
-        )
-    spread = sp.log(1 + second**2)
-    return sp.exp(-((sp.log(x / first) + spread / 2) ** 2) / (2 * spread)) / (x * sp.sqrt(2 * sp.pi * spread))
-
-
 def averaged(model: Model, formula: Formula) -> Formula:
     """Powers, and exponentials of a gamma variable, have closed forms. Any other integral is left standing.
 
@@ -34,16 +22,28 @@ def averaged(model: Model, formula: Formula) -> Formula:
         if sp.And(*conditions).has(variable.symbol):
             raise NotDerived(f"its formula holds only for some values of the extrinsic variable {variable.symbol}")
         if any(x.has(variable.symbol) for case in expression.atoms(sp.Piecewise) for _, x in case.args):
-            expression = _integral(variable, expression)
+            expression = standing_mean(variable, expression)
         elif expression.has(variable.symbol):
             expression = by_cases(lambda case, x=variable: _mean(x, case, conditions), expression)  # type: ignore[misc]
     return Formula(expression, sp.And(*conditions))
 
 
-def _integral(variable: Extrinsic, expression: sp.Expr) -> sp.Expr:
-    x = sp.Dummy(variable.symbol.name, positive=True)
-    constant, rest = (expression.xreplace({variable.symbol: x}) * density(variable, x)).as_independent(x, as_Add=False)
-    return constant * sp.Integral(rest, (x, 0, 1 if variable.distribution == "beta" else sp.oo))
+def standing_mean(variable: Extrinsic, expression: sp.Expr) -> sp.Expr:
+    """As an integral left standing. For a lognormal variable, it is over a standard normal one."""
+    (first, second), x = variable.arguments, sp.Dummy(variable.symbol.name, positive=True)
+    if variable.distribution == "gamma":
+        value, limits = x, (0, sp.oo)
+        density = x ** (first - 1) * sp.exp(-x / second) / (sp.gamma(first) * second**first)
+    elif variable.distribution == "beta":
+        value, limits = x, (0, 1)
+        density = x ** (first - 1) * (1 - x) ** (second - 1) * sp.gamma(first + second)
+        density /= sp.gamma(first) * sp.gamma(second)
+    else:
+        x, variance = sp.Dummy("xi", real=True), sp.log(1 + second**2)
+        value, limits = first * sp.exp(sp.sqrt(variance) * x) / sp.sqrt(1 + second**2), (-sp.oo, sp.oo)
+        density = sp.exp(-(x**2) / 2) / sp.sqrt(2 * sp.pi)
+    constant, rest = (expression.xreplace({variable.symbol: value}) * density).as_independent(x, as_Add=False)
+    return constant * sp.Integral(rest, (x, *limits))
 
 
 def _mean(variable: Extrinsic, expression: sp.Expr, conditions: list[sp.Basic]) -> sp.Expr:
@@ -58,7 +58,7 @@ def _mean(variable: Extrinsic, expression: sp.Expr, conditions: list[sp.Basic]) 
         or (functions and (below or variable.distribution != "gamma"))
         or any(len(x) != 2 for x in lines.values())
     ):
-        return _integral(variable, expression)
+        return standing_mean(variable, expression)
     terms, place = [], field.generators.index(symbol)
     for exponents, weight in collect(ratio.numerator, places):
         constant, slope = (sp.Add(*(line[k] * exponents.get(at, 0) for at, line in lines.items())) for k in (0, 1))

@@ -6,7 +6,7 @@ from derive.algebra.field import coefficients
 from derive.algebra.rational import TooLarge
 from derive.algebra.terms import Hypergeometric, as_hypergeometric, compact, exponential_terms
 from derive.model.records import Extrinsic
-from derive.solvers.extrinsic import density
+from derive.solvers.extrinsic import standing_mean
 
 
 def mixed(function: sp.Expr, variable: Extrinsic) -> sp.Expr:
@@ -28,9 +28,7 @@ def mixed(function: sp.Expr, variable: Extrinsic) -> sp.Expr:
             return sp.Add(*(weight * mean for weight, mean in means))
     except TooLarge:
         pass
-    drawn = sp.Dummy(x.name, positive=True)
-    constant, rest = (function.xreplace({x: drawn}) * density(variable, drawn)).as_independent(drawn, as_Add=False)
-    return constant * sp.Integral(rest, (drawn, 0, 1 if variable.distribution == "beta" else sp.oo))
+    return standing_mean(variable, function)
 
 
 def _mean(variable: Extrinsic, exponent: sp.Expr, rest: sp.Expr) -> sp.Expr | None:

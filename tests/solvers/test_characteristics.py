@@ -49,7 +49,7 @@ CASES = [
     case("ramp", ("0 -> m @ s*t", "m -> 0 @ v*(1 + t)"), "s v", {"start": {"m": 1}}, time="t"),
     case("fading bursts", (BURSTS + "*exp(-g*t)", DECAY), "a h g v", time="t"),
     case("pulse", (*TELEGRAPH[:1], TELEGRAPH[1] + " if t < T/3", DECAY), "a b s T v", time="t", **GENE),
-    case("splicing", SPLICING, "a h k v", slow=False, **TWO),
+    case("splicing", SPLICING, "a h k v", **TWO),
     case("splicing in time", SPLICING, "a h k v", {**NOW, "start": {"u": 1, "m": 1}}, **TWO),
     case("total", SPLICING, "a h k v", {"observe": "u + m"}, **TWO),
     case(
@@ -115,7 +115,7 @@ def test_formulas_agree_with_the_reference(reactions, parameters, options, keys)
     for quantity in [*quantities, q.Probability(states[-1], *(1, 2)[-size:])]:
         assert derivation.formula(quantity).condition.subs(values) is sp.true
         exact = reference.value(q.at_time(quantity, R(7, 5)) if time else quantity)
-        assert abs(derivation[str(quantity)].subs(values | time).evalf(16) / exact - 1) < 1e-12
+        assert abs(derivation[str(quantity)].subs(values | time).evalf(16) - exact) <= 1e-12 * exact
 
 
 def test_probabilities_in_time_hold_far_into_the_tail():
@@ -142,6 +142,7 @@ def test_a_whole_ratio_of_rates_gets_its_value(k_on, k_off):
     assert abs(mpmath.mpf(sp.lambdify(symbols, general, "mpmath")(*numbers)) / exact - 1) < 1e-12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("splicing", "exact"), [(2, 1.49004357748931e-2), (1, 1.41237959214939e-2)])
 def test_joint_probabilities_include_equal_rates(splicing, exact):
     joint = derive.solve(model(*SPLICING, parameters="a h k v", **TWO), values={"a": "1.5", "h": 3, "v": 1}).pmf(2, 5)

@@ -16,6 +16,7 @@ from derive.model.records import Feature
 from derive.model.support import closed_class
 
 MAX_UNKNOWNS = 2000
+MAX_COUPLED = 32  # unknowns that are solved for together, in two or more symbols
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ class StationaryMoments:
     def factorial_moment(self, states: tuple[str, ...], orders: Orders) -> Formula:
         """Summed over the states."""
         wanted = [(state, orders) for state in states if state in self.states]
+        if len(wanted) > MAX_COUPLED and any(orders) and (summed := self._by_summed_equation(wanted)):
+            return summed
         self._solve(wanted, sum(orders) * (1 if len(orders) == 1 else 3))
         parts = [self._solved[unknown] for unknown in wanted]
         condition = sp.And(*(part.condition for part in parts))
@@ -68,6 +71,19 @@ class StationaryMoments:
                 return Formula(sp.oo, sp.false)
             sums[part.field] = sums.get(part.field, part.field.zero) + part.value
         return Formula(shorter(sp.Add(*(_Solved(field, value).expression for field, value in sums.items()))), condition)
+
+    def _by_summed_equation(self, wanted: list[Unknown]) -> Formula | None:
+        """Where the states all lose molecules alike, the switching cancels in the sum of their equations."""
+        total: dict[Unknown, sp.Expr] = {}
+        for unknown in wanted:
+            for other, entry in self.equations.time_derivative(unknown).items():
+                add(total, other, entry)
+        own = {sp.expand(total.pop(unknown, 0)) for unknown in wanted}
+        if len(own) > 1 or sign(loss := -own.pop()) != 1 or any(sum(at) >= sum(wanted[0][1]) for _, at in total):
+            return None
+        parts = [(weight, self.factorial_moment((state,), orders)) for (state, orders), weight in total.items()]
+        value = sp.Add(*(weight * part.expression for weight, part in parts)) / loss
+        return Formula(shorter(value), sp.And(*(part.condition for _, part in parts)))
 
     def _solve(self, wanted: list[Unknown], highest: int) -> None:
         if not self._solved:
@@ -115,6 +131,8 @@ class StationaryMoments:
                     conditions.append(self._solved[other].condition)
             rows.append(row)
         field, converted = in_field(rows if sp.false not in conditions else [])
+        if len(block) > MAX_COUPLED and len(field.generators) > 1:
+            raise NotDerived(f"moments are solved in symbols for up to {MAX_COUPLED} states; give the rates values")
         found = eliminate(field, converted, block)
         if found is None:
             # Equations with no source have the solution 0 among many: a total is conserved.

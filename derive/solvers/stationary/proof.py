@@ -6,7 +6,7 @@ import sympy as sp
 
 from derive.algebra.field import Abbreviation
 from derive.algebra.roots import Root
-from derive.algebra.series import Series, Z, derivative, taylor, value_at
+from derive.algebra.series import MAX_NESTED_SUMS, Series, Z, derivative, taylor, value_at
 from derive.errors import NotDerived
 from derive.language.quantities import Probability
 from derive.master.equation import MasterEquation
@@ -47,6 +47,8 @@ def _residuals(chain: MasterEquation, law: StationaryLaw) -> tuple[str, list[sp.
 
 def proof_by_substitution(chain: MasterEquation, law: StationaryLaw) -> str | None:
     """What was shown by exact algebra, as a sentence; None if the substitution could not be reduced to 0."""
+    if any(len(term.factors) > MAX_NESTED_SUMS for term in law.total.series):
+        return law.coefficient_proof
     total = value_at(law.total.expanded, _z)
     parts = sp.Tuple(total, *(value_at(series, _z) for series in law.by_state.values()))
     if parts.has(Abbreviation) or (law.coefficient_proof and parts.has(Root)):
