@@ -31,6 +31,10 @@ class Undecided(Unsupported):
     """The reference cannot vouch for a value. The message says why."""
 
 
+class Infinite(Undecided):
+    """The value is infinite: a moment of a heavy tail, or of a time that may never end."""
+
+
 class Unresolved(Undecided):
     """A route works, and its value is too small or does not converge. No other route would do better."""
 

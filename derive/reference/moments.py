@@ -12,7 +12,7 @@ from flint import arb, arb_mat, ctx, fmpq, fmpq_mat, fmpq_mpoly, fmpq_mpoly_ctx
 from sympy.functions.combinatorial.numbers import stirling
 
 from derive.reference.estimates import Estimate, rounded
-from derive.reference.limits import MAX_MOMENT_UNKNOWNS, ONE, Undecided, check_time, to_decimal
+from derive.reference.limits import MAX_MOMENT_UNKNOWNS, ONE, Infinite, Undecided, check_time, to_decimal
 from derive.reference.network import Counts, Network, Reaction
 from derive.reference.rates import from_ball, rational
 from derive.reference.schedule import Outcomes, Schedule
@@ -20,10 +20,6 @@ from derive.reference.schedule import Outcomes, Schedule
 Unknown = tuple[int, Counts]  # the mean of (the state is occupied) * (the counts to these powers)
 Form = dict[Unknown, fmpq]  # a linear combination of them, or their values
 _MOST_IN_TIME = 150
-
-
-class Infinite(Undecided):
-    """The law exists, and this moment of it does not."""
 
 
 class Equations:

@@ -12,9 +12,8 @@ from derive.reference.box_law import BoxLaw
 from derive.reference.estimates import NOTHING, Estimate, rounded
 from derive.reference.evolving import Solver
 from derive.reference.extent import openings, sampled_tops
-from derive.reference.limits import ONE, Undecided
+from derive.reference.limits import ONE, Infinite, Undecided
 from derive.reference.linear import Occupation
-from derive.reference.moments import Infinite
 from derive.reference.network import Network
 from derive.reference.schedule import Schedule
 from derive.reference.stationary import inflow, with_margin

@@ -6,11 +6,12 @@ import sympy as sp
 
 from derive.language import quantities as q
 from derive.model.records import Before, Model
-from derive.reference.cell import Cell, Orders, Request, true_count
+from derive.reference.cell import Cell
 from derive.reference.estimates import Estimate
 from derive.reference.limits import Undecided
 from derive.reference.numeric import drawn
 from derive.reference.quadrature import expected, of_polynomial
+from derive.reference.requests import Orders, Request, true_count
 
 _KINKS = (sp.Piecewise, sp.Min, sp.Max, sp.Abs, sp.floor)
 

@@ -13,7 +13,6 @@ from functools import cached_property
 import numpy as np
 import sympy as sp
 from flint import arb, arb_mat
-from scipy.integrate import solve_ivp
 
 from derive.model.records import Model
 from derive.reference.limits import Undecided, check_time
@@ -123,6 +122,8 @@ class RateEquations:
         return point.entries()
 
     def _settled(self, origin: np.ndarray) -> np.ndarray | None:
+        from scipy.integrate import solve_ivp  # slow to import
+
         drift, slopes = ([analytic(x, self.variables) for x in matrix] for matrix in (self.drift, self.jacobian))
         basis, inverse = (np.array(x.tolist(), float).reshape(x.nrows(), x.ncols()) for x in self.directions)
 

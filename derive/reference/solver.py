@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import mpmath
 import sympy as sp
@@ -12,23 +13,26 @@ from derive.language import quantities as q
 from derive.language.values import Values
 from derive.model.records import Before, Feature, Model, Start
 from derive.reference import paths
-from derive.reference.cell import CORRELATIONS, Cell, Orders, Request, needed_species
 from derive.reference.estimates import Estimate
 from derive.reference.limits import (
     GUARD_DIGITS,
     JOINT_DIGITS,
     ONE,
     ZERO,
+    Infinite,
     Undecided,
     Unresolved,
     is_count,
     mpmath_context,
     working_digits,
 )
-from derive.reference.moments import Infinite
 from derive.reference.numeric import numeric_model
 from derive.reference.one_species import OneSpecies
-from derive.reference.population import Population, members_of
+from derive.reference.requests import CORRELATIONS, Orders, Request, needed_species
+
+if TYPE_CHECKING:
+    from derive.reference.cell import Cell
+    from derive.reference.population import Population
 
 _AVERAGES = (q.Mean, q.Variance, q.Fano, q.Covariance, q.Moment, q.FactorialMoment, q.Occupancy, q.Flux, q.Expectation)
 _MOST_ROUNDS = 7
@@ -102,7 +106,9 @@ class Reference:
         return OneSpecies(model, self._digits, self._deadline)
 
     @cached_property
-    def _cells(self) -> Cell | Population:
+    def _cells(self) -> "Cell | Population":
+        from derive.reference.population import members_of  # SciPy is slow to import, and one species needs none
+
         return members_of(self._model, self._deadline)
 
     def _value(self, quantity: q.Quantity, orders: Orders) -> Decimal:
