@@ -17,7 +17,16 @@ from typing import NamedTuple
 from derive.codegen.scopes import Definition, defined_names, global_mentions
 
 # Any other decorator may register its function somewhere, so that function is needed even if nothing names it.
-_PURE_DECORATORS = {"kernel", "inner", "inlined", "intrinsic", "dataclass", "functools.cache", "contextmanager"}
+_PURE_DECORATORS = {
+    "kernel",
+    "inner",
+    "inlined",
+    "borrowing",
+    "intrinsic",
+    "dataclass",
+    "functools.cache",
+    "contextmanager",
+}
 _WIDTH = 120
 
 
