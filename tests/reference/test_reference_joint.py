@@ -182,3 +182,22 @@ def test_division():
     assert close(stages.value(q.Mean(ALL)), R(7, 2))
     both = reference("0 -> a @ 1/4", "0 -> b @ 1/4", "0 -> keep(0) a + keep(0) b @ 1", species="a b")
     assert close(both.value(q.Probability(ALL, 1, 1)), sp.Rational(2, 3) * 2 / 36, 24)
+
+
+def test_a_delay_after_a_change_and_with_a_rate_that_varies():
+    after = ("u -> s @ after(1)", "s -> 0 @ 1")
+    found = reference("0 -> u @ k", *after, species="u s", values={"k": 1}, extra="before = { k = 2 }", digits=12)
+    assert close(found.value(at(q.Probability(ALL, 1, 1), R(1, 2))), poisson(1, 1.5) * poisson(1, 2), 12)
+    assert close(found.value(at(q.Mean(L("s")), 2)), 1 + 1 / mp.e, 12)
+    found = reference("0 -> u @ t", after[0], "s -> 0 @ 1 if t > 2", species="u s", extra='time = "t"', digits=12)
+    assert close(found.value(at(q.Mean(L("s")), 3)), 1 + 1 / (2 * mp.e), 12)
+    assert close(found.value(at(q.Mean(L("u")), 3)), 2.5, 12)
+
+
+def test_copies_with_instant_states_and_division():
+    reactions = ["idle -> busy @ 1", "busy -> busy + m @ 1", "busy -> idle @ 2", "m -> 0 @ 1"]
+    one, both = (
+        reference(*reactions, states="idle busy", extra=f'instant = ["busy"]\ncopies = {n}', digits=12) for n in (1, 2)
+    )
+    assert close(both.value(empty := at(q.Probability(ALL, 0), 1)), one.value(empty) ** 2, 11)
+    assert close(reference("0 -> m @ 1", "0 -> keep(1/2) m @ 1", extra="copies = 3").value(q.Mean(ALL)), 6)
