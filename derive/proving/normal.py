@@ -6,6 +6,7 @@ from contextlib import suppress
 import sympy as sp
 from flint import fmpq
 
+from derive.algebra.positive_roots import PositiveRoot
 from derive.algebra.rational import Ratio
 from derive.algebra.roots import Root
 from derive.language.quantities import Label, Probability, Quantity
@@ -31,7 +32,7 @@ from derive.proving.leibniz import under_the_sign
 from derive.proving.limits import leading, limit
 from derive.proving.ranges import cauchy_product, floor, over_range
 from derive.proving.rewriting import derivative, resolved, substitute
-from derive.proving.roots import offsets_of_monic
+from derive.proving.roots import offsets_of_monic, positive_root
 from derive.proving.signs import decide, holds
 from derive.proving.special import NAMED
 
@@ -65,6 +66,7 @@ _FUNCTIONS: dict[type, Callable[..., Ratio]] = {
     sp.floor: floor,
     sp.ceiling: lambda case, x: -floor(case, -x),
     sp.KroneckerDelta: lambda case, i, j: case.number(int(holds(case, i - j, ZERO))),
+    PositiveRoot: positive_root,
     Root: lambda case, k, *lower: offsets_of_monic(case, list(lower))[k.integer],
 }
 

@@ -3,9 +3,9 @@
 from flint import fmpq
 
 from derive.algebra.rational import Ratio, common_denominator, evaluate, powers_of
-from derive.proving.case import Atom, Case, Unprovable
+from derive.proving.case import POSITIVE, Atom, Case, Unprovable
 from derive.proving.powers import power
-from derive.proving.signs import divide
+from derive.proving.signs import decide, divide
 
 MAX_IRREDUCIBLE_DEGREE = 5
 
@@ -31,6 +31,19 @@ def offsets_of_monic(case: Case, lower: list[Ratio]) -> list[Ratio]:
         polynomial = sum((part * t**degree for degree, part in enumerate(lower)), t ** len(lower))
         case.known_functions |= {f"{key} {k}": x for k, x in enumerate(offsets(case, polynomial, variable))}
     return [case.known_functions[f"{key} {k}"] for k in range(len(lower))]
+
+
+def positive_root(case: Case, number: Ratio, *lower: Ratio) -> Ratio:
+    """Of t^d + ... + lower[1] t + lower[0]. The atom is a positive multiple of it, whose polynomial is monic too."""
+    scale = Ratio(common_denominator(lower))
+    if not (sign := decide(case, scale)) or len(lower) > MAX_IRREDUCIBLE_DEGREE:
+        raise Unprovable
+    scale, degree = scale * sign, len(lower)
+    case.methods.add("the polynomial of the roots")
+    root = case.function(Atom("positive root", lower, number.integer, POSITIVE))
+    polynomial = sum((part * scale ** (degree - k) * root**k for k, part in enumerate(lower)), root**degree)
+    case.relations[min(root.generators)] = polynomial.numerator
+    return root / scale
 
 
 def _of_irreducible(case: Case, lower: list[Ratio]) -> list[Ratio]:

@@ -11,6 +11,7 @@ from special_corpus import IDENTITIES, NEAR_MISSES
 
 import derive
 from derive.algebra.evaluation import Truth
+from derive.algebra.positive_roots import PositiveRoot
 from derive.algebra.roots import Root
 from derive.audit.evaluation import truth_at
 from derive.audit.oracles import NoModel
@@ -141,6 +142,14 @@ def test_roots_against_radicals_and_their_polynomial():
     assert equal(rising, a / h * sp.Product(k**3 + c * k**2 + b * k + a / h, (k, 1, n - 1)), n >= 1)
     assert not equal(sum(root**2 for root in cubic), c**2 + 2 * b)
     assert not prove(sp.Ge(sum(root**4 for root in cubic), 0, evaluate=False))
+
+
+def test_a_positive_root_satisfies_its_polynomial():
+    root = PositiveRoot(0, -s / h, 1 / h, 0)
+    assert equal(root * (1 + h * root**2), s)
+    assert prove(sp.Gt(root, 0, evaluate=False))
+    assert not equal(root * (1 + root**2), s)
+    assert not equal(PositiveRoot(0, -a, b, -c), PositiveRoot(1, -a, b, -c))
 
 
 def test_identities_in_an_arbitrary_distribution():

@@ -198,8 +198,8 @@ class _Substitution:
         functions = {name: self._value(equations, forms[name], claimed) for name in equations.forms}
         shown = ((q.Generating(q.Label(name), *self._disc), function) for name, function in functions.items())
         self._say("The claim gives the generating function of each state:", *shown)
-        for (state, denominator), name in equations.weighted.items():
-            inline = (q.Generating(q.Label(name), *self._disc), q.Generating(q.Label(state), *self._disc), denominator)
+        for (source, denominator), name in equations.weighted.items():
+            inline = (q.Generating(q.Label(name), *self._disc), q.Generating(q.Label(source), *self._disc), denominator)
             self._steps.append(Step("The coefficients of {} are those of {}, divided by {}.", inline))
         return functions
 
