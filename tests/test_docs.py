@@ -22,6 +22,7 @@ from derive.cli import main
 ROOT = Path(__file__).parent.parent
 PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SLOW = {"adapters", "sbml"}  # they compile what no quick test does
 
 
 def run_command(line):
@@ -64,8 +65,12 @@ def run_page(text, name):
             assert_prints(body, printed)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page", [pytest.param(page, id=page.stem, marks=[pytest.mark.slow] if page.stem in SLOW else []) for page in PAGES]
+)
 def test_the_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch):
+    for framework in re.findall(r"^import (torch|jax|pymc)", page.read_text(encoding="utf-8"), re.M):
+        pytest.importorskip(framework)
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     run_page(page.read_text(encoding="utf-8"), str(page))
