@@ -4,6 +4,7 @@ import math
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import sympy as sp
 
@@ -35,7 +36,6 @@ from derive.model.options import Overrides
 from derive.model.records import ONLY_STATE, Model, count_symbol, parameter_symbol
 from derive.model.request import ModelRequest
 from derive.model.writing import formula_as_text
-from derive.reduction.error import ChannelError, ReductionError, approximation_error, reduction_error
 from derive.reduction.limit import Reduction
 from derive.solvers.characteristics.equation import CharacteristicEquation, characteristic_equation
 from derive.solvers.stationary.law import StationaryLaw
@@ -43,6 +43,9 @@ from derive.solvers.stationary.moments import Formula
 from derive.solvers.stationary.poles import poles, solved_for_a_parameter
 from derive.solvers.stationary.scalar import ScalarForm
 from derive.solvers.stationary.zinb import ZinbParameters
+
+if TYPE_CHECKING:  # it needs the reference, which is slow to import
+    from derive.reduction.error import ChannelError, ReductionError
 
 # Each branch solves the model again. The poles past these limits are named all the same.
 _MOST_BRANCHES, _DEEPEST_BRANCH = 4, 2
@@ -278,14 +281,18 @@ class Derivation:
 
         return identifiability(self.model.parameters, self.family.by_name if self.family else None, factorial_moments)
 
-    def reduction_error(self) -> ReductionError:
+    def reduction_error(self) -> "ReductionError":
         """The reduced model against the full one, where every parameter has a value."""
+        from derive.reduction.error import reduction_error
+
         if self.reduction is None:
             raise InputError("the model was not reduced; solve it with reduced=True")
         return reduction_error(self.reduction, self.model, self.values, self.regime)
 
-    def approximation_error(self) -> tuple[ChannelError, ...]:
+    def approximation_error(self) -> tuple["ChannelError", ...]:
         """The linear-noise approximation against the exact law, for each channel, where every parameter has a value."""
+        from derive.reduction.error import approximation_error
+
         if self.model.approximation is None:
             raise InputError('the model is solved exactly; solve it with approximation="lna"')
         return approximation_error(

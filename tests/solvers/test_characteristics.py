@@ -1,5 +1,7 @@
 """Laws in time, of several channels, and with delays, division, copies and extrinsic noise, against the reference."""
 
+import random
+
 import mpmath
 import numpy as np
 import pytest
@@ -97,8 +99,8 @@ CASES = [
         "shared and own stages",
         ("0 -> u @ s", *SPLICING[1:]),
         "s k v",
-        tables='[measurement]\nx = "zero_inflated(1/4)"\ny = "beta_binomial(2, 3)"\n[measurement.u]\nz = "zero_inflated(1/3)"\n'
-        '[measurement.m]\nz = "background(1/2)"',
+        tables='[measurement]\nx = "zero_inflated(1/4)"\ny = "beta_binomial(2, 3)"\n'
+        '[measurement.u]\nz = "zero_inflated(1/3)"\n[measurement.m]\nz = "background(1/2)"',
         **TWO,
     ),
     case("hidden", (*TELEGRAPH, DECAY), "a b s v", {**NOW, "observe": "if(on, m, 0)"}, **GENE),
@@ -116,6 +118,39 @@ def test_formulas_agree_with_the_reference(reactions, parameters, options, keys)
         assert derivation.formula(quantity).condition.subs(values) is sp.true
         exact = reference.value(q.at_time(quantity, R(7, 5)) if time else quantity)
         assert abs(derivation[str(quantity)].subs(values | time).evalf(16) - exact) <= 1e-12 * exact
+
+
+def random_network(seed):
+    """With small whole rates, so that many are equal and many ratios are whole."""
+    draw = random.Random(seed)
+    gene, two = draw.random() < 0.5, draw.random() < 0.4
+    made = draw.choice(["m", "m", "geometric(1/2) m"]).replace(" m", " u" if two else " m")
+    made = "u" if two and made == "m" else made
+    lines = ["off <-> on @ k0, k1", f"on -> {draw.choice(['on', 'on', 'off'])} + {made} @ k2"] if gene else []
+    lines += [f"0 -> {made} @ k3"] if not gene or draw.random() < 0.3 else []
+    lines += [draw.choice(["u -> m @ k4", "u -> m @ after(k4/2)", "u <-> m @ k4, k6", "u -> 2 m @ k4"])] if two else []
+    lines += [draw.choice(["m -> 0 @ k5"] * 4 + ["m -> 0 @ after(k5/2)"])]
+    lines += ["m -> 2 m @ k6/8"] if draw.random() < 0.15 else []
+    options = draw.choice([{}, {"start": {"m": 2}}, {"before": {"k2": 1, "k3": "k3/2"}}, {"copies": 2}])
+    options |= {"time": draw.choice([1, "3/2"])} if draw.random() < 0.75 else {}
+    options |= {"observe": draw.choice(["u", "u" if gene else "m", "u + m"])} if two and (gene or seed % 2) else {}
+    names = [f"k{index}" for index in range(7)]
+    keys = {**(GENE if gene else {}), **(TWO if two else {})}
+    return model(*lines, parameters=" ".join(names), **keys), options, {name: draw.randint(1, 3) for name in names}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(10))
+def test_coinciding_rates_get_their_values_whenever_they_are_given(seed):
+    network, options, rates = random_network(seed)
+    given, general = derive.solve(network, values=rates, **options), derive.solve(network, **options)
+    quantity = q.Probability(q.WHOLE, *(1, 2)[-len(given.model.observation.channels) :])
+    try:
+        found = given[str(quantity)], general[str(quantity)].subs(given.values)
+    except NotDerived:
+        pytest.skip("no closed form")
+    exact = Reference(given.model, {}, 15).value(quantity.in_regime(given.regime))
+    assert all(abs(value.evalf() - exact) <= 1e-12 * exact for value in found)
 
 
 def test_probabilities_in_time_hold_far_into_the_tail():
