@@ -40,11 +40,16 @@ def read_antimony(path: Path) -> ModelDescription:
         if antimony.loadAntimonyString(text + "\n") < 0:
             raise InputError(f"{path}: not valid Antimony: {' '.join(antimony.getLastError().split())[:300]}")
         document = libsbml.readSBMLFromString(antimony.getSBMLString(antimony.getMainModuleName()))
-    description = described(document, str(path), path.stem, with_lines=False)
+    note = "\n".join(line.removeprefix(_COMMENT) for line in text.splitlines() if line.startswith(_COMMENT))
+    # Antimony writes a name that it reserves, such as gamma, with an underscore.
+    ours = _noted(note, str(path))
+    renamed = {f"{name}_": name for name in (*ours.states, *ours.species, *ours.parameters)}
+    ids = {element.getId() for element in document.getListOfAllElements()}
+    renamed = {written: name for written, name in renamed.items() if written in ids and name not in ids}
+    description = described(document, str(path), path.stem, with_lines=False, renamed=renamed)
     if description.title == "__main":
         description = replace(description, title=path.stem)
-    note = [line.removeprefix(_COMMENT) for line in text.splitlines() if line.startswith(_COMMENT)]
-    return _with_note(description, "\n".join(note))
+    return _with_note(description, note)
 
 
 def sbml_text(model: Model) -> str:
@@ -64,21 +69,24 @@ def antimony_text(model: Model) -> str:
 
 
 def _note(model: Model) -> str:
-    """A model file with no reactions. It has the parameters in their order, and the values that are placeholders."""
+    """A model file with no reactions. It has the names in their order, and the values that are placeholders."""
     whole = describe_model(model)
     if model.copies > 1:  # it is read back with the states as species, so the counts that matter are named
         observed = whole.observe or tuple((None, str(count)) for count in model.species)
         whole = replace(whole, observe=observed, define={}, combinations=())
     placeholders = {name: str(PLACEHOLDER) for name in whole.parameters if name not in whole.values}
-    noted = {key: getattr(whole, key) for key in _NOTED}
-    note = ModelDescription("", model.title, Origin(""), parameters=whole.parameters, values=placeholders, **noted)
-    return toml.write(note)
+    noted = {key: getattr(whole, key) for key in (*_NOTED, "states", "species", "parameters")}
+    return toml.write(ModelDescription("", model.title, Origin(""), values=placeholders, **noted))
+
+
+def _noted(text: str, file: str) -> ModelDescription:
+    return toml.read(parse_document(text, f"{file}, in the note of cme-derive"), "")
 
 
 def _with_note(description: ModelDescription, text: str) -> ModelDescription:
     if not text:
         return description
-    note = toml.read(parse_document(text, f"{description.origin.name}, in the note of cme-derive"), "")
+    note = _noted(text, description.origin.name)
     order = [*note.parameters, *description.parameters]
     note = replace(note, define={**description.define, **note.define})
     noted = {key: getattr(note, key) for key in _NOTED}

@@ -32,14 +32,18 @@ class _Places(Origin):
         return self.reactions.get(landmarks[-1], self.name) if landmarks else self.name
 
 
-def described(document: "SBMLDocument", file: str, stem: str, with_lines: bool) -> ModelDescription:
-    """`with_lines` says that the document's lines are those of the user's file."""
+def described(
+    document: "SBMLDocument", file: str, stem: str, with_lines: bool, renamed: Mapping[str, str] | None = None
+) -> ModelDescription:
+    """`with_lines` says that the lines are those of the user's file. `renamed` has our names for some ids."""
     for at in range(document.getNumErrors()):
         if (error := document.getError(at)).getSeverity() >= libsbml.LIBSBML_SEV_ERROR:
             raise InputError(f"{file}:{error.getLine()}: not valid SBML: {' '.join(error.getMessage().split())[:300]}")
     if document.getModel() is None:
         raise InputError(f"{file}: this SBML file has no model")
-    return _Reader(document.getModel(), file, with_lines).description(stem)
+    reader = _Reader(document.getModel(), file, with_lines)
+    reader.names |= renamed or {}
+    return reader.description(stem)
 
 
 class _Reader:
