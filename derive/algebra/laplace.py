@@ -12,7 +12,8 @@ from derive.errors import NotDerived
 
 S = sp.Dummy("s")
 _X = sp.Dummy("x")  # a root, or the imaginary unit
-MAX_ROOTS = 24
+MAX_ROOTS = 40
+MAX_SIZE = 200_000  # roughly, the symbols in a sum over the roots of one polynomial
 
 
 class NoTransform(NotDerived):
@@ -83,10 +84,14 @@ def inverse_transform(field: Field, transform: Ratio, time: sp.Expr) -> sp.Expr:
     -t*exp(-2*t)/2 + 1/4 - exp(-2*t)/4
     """
     factors = sorted(field.factors(transform.denominator, S), key=lambda f: sum(len(x.numerator) for x in f[0]))
-    if sum(len(powers) - 1 for powers, _ in factors if len(powers) > 2) > MAX_ROOTS * 3 or any(
-        len(powers) - 1 > MAX_ROOTS for powers, _ in factors
-    ):
-        raise NotDerived(f"its rates of relaxation are the roots of polynomials of a degree above {MAX_ROOTS}")
+    roots = sum(len(powers) - 1 for powers, _ in factors if len(powers) > 2)
+    if roots > MAX_ROOTS:
+        raise NotDerived(f"it is a sum over {roots} roots of polynomials, and the limit is {MAX_ROOTS}")
+    for powers in (powers for powers, _ in factors if len(powers) > 2):
+        # Each root is written with its polynomial, wherever it stands.
+        written = sum(len(x.numerator) * (1 + len(x.generators)) for x in powers)
+        if (len(powers) - 1) * written * (len(transform.numerator) + len(powers)) > MAX_SIZE:
+            raise NotDerived(f"it is a sum over {roots} roots of long polynomials; give some rates values")
     terms, named = [], list[list[Ratio]]()
     for powers, multiplicity in factors:
         monic = [power / powers[-1] for power in powers[:-1]]
@@ -131,7 +136,8 @@ def _over_roots(
             break
     named.append(known)
     value = field.expression(field.substituted(weight, _X, shift - x))
-    roots = (Root(k, *map(field.expression, known)) for k in range(len(known)))
+    arguments = list(map(field.expression, known))
+    roots = (Root(k, *arguments) for k in range(len(known)))
     return [value.xreplace({_X: root}) * sp.exp((field.expression(shift) - root) * time) for root in roots]
 
 

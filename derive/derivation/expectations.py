@@ -10,7 +10,7 @@ from derive.algebra.series import Series, derivative, taylor, value_at
 from derive.derivation.solutions import Solutions
 from derive.errors import NoStationaryLaw, NotDerived
 from derive.master.microstates import TooManyMicrostates
-from derive.master.moments import Form, Orders, Unknown, product
+from derive.master.moments import Form, MomentEquations, Orders, Unknown, product
 from derive.master.process import Process
 from derive.model.records import Before, Start
 from derive.solvers.moments.delays import DelaySplit, skipped_from_start, split_at_delay
@@ -129,11 +129,14 @@ class Expectations:
         if isinstance(start, Start):
             needed |= {state for state, weight in zip(self.model.states, start.weights, strict=True) if weight != 0}
         equations = process.timed_moment_equations if needed <= set(self.model.timed) else process.moment_equations
+        return self._solved(equations, form, self._initial())
+
+    def _solved(self, equations: MomentEquations, form: Form, initial: Initial, earlier: Form | None = None) -> Course:
         try:
-            return course(self.model, equations, form, self._initial())
+            return course(self.model, equations, form, initial)
         except NotDerived as open_equations:
             try:
-                return finite_course(self.model, form)
+                return finite_course(self.model, form, earlier)
             except TooManyMicrostates:
                 raise open_equations from None
 
@@ -188,7 +191,7 @@ class Expectations:
             both = self.stationary(product(first, alone))
             return _sum([(sp.S.One, both), (-mean.expression, self.stationary(alone)), (sp.S.Zero, mean)])
 
-        return course(self.model, equations, second, initial)
+        return self._solved(equations, second, initial, first)
 
     def autocovariance(self, first: Form, second: Form) -> Formula:
         """At the lag T."""

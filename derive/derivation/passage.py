@@ -1,5 +1,6 @@
 """The quantities of the time from the start until a condition first holds."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import sympy as sp
@@ -10,9 +11,10 @@ from derive.derivation.solutions import Solutions
 from derive.errors import NotDerived
 from derive.language import quantities as q
 from derive.master.marginals import influences, marginal
-from derive.master.microstates import Microstate
+from derive.master.microstates import Microstate, TooManyMicrostates
 from derive.master.process import Process
-from derive.model.records import Before, Model
+from derive.model.records import Before, Model, Start
+from derive.model.substitution import jumps_at
 from derive.solvers.extrinsic import averaged
 from derive.solvers.passage.birth_death import birth_death_passage
 from derive.solvers.passage.finite import FinitePassage
@@ -62,8 +64,39 @@ def _finite(model: Model, passage: q.Passage) -> tuple[FinitePassage, sp.Basic]:
 def _law(model: Model, passage: q.Passage, time: sp.Symbol, density: bool) -> Formula:
     if passage.condition is sp.false:
         return Formula(sp.Integer(not density))
-    chain, condition = _finite(model, passage)
+    try:
+        chain, condition = _finite(model, passage)
+    except TooManyMicrostates:
+        if (found := _none_yet(model, passage, time)) is None:
+            raise
+        return Formula(-found.expression.diff(time) if density else found.expression, found.condition)
     return Formula(chain.law(time, density), condition)
+
+
+def _none_yet(model: Model, passage: q.Passage, time: sp.Symbol) -> Formula | None:
+    """The survival until the first molecule of a species is P(0) in the model that never loses one."""
+    label, *others = passage.condition.atoms(q.Label)
+    names, start = list(map(str, model.species)), model.initial
+    if others or label.name not in names or not isinstance(start, Start):
+        return None
+    index, some = names.index(label.name), sp.Dummy(integer=True, positive=True)
+    count, holds = model.species[index], [passage.target("", {label.name: n}) for n in (0, some)]
+    if holds != [sp.false, sp.true] or start.counts[index] != 0:
+        return None
+    jumps = jumps_at(model.jumps, {count: sp.S.Zero})
+    if any(jump.source in model.instant and jump.consumed[index] for jump in model.jumps):
+        return None
+    counting = replace(
+        model,
+        jumps=tuple(replace(jump, kept=tuple(x for x in jump.kept if x[0] != index)) for jump in jumps),
+        delays=tuple(delay for delay in model.delays if delay.species != index),
+        observation=model.observation.counting(label.name, [count] * len(model.states)),
+        extrinsic=(),
+        parameters=(*model.parameters, *(variable.symbol for variable in model.extrinsic)),
+    )
+    with suppress(NotDerived):
+        return law_formula(Solutions(Process(counting)), q.Generating(q.WHOLE, 0).in_regime(q.AtTime(time)))
+    return None
 
 
 def _moment(model: Model, passage: q.Passage, variance: bool) -> Formula:
@@ -73,11 +106,13 @@ def _moment(model: Model, passage: q.Passage, variance: bool) -> Formula:
         chain, condition = _finite(model, passage)
         if not chain.varies:
             return Formula(chain.mean_and_variance(variance), condition)
-    except NotDerived:
-        if found := birth_death_passage(model, passage, variance):
-            return found
-        raise
+    except NotDerived as failure:
+        if summed := birth_death_passage(model, passage, variance):
+            return summed
+        if not isinstance(failure, TooManyMicrostates):
+            raise
     time = sp.Dummy("t", positive=True)
-    survival = chain.law(time, density=False)
+    found = _law(model, passage, time, density=False)
+    survival, condition = found.expression, found.condition
     mean = sp.Integral(survival, (time, 0, sp.oo))
     return Formula(2 * sp.Integral(time * survival, (time, 0, sp.oo)) - mean**2 if variance else mean, condition)

@@ -23,7 +23,7 @@ from derive.solvers.moments.transient import T
 from derive.solvers.stationary.moments import Formula
 
 Pair = tuple[int, int]
-_ONE = "1"  # the unknown that is always 1
+_ONE = -1  # the number of an amount that is always 1
 
 
 class LinearNoise:
@@ -65,8 +65,8 @@ class LinearNoise:
     def _pairs(self) -> list[Pair]:
         return list(itertools.combinations_with_replacement(range(len(self.equations.free)), 2))
 
-    def _lyapunov(self, pair: Pair, jacobian: sp.Matrix) -> dict[object, sp.Expr]:
-        row: dict[object, sp.Expr] = {}
+    def _lyapunov(self, pair: Pair, jacobian: sp.Matrix) -> dict[Pair, sp.Expr]:
+        row: dict[Pair, sp.Expr] = {}
         for i, j in (pair, pair[::-1]):
             for k in range(jacobian.rows):
                 if jacobian[i, k] != 0:
@@ -85,7 +85,7 @@ class LinearNoise:
     def covariance(self) -> dict[Pair, sp.Expr]:
         """Of the free amounts, in the stationary state."""
         diffusion = self._at_fixed_point(self.equations.diffusion)
-        rows = [{**self._lyapunov(pair, self._jacobian), CONSTANT: diffusion[pair]} for pair in self._pairs]
+        rows = [dict([*self._lyapunov(x, self._jacobian).items(), (CONSTANT, diffusion[x])]) for x in self._pairs]
         if (found := solve(rows, self._pairs)) is None:
             raise NotDerived("the equations of the linear noise have no single solution")
         return found
@@ -120,7 +120,7 @@ class LinearNoise:
         noise = sp.Add(*(weight * self.covariance[pair] for pair, weight in spread.items()))
         return Formula(shorter(total.xreplace(self.fixed_point.amounts) + noise))
 
-    def _relaxation(self, first: Form, second: Form) -> tuple[Evolution, dict[object, sp.Expr]]:
+    def _relaxation(self, first: Form, second: Form) -> tuple[Evolution[int], dict[int, sp.Expr]]:
         free, amount = self.equations.free, self._parts(first)[0]
         rows = {i: {k: x for k, x in enumerate(self._jacobian[i, :]) if x != 0} for i in range(len(free))}
         initial = {
@@ -183,10 +183,9 @@ class LinearNoise:
         total, spread = self._parts(form)
         along = {**self._path, self.model.time: TIME}
         jacobian, diffusion = (x.xreplace(along) for x in (self.equations.jacobian, self.equations.diffusion))
-        rows = closure(
-            lambda key: {} if key == _ONE else {**self._lyapunov(key, jacobian), _ONE: diffusion[key]}, spread
-        )
-        noise = Evolution(rows, {**self._start[1], _ONE: sp.S.One}).value(spread, T) if spread else sp.S.Zero
+        one = _ONE, _ONE
+        rows = closure(lambda key: {} if key == one else {**self._lyapunov(key, jacobian), one: diffusion[key]}, spread)
+        noise = Evolution(rows, {**self._start[1], one: sp.S.One}).value(spread, T) if spread else sp.S.Zero
         return Formula(total.xreplace(self._path).xreplace({TIME: T}) + compact(noise))
 
 

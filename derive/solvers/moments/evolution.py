@@ -1,9 +1,9 @@
 """Linear differential equations with a start, solved block by block along their triangular structure."""
 
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cmp_to_key
+from typing import Generic
 
 import sympy as sp
 from sympy.core.relational import Relational
@@ -12,7 +12,7 @@ from sympy.utilities.iterables import strongly_connected_components
 from derive.algebra.exponentials import compact
 from derive.algebra.field import Field, coefficients, sign
 from derive.algebra.laplace import NoTransform, S, inverse_transform, multiplied, transform_field
-from derive.algebra.linear import CONSTANT, eliminate
+from derive.algebra.linear import CONSTANT, Key, eliminate
 from derive.algebra.rational import Ratio
 from derive.errors import NotDerived
 
@@ -20,12 +20,12 @@ TIME = sp.Dummy("t", positive=True)
 MAX_UNKNOWNS = 400
 MAX_SYMBOLIC_BLOCK = 20  # equations that hold each other's unknowns, and a parameter
 MAX_BLOCK = 64
-Row = Mapping[Hashable, sp.Expr]
+Row = Mapping[Key, sp.Expr]
 
 
-def closure(row: Callable[[Hashable], Row], wanted: Iterable[Hashable]) -> dict[Hashable, Row]:
+def closure(row: Callable[[Key], Row[Key]], wanted: Iterable[Key]) -> dict[Key, Row[Key]]:
     """The rows of these unknowns, and of all that they need."""
-    rows: dict[Hashable, Row] = {}
+    rows: dict[Key, Row[Key]] = {}
     pending = list(wanted)
     while pending:
         if (unknown := pending.pop()) not in rows:
@@ -37,34 +37,41 @@ def closure(row: Callable[[Hashable], Row], wanted: Iterable[Hashable]) -> dict[
 
 
 @dataclass(frozen=True)
-class Evolution:
+class Evolution(Generic[Key]):
     """d/dt x[key] = sum(rows[key][other] x[other]), where the coefficients may hold TIME.
 
     The left side of an `instant` unknown is 0. Its initial value is a mass that moves on at once.
     """
 
-    rows: Mapping[Hashable, Row]
-    initial: Row
-    instant: frozenset[Hashable] = frozenset()
+    rows: Mapping[Key, Row[Key]]
+    initial: Row[Key]
+    instant: frozenset[Key] = frozenset()
 
     @property
     def _entries(self) -> sp.Tuple:
         return sp.Tuple(*(entry for row in self.rows.values() for entry in row.values()))
 
     @property
-    def _blocks(self) -> list[list[Hashable]]:
+    def _blocks(self) -> list[list[Key]]:
         """Each after those that it needs."""
         edges = [(unknown, other) for unknown, row in self.rows.items() for other in row]
         order = {unknown: at for at, unknown in enumerate(self.rows)}
         return [sorted(block, key=order.__getitem__) for block in strongly_connected_components((list(order), edges))]
 
-    def transform(self, form: Row, *constants: sp.Expr) -> tuple[Field, Ratio]:
+    def transform(self, form: Row[Key], *constants: sp.Expr) -> tuple[Field, Ratio]:
         """The Laplace transform of sum(form[key] x[key]), in a field that holds the constants too."""
         field = transform_field([*self._entries, *self.initial.values(), *form.values(), *constants], TIME)
-        return field, _combination(field, form, self._transforms(field))
+        if sp.Tuple(self._entries, *form.values()).has(TIME):
+            return field, _combination(field, form, self._transforms(field))
+        # The backward equations hold only the poles that the form has, and the start enters at the end.
+        columns: dict[Key, dict[Key, sp.Expr]] = {key: {} for key in self.rows}
+        for key, row in self.rows.items():
+            for other, entry in row.items():
+                columns[other][key] = entry
+        return field, _combination(field, self.initial, Evolution(columns, form, self.instant)._transforms(field))
 
-    def _transforms(self, field: Field) -> dict[Hashable, Ratio]:
-        solved: dict[Hashable, Ratio] = {}
+    def _transforms(self, field: Field) -> dict[Key, Ratio]:
+        solved: dict[Key, Ratio] = {}
         for block in self._blocks:
             inner = sp.Tuple(*(x for key in block for other, x in self.rows[key].items() if other in block))
             if inner.has(TIME):
@@ -87,16 +94,18 @@ class Evolution:
                 raise NotDerived("the equations of the instant states have no single solution")
         return solved
 
-    def value(self, form: Row, time: sp.Expr) -> sp.Expr:
+    def value(self, form: Row[Key], time: sp.Expr) -> sp.Expr:
         """sum(form[key] x[key]) at that time."""
         if turns := _turns(sp.Tuple(self._entries, *form.values())):
             return self._in_epochs(form, time, turns)
         return self._values([form], time)[0]
 
-    def _values(self, forms: list[Row], time: sp.Expr) -> list[sp.Expr]:
+    def _values(self, forms: list[Row[Key]], time: sp.Expr) -> list[sp.Expr]:
         weights = [weight for form in forms for weight in form.values()]
         field = transform_field([*self._entries, *self.initial.values(), *weights], TIME)
         try:
+            if len(forms) == 1:
+                return [inverse_transform(*self.transform(forms[0]), time)]
             solved = self._transforms(field)
             return [inverse_transform(field, _combination(field, form, solved), time) for form in forms]
         except NoTransform:
@@ -104,10 +113,10 @@ class Evolution:
         totals = (sp.Add(*(weight * functions[key] for key, weight in form.items())) for form in forms)
         return [total.xreplace({TIME: time}) for total in totals]
 
-    def _in_epochs(self, form: Row, time: sp.Expr, turns: list[sp.Expr]) -> sp.Expr:
+    def _in_epochs(self, form: Row[Key], time: sp.Expr, turns: list[sp.Expr]) -> sp.Expr:
         """Between the times at which a rate changes its formula. Each epoch starts where the last one ended."""
         cases, initial = [], self.initial
-        for first, last in itertools.pairwise([sp.S.Zero, *turns, None]):
+        for first, last in zip([sp.S.Zero, *turns], [*turns, None], strict=True):
             inside = first + 1 if last is None else (first + last) / 2
             rows = {key: _from(row, first, inside) for key, row in self.rows.items()}
             epoch = replace(self, rows=rows, initial=initial)
@@ -118,11 +127,11 @@ class Evolution:
                 initial = dict(zip(timed, map(compact, ends), strict=True))
         return sp.Piecewise(*cases)
 
-    def _by_integrals(self) -> dict[Hashable, sp.Expr]:
+    def _by_integrals(self) -> dict[Key, sp.Expr]:
         """Variation of constants, with the integrals left standing."""
         if self.instant:
             raise NotDerived("no formula was found for instant states together with these rates that depend on time")
-        solved: dict[Hashable, sp.Expr] = {}
+        solved: dict[Key, sp.Expr] = {}
         for block in self._blocks:
             since = sp.Dummy("r", positive=True)
             forcing = {
@@ -137,7 +146,7 @@ class Evolution:
                 solved[key] = free + _integral(forced, since, sp.S.Zero)
         return solved
 
-    def _propagator(self, block: list[Hashable], source: Hashable, since: sp.Symbol) -> dict[Hashable, sp.Expr]:
+    def _propagator(self, block: list[Key], source: Key, since: sp.Symbol) -> dict[Key, sp.Expr]:
         """The block's solution at TIME, from a unit mass in one unknown at the time `since`."""
         inner = {key: {other: x for other, x in self.rows[key].items() if other in block} for key in block}
         alone = Evolution(inner, {source: sp.S.One})
@@ -149,11 +158,12 @@ class Evolution:
         return {source: sp.exp(_integral(inner[source][source].xreplace({TIME: x}), x, since))}
 
 
-def _combination(field: Field, form: Row, transforms: Mapping[Hashable, Ratio]) -> Ratio:
+def _combination(field: Field, form: Row[Key], transforms: Mapping[Key, Ratio]) -> Ratio:
     # Unknowns of one weight are summed first, for their poles often cancel.
     sums: dict[sp.Expr, Ratio] = {}
     for key, weight in form.items():
-        sums[weight] = sums.get(weight, field.zero) + transforms[key]
+        if weight != 0:
+            sums[weight] = sums.get(weight, field.zero) + transforms.get(key, field.zero)
     return sum((multiplied(field, total, weight, TIME) for weight, total in sums.items() if total), field.zero)
 
 
@@ -176,10 +186,10 @@ def _turns(entries: sp.Tuple) -> list[sp.Expr]:
     turns = {turn for line in lines if line and sign(turn := -line[0] / line[1]) not in (0, -1)}
     if any(sign(a - b) is None for a, b in itertools.combinations([0, *turns], 2)):
         return []
-    return sorted(turns, key=cmp_to_key(lambda a, b: sign(a - b) or 0))
+    return sorted(turns, key=lambda turn: sum(sign(turn - other) == 1 for other in turns))
 
 
-def _from(row: Row, first: sp.Expr, inside: sp.Expr) -> Row:
+def _from(row: Row[Key], first: sp.Expr, inside: sp.Expr) -> Row[Key]:
     """In the time since `first`, with its conditions as they are at the time `inside`."""
 
     def settled(relation: Relational) -> sp.Basic:

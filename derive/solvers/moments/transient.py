@@ -1,20 +1,20 @@
 """The moment equations as an Evolution: from a start, or from the stationary state weighted by a count."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import cast
 
 import sympy as sp
 
 from derive.algebra.field import positive
 from derive.algebra.laplace import S, at_zero
+from derive.algebra.linear import balance
 from derive.errors import NotDerived
-from derive.master.microstates import TooManyMicrostates, finite_chain
+from derive.master.microstates import Microstate, TooManyMicrostates, finite_chain
 from derive.master.moments import Form, MomentEquations, Unknown
 from derive.model.changes import without_bursts
 from derive.model.records import Model, Start
-from derive.solvers.moments.evolution import TIME, Evolution, Row, closure
+from derive.solvers.moments.evolution import MAX_BLOCK, TIME, Evolution, closure
 from derive.solvers.stationary.moments import Formula
 
 T = sp.Dummy("t", positive=True)  # the time, or the lag, in which results are written
@@ -25,8 +25,8 @@ Initial = Callable[[Unknown], Formula]
 class Course:
     """The mean of a form in time."""
 
-    evolution: Evolution
-    form: Row
+    evolution: Evolution[Unknown]  # or of microstates
+    form: Form
     condition: sp.Basic
 
     def at(self, time: sp.Expr) -> Formula:
@@ -51,25 +51,33 @@ def course(
     highest = max((sum(orders) for _, orders in form), default=0) * (1 if len(model.species) == 1 else 3)
     clock = {model.time: TIME + since}
 
-    def row(key: Hashable) -> Row:
-        unknown = cast(Unknown, key)
+    def row(unknown: Unknown) -> Form:
         if sum(unknown[1]) > highest:
             raise NotDerived("the moment equations do not close: each moment needs a higher one")
         return {other: entry.xreplace(clock) for other, entry in equations.time_derivative(unknown).items()}
 
     rows = closure(row, form)
-    unknowns = cast(list[Unknown], list(rows))
-    starts = {unknown: initial(unknown) for unknown in unknowns}
+    starts = {unknown: initial(unknown) for unknown in rows}
     condition = sp.And(*(start.condition for start in starts.values()))
     if condition is sp.false:
         raise NotDerived("a moment that it starts from is infinite")
-    instant = frozenset(unknown for unknown in unknowns if unknown[0] in model.instant)
+    instant = frozenset(unknown for unknown in rows if unknown[0] in model.instant)
     evolution = Evolution(rows, {unknown: start.expression for unknown, start in starts.items()}, instant)
     return Course(evolution, {unknown: weight.xreplace(clock) for unknown, weight in form.items()}, condition)
 
 
-def finite_course(model: Model, form: Form) -> Course:
-    """From the master equation itself, where the start leads to a few microstates."""
+def _at(form: Form, microstate: Microstate) -> sp.Expr:
+    state, counts = microstate
+    return sp.Add(
+        *(x * math.prod(map(math.perm, counts, orders)) for (name, orders), x in form.items() if name == state)
+    )
+
+
+def finite_course(model: Model, form: Form, earlier: Form | None = None) -> Course:
+    """From the master equation itself, where the start leads to a few microstates.
+
+    With `earlier`, it is the stationary covariance of that form at time 0 with `form`.
+    """
     chain = without_bursts(model)
     start, clock = chain.initial, {model.time: TIME}
     if not isinstance(start, Start) or not all(count.is_Integer for count in start.counts):
@@ -77,14 +85,18 @@ def finite_course(model: Model, form: Form) -> Course:
     counts = tuple(map(int, start.counts))
     initial = {(state, counts): x for state, x in zip(chain.states, start.weights, strict=True) if x != 0}
     found = finite_chain(chain, initial).rows
+    timed = [key for key in found if key[0] not in chain.instant]
+    if len(found) > MAX_BLOCK:
+        raise TooManyMicrostates
+    if earlier is not None:
+        flows = [(source, key, rate) for key, row in found.items() for source, rate in row.items() if source != key]
+        if (law := balance(flows, list(found), timed)) is None:
+            raise TooManyMicrostates
+        mean = sp.Add(*(law[key] * _at(earlier, key) for key in timed))
+        initial = {key: law[key] * (_at(earlier, key) - mean) for key in timed}
     rows = {key: {source: rate.xreplace(clock) for source, rate in row.items()} for key, row in found.items()}
-    values = {
-        key: sp.Add(
-            *(x * math.prod(map(math.perm, key[1], orders)) for (state, orders), x in form.items() if state == key[0])
-        ).xreplace(clock)
-        for key in rows
-    }
-    return Course(Evolution(rows, initial, frozenset(key for key in rows if key[0] in chain.instant)), values, sp.true)
+    values = {key: _at(form, key).xreplace(clock) for key in rows}
+    return Course(Evolution(rows, initial, frozenset(rows.keys() - set(timed))), values, sp.true)
 
 
 def from_start(model: Model, start: Start) -> Initial:

@@ -23,7 +23,7 @@ def by_flux_balance(chain: Model, support: Support) -> Tail | None:
         rates[key] = rates.get(key, sp.S.Zero) + jump.rate
     death = rates.pop((state, state, -1), sp.S.Zero)
     if rates.keys() == {(state, state, 1)}:
-        law = _from_ratio(rates[state, state, 1], death, count, support, sp.S.One)
+        law = from_ratio(rates[state, state, 1], death, count, support, sp.S.One)
         if law is None:
             return None
         # The only series may have any scale, and is shorter without its constant.
@@ -39,8 +39,8 @@ def by_flux_balance(chain: Model, support: Support) -> Tail | None:
     # The bursts that reach m from below balance the deaths at m. Of them and of those that start at m, a share go on.
     weight = (starting + death) / (continuing + ending)
     first = weight.subs(count, _lowest_count(support))
-    law = _from_ratio(continuing * weight, death, count, support, sp.S.One)
-    weights = _from_ratio(continuing * weight.subs(count, count + 1), death, count, support, first)
+    law = from_ratio(continuing * weight, death, count, support, sp.S.One)
+    weights = from_ratio(continuing * weight.subs(count, count + 1), death, count, support, first)
     if law is None or weights is None:
         return None
     method = "The balance of bursts and deaths between two counts gives a rational ratio P(m + 1)/P(m)."
@@ -51,7 +51,7 @@ def _lowest_count(support: Support) -> int:
     return next(n for n in range(len(support.levels) + 1) if support.states_at(n))
 
 
-def _from_ratio(birth: sp.Expr, death: sp.Expr, count: sp.Symbol, support: Support, first: sp.Expr) -> Series | None:
+def from_ratio(birth: sp.Expr, death: sp.Expr, count: sp.Symbol, support: Support, first: sp.Expr) -> Series | None:
     """The series whose coefficients start at `first` and have the ratio birth(m)/death(m + 1)."""
     start = max(support.threshold, len(support.levels))
     tail_ratio = at_large_counts(birth, count).subs(count, INDEX + start) / at_large_counts(death, count).subs(

@@ -15,6 +15,7 @@ from derive.master.process import Process
 from derive.model.records import Model
 from derive.model.support import Microstate, Support, closed_class
 from derive.model.thresholds import guard_threshold
+from derive.solvers.stationary.binding import by_totals
 from derive.solvers.stationary.birth_death import by_flux_balance
 from derive.solvers.stationary.tail import Tail, by_scalar_equation, by_single_source, tail_jumps
 
@@ -70,7 +71,7 @@ def stationary_law(process: Process) -> StationaryLaw:
         reason = "its scalar equation is too large to examine"
     except NotDerived as error:
         reason = str(error)
-    if balanced := by_flux_balance(chain, support):
+    if balanced := by_flux_balance(chain, support) or by_totals(chain, support):
         return _normalised(chain, balanced, {})
     raise NotDerived(f"no closed form was found for the stationary law: {reason}")
 
