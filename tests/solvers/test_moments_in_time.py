@@ -146,7 +146,11 @@ CASES = {
         [],
     ),
     "a decay that varies": (model_of("0 -> m @ 1", "m -> 0 @ t", time='"t"', start="{ m = 2 }"), ["mean"], []),
-    "a guard": (model_of("0 -> m @ 2 if m < 3", "m -> 0 @ 1"), ["mean", "variance"], ["passage_mean(m >= 3)"]),
+    "a guard": (
+        model_of("0 -> m @ 2 if m < 3", "m -> 0 @ 1"),
+        ["mean", "variance"],
+        ["passage_mean(m >= 3)", "autocovariance(1)"],
+    ),
     "a delay with decay and products": (
         model_of(
             *SWITCH,
@@ -175,6 +179,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_formulas_agree_with_the_reference(case):
     model, in_time, others = CASES[case]
@@ -266,7 +271,7 @@ def test_the_linear_noise_of_a_linear_network_is_exact(options):
     model = scheme(*TELEGRAPH[::2], "on -> on + geometric(h) m @ s", states="off on", copies=2)
     exact, approximate = derivation_of(ModelRequest.of(model, **options)), lna(model, **options)
     for text in ("mean", "variance", "autocovariance(1/2)", "spectrum(2)"):
-        assert same(approximate[text], exact[text])
+        assert same(*(solved.generic_formula(quantity(model, text)).expression for solved in (approximate, exact)))
 
 
 def test_a_start_chooses_among_stable_fixed_points():
@@ -276,3 +281,8 @@ def test_a_start_chooses_among_stable_fixed_points():
     for winner, loser in ("pq", "qp"):
         high, low = (float(lna(model, start={winner: 5})[f"mean({name})"]) for name in (winner, loser))
         assert high > 5 and high * (1 + low**2) == pytest.approx(7 if winner == "p" else 6)
+
+
+def test_the_first_molecule_of_a_species_that_others_make():
+    model = scheme("0 -> u @ s", "u -> m @ k", "m -> 0 @ v", species="u m")
+    assert same(derived(model, "passage_survival(m >= 1, t)"), sp.exp(-s * (t - (1 - sp.exp(-k * t)) / k)))

@@ -1,0 +1,109 @@
+"""The full model must approach its reduction: with starts, copies and the like, and with fast binding."""
+
+import pytest
+import sympy as sp
+from schemes import scheme
+
+import derive
+from derive.errors import Unsupported
+from derive.language.quantities import WHOLE, AtTime, Label, Mean, Probability, Variance
+from derive.model.request import ModelRequest
+from derive.model.writing import reaction_as_text, reactions
+from derive.pipeline import derivation_of
+from derive.reference import Reference
+
+SWITCH, MAKE, DECAY = "off <-> on @ a, b", "on -> on + m @ s", "m -> 0 @ v"
+TRANSLATION = ("0 -> x @ a", "x -> 0 @ b", "x -> x + m @ s")
+BINDING = ("G + p <-> B @ k, u", "G -> G + p @ s", "B -> B + p @ r", "p -> 0 @ v")
+EXTRINSIC = """
+states = ["off", "on"]
+species = ["m"]
+parameters = ["a", "b", "s", "v"]
+reactions = ["off <-> on @ a, b", "on -> on + m @ x", "m -> 0 @ v"]
+extrinsic = { x = "gamma(3, s)" }
+"""
+
+
+@pytest.mark.parametrize(
+    ("model", "fast", "options"),
+    [
+        (scheme(SWITCH, MAKE, DECAY, states="off on"), "bs", {"start": {"on": 1, "off": 2, "m": 3}, "copies": 2}),
+        (scheme("off <-> on @ b, a", "off -> off + m @ s", DECAY, states="off on"), "bs", {}),
+        (scheme(SWITCH, MAKE, DECAY, states="off on"), "ab", {"before": {"a": "3*a"}}),
+        (scheme(SWITCH, MAKE, DECAY, "on + m -> on @ 1", states="off on"), "ab", {"copies": 2, "start": {"m": 2}}),
+        (scheme(SWITCH, MAKE, "m -> 0 @ after(1/2)", states="off on"), "bs", {}),
+        (scheme(*TRANSLATION, "0 -> keep(1/2) x + keep(1/3) m @ v", species="x m"), "bs", {"before": {"s": "s/2"}}),
+        (
+            scheme(
+                "0 -> x @ a*(2 + cos(t))", *TRANSLATION[1:], DECAY, species="x m", parameters=list("absv"), time="t"
+            ),
+            "bs",
+            {},
+        ),
+        (derive.parse_model(EXTRINSIC), "bs", {}),
+    ],
+)
+def test_the_full_model_approaches_the_reduced_one_in_time(model, fast, options):
+    def variance(speed, **reduction):
+        values = {
+            p.name: sp.Rational(3 + at, 4) * (speed if p.name in fast else 1) for at, p in enumerate(model.parameters)
+        }
+        request = ModelRequest.of(model, time="3/4", values=values, **options, **reduction)
+        return float(derivation_of(request)["variance(m)"])
+
+    assert variance(10**7) == pytest.approx(variance(1, fast=list(fast)), rel=1e-5)
+
+
+def test_a_passage_counts_the_fast_state():
+    reduced = derive.solve(scheme(SWITCH, MAKE, DECAY, states="off on"), fast=["b", "s"])
+    assert reduced["passage_mean(on)"] == reduced["passage_mean(not off)"] == 1 / reduced.model.parameters[0]
+
+
+def test_fast_binding_gives_the_law_of_the_free_count():
+    values = {"k": 1, "u": 3, "s": 8, "r": 1, "v": 1}
+    reduced = derive.solve(scheme(*BINDING, states="G B", species="p"), fast=["k", "u"], values=values)
+    model = reduced.model
+    written = (reaction_as_text(model, jump) for jump in reactions(model))
+    reference = Reference(scheme(*written, states=" ".join(model.states), species="p", instant=model.instant), {}, 15)
+    expected = {
+        Probability(WHOLE, 0): 0.00748874183857,
+        Probability(WHOLE, 3): 0.221258281594,
+        Mean(WHOLE): 3.94684786611,
+    }
+    for quantity, value in expected.items():
+        assert float(reduced.formula(quantity).expression) == pytest.approx(value, rel=1e-11)
+        assert float(reference.value(quantity)) == pytest.approx(value, rel=1e-11)
+    assert reduced.proof and reduced.reduction_error().order == pytest.approx(1, abs=0.05)
+    with pytest.raises(Unsupported, match="fast binding"):
+        reduced["autocovariance(1)"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("lines", "states"),
+    [
+        (["G + 2 p <-> B @ k, u", "G -> G + geometric(1/2) p @ 2", "B -> B + p @ 1/(1 + p)", "B -> G + p @ 1"], "G B"),
+        (["G + p <-> B @ k, u", "B + p <-> C @ k, 2*u", "0 -> p @ 2 if not C", "B <-> X @ 1, 2"], "C G B X"),
+    ],
+)
+def test_the_full_model_approaches_that_of_fast_binding(lines, states):
+    model = scheme(*lines, "p -> 0 @ 1", states=states, species="p", parameters=["k", "u"])
+    reduced = derivation_of(ModelRequest.of(model, fast=["k", "u"], values={"k": 1, "u": 2})).model
+    limit = Reference(reduced, {}, 10)
+    for quantity, speed in ((Probability(Label("B"), 1), 10**6), (Variance(WHOLE).in_regime(AtTime(sp.S.Half)), 200)):
+        full = Reference(model, dict(zip(model.parameters, (sp.S(speed), sp.S(2 * speed)), strict=True)), 10)
+        assert float(full.value(quantity)) == pytest.approx(float(limit.value(quantity)), rel=5 / speed)
+
+
+@pytest.mark.parametrize(
+    ("model", "fast", "options", "message"),
+    [
+        (scheme(*BINDING, states="G B", species="p"), "ku", {"copies": 2}, "several copies"),
+        (scheme(*BINDING, states="G B", species="p"), "ku", {"before": {"k": "2*k"}}, "'before' changes"),
+        (scheme(*TRANSLATION, DECAY, species="x m"), "bs", {"start": {"x": 1}}, "short-lived"),
+        (scheme(SWITCH, MAKE, DECAY, states="off on"), "bs", {"before": {"b": 1, "s": 1}}, "'before' changes"),
+    ],
+)
+def test_what_is_not_reduced_is_refused_by_name(model, fast, options, message):
+    with pytest.raises(Unsupported, match=message):
+        derive.solve(model, fast=list(fast), time="t", **options)
