@@ -136,7 +136,9 @@ def _of_rational_function(
             if order > 1:
                 rational += weight / (y - pole) ** (order - 1) / field.of(1 - order)
         residue, line = field.expression(weight), field.expression(y - pole)
-        if residue.has(*shifts) or (not pole and 0 in ends):
+        if (residue.has(*shifts) and (line.has(*shifts) or not residue.is_polynomial(*shifts))) or (
+            not pole and 0 in ends
+        ):
             return None
         quotient = in_unit_form(line.xreplace({Y: ends[0]}) / line.xreplace({Y: ends[1]}), *shifts)
         flipped = quotient.is_Pow and quotient.exp == -1

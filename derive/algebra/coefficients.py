@@ -88,6 +88,8 @@ def _series(function: sp.Expr, z: sp.Symbol) -> Series:
         return _product([_series(factor, z) for factor in function.args])
     if isinstance(function, sp.exp):
         return _product([(_exponential(term, z),) for term in sp.Add.make_args(function.exp)])
+    if function.is_Pow and not function.base.has(z):
+        return (_exponential(function.exp * sp.log(function.base), z),)
     if function.is_Pow and not function.exp.has(z):
         return _power(function.base, function.exp, z)
     if isinstance(function, sp.hyper) and not sp.Tuple(*function.ap, *function.bq).has(z):

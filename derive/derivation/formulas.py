@@ -23,6 +23,8 @@ def formula(solutions: Solutions, expression: sp.Basic) -> Formula:
             conditions.append(solutions.stationary.condition)
         else:
             conditions.append(solutions.condition_in_time)
+        if isinstance(quantity.regime, q.AtTime):
+            conditions.append(quantity.regime.time >= 0)
         found = (law_formula if is_of_law(quantity) else moment_formula)(solutions, quantity)
         conditions.append(found.condition)
         return found.expression

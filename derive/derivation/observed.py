@@ -123,11 +123,15 @@ def _coefficient(function: sp.Expr, variables: Sequence[sp.Symbol], counts: Sequ
         return sp.S.Zero
     given = [index for index, count in enumerate(counts) if count.is_Integer]
     others = [index for index in range(len(counts)) if index not in given]
-    if not given or any(counts[index] for index in given):
-        with suppress(*([NotDerived] if given else [])):
-            return at_any_count(
-                lambda n: _coefficient(coefficient(function, variables[0], n), variables[1:], counts[1:]), counts[0]
-            )
+
+    def in_closed_form(n: sp.Expr) -> sp.Expr:
+        return _coefficient(coefficient(function, variables[0], n), variables[1:], counts[1:])
+
+    if not given:
+        return at_any_count(in_closed_form, counts[0])
+    if any(counts[index] for index in given):
+        with suppress(NotDerived):
+            return at_any_count(in_closed_form, counts[0])
     orders = tuple(int(counts[index]) for index in given)
     derivative = Differentiator([variables[index] for index in given]).coefficient(function, orders)
     return _coefficient(derivative, [variables[index] for index in others], [counts[index] for index in others])

@@ -17,6 +17,7 @@ from derive.model.records import ONLY_STATE, Before, Feature, Model
 from derive.model.support import closed_class
 from derive.solvers.characteristics.existence import linear_existence
 from derive.solvers.characteristics.network import acts_alone
+from derive.solvers.stationary.drift import is_plainly_stable
 from derive.solvers.stationary.existence import existence
 from derive.solvers.stationary.law import Distribution, StationaryLaw, stationary_law
 from derive.solvers.stationary.moments import StationaryMoments
@@ -93,8 +94,9 @@ class StationarySolution:
         if len(model.species) == 1:
             with suppress(NotDerived):
                 closed_class(model)
-            return None
-        return None if model.delays or model.start else self._by_means()
+        if is_plainly_stable(model):
+            return sp.true
+        return None if len(model.species) == 1 or model.delays or model.start else self._by_means()
 
     def _by_means(self) -> sp.Basic | None:
         """Finite means show that a law exists; a law without them is not ruled out."""

@@ -43,6 +43,9 @@ CASES = [
     case("bursty telegraph", (TELEGRAPH[0], "on -> on + geometric(h) m @ s", DECAY), "a b h s v", NOW, **GENE),
     case("two steps", ("off -> on @ a", "on -> off + m @ b", DECAY), "a b v", NOW, **GENE),
     case("activation", ("off -> on @ a", TELEGRAPH[1], DECAY), "a s v", NOW, **GENE),
+    case("two types", (TELEGRAPH[1], DECAY), "s v", {**NOW, "start": {"on": 1, "off": 2}}, **GENE),
+    case("slowing", ("0 -> m @ s/(1 + t)",), "s", time="t"),
+    case("reduced", (*TELEGRAPH, DECAY), "a b s v", {**NOW, "fast": ["b", "s"], "start": {"on": 1}}, **GENE),
     case("stable", TELEGRAPH, "a b s", NOW, **GENE),
     case("birth and death", (CONSTANT, "m -> 2 m @ b/4", DECAY), "s b v", {**NOW, "start": {"m": 2}}),
     case("critical", (BURSTS, "m -> 2 m @ v/4", "m -> 0 @ v/4"), "a h v", {**NOW, "start": {"m": 1}}),
@@ -250,6 +253,32 @@ def test_no_stationary_law_is_needed_in_time(reactions, message):
     with pytest.raises(NoStationaryLaw, match=message):
         derive.solve(growing)
     assert derive.solve(growing, time=1).condition is sp.true
+
+
+@pytest.mark.parametrize(
+    ("made", "switched", "exists"),
+    [
+        ("0 -> u @ 1/(1 + m^2)", "on -> off @ 1", sp.true),
+        ("0 -> u @ 1 + m^n/(2 + m^n)", "on + m -> off @ 1", sp.true),
+        ("0 -> u @ 1 + m^2", "on -> off @ 1", None),
+        ("0 -> u @ 1/(1 + m) + u", "on -> off @ 1", None),
+    ],
+)
+def test_bounded_feedback_has_a_stationary_law(made, switched, exists):
+    network = model(made, switched, "off -> on @ 1", "u -> m @ after(1)", "m -> 0 @ 1", parameters="n", **TWO, **GENE)
+    assert derive.solve(network).stationary.existence is exists
+
+
+def test_large_models_are_refused_quickly_and_keep_what_is_easy():
+    batches = derive.solve(scheme("0 -> 100 m @ s", DECAY))
+    with pytest.raises(NotDerived, match="nested sums"):
+        batches.pmf()
+    states = [f"g{index}" for index in range(40)]
+    steps = [f"{a} -> {b} @ k" for a, b in zip(states, states[1:] + states[:1], strict=True)]
+    cycle = derive.solve(scheme(*steps, "g0 -> g0 + m @ s", DECAY, states=" ".join(states)))
+    assert cycle["mean*v/s"] == R(1, 40)
+    with pytest.raises(NotDerived, match="up to 24 states"):
+        cycle.pmf()
 
 
 def test_feedback_is_refused_by_its_cause():

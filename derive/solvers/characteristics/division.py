@@ -26,7 +26,7 @@ def with_division(model: Model, state: str | None, shifts: Sequence[sp.Expr]) ->
     matrix, dividing = sp.Matrix(network.switching + network.sources), [sp.S.Zero] * len(states)
     edges = edges_of(network.switching)
     for jump in network.divisions:
-        is_plain = not any(jump.produced) and not jump.bursts and {jump.source, jump.target} <= set(states)
+        is_plain = not any(jump.produced) and not jump.bursts
         if not is_plain or (jump.target, jump.kept) != (first.target, first.kept) or len(jump.kept) < len(survivors):
             raise NotDerived("a closed form is found only where all divisions are alike, and lead to one state")
         at = states.index(jump.source)

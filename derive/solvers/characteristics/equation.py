@@ -9,7 +9,7 @@ from derive.model.records import Delay, Feature, Model
 from derive.solvers.characteristics.molecules import Molecules, Unsolved
 from derive.solvers.characteristics.network import network_of
 from derive.solvers.characteristics.solver import epochs_of
-from derive.solvers.characteristics.steps import AGE, Order, by_cases
+from derive.solvers.characteristics.steps import AGE, Order, in_each_order
 from derive.solvers.stationary.moments import Formula
 
 
@@ -51,7 +51,7 @@ def characteristic_equation(model: Model, time: sp.Expr, variables: tuple[sp.Sym
             return Formula(sp.Piecewise(*earlier, (last, True)))
 
         try:
-            curve = by_cases(in_one_case, time).expression
+            curve = in_each_order(in_one_case, time).expression
         except NotDerived:
             return None
         return (

@@ -9,7 +9,6 @@ from derive.solvers.characteristics.network import (
     Network,
     closed_classes,
     edges_of,
-    entered,
     network_of,
     reached,
     species_blocks,
@@ -19,16 +18,16 @@ from derive.solvers.characteristics.network import (
 def linear_existence(model: Model) -> sp.Basic | None:
     """That what each molecule leads to dies out, or is kept as the start gave it. None where that is not decided."""
     network = network_of(model)
-    classes = _promoter_classes(model, network)
+    classes = _promoter_classes(network)
     if len(classes) > 1 and model.start is None:
         raise NoStationaryLaw("the stationary law is not unique: some states have no path between them")
     blocks, edges = species_blocks([network.motion], model)
     sources = sp.Tuple(*(network.sources.extract(members, members) for members in classes))
     made = {index for index, shift in enumerate(network.survivors) if sources.has(shift)}
     fed, conditions = reached(made, edges), []
-    for block in blocks:
+    fates = [_dies_out(model, network, block, classes) for block in blocks]
+    for block, condition in zip(blocks, fates, strict=True):
         names = " + ".join(sorted(str(model.species[index]) for index in block))
-        condition = _dies_out(model, network, block, classes)
         if condition is not sp.false:
             conditions.append(condition)
         elif fed & set(block) and len(classes) == 1:
@@ -37,20 +36,15 @@ def linear_existence(model: Model) -> sp.Basic | None:
             conditions.append(None)
         elif model.start is None:
             raise NoStationaryLaw(f"no single stationary law: nothing holds {names} to a level")
-    makes_at_division = any(
-        any(jump.produced) or jump.bursts or jump.target in model.instant for jump in network.divisions
-    )
-    dies_out = all(_dies_out(model, network, block, classes) is not sp.false for block in blocks)
-    return None if None in conditions or (makes_at_division and not dies_out) else sp.And(*conditions)
+    if any(any(jump.produced) or jump.bursts for jump in network.divisions) and sp.false in fates:
+        return None
+    return None if None in conditions else sp.And(*conditions)
 
 
-def _promoter_classes(model: Model, network: Network) -> list[list[int]]:
-    states, edges = network.states, edges_of(network.switching)
-    for jump in network.divisions:
-        edges += [
-            (states.index(jump.source), states.index(to)) for to in entered(model, jump.target, network.survivors)
-        ]
-    return closed_classes(range(len(states)), edges)
+def _promoter_classes(network: Network) -> list[list[int]]:
+    states = network.states
+    divisions = [(states.index(jump.source), states.index(jump.target)) for jump in network.divisions]
+    return closed_classes(range(len(states)), edges_of(network.switching) + divisions)
 
 
 def _own_motion(network: Network, block: list[int]) -> list[sp.Expr]:

@@ -51,6 +51,9 @@ def network_of(model: Model) -> Network:
     states, survivors = model.timed, tuple(map(survivor, model.species))
     points = [1 + shift for shift in survivors]
     switching, sources = sp.zeros(len(states)), sp.zeros(len(states))
+    divisions = tuple(jump for jump in model.jumps if jump.kept)
+    if any({jump.source, jump.target} & set(model.instant) for jump in divisions):
+        raise NotDerived("no formula was found where a division passes through an instant state")
     motions = {state: [sp.S.Zero] * len(survivors) for state in states}
     for jump in (jump for jump in model.jumps if jump.source in states):
         constant, slopes = _linear_rate(model, jump)
@@ -72,7 +75,6 @@ def network_of(model: Model) -> Network:
     motion = motions[states[0]]
     if any(tidy(a - b) != 0 for other in motions.values() for a, b in zip(motion, other, strict=True) if a != b):
         raise NotDerived("molecules do not act alone: what becomes of them depends on the state")
-    divisions = tuple(jump for jump in model.jumps if jump.kept)
     return Network(states, survivors, switching.as_immutable(), sources.as_immutable(), tuple(motion), divisions)
 
 

@@ -15,7 +15,7 @@ from derive.model.substitution import jumps_at
 from derive.solvers.characteristics.molecules import Molecules, Unsolved, Values
 from derive.solvers.characteristics.network import Network, closed_classes, edges_of, entered, network_of, reached
 from derive.solvers.characteristics.promoter import propagated, weighted
-from derive.solvers.characteristics.steps import AGE, Order, Steps, by_cases, without_repeats
+from derive.solvers.characteristics.steps import AGE, Order, Steps, in_each_order, without_repeats
 from derive.solvers.stationary.moments import Formula
 
 # The stationary generating function before time 0, of a state or of all, at given z - 1.
@@ -43,7 +43,7 @@ def along_characteristic(
             raise NotDerived("no closed form was found for what a single molecule leads to")
         return Formula(found.expression, sp.And(found.condition, *molecules.conditions))
 
-    return by_cases(in_one_case, sp.oo if through_past else time)
+    return in_each_order(in_one_case, sp.oo if through_past else time)
 
 
 def epochs_of(model: Model, time: sp.Expr, order: Order, through_past: bool = False) -> Steps[Network]:
@@ -64,7 +64,8 @@ def _varying(model: Model, time: sp.Expr, order: Order) -> Steps[Network]:
 
     jumps = tuple(replace(jump, propensity=as_branches(jump.propensity)) for jump in model.jumps)
     rates = sp.Tuple(*((jump.propensity, jump.guard, jump.bursts) for jump in jumps))
-    if any(x.exp.is_negative and x.base.has(clock) and not x.base.is_positive for x in rates.atoms(sp.Pow)):
+    divisors = [power.base for power in rates.atoms(sp.Pow) if power.exp.is_negative and power.base.has(clock)]
+    if not all(divisor.xreplace({clock: sp.Dummy(nonnegative=True)}).is_positive for divisor in divisors):
         raise NotDerived("a rate may be infinite at some time")
     switches = {}
     for relation in sorted(rates.atoms(Relational), key=sp.default_sort_key):
@@ -155,7 +156,15 @@ class _Piece:
             matrix = (switching + sources - basal * sp.eye(len(states))).xreplace(self.values)
             if not matrix.has(Unsolved) and (found := propagated(matrix, first, self.low, self.high)):
                 return self.molecules.area(basal, self.network, self.values, self.low, self.high), found
-        raise NotDerived(_NO_FORM)
+        edges = edges_of(switching)
+        groups = closed_classes(range(len(states)), edges + [(to, at) for at, to in edges])
+        if len(groups) == 1:
+            raise NotDerived(_NO_FORM)
+        last = {}
+        for group in groups:  # no switch joins them
+            logarithm, found = self.crossed([states[at] for at in group], [first[at] for at in group])
+            last |= {at: exponential(logarithm) * value for at, value in zip(group, found, strict=True)}
+        return sp.S.Zero, [last[at] for at in range(len(states))]
 
     def in_limit(self, states: list[int], first: list[sp.Expr]) -> tuple[sp.Expr, list[sp.Expr]]:
         """Each closed class of the promoter has one value of H, and the other states take theirs from these."""

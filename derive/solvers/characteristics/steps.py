@@ -68,7 +68,9 @@ def without_repeats(steps: Steps[Value]) -> Steps[Value]:
     return [step for position, step in enumerate(steps) if not position or step[1] != steps[position - 1][1]]
 
 
-def by_cases(solve: Callable[[Order], Formula], horizon: sp.Expr, case: dict[sp.Expr, bool] | None = None) -> Formula:
+def in_each_order(
+    solve: Callable[[Order], Formula], horizon: sp.Expr, case: dict[sp.Expr, bool] | None = None
+) -> Formula:
     """With a branch for each order of the ages that matters."""
     case = case or {}
     try:
@@ -77,6 +79,6 @@ def by_cases(solve: Callable[[Order], Formula], horizon: sp.Expr, case: dict[sp.
         (gap,) = undecided.args
     if len(case) == MAX_DEPTH:
         raise NotDerived("the formula has too many cases, by the order of the delays and times; give them values")
-    first, second = (by_cases(solve, horizon, {**case, gap: is_positive}) for is_positive in (True, False))
+    first, second = (in_each_order(solve, horizon, {**case, gap: is_positive}) for is_positive in (True, False))
     expression = sp.Piecewise((first.expression, positive(gap)), (second.expression, True))
     return Formula(expression, sp.And(first.condition, second.condition))

@@ -1,0 +1,67 @@
+"""A test that shows a stationary law to exist for many networks with feedback, and for any number of species."""
+
+import sympy as sp
+
+from derive.algebra.field import Field, sign, tidy
+from derive.model.records import Jump, Model
+
+
+def is_plainly_stable(model: Model) -> bool:
+    """Whether the species can be ordered so that each is removed in proportion to its count, and is made at a rate
+    that only earlier ones can make large; and whether, with no molecules, all states lead to one.
+
+    Each count then has bounded moments in its turn, and the process keeps returning to one microstate.
+    """
+    if model.instant or not all(jump.propensity.is_nonnegative for jump in model.jumps):
+        return False
+    unbounded = set(range(len(model.species)))
+    while bounded := {index for index in unbounded if _is_held(model, index, unbounded)}:
+        unbounded -= bounded
+    nothing = dict.fromkeys(model.species, sp.S.Zero)
+    switches = [(jump.source, jump.target) for jump in model.jumps if jump.rate.xreplace(nothing).is_positive]
+    reached = {state: {state} for state in model.states}
+    for _ in model.states:
+        for source, target in switches:
+            reached[source] |= reached[target]
+    return not unbounded and bool(set.intersection(*reached.values()))
+
+
+def _is_held(model: Model, index: int, unbounded: set[int]) -> bool:
+    count, free = model.species[index], [model.species[other] for other in unbounded]
+
+    def removes(jump: Jump) -> bool:
+        if jump.source != jump.target or jump.guard is not sp.true or index in dict(jump.bursts):
+            return False
+        if index in dict(jump.kept):
+            return jump.change[index] == 0 and _is_positive_constant(jump.rate * (1 - dict(jump.kept)[index]), model)
+        return jump.change[index] < 0 and _is_positive_constant(jump.rate / count, model)
+
+    making = [jump for jump in model.jumps if jump.change[index] > 0 or index in dict(jump.bursts)]
+    if any(delay.produced[index] and delay.species in unbounded for delay in model.delays):
+        return False
+    if not all(_is_bounded(jump.propensity, free, model) for jump in making):
+        return False
+    is_delayed = any(delay.species == index for delay in model.delays)
+    return is_delayed or all(any(map(removes, model.jumps_from(state))) for state in model.states)
+
+
+def _is_positive_constant(rate: sp.Expr, model: Model) -> bool:
+    return not (constant := tidy(rate)).has(*model.species) and sign(constant) == 1
+
+
+def _is_bounded(rate: sp.Expr, free: list[sp.Symbol], model: Model) -> bool:
+    """In these counts, by a polynomial in the others. A power of a count, as in a Hill function, is one variable."""
+    field = Field([rate])
+    ratio, counted = field.of(rate), [part for part in field.generators if part.has(*model.species)]
+    if not all(part.is_Symbol or (part.is_Pow and part.base.is_Symbol and part.exp.is_positive) for part in counted):
+        return False
+    if any(part.is_Pow and part.exp.has(*model.species) for part in counted):
+        return False
+    places = [at for at, part in enumerate(field.generators) if part.has(*free)]
+    terms = list(ratio.denominator.terms())
+    if not all(weight > 0 for _, weight in terms) or not all(part.is_nonnegative for part in field.generators):
+        return False
+    # Each term above must be matched by one below that holds the same free counts, and no other count.
+    others = [at for at, part in enumerate(field.generators) if part in counted and at not in places]
+    below = {tuple(powers[at] for at in places) for powers, _ in terms if not any(powers[at] for at in others)}
+    return all(tuple(powers[at] for at in places) in below for powers, _ in ratio.numerator.terms())
