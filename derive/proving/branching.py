@@ -82,7 +82,9 @@ def _around(case: Case, variable: int, root: Ratio) -> Iterator[Case]:
         child = case.branch()
         step = child.generator(child.variable())
         yield _replacing(child, variable, root + step if above else root / (1 + step))
-    yield _replacing(case.branch(), variable, root)
+    equal = _replacing(case.branch(), variable, root)
+    equal.is_thin = True
+    yield equal
 
 
 def _by_integers(case: Case, polynomial: Ratio) -> Iterator[Case]:

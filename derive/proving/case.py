@@ -74,6 +74,7 @@ class Case:
         self.facts: list[tuple[Ratio, int]] = []  # signs of polynomials that no change of variable could build in
         self.constraints: list[tuple[Ratio, Signs]] = []  # all that defines the case beyond `replaced`
         self.splits: tuple[Ratio, ...] = ()  # their signs, where those are settled, describe the case to a reader
+        self.is_thin = False  # whether its last split set a real variable equal to something
         self.floors: list[tuple[Ratio, Ratio]] = []
         self.last: dict[int, Ratio | None] = {}  # of each index of a sum; None for infinity
         self.small: dict[int, Callable[[Case, Ratio], Ratio]] = {}  # infinitesimals: the part that gives the sign
@@ -89,6 +90,7 @@ class Case:
         for name in ("atoms", "dependence", "relations", "replaced", "facts", "constraints", "floors", "last", "small"):
             setattr(child, name, copy.copy(getattr(self, name)))
         child.known_signs, child.known_functions, child.jets = {}, {}, []
+        child.is_thin = False
         return child
 
     def check_time(self) -> None:

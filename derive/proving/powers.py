@@ -65,7 +65,8 @@ def power(case: Case, base: Ratio, exponent: Ratio) -> Ratio:
     unit, factors = case.factors(base)
     parts, rest = _primes(case, unit), case.number(1 if unit > 0 else -1)
     open_factors = [factor for factor, _ in factors if signs(case, factor) >= NONZERO]
-    for factor, times in factors:
+    # The sign of a polynomial in the variables alone often settles those of the others.
+    for factor, times in sorted(factors, key=lambda entry: entry[0].generators != case.variables(entry[0])):
         if factor in open_factors and not case.is_discrete(factor):
             # Only a positive factor can be taken out of a power, unless the exponent is whole.
             if case.is_integer(exponent):

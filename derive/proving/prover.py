@@ -23,6 +23,7 @@ from derive.proving.signs import holds
 DEFAULT_SECONDS = 20
 MAX_CASES = 1500
 MAX_DEPTH = 24
+_JUMPING = (sp.Piecewise, sp.floor, sp.ceiling, sp.sign, sp.KroneckerDelta, sp.Limit, sp.Integral, sp.Sum, sp.Product)
 _SECONDS_TO_EXPLAIN = 3
 
 
@@ -130,7 +131,8 @@ class _Search:
     def _shown(self, case: Case, goals: list[sp.Basic], depth: int, past_poles: bool) -> int:
         """The number of cases within the assumptions. It raises Unprovable unless the goals hold in all.
 
-        A pole is passed over only in a case that the assumptions alone made, such as the edge of w <= 1.
+        A pole is passed over in a case that the assumptions alone made, such as the edge of w <= 1, and where
+        `_extends_by_continuity`.
         """
         self._cases += 1
         if not depth or self._cases > MAX_CASES:
@@ -148,7 +150,7 @@ class _Search:
                     _require(reader, goals[0])
                     self._leaves.append(Leaf(goals[0], reader))
                 except Pole:
-                    if not (past_poles and goals[0].is_Relational):
+                    if not (past_poles and goals[0].is_Relational) and not _extends_by_continuity(reader, goals[0]):
                         raise
                     defined = False
                 goals = goals[1:]
@@ -163,6 +165,22 @@ class _Search:
         count = sum(self._shown(child, goals[:1], depth - 1, False) for child in children)
         others = self._shown(case, goals[1:], depth, past_poles) if count and goals[1:] else 1
         return max(count, others) if defined and others else 0
+
+
+def _extends_by_continuity(reader: Reader, goal: sp.Basic) -> bool:
+    """Whether both sides of an equality divide by 0, where two real variables are equal, and neither can jump there."""
+    if not (isinstance(goal, sp.Eq) and reader.case.is_thin) or goal.has(*_JUMPING):
+        return False
+    # 0^x jumps at x = 0.
+    return all(power.base != 0 for power in goal.atoms(sp.Pow)) and all(_has_pole(reader, side) for side in goal.args)
+
+
+def _has_pole(reader: Reader, side: sp.Expr) -> bool:
+    try:
+        reader.extended(side)
+    except Pole:
+        return True
+    return False
 
 
 def _require(reader: Reader, goal: sp.Basic) -> None:

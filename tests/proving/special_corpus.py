@@ -3,6 +3,7 @@
 U = "((z - 1)*exp(-b*{0}) + (s - 1)*b*(exp(-c*{0}) - exp(-b*{0}))/(b - c))".format
 IN_W = "((z - 1)*w + (s - 1)*b*(w^(c/b) - w)/(b - c))"
 D = "sqrt((a + b - s*(z - 1))^2 + 4*a*s*(z - 1))"
+GROWTH = "1 + a*(1 - z)*(exp((a - b)*h) - 1)/(a - b)"
 HALVED = "product(1/(1 - s*({0} - 1)/(c*2^j)), j, {1}, inf)".format
 
 IDENTITIES = [
@@ -16,6 +17,7 @@ IDENTITIES = [
     ("exp(-a*h)^(b/a)*exp(-a*h)^(c/a) == exp(-(b + c)*h)", ""),
     (f"2*exp(-{D}*h/2)*cosh({D}*h/2) == 1 + exp(-{D}*h)", ""),
     ("cosh(sqrt(a - b)*h) == cos(sqrt(b - a)*h)", "b > a"),
+    (f"({GROWTH})^(-c) == ((a - b)/(a*exp((a - b)*h) - b - a*z*(exp((a - b)*h) - 1)))^c", "z <= 1"),
     # Named functions
     ("diff(erf(a*z), z) == 2*a*exp(-a^2*z^2)/sqrt(pi)", ""),
     ("gammainc(a + 1, z) == a*gammainc(a, z) + z^a*exp(-z)", ""),
