@@ -23,7 +23,7 @@ def report(
     path: str | os.PathLike[str] | None = None,
     **options: Unpack[ModelOptions],
 ) -> Report:
-    """The report of a model, a claims file, a derivation or an audit; saved to `path` (.md or .html) if that is given.
+    """The report of a model, a claims file, a derivation or an audit; saved to `path` (.md, .html or .tex) if given.
 
     A library model's name alone gives its whole report, with its claims. The options are those of `derive.solve`, and
     apply only to a model.

@@ -9,7 +9,9 @@ from derive.cli.options import model_options, time_option
 
 @click.command("report")
 @click.argument("source", metavar="MODEL-or-CLAIMS")
-@click.option("-o", "--output", required=True, metavar="FILE", help="FILE.md, or FILE.html for one offline file.")
+@click.option(
+    "-o", "--output", required=True, metavar="FILE", help="FILE.md, FILE.tex, or FILE.html for one offline file."
+)
 @time_option
 @model_options
 def command(source: str, output: str, **options: Any) -> None:
