@@ -34,7 +34,7 @@ def finite_chain(
     found = FiniteChain({start: {} for start in starts}, {})
     pending = list(found.rows)
     for source in pending:
-        if len(pending) > MAX_MICROSTATES:
+        if len(pending) > MAX_MICROSTATES or sum(map(len, found.rows.values())) > 12 * MAX_MICROSTATES:
             raise TooManyMicrostates
         if any(source[1][delay.species] for delay in chain.delays):
             raise NotDerived("a molecule waits for a fixed time on the way, so there is no backward equation")

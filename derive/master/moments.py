@@ -34,7 +34,8 @@ class MomentEquations:
                 raise NotDerived(
                     f"the moment equations do not close: {jump.origin} has a guard, or a rate that is no polynomial"
                 ) from None
-            if len(self.species) > 1 and any(sign(term) == -1 for term in terms.values()):
+            # A sum over instant states may give a whole jump a negative weight, which others make up for.
+            if len(self.species) > 1 and {-1} < {sign(term) for term in terms.values()}:
                 raise NotDerived(
                     f"{jump.origin}: the rate {jump.rate} may turn negative, "
                     "and with several species that is not examined"

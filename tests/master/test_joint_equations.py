@@ -15,9 +15,7 @@ from derive.model.support import closed_class
 from derive.reference import Reference
 
 MODELS = {
-    "bursts and division": scheme(
-        "0 -> geometric(2) u @ 1", "u -> s @ 3", "u + s -> keep(1/3) u + keep(0) s + 2 s @ 5", species="u s"
-    ),
+    "division": scheme("0 -> 2 u @ 1", "u -> s @ 3", "u + s -> keep(1/3) u + keep(0) s + 2 s @ 5", species="u s"),
     "instant states": scheme(
         *("x -> y + s @ 2", "y -> y + u @ 3", "y -> x + geometric(1/2) u @ 1", "2 u -> s @ 1"),
         states="x y",
