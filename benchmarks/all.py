@@ -8,6 +8,7 @@ SCRIPTS = (
     "commands",
     "zinb",
     "promoter",
+    "networks",
     "functions",
     "accuracy",
     "simulation",

@@ -12,7 +12,7 @@ from derive.files import check_outputs
 if TYPE_CHECKING:
     from derive.model.records import Model
 
-_PATH_OPTIONS = ("time", "points", "paths", "start", "max_events", "plot")
+_PATH_OPTIONS = ("points", "paths", "max_events", "plot")
 _CELL_RATES = ("alpha", "beta", "theta", "gamma")
 _EXPERIMENT_OPTIONS = ("genes", "vary", "ladder", *_CELL_RATES)
 
@@ -28,7 +28,13 @@ _EXPERIMENT_OPTIONS = ("genes", "vary", "ladder", *_CELL_RATES)
     help="CSV or TSV; for an experiment also h5ad.  [default: MODEL_paths.csv or MODEL_reads.csv]",
 )
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
-@click.option("--time", type=float, default=50.0, show_default=True, help="How long each path runs.")
+@click.option(
+    "--time",
+    type=float,
+    default=50.0,
+    show_default=True,
+    help="How long each path runs; or when an experiment takes its cells, by default in the stationary state.",
+)
 @click.option(
     "--points",
     type=click.IntRange(1, 10**7),
@@ -78,6 +84,8 @@ def command(context: click.Context, model: str, output: Path | None, cells: int 
             raise click.UsageError(f"{parameter.opts[-1]} {'has no use with' if cells else 'needs'} --cells")
     loaded = load_model(model)
     if cells:
+        if context.get_parameter_source("time") is click.core.ParameterSource.DEFAULT:
+            options["time"] = None
         _experiment(loaded, output or Path(f"{loaded.name}_reads.csv"), cells, options)
     else:
         _paths(loaded, output or Path(f"{loaded.name}_paths.csv"), options)
@@ -116,10 +124,14 @@ def _experiment(model: "Model", output: Path, cells: int, options: dict[str, Any
     import numpy as np
 
     from derive.counts.writing import beside
-    from derive.sequencing.experiment import COMPANIONS, check_size, log_uniform, simulate_experiment
+    from derive.model.request import ModelRequest, SchemeOptions
+    from derive.sequencing.experiment import COMPANIONS, check_size, layer_names, log_uniform, simulate_experiment
 
     check_size(options["genes"], cells)
-    check_outputs([output, *(beside(output, word) for word in COMPANIONS)], inputs=[model.source, options["ladder"]])
+    scheme = {name: options[name] for name in SchemeOptions.__annotations__}
+    channels = ModelRequest.of(model, **scheme).load().observation.channels
+    words = (*COMPANIONS, *layer_names([channel.name for channel in channels]))
+    check_outputs([output, *(beside(output, word) for word in words)], inputs=[model.source, options["ladder"]])
     if twice := set(options["vary"]) & set(options["values"]):
         raise click.UsageError(f"'{min(twice)}' is both set and varied")
     generator = np.random.default_rng(options["seed"])
@@ -135,7 +147,8 @@ def _experiment(model: "Model", output: Path, cells: int, options: dict[str, Any
         values=options["values"] | varied,
         rng=generator,
         **{name: drawn(name, options[name], cells) for name in _CELL_RATES},
-        **{name: options[name] for name in ("genes", "ladder", "reduced", "fast")},
+        **{name: options[name] for name in ("genes", "ladder", "time")},
+        **scheme,
     )
     files = experiment.write(output)
     click.echo(

@@ -7,8 +7,8 @@ from derive.derivation import Derivation
 from derive.files import one_line
 from derive.language.quantities import AtTime
 from derive.measurement.observation import Stage
-from derive.model.records import ONLY_STATE, Feature, Model
-from derive.model.writing import describe_model, formula_as_text, reaction_as_text, reactions
+from derive.model.records import ONLY_STATE, Before, Feature, Model
+from derive.model.writing import formula_as_text, reaction_as_text, reactions, start_as_text
 from derive.solvers.stationary.zinb import ZinbParameters
 
 _USE = [
@@ -37,11 +37,15 @@ def _counting(model: Model) -> list[str]:
 
 
 def _defaults(derivation: Derivation) -> list[str]:
-    model, regime = describe_model(derivation.model), derivation.regime
+    model, regime = derivation.model, derivation.regime
     lines = [f"time: {formula_as_text(regime.time)}"] if isinstance(regime, AtTime) else []
-    for key, entries in (("start", model.start), ("before", model.before), ("for each cell", model.extrinsic)):
-        if entries:
-            lines.append(f"{key}: {', '.join(f'{name} = {text}' for name, text in entries.items())}")
+    if isinstance(model.start, Before):
+        lines += [f"before: {name} = {formula_as_text(value)}" for name, value in model.start.values]
+    else:
+        lines += [f"start: {name} = {text}" for name, text in start_as_text(model).items()]
+    for variable in model.extrinsic:
+        arguments = ", ".join(map(formula_as_text, variable.arguments))
+        lines.append(f"for each cell: {variable.symbol} = {variable.distribution}({arguments})")
     return lines + ([f"copies: {model.copies}"] if model.copies > 1 else [])
 
 

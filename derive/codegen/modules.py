@@ -152,8 +152,8 @@ def _count_names(model: Model, keywords: list[str]) -> list[str]:
 def module_code(derivation: Derivation) -> ModuleCode:
     model, formulas, law = derivation.model, Formulas(), _stationary_law(derivation)
     keywords = [python_name(parameter.name) for parameter in model.parameters]
-    # The stationary formulas of a model with copies speak of one copy, and its law of them all.
-    quantities = law.quantities if law and model.copies == 1 else None
+    # Definitions speak of one copy and of the start, and the stationary law knows neither.
+    quantities = law.quantities if law and model.copies == 1 and not model.start else None
     if quantities is None and Feature.VARYING not in model.features:
         quantities = Quantities(derivation.at(q.STATIONARY), False)
     observer = observer_code(model, formulas)

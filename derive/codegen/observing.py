@@ -12,6 +12,7 @@ from derive.codegen.printing import called, listing
 from derive.codegen.staging import kind_source, stage_values
 from derive.codegen.thinning import rescaled_parameters
 from derive.errors import Unsupported
+from derive.language.names import python_name
 from derive.measurement.effects import kind_of
 from derive.measurement.kinds import BetaBinomial, Binomial, GammaPoisson, Poisson
 from derive.measurement.observation import Stage
@@ -79,6 +80,8 @@ def starts_source(model: Model, arguments: list[sp.Symbol], formulas: Formulas) 
     ]
     if isinstance(model.start, Start):
         fields.append(f"own={formulas.listed('_own_start', arguments, model.start.weights + model.start.counts)}")
+        if whole := [python_name(x.name) for x in model.parameters if sp.Tuple(*model.start.counts).has(x)]:
+            fields.append(f"whole={tuple(whole)}")
     if isinstance(model.start, Before):
         fields.append("has_before=True")
     if model.copies > 1:

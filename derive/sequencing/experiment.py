@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import ModuleType
 from typing import TYPE_CHECKING, Unpack
 
@@ -30,15 +30,16 @@ _LARGEST = np.iinfo(np.int32).max
 
 @dataclass(frozen=True, eq=False)
 class Experiment:
-    """The matrices are cells x genes, with the spike-ins last."""
+    """The matrices are cells x genes, with the spike-ins last. With several channels they are sums over those."""
 
     cells: tuple[str, ...]
     genes: tuple[str, ...]
     reads: np.ndarray
     cdna: np.ndarray  # what UMIs would count, were every molecule read
     true: np.ndarray  # molecules in the cell, or added to it
-    per_cell: dict[str, np.ndarray]  # alpha, beta, theta, gamma and true_total
+    per_cell: dict[str, np.ndarray]  # alpha, beta, theta, gamma, true_total and any time
     per_gene: dict[str, np.ndarray]  # spike_in and the model's parameters
+    layers: dict[str, np.ndarray] = field(default_factory=dict)  # the reads of each channel, if there are several
 
     @property
     def spike_in(self) -> np.ndarray:
@@ -46,7 +47,7 @@ class Experiment:
 
     def to_anndata(self) -> "AnnData":
         data = annotated(self.reads, self.cells, self.genes, self.per_cell, self.per_gene)
-        data.layers.update({"true": self.true, "cdna": self.cdna})
+        data.layers.update({"true": self.true, "cdna": self.cdna, **self.layers})
         return data
 
     def write(self, path: str | os.PathLike[str]) -> list[str]:
@@ -55,11 +56,22 @@ class Experiment:
             write_h5ad(path, self.to_anndata())
             return [str(path)]
         true, cdna, cells, genes = (beside(path, word) for word in COMPANIONS)
-        for file, matrix in ((path, self.reads), (true, self.true), (cdna, self.cdna)):
+        layers = {beside(path, name): matrix for name, matrix in self.layers.items()}
+        for file, matrix in ((path, self.reads), (true, self.true), (cdna, self.cdna), *layers.items()):
             write_matrix(file, (("gene", self.genes),), self.cells, matrix.T)
         write_csv(cells, {"cell": self.cells, **self.per_cell})
         write_csv(genes, {"gene": self.genes, **self.per_gene})
-        return list(map(str, (path, true, cdna, cells, genes)))
+        return list(map(str, (path, true, cdna, cells, genes, *layers)))
+
+
+def layer_names(channels: Sequence[str]) -> list[str]:
+    """One for each of several channels. Each is also a word in a file's name, so it keeps clear of the others."""
+    names: list[str] = []
+    for name in channels if len(channels) > 1 else ():
+        while name.casefold() in (*COMPANIONS, *map(str.casefold, names)):
+            name += "_"
+        names.append(name)
+    return names
 
 
 def simulate_experiment(
@@ -68,6 +80,7 @@ def simulate_experiment(
     cells: int,
     genes: int | None = None,
     values: Mapping[str, ArrayLike] | None = None,
+    time: ArrayLike | None = None,
     alpha: ArrayLike = 1.0,
     beta: ArrayLike = 1.0,
     theta: ArrayLike = 0.25,
@@ -76,11 +89,11 @@ def simulate_experiment(
     rng: int | np.random.Generator | None = None,
     **options: Unpack["SchemeOptions"],
 ) -> Experiment:
-    """Simulate the reads of independent genes in the stationary law of `model`, which may be a generated module.
+    """Simulate the reads of independent genes that follow `model`, which may be a generated module.
 
     Each of `values` is one number or one for each gene. Each of these is one number or one for each cell: `alpha` and
     `beta`, the shares of a cell's RNA and of the spike-ins that outlast lysis; `theta`, the share that becomes cDNA;
-    `gamma`, the reads for each cDNA.
+    `gamma`, the reads for each cDNA; `time`, since the model's start, in place of its stationary state.
 
     >>> simulate_experiment("bursty", cells=5, values={"a": [0.5, 2, 8], "b": 4, "v": 1}, rng=0).reads.shape
     (5, 3)
@@ -88,6 +101,7 @@ def simulate_experiment(
     # Imported here, for a conversion needs no SymPy.
     from derive.codegen import load_module
     from derive.model.request import ModelRequest
+    from derive.runtime.compiled_law import CompiledLaw
     from derive.simulation.running import as_input_errors, model_with_numbers
 
     parameters: Mapping[str, ArrayLike]
@@ -98,13 +112,14 @@ def simulate_experiment(
     else:
         chosen, parameters = model_with_numbers(ModelRequest.of(model, **options), values or {})
         module = load_module(chosen)
-    if not hasattr(module, "rvs"):
-        raise Unsupported("an experiment needs the law of one species; reduce the model to one, as with --reduced")
+    with as_input_errors():
+        law = CompiledLaw.of(module)
     if genes is None:
         genes = max(map(np.size, parameters.values()), default=1)
     spikes = None if ladder is None else read_ladder(ladder)
     spike_names = spikes.names if spikes else ()
-    check_size(genes, cells)
+    channels = len(law.channels)
+    check_size(genes * channels, cells)
     parameters = {name: _broadcast(name, given, genes, "gene") for name, given in parameters.items()}
     given_rates = {"alpha": alpha, "beta": beta, "theta": theta, "gamma": gamma}
     rates = {name: _broadcast(name, given, cells, "cell") for name, given in given_rates.items()}
@@ -112,20 +127,36 @@ def simulate_experiment(
         if (rate < 0).any() or (name != "gamma" and (rate > 1).any()):
             raise InputError(f"{name} must be {'from 0 up' if name == 'gamma' else 'a share, from 0 to 1'}")
     generator = np.random.default_rng(rng)
-    true = np.empty((cells, genes + len(spike_names)), np.int32)
+    times = None if time is None else _broadcast("time", time, cells, "cell")
+    own = genes * channels  # each channel's genes stand side by side, for they share the cell's reads
+    true = np.empty((cells, own + len(spike_names)), np.int32)
     with as_input_errors():
         for start, stop in spans(np.full(genes, cells), _BLOCK_ENTRIES):
             block = {name: given[start:stop, None] for name, given in parameters.items()}
-            true[:, start:stop] = _as_int32(module.rvs(size=(stop - start, cells), rng=generator, **block)).T
+            block |= {} if times is None else {law.keyword("time"): times}
+            draws = law.rvs(size=(stop - start, cells), rng=generator, **block)
+            for first, drawn in zip(range(0, own, genes), draws if channels > 1 else [draws], strict=True):
+                true[:, first + start : first + stop] = _as_int32(drawn).T
     if spikes:  # a fraction of a molecule is the probability of one more
-        true[:, genes:] = _as_int32(np.floor(spikes.molecules + generator.random((cells, len(spike_names)))))
-    cdna, reads = _sequence(true, genes, rates, generator)
+        true[:, own:] = _as_int32(np.floor(spikes.molecules + generator.random((cells, len(spike_names)))))
+    cdna, reads = _sequence(true, own, rates, generator)
+    layers = {
+        name: np.pad(reads[:, first : first + genes], ((0, 0), (0, len(spike_names))))
+        for name, first in zip(layer_names(law.channels), range(0, own, genes), strict=False)
+    }
+    if layers:
+        true, cdna, reads = (
+            np.hstack([_as_int32(x[:, :own].reshape(cells, channels, genes).sum(axis=1)), x[:, own:]])
+            for x in (true, cdna, reads)
+        )
     per_gene = {"spike_in": np.arange(true.shape[1]) >= genes}
     for name, given in parameters.items():
         column = f"{name}_" if name in ("gene", "spike_in") else name
         per_gene[column] = np.concatenate([given, np.full(len(spike_names), np.nan)])
     per_cell = {**rates, "true_total": true[:, :genes].sum(axis=1, dtype=np.int64)}
-    return Experiment(_names("cell", cells), _names("gene", genes) + spike_names, reads, cdna, true, per_cell, per_gene)
+    per_cell |= {} if times is None else {"time": times}
+    names = _names("cell", cells), _names("gene", genes) + spike_names
+    return Experiment(*names, reads, cdna, true, per_cell, per_gene, layers)
 
 
 def check_size(genes: int, cells: int) -> None:

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
+from schemes import scheme
 
 import derive
 from derive.cli import main
@@ -78,10 +79,20 @@ def test_refusals(options, message):
         derive.simulate_experiment("zinb", **{"cells": 3, "values": GENE} | options)
 
 
-def test_several_species_need_a_reduction():
+@pytest.mark.slow
+def test_each_channel_gets_a_layer_and_cells_may_have_times(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model, times = scheme("0 -> u @ k/(1 + u*s/10^9)", "u -> s @ 1", species="u s"), np.repeat([0.0, 1.0], 500)
+    experiment = derive.simulate_experiment(model, cells=1000, values={"k": [3, 6]}, time=times, theta=1, rng=0)
+    assert np.array_equal(experiment.layers["u"] + experiment.layers["s"], experiment.reads)
+    assert not experiment.true[:500].any()
+    assert experiment.true[500:].mean(axis=0) == pytest.approx([3, 6], rel=0.08)
+    assert experiment.layers["s"].sum() / experiment.reads.sum() == pytest.approx(np.exp(-1), rel=0.08)
+    assert experiment.write("reads.csv")[-2:] == ["reads_u.csv", "reads_s.csv"]
+
+
+def test_a_reduced_model():
     values = {"k_m": 2, "v_m": 10, "k_p": 30, "v_p": 1}
-    with pytest.raises(DeriveError, match="one species"):
-        derive.simulate_experiment("two_stage", cells=3, values=values)
     experiment = derive.simulate_experiment("two_stage", cells=500, genes=40, values=values, reduced=True, rng=3)
     assert_agrees(experiment.true, "zinb", GENE | {"w": 0})
 

@@ -116,7 +116,6 @@ class Chain:
         self.sources, self.targets = self._nodes[sources[self._live]], self._nodes[targets[self._live]]
         self._slots, leaks = slots, leaks[:, labels[leaks[0]] >= 0]
         self._leaks = self._nodes[leaks[0]] * GROUPS + leaks[2] % GROUPS, leaks[1]
-        self.open_species = np.unique(leaks[2])  # those that can leave the box
         self.rates = self._rates(*values)
         if time is not None and self.rates.bad.any():
             raise ValueError(BAD_RATE)

@@ -17,8 +17,10 @@ _POINTS = 4000
 
 class Outlook(NamedTuple):
     reach: np.ndarray  # for each species, a count beyond every point at which the drift vanishes
+    centre: np.ndarray  # counts near the lowest such point
     grows: bool  # whether the drift leads outwards at the farthest counts
     explodes: bool  # whether it does so faster than in proportion to them
+    least_speed: float  # at which the total count grows at any point beyond the reach, or 0
 
 
 def _drift(network: Network, parameters: np.ndarray, time: float, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -76,4 +78,7 @@ def outlook(network: Network, parameters: np.ndarray, time: float, bounds: np.nd
     outward = rising.any(axis=0) & (net >= -1e-13 * gross)[is_open].all(axis=0)
     doubled = _drift(network, parameters, time, counts[:, outward] * np.where(is_open, 2.0, 1.0)[:, None])[0]
     explodes = (doubled.sum(axis=0) > 2.1 * net[:, outward].sum(axis=0)).any()
-    return Outlook(reach, bool(outward.any()), bool(explodes))
+    speed = net.sum(axis=0)[(counts > reach[:, None]).any(axis=0)].min(initial=np.inf) if outward.any() else 0.0
+    return Outlook(
+        reach, far[:, 0] if len(cells) else 0.0 * reach, bool(outward.any()), bool(explodes), max(speed, 0.0)
+    )

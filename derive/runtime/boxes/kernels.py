@@ -8,6 +8,7 @@ from ..simd.calls import check_interrupt
 from ..simd.compiling import kernel
 
 SCALE = 2.0**200  # the total probability, so that the far tail and its derivatives stay clear of underflow
+COMPLEX_STEP = 2.0**-70  # relative to the value that it is added to
 BLOCK = 4  # rows of a band that are eliminated together
 _FLUSHED = 1e-280
 

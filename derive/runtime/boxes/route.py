@@ -8,15 +8,27 @@ from typing import NamedTuple
 import numpy as np
 
 from ..routes import Query
-from .chain import GROUPS, Chain, Evolution, Evolve, Law, Network, TooSmall, binomial_matrix, occupied, sums, too_large
+from .chain import (
+    GROUPS,
+    MOST_MICROSTATES,
+    Chain,
+    Evolution,
+    Evolve,
+    Law,
+    Network,
+    TooSmall,
+    binomial_matrix,
+    occupied,
+    sums,
+    too_large,
+)
 from .drift import Outlook, outlook
-from .kernels import SCALE
+from .kernels import COMPLEX_STEP, SCALE
 from .stationary import stationary_law
 from .transient import evolve
 
 TOLERANCE = 1e-13
 _FLOOR = 1e-305 * SCALE
-_STEP = 2.0**-70  # the complex step, relative to the value that it is added to
 _LARGE = 200  # a box with such counts that is still too small is looked beyond
 _KEPT_FLOATS = 2**23
 Box = tuple[int, ...]
@@ -50,11 +62,10 @@ def _problem(query: Query, number: Callable[[np.ndarray], np.ndarray]) -> _Probl
     return _Problem(rates, tuple(query.times), tuple(weights), query.counts, before, query.has_start, kind)
 
 
-def _bounds(law: Law, box: Box) -> np.ndarray:
-    """As `outlook` takes them. A species whose counts end well within the box is bounded."""
-    largest = law.counts.max(axis=1)
-    groups = law.columns[..., 1:].real.reshape(-1, GROUPS).any(axis=0)[np.arange(len(box)) % GROUPS]
-    return np.where(groups | (largest + 1 >= np.array(box)), -1, largest)
+def _bounds(network: Network, law: Law, box: Box) -> np.ndarray:
+    """As `outlook` takes them. A species is bounded if no jump from its largest count leaves the box."""
+    largest, steps = law.counts.max(axis=1), np.max([(1,) * len(box), *(move.change for move in network.moves)], axis=0)
+    return np.where(largest + steps >= np.array(box), -1, largest)
 
 
 def _grown(law: Law, box: Box, species: int, excess: float) -> int:
@@ -97,8 +108,8 @@ class BoxRoute:
         """The whole law: the states, a row of counts for each species, and for each time the probabilities."""
         problem, least = _problem(query, lambda jets: jets[:, 0]), np.zeros(len(query.counts), np.int64)
         with np.errstate(all="ignore"):
-            box, _ = self._checked(problem, least, np.zeros(0), lambda law, _: law.columns.sum(axis=1))
-            law = self._solution(problem, box).law
+            box, likely, _ = self._checked(problem, least, np.zeros(0), lambda law, _: law.columns.sum(axis=1))
+            law = self._solution(problem, box, likely).law
         return law.states, law.counts, law.columns[..., 0] / SCALE
 
     def _tabulated(self, tops: Sequence[int], law: Law, captures: np.ndarray) -> np.ndarray:
@@ -119,7 +130,8 @@ class BoxRoute:
 
     def _jets(self, query: Query, least: np.ndarray, measure: Measure) -> np.ndarray:
         with np.errstate(all="ignore"):
-            box, values = self._checked(_problem(query, lambda jets: jets[:, 0]), least, query.captures[:, 0], measure)
+            problem = _problem(query, lambda jets: jets[:, 0])
+            box, likely, values = self._checked(problem, least, query.captures[:, 0], measure)
             inputs = [query.rates, query.weights, *(() if query.before is None else (query.before,))]
             jets, results = np.concatenate([*inputs, query.captures]), [values]
             sizes = np.where(jets[:, 0] != 0.0, np.abs(jets[:, 0]), np.abs(jets[jets[:, 0] != 0.0, 0]).min())
@@ -127,12 +139,12 @@ class BoxRoute:
                 if not jets[:, direction].any():
                     results.append(np.zeros_like(values))
                     continue
-                step = _STEP * np.min(sizes / np.abs(jets[:, direction]))
+                step = COMPLEX_STEP * np.min(sizes / np.abs(jets[:, direction]))
                 moved = np.zeros(jets.shape[1], complex)
                 moved[[0, direction]] = 1.0, 1j * step
                 only_captures = not jets[: len(jets) - len(query.captures), direction].any()
                 problem = _problem(query, lambda x, by=moved.real if only_captures else moved: x @ by)
-                result = measure(self._solution(problem, box).law, query.captures @ moved)[..., 0]
+                result = measure(self._solution(problem, box, likely).law, query.captures @ moved)[..., 0]
                 # They differ where a rate of 0 decides which law there is.
                 same = np.abs(result.real - values) <= 1e-9 * values + _FLOOR
                 results.append(np.where(same, result.imag / step, np.nan))
@@ -140,11 +152,16 @@ class BoxRoute:
 
     def _checked(
         self, problem: _Problem, least: np.ndarray, captures: np.ndarray, measure: Measure
-    ) -> tuple[Box, np.ndarray]:
-        """The first box that is large enough, and the results on it."""
+    ) -> tuple[Box, np.ndarray, np.ndarray]:
+        """The first box that is large enough, counts near the mode, and the results."""
         least = np.maximum(least, problem.counts)
         box = tuple(map(int, least + least // 8 + (24 if len(least) < 3 else 12 if len(least) < 4 else 4)))
         likely = np.array(problem.counts)
+        if problem.times[-1] == math.inf and len(box) > 1 and max(box) > _LARGE:
+            # An elimination takes time in proportion to the longest side, so a second one would cost more than room.
+            longest = int(np.argmax(box))
+            box = (*box[:longest], box[longest] * 4 // 3, *box[longest + 1 :])
+            likely = self._outlook(problem.rates, 0.0, (-1,) * len(box)).centre
         while True:
             try:
                 law, unplaced, is_settled = self._solution(problem, box, likely)
@@ -162,9 +179,9 @@ class BoxRoute:
             )
             excess = np.nan_to_num(excess, nan=1e300, posinf=1e300)[np.arange(len(box)) % GROUPS]
             wanted = np.array([_grown(law, box, i, x) if x > 1.0 else box[i] for i, x in enumerate(excess)])
-            larger = self._beyond(problem, box, wanted, _bounds(law, box), is_settled)
+            larger = self._beyond(problem, box, wanted, _bounds(self.network, law, box), is_settled)
             if larger == box:
-                return box, values
+                return box, likely, values
             box, likely = larger, law.counts[:, law.columns[0, :, 0].argmax()]
 
     def _look_out(self, rates: tuple[float, ...], time: float, bounds: tuple[int, ...]) -> Outlook:
@@ -186,18 +203,20 @@ class BoxRoute:
                 wanted = np.maximum(wanted, np.minimum(np.ceil(1.25 * view.reach), 2 * np.array(box)))
             if is_past and is_short and view.explodes:
                 raise ValueError("the model explodes: its counts may pass every bound within a finite time")
+            if is_past and is_short and self.evolve is evolve and view.least_speed * time > MOST_MICROSTATES:
+                raise too_large(f"counts of {view.least_speed * time:.0e} or more")
             if is_past and view.grows and (earlier or is_stationary) and max(box) >= _LARGE:
                 raise ValueError(f"there is no stationary law{' before time 0' * earlier}: counts grow without bound")
             if is_past and view.grows and (earlier or is_stationary):
                 wanted = np.maximum(wanted, np.where(bounds < 0, 2, 1) * box)
         return tuple(map(int, wanted))
 
-    def _solution(self, problem: _Problem, box: Box, likely: np.ndarray | None = None) -> Evolution:
+    def _solution(self, problem: _Problem, box: Box, likely: np.ndarray) -> Evolution:
         """The latest ones are kept, for other captures and other quantities need them again."""
         solved = self._solved.get((problem, box))
         if solved is None:
             try:
-                solved = self._solve(problem, box, np.array(problem.counts) if likely is None else likely)
+                solved = self._solve(problem, box, likely)
             except TooSmall as small:
                 solved = TooSmall(*small.args)
             kept = {key: x for key, x in self._solved.copy().items() if key[0] == problem} | {(problem, box): solved}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .chain import BAD_RATE, GROUPS, Chain, Evolution, Law, Network, Rates, TooSmall, strong_components, sums, too_large
-from .kernels import SCALE, series
+from .kernels import COMPLEX_STEP, SCALE, series
 from .stationary import stationary_law
 
 LONGEST_STEP = 400.0  # in jumps of the fastest microstate; exp(400) times the scale is within range
@@ -88,8 +88,11 @@ def check_doubt(columns: np.ndarray) -> None:
 
 
 def _agree(first: np.ndarray, second: np.ndarray, tolerance: float) -> bool:
-    near = np.abs(first[:, 0] - second[:, 0]).real <= tolerance * np.abs(second[:, 0]) + 1e-303 * SCALE
-    return bool(near.all())
+    """Their derivatives too, to fewer digits."""
+    difference, law = first[:, 0] - second[:, 0], second[:, 0]
+    near = np.abs(difference.real) <= tolerance * law.real + 1e-303 * SCALE
+    allowed = 1e3 * tolerance * (np.abs(law.imag) + COMPLEX_STEP * law.real) + 1e-303 * SCALE * COMPLEX_STEP
+    return bool(near.all() and (np.abs(difference.imag) <= allowed).all())
 
 
 class _Course:

@@ -15,7 +15,7 @@ from ..moments import Formula, SpeciesMoments, checked_order, defined_value, fan
 from ..routes import Query
 from .regime import Regime
 from .starts import Named
-from .sums import moment_of, whole_table
+from .sums import mixed_moment
 from .tables import Observer, Setting
 
 Reward = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of states and counts
@@ -75,7 +75,7 @@ class Laws:
             assert general
             given, jets = {} if earlier is None else dict(enumerate(earlier)), np.array([[*rates.values()]], float).T
             setting = Setting(jets, np.zeros((0, 1)), np.zeros(1), given, earlier is not None)
-            states, counts, probabilities = general.microstates(observer.query(setting, jets, setting.captures, ()))
+            states, counts, probabilities = general.microstates(observer.query(setting, setting.captures, ()))
             return np.vstack([states, counts]).T.astype(float), probabilities[0] / probabilities[0].sum()
 
         return law if general and not observer.variables else None
@@ -183,7 +183,8 @@ class Call:
         return name if name in species else channels.index(name)
 
     def _formulas(self, regime: Regime) -> SpeciesMoments | None:
-        return self.laws.formulas if self._is_stationary(regime) else None
+        """They may rest on the model's own start."""
+        return self.laws.formulas if self._is_stationary(regime) and not self.given else None
 
     def _capture(self, regime: Regime, values: Sequence[Any], key: str | int) -> Any:
         """A species that is no channel has the one capture, but none of those that are given by channel."""
@@ -193,12 +194,8 @@ class Call:
         return 1.0 if isinstance(values[-1], Mapping) else captures[0]
 
     def _of_channels(self, regime: Regime, values: Sequence[Any], orders: dict[Any, int], central: bool) -> Any:
-        factors = {channel: lambda n, mean, k=k: (n - central * mean) ** k for channel, k in orders.items() if k}
-        needs = dict.fromkeys(factors or [0], sum(orders.values()))
         return regime.summary(
-            values,
-            lambda setting: moment_of(whole_table(self.observer, setting, needs), factors),
-            2 ** (8 * len(needs)),
+            values, lambda setting: mixed_moment(self.observer, setting, orders, central), 2 ** (8 * len(orders))
         )
 
     def _of_species(self, regime: Regime, values: Sequence[Any], names: Sequence[str], central: bool) -> Any:
@@ -225,11 +222,11 @@ class Call:
         if general is None:
             raise ValueError(f"only channels have their moments computed here, for {observer.lack}")
 
-        def parts(rates: np.ndarray) -> np.ndarray:
-            query = observer.query(setting, rates, 0.0 * setting.captures, (0,) * len(observer.channels))
+        def parts(observer: Observer, given: Setting) -> np.ndarray:
+            query = observer.query(given, 0.0 * given.captures, (0,) * len(observer.channels))
             return general.expectation(query, functools.partial(reward, query.rates[:, 0]))
 
-        positive, negative = observer.averaged(setting.rates, parts)[..., 0].T
+        positive, negative = observer.averaged(setting, parts)[..., 0].T
         return positive - negative
 
     def mean_of(self, formula: ListFormula, values: Sequence[Any]) -> Any:

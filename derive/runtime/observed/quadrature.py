@@ -40,23 +40,24 @@ class Variable(NamedTuple):
     name: str
     nodes: Callable[[np.ndarray, float, float], Nodes]
 
-    def average(self, arguments: np.ndarray, function: Callable[[float], np.ndarray]) -> np.ndarray:
-        """Of a function that gives jets, none of whose values is negative. The two `arguments` are jets too."""
+    def average(self, arguments: np.ndarray, function: Callable[[float], np.ndarray], floor: float) -> np.ndarray:
+        """Of a function that gives jets, none of whose values is negative. The two `arguments` are jets too.
+
+        Errors below the `floor` do not matter.
+        """
         if not ((arguments[:, 0] > 0.0) & (arguments[:, 0] < np.inf)).all():
             given = " and ".join(f"{x:g}" for x in arguments[:, 0])
             raise ValueError(f"the distribution of {self.name} needs two positive arguments, not {given}")
         step, change = 1.0, 1.0
         values, weights, scores = self._grid(arguments, step)
-        centre, total, plain = len(values) // 2, np.zeros(()), np.zeros(())
+        centre, total = len(values) // 2, np.zeros(())
         ends = []
         for direction in (1, -1):
             at, quiet = centre - (direction < 0), 0
             while quiet < 2 and 0 < at < len(values) - 1 and weights[at] > 1e-305:
-                if weights[at] < 1e-17 and np.all(weights[at] < 1e-17 * total[..., 0]) and np.max(plain) <= 1.0:
-                    break  # no probability could matter any more
                 term = _term(function(values[at]), weights[at], scores[at])
-                matters = weights[at] > 1e-17 or np.any(term[..., 0] > 1e-16 * (total + term)[..., 0] + 1e-305)
-                total, plain = total + term, np.maximum(plain, term[..., 0].max() / weights[at])
+                total = total + term
+                matters = weights[at] > 1e-16 or np.any(term[..., 0] > 1e-15 * total[..., 0] + floor)
                 at, quiet = at + direction, 0 if matters else quiet + 1
             ends.append(at - centre - direction * max(quiet - 1, 0))
         estimate = _centred(total, weights, scores)
@@ -67,7 +68,7 @@ class Variable(NamedTuple):
                 if weights[at] > 1e-305:
                     total = total + _term(function(values[at]), weights[at], scores[at])
             estimate = _centred(total, weights, scores)
-            change = np.max(np.abs(estimate - previous)[..., 0] / (estimate[..., 0] + 1e-292))
+            change = np.max(np.abs(estimate - previous)[..., 0] / (estimate[..., 0] + 1e13 * floor))
             # Halving the step squares the error, if the function is analytic.
             if change <= 5e-13 or (change <= 1e-8 and change <= earlier**1.5 and earlier < 1e-2):
                 return estimate

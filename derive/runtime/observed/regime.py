@@ -132,6 +132,8 @@ class Regime:
         with np.errstate(all="ignore"):
             jets = self._jets(x, values, True)
             scores = np.where(jets[..., :1] > 1e-300, jets[..., 1:] / jets[..., :1], np.nan)
+        for name in () if self.given else self.observer.starts.whole:
+            scores[..., self.domain.names.index(name)] = np.nan
         return {name: scores[..., j][()] for j, name in enumerate(self.domain.names)}
 
     def each_channel(self, function: Callable[[int], Any]) -> Any:

@@ -34,6 +34,7 @@ class Starts(NamedTuple):
     own: ListFormula | None = None  # the model's start: the weights of the states, then the counts
     has_before: bool = False
     occupancies: tuple[tuple[int, ...], ...] = ()  # for each joint state of several copies, how many are in each state
+    whole: tuple[str, ...] = ()  # the parameters in the counts of its own start, by which there is no derivative
 
     def read(self, start: Named, before: Named) -> dict[int, np.ndarray]:
         """The values that a call gives, by their places among the states and species, or among the parameters."""

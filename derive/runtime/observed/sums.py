@@ -1,6 +1,6 @@
 """What needs the whole of a law: tails, quantiles and moments. Tables grow until their ends are empty."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -21,7 +21,7 @@ def whole_marginal(
     observer: Observer, setting: Setting, channel: int, order: int = 0, tail: float = 1e-16, most: float = np.inf
 ) -> np.ndarray:
     """Up to where the terms of the moment of that order have fallen to the share `tail`, or to the count `most`."""
-    top = 24
+    top, setting = 24, setting._replace(floor=max(1e-3 * tail, _NOTHING))
     while True:
         table = marginal(observer, setting, channel, int(min(top, most)))
         terms = table * (np.arange(table.shape[1]) / top) ** order
@@ -49,7 +49,7 @@ def whole_table(observer: Observer, setting: Setting, orders: dict[int, int], ta
         terms = table * (np.arange(table.shape[1]) / table.shape[1]) ** order
         beyond = np.cumsum(terms[:, ::-1], axis=1)[:, ::-1]
         tops = with_top(tops, channel, int((beyond > tail * beyond[:, :1]).sum(axis=1).max(initial=1)))
-    return observer.table(setting, tops, list(orders))[..., 0]
+    return observer.table(setting._replace(floor=1e-3 * tail), tops, list(orders))[..., 0]
 
 
 def cumulated(table: np.ndarray) -> np.ndarray:
@@ -96,11 +96,20 @@ def _first_to_exceed(
             return beyond
 
 
-def moment_of(table: np.ndarray, factors: dict[int, Callable[[np.ndarray, np.ndarray], np.ndarray]]) -> np.ndarray:
-    """For each time, the mean of a product of factors, each a function of one channel's count and its mean."""
-    axes, terms = tuple(range(1, table.ndim)), table
-    for channel, factor in factors.items():
-        counts = np.arange(table.shape[1 + channel], dtype=float).reshape(-1, *(1,) * (table.ndim - 2 - channel))
-        values = factor(counts, (table * counts).sum(axis=axes, keepdims=True))
-        terms = np.where(table > 0.0, terms * values, 0.0)
-    return terms.sum(axis=axes)
+def mixed_moment(observer: Observer, setting: Setting, orders: dict[int, int], central: bool) -> np.ndarray:
+    """For each time, the mean of a product of powers of some channels; if `central`, of order 2 about their means."""
+    orders = {channel: order for channel, order in orders.items() if order} or {0: 0}
+    if observer.variables and central:  # the quadrature takes no negative values
+        means = [mixed_moment(observer, setting, {channel: 1}, False) ** order for channel, order in orders.items()]
+        return mixed_moment(observer, setting, orders, False) - np.prod(means, axis=0)
+
+    def moment(observer: Observer, setting: Setting) -> np.ndarray:
+        terms = table = whole_table(observer, setting, dict.fromkeys(orders, sum(orders.values())))
+        axes = tuple(range(1, table.ndim))
+        for channel, order in orders.items():
+            counts = np.arange(table.shape[1 + channel], dtype=float).reshape(-1, *(1,) * (table.ndim - 2 - channel))
+            centre = (table * counts).sum(axis=axes, keepdims=True) if central else 0.0
+            terms = np.where(table > 0.0, terms * (counts - centre) ** order, 0.0)
+        return terms.sum(axis=axes)[:, None]
+
+    return observer.averaged(setting, moment)[:, 0]

@@ -16,7 +16,7 @@ Tops = tuple[int, ...]
 
 
 class Averaging(Protocol):
-    def average(self, arguments: np.ndarray, function: Callable[[float], np.ndarray]) -> np.ndarray: ...
+    def average(self, arguments: np.ndarray, function: Callable[[float], np.ndarray], floor: float) -> np.ndarray: ...
 
 
 class Step(NamedTuple):
@@ -35,6 +35,7 @@ class Setting(NamedTuple):
     times: np.ndarray
     given: dict[int, float]  # see `Starts.origin`
     is_before: bool
+    floor: float = 1e-305  # an error that does not matter, however small the probability
 
 
 class Observer(NamedTuple):
@@ -50,17 +51,21 @@ class Observer(NamedTuple):
     transition: Callable[[StageKind, np.ndarray, int, int], np.ndarray] | None = None
     rescaled: tuple[int, ...] = ()  # the parameters that a capture multiplies, if it is no more than that
 
-    def averaged(self, rates: np.ndarray, function: Callable[[np.ndarray], np.ndarray], done: int = 0) -> np.ndarray:
-        """Over the extrinsic variables, whose values the function finds after the rates."""
-        if done == len(self.variables):
-            return function(rates)
-        (variable, arguments), constant = self.variables[done], np.arange(rates.shape[1]) == 0
-        return variable.average(
-            jets_of(arguments, rates), lambda x: self.averaged(np.vstack([rates, x * constant]), function, done + 1)
-        )
+    def averaged(self, setting: Setting, function: Callable[["Observer", Setting], np.ndarray]) -> np.ndarray:
+        """Over the extrinsic variables. The function gets an observer with none, and their values after the rates."""
+        if not self.variables:
+            return function(self, setting)
+        (variable, arguments), *others = self.variables
+        inner, rates = self._replace(variables=tuple(others)), setting.rates
 
-    def query(self, setting: Setting, rates: np.ndarray, captures: np.ndarray, tops: Tops) -> Query:
-        origin = self.starts.origin(rates, setting.given, setting.is_before)
+        def given(value: float) -> np.ndarray:
+            jet = value * (np.arange(rates.shape[1]) == 0)
+            return inner.averaged(setting._replace(rates=np.vstack([rates, jet])), function)
+
+        return variable.average(jets_of(arguments, rates), given, setting.floor)
+
+    def query(self, setting: Setting, captures: np.ndarray, tops: Tops) -> Query:
+        origin = self.starts.origin(setting.rates, setting.given, setting.is_before)
         rates, before = origin.rates, origin.before
         if self.rescaled and (captures[:, 0] > 1.0).any():
             if any(origin.counts):
@@ -84,7 +89,7 @@ class Observer(NamedTuple):
         """Jets of the probabilities, by time and counts. A channel not `wanted` is summed over; its top is 0."""
         check_size(setting, tops)
         on = frozenset(range(len(tops)) if wanted is None else wanted)
-        return self.averaged(setting.rates, lambda rates: _Stages(self, setting, rates).table(tops, on))
+        return self.averaged(setting, lambda observer, given: _Stages(observer, given).table(tops, on))
 
 
 def check_size(setting: Setting, tops: Tops) -> None:
@@ -104,13 +109,13 @@ def with_top(tops: Tops, channel: int, top: int) -> Tops:
 class _Stages:
     """For one set of rates. Thinnings commute with zero inflations, so the route itself applies all that lead."""
 
-    def __init__(self, observer: Observer, setting: Setting, rates: np.ndarray) -> None:
-        self.observer, self.setting, self.rates, self.captures = observer, setting, rates, setting.captures
+    def __init__(self, observer: Observer, setting: Setting) -> None:
+        self.observer, self.setting, self.captures = observer, setting, setting.captures
         self.steps: list[tuple[Step, np.ndarray]] = []
         self._bulks: dict[tuple[int, int], int] = {}
         if observer.step_values is None:
             return
-        values = jets_of(observer.step_values, np.concatenate([rates, setting.captures]))
+        values = jets_of(observer.step_values, np.concatenate([setting.rates, setting.captures]))
         self.captures, mixed = np.zeros_like(setting.captures), set[int]()
         self.captures[:, 0] = 1.0
         ends = np.cumsum([step.kind.arity + 2 * len(step.kind.factors) for step in observer.steps])
@@ -128,12 +133,12 @@ class _Stages:
         """After so many of the steps."""
         done = len(self.steps) if done is None else done
         if not on:
-            ones = np.zeros((len(self.setting.times), *(1,) * len(tops), self.rates.shape[1]))
+            ones = np.zeros((len(self.setting.times), *(1,) * len(tops), self.captures.shape[1]))
             ones[..., 0] = 1.0
             return ones
         if done == 0:
             captures = self.captures * np.array([[channel in on] for channel in range(len(tops))])
-            return self.observer.true_table(self.observer.query(self.setting, self.rates, captures, tops))
+            return self.observer.true_table(self.observer.query(self.setting, captures, tops))
         step, values = self.steps[done - 1]
         channels = on.intersection(step.channels)
         if not channels:
