@@ -180,7 +180,7 @@ class Differentiator:
     def _spend(self, orders: Orders) -> None:
         self._products += 1
         if self._products > MAX_PRODUCTS or sum(orders) > MAX_ORDER:
-            raise NotDerived(f"{_NO_FORM}, and at these counts the derivative of G is too long to write out")
+            raise NotDerived("at these counts the derivative of G is too long to write out; a generated module computes it")
 
     def _compute(self, function: sp.Expr, orders: Orders) -> sp.Expr:
         if not any(orders):

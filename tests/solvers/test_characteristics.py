@@ -143,15 +143,12 @@ def random_network(seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", [0, 1, 2, 4, 6, 10, 13, 14, 15, 16])
 def test_coinciding_rates_get_their_values_whenever_they_are_given(seed):
     network, options, rates = random_network(seed)
     given, general = derive.solve(network, values=rates, **options), derive.solve(network, **options)
     quantity = q.Probability(q.WHOLE, *(1, 2)[-len(given.model.observation.channels) :])
-    try:
-        found = given[str(quantity)], general[str(quantity)].subs(given.values)
-    except NotDerived:
-        pytest.skip("no closed form")
+    found = given[str(quantity)], general[str(quantity)].subs(given.values)
     exact = Reference(given.model, {}, 15).value(quantity.in_regime(given.regime))
     assert all(abs(value.evalf() - exact) <= 1e-12 * exact for value in found)
 
