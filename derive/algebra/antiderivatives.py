@@ -8,7 +8,7 @@ from sympy.simplify.fu import TR8
 
 from derive.algebra.field import Field, sign, tidy
 from derive.algebra.rational import Ratio, TooLarge
-from derive.algebra.terms import as_hypergeometric, compact, exponential_terms, in_unit_form
+from derive.algebra.terms import as_hypergeometric, exponential_terms, in_unit_form, shortest
 
 Y = sp.Dummy("y", positive=True)  # stands for exp(-rate x)
 _VARIABLES = [sp.Dummy(name, positive=True) for name in ("r", "q", *(f"r{depth}" for depth in range(2, 40)))]
@@ -56,7 +56,7 @@ def _term_by_term(
     plain = integrand.replace(lambda part: isinstance(part, sp.sinh | sp.cosh), lambda part: part.rewrite(sp.exp))
     parts = []
     for (exponent, rest), coefficient in exponential_terms(plain, x).items():
-        if (coefficient := compact(coefficient)) == 0:
+        if (coefficient := shortest(coefficient)) == 0:
             continue
         varying = sp.Add(*(term for term in sp.Add.make_args(exponent) if term.diff(x).has(x)))
         exponent, rate = exponent - varying, tidy((varying - exponent).diff(x))
@@ -69,7 +69,7 @@ def _term_by_term(
             else factor.xreplace({x: end}) * sp.exp(sp.expand_mul(exponent.xreplace({x: end})))
             for end in (high, low)
         )
-        parts.append(coefficient * compact(upper - lower))
+        parts.append(coefficient * shortest(upper - lower))
     return sp.Add(*parts)
 
 

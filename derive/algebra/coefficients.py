@@ -11,7 +11,7 @@ from derive.algebra.field import coefficients, tidy
 from derive.algebra.linear import add
 from derive.algebra.rational import TooLarge
 from derive.algebra.series import Exponential, Factor, Hyper, PolyaAeppli, Power, Series, Term, Z, taylor
-from derive.algebra.terms import compact
+from derive.algebra.terms import shortest
 from derive.errors import NotDerived
 
 MAX_FACTORS = 6  # each but the first costs a nested sum
@@ -28,10 +28,10 @@ class Binomial(Power):
     """A power whose exponent is a count, which may be a symbol."""
 
     def taylor(self, centre: int, n: sp.Expr) -> sp.Expr:
-        base, count = compact(1 + self.scale * (1 - centre)), -self.shape
+        base, count = shortest(1 + self.scale * (1 - centre)), -self.shape
         if base == 0:
             return sp.Piecewise((1, sp.Eq(n, count)), (0, True))
-        return sp.binomial(count, n) * compact(-self.scale) ** n * base ** (count - n)
+        return sp.binomial(count, n) * shortest(-self.scale) ** n * base ** (count - n)
 
 
 def coefficient(function: sp.Expr, z: sp.Symbol, n: sp.Expr, centre: int = 0) -> sp.Expr:
@@ -116,8 +116,8 @@ def _exponential(exponent: sp.Expr, z: sp.Symbol) -> Term:
 def _power(base: sp.Expr, exponent: sp.Expr, z: sp.Symbol) -> Series:
     if not base.is_rational_function(z):
         if base.is_Mul or isinstance(base, sp.exp) or base.is_Pow:  # each factor of a generating function is positive
-            factors = (factor.as_base_exp() for factor in sp.Mul.make_args(base))
-            if (split := sp.Mul(*(inner ** (power * exponent) for inner, power in factors))) != base**exponent:
+            parts = (factor.as_base_exp() for factor in sp.Mul.make_args(base))
+            if (split := sp.Mul(*(inner ** (power * exponent) for inner, power in parts))) != base**exponent:
                 return _series(split, z)
         if exponent.is_Integer and 0 < exponent <= MAX_FACTORS:
             return _product([_series(base, z)] * int(exponent))
@@ -128,7 +128,7 @@ def _power(base: sp.Expr, exponent: sp.Expr, z: sp.Symbol) -> Series:
         if (slope := line.diff(z)).has(z) or (at_one := tidy(line.xreplace({z: sp.S.One}))) == 0:
             raise NotDerived(_NO_FORM)
         if slope != 0:
-            factors.append(_binomial_or_power(-power * exponent, compact(tidy(-slope / at_one))))
+            factors.append(_binomial_or_power(-power * exponent, shortest(tidy(-slope / at_one))))
     return (Term(sp.S.One, tuple(factors), tidy(base.xreplace({z: sp.S.One})) ** exponent),)
 
 
@@ -180,7 +180,9 @@ class Differentiator:
     def _spend(self, orders: Orders) -> None:
         self._products += 1
         if self._products > MAX_PRODUCTS or sum(orders) > MAX_ORDER:
-            raise NotDerived("at these counts the derivative of G is too long to write out; a generated module computes it")
+            raise NotDerived(
+                "at these counts the derivative of G is too long to write out; a generated module computes it"
+            )
 
     def _compute(self, function: sp.Expr, orders: Orders) -> sp.Expr:
         if not any(orders):

@@ -48,16 +48,16 @@ def _product(factors: Sequence[Terms]) -> Terms:
     return total
 
 
-def compact(expression: sp.Expr) -> sp.Expr:
+def shortest(expression: sp.Expr) -> sp.Expr:
     """A rational function in lowest terms. Anything else is tidied only if that makes it no longer."""
     tidied = shorter(expression)
     if not expression.atoms(sp.Function):
         return tidied
-    shortest = min(tidied, expression, key=lambda form: tree_size(form, {}))
-    differences = [factor for factor in sp.Mul.make_args(shortest) if factor.is_Add and factor.has(sp.exp)]
-    if shortest.is_Mul and shortest.as_coeff_Mul()[0] < 0 and differences:  # 1 - exp(-t), and not -(exp(-t) - 1)
-        return sp.Mul(-1, *(-factor if factor is differences[0] else factor for factor in shortest.args))
-    return shortest
+    form = min(tidied, expression, key=lambda each: tree_size(each, {}))
+    differences = [factor for factor in sp.Mul.make_args(form) if factor.is_Add and factor.has(sp.exp)]
+    if form.is_Mul and form.as_coeff_Mul()[0] < 0 and differences:  # 1 - exp(-t), and not -(exp(-t) - 1)
+        return sp.Mul(-1, *(-factor if factor is differences[0] else factor for factor in form.args))
+    return form
 
 
 def gathered(expression: sp.Expr, *variables: sp.Symbol) -> sp.Expr:
@@ -68,8 +68,8 @@ def gathered(expression: sp.Expr, *variables: sp.Symbol) -> sp.Expr:
         return expression
     sums: dict[sp.Expr, sp.Expr] = {}
     for (exponent, rest), coefficient in terms.items():
-        add(sums, rest, compact(coefficient) * sp.exp(exponent))
-    return sp.Add(*(compact(coefficient) * rest for rest, coefficient in sums.items()))
+        add(sums, rest, shortest(coefficient) * sp.exp(exponent))
+    return sp.Add(*(shortest(coefficient) * rest for rest, coefficient in sums.items()))
 
 
 def in_unit_form(expression: sp.Expr, *variables: sp.Symbol) -> sp.Expr:
@@ -98,7 +98,7 @@ def exponential(logarithm: sp.Expr) -> sp.Expr:
             add(powers, logs[0].args[0], term / logs[0])
         else:
             rest.append(term)
-    return sp.Mul(sp.exp(sp.Add(*rest)), *(base ** compact(power) for base, power in powers.items()))
+    return sp.Mul(sp.exp(sp.Add(*rest)), *(base ** shortest(power) for base, power in powers.items()))
 
 
 class Hypergeometric(NamedTuple):
@@ -129,6 +129,8 @@ class Hypergeometric(NamedTuple):
 
 def as_hypergeometric(expression: sp.Expr, x: sp.Symbol) -> Hypergeometric | None:
     """If the expression is one such function of a multiple of x."""
+    upper: tuple[sp.Expr, ...]
+    lower: tuple[sp.Expr, ...]
     if isinstance(expression, sp.exp):
         upper, lower, argument = (), (), expression.exp
     elif isinstance(expression, sp.hyper):

@@ -7,6 +7,7 @@ import sympy as sp
 from derive.algebra.exponentials import compact
 from derive.algebra.laplace import S, at_zero, on_imaginary_axis
 from derive.algebra.series import Series, derivative, taylor, value_at
+from derive.derivation.generating import TrueCounts
 from derive.derivation.solutions import Solutions
 from derive.errors import NoStationaryLaw, NotDerived
 from derive.master.microstates import TooManyMicrostates
@@ -21,6 +22,10 @@ from derive.solvers.stationary.moments import Formula, StationaryMoments
 def earlier_solutions(process: Process) -> Solutions:
     """Of the process whose stationary law is the start."""
     return Solutions(Process(process.expanded.until_time_zero()))
+
+
+def _true_counts(process: Process) -> TrueCounts:
+    return TrueCounts(Process(process.expanded))
 
 
 def _one_copy(process: Process) -> Solutions:
@@ -86,7 +91,7 @@ class Expectations:
 
     def _from_law(self, states: tuple[str, ...], orders: Orders) -> Formula:
         if self.model.features or len(orders) != 1:
-            raise NotDerived
+            return self.solutions.part(_true_counts).factorial_moment(states, orders)
         law = (self.solutions.part(_one_copy) if self.process.model.features else self.solutions).stationary.law
         in_states = tuple(term for state in states for term in law.by_state[state])
         series = law.total.expanded if states == self.model.timed else in_states

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import sympy as sp
 
+from derive.algebra.accurate import in_limit
+from derive.algebra.coefficients import Differentiator
 from derive.algebra.rational import TooLarge
 from derive.algebra.series import value_at
 from derive.derivation.stationary import StationarySolution, given_extrinsic
@@ -39,6 +41,16 @@ class TrueCounts:
         """
         self.model.require_only(*set(Feature) - {Feature.LNA}, what="a formula for the law", error=NotDerived)
         return self._generating(self.model, time, state, shifts)
+
+    def factorial_moment(self, states: Sequence[str], orders: Sequence[int]) -> Formula:
+        """In the stationary state, summed over some states, by differentiating G."""
+        shifts = [sp.Dummy(real=True) if order else sp.S.Zero for order in orders]
+        names = [None] if set(states) == set(self.model.timed) else list(states)
+        parts = [self.generating(sp.oo, name, shifts) for name in names]
+        total, taken = sp.Add(*(part.expression for part in parts)), tuple(filter(None, orders))
+        coefficient = Differentiator([shift for shift in shifts if shift != 0]).coefficient(total, taken)
+        moment = in_limit(coefficient * sp.Mul(*map(sp.factorial, taken)))
+        return Formula(moment, sp.And(*(part.condition for part in parts)))
 
     def _generating(self, model: Model, time: sp.Expr, state: str | None, shifts: Sequence[sp.Expr]) -> Formula:
         """Solved once for each pattern of equal and absent arguments, with symbols for them and for the time."""

@@ -4,7 +4,7 @@ import sympy as sp
 
 from derive.algebra.field import coefficients
 from derive.algebra.rational import TooLarge
-from derive.algebra.terms import Hypergeometric, as_hypergeometric, compact, exponential_terms
+from derive.algebra.terms import Hypergeometric, as_hypergeometric, exponential_terms, shortest
 from derive.model.records import Extrinsic
 from derive.solvers.extrinsic import standing_mean
 
@@ -47,7 +47,7 @@ def _mean(variable: Extrinsic, exponent: sp.Expr, rest: sp.Expr) -> sp.Expr | No
     if variable.distribution == "gamma":
         base, series = 1 - second * slope, series.times([first + order], [])
         weight = sp.rf(first, order) * second**order * base ** (-first - order)
-        return constant * weight * series.at(compact(second / base)) if series.has_value else None
+        return constant * weight * series.at(shortest(second / base)) if series.has_value else None
     if variable.distribution == "beta" and (others == 1 or slope == 0):
         series = Hypergeometric((), (), slope) if others == 1 else series
         weight = sp.rf(first, order) / sp.rf(first + second, order)

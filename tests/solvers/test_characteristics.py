@@ -266,6 +266,14 @@ def test_bounded_feedback_has_a_stationary_law(made, switched, exists):
     assert derive.solve(network).stationary.existence is exists
 
 
+def test_a_marginal_law_gives_the_moments_whose_equations_do_not_close():
+    repressed = "off -> on @ 1", "on + m -> off + m @ 1/2", "on -> on + m @ 3", "m -> 0 @ 1"
+    alone = derive.solve(scheme(*repressed, **GENE))
+    translated = derive.solve(scheme(*repressed, "m -> m + p @ 2", "p -> 0 @ 1", **GENE, **PROTEIN))
+    for quantity in ("variance(m)", "P(on)"):
+        assert abs((translated[quantity] / alone[quantity]).evalf() - 1) < 1e-13
+
+
 def test_large_models_are_refused_quickly_and_keep_what_is_easy():
     batches = derive.solve(scheme("0 -> 100 m @ s", DECAY))
     with pytest.raises(NotDerived, match="nested sums"):

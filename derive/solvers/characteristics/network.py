@@ -97,7 +97,7 @@ def entered(model: Model, state: str, survivors: Sequence[sp.Symbol]) -> dict[st
 
 def _linear_rate(model: Model, jump: Jump) -> tuple[sp.Expr, dict[int, sp.Expr]]:
     """The part of the rate that is free of the counts, and the rate for each molecule of each species."""
-    constant, slopes = jump.rate, {}
+    constant, slopes = jump.rate, dict[int, sp.Expr]()
     refusal = NotDerived(f"molecules do not act alone in the reaction at {jump.origin}")
     for index, count in enumerate(model.species):
         if constant.has(count):

@@ -13,7 +13,7 @@ from derive.algebra.operators import INDEX
 from derive.algebra.rational import Ratio
 from derive.algebra.recognition import factored
 from derive.algebra.roots import Root
-from derive.algebra.terms import Hypergeometric, compact, gathered
+from derive.algebra.terms import Hypergeometric, gathered, shortest
 from derive.errors import NotDerived
 from derive.solvers.characteristics.network import edges_of
 from derive.solvers.characteristics.steps import AGE
@@ -44,7 +44,7 @@ def weighted(weights: Sequence[sp.Expr], functions: Sequence[sp.Expr]) -> sp.Exp
 
 def _short(weight: sp.Expr) -> sp.Expr:
     """Factored, or in powers of the variables of G, which are the only dummies."""
-    factored_form = compact(weight)
+    factored_form = shortest(weight)
     return min(factored_form, gathered(factored_form, *weight.atoms(sp.Dummy)), key=sp.count_ops)
 
 
