@@ -161,6 +161,21 @@ def _quadratic_pair(field: Field, weight: Ratio, monic: list[Ratio], time: sp.Ex
     return [(even + side * odd * half) * sp.exp((rate + side * half) * time) for side in (1, -1)]
 
 
+def rational_integral(integrand: sp.Expr, x: sp.Symbol, lower: sp.Expr, upper: sp.Expr) -> sp.Expr | None:
+    """With no pole between the ends. None unless the integrand vanishes far out, and its poles are rational."""
+    field = Field([S, _X, integrand := integrand.xreplace({x: S})])
+    ratio, terms = field.of(integrand), []
+    factors = field.factors(ratio.denominator, S)
+    if not integrand.is_rational_function(S) or field.leading(ratio, S)[0] >= 0 or any(len(f) > 2 for f, _ in factors):
+        return None
+    for (constant, slope), multiplicity in factors:
+        near, far = (end + field.expression(constant / slope) for end in (lower, upper))
+        for k, weight in enumerate(_residues(field, ratio, [constant / slope], multiplicity)):
+            rise = math.factorial(k - 1) * (near**-k - far**-k) if k else sp.log(far / near)
+            terms.append(field.expression(weight) * rise)
+    return sp.Add(*terms)
+
+
 def at_zero(field: Field, transform: Ratio) -> Ratio | None:
     """None at a pole."""
     numerator, denominator = (field.powers(side, S) for side in (transform.numerator, transform.denominator))

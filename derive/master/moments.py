@@ -25,6 +25,11 @@ class MomentEquations:
         self.states, self.jumps, self.species = states, jumps, species
         self._rates: dict[Jump, dict[Orders, sp.Expr]] = {}
 
+    @property
+    def used(self) -> list[Jump]:
+        """The jumps in the equations that have been written."""
+        return list(self._rates)
+
     def rate(self, jump: Jump) -> dict[Orders, sp.Expr]:
         """The jump's rate as a sum of falling factorials."""
         if jump not in self._rates:

@@ -113,7 +113,11 @@ def _combined(model: Model, jumps: list[Jump]) -> list[Jump]:
             copied = model.copies > 1 and model.is_per_copy(jump)
             by_effect.setdefault((replace(jump, propensity=sp.S.One), copied), []).append(jump)
     return [
-        replace(same[0], propensity=shorter(sp.Add(*(jump.propensity for jump in same)))) if len(same) > 1 else same[0]
+        replace(
+            same[0],
+            propensity=shorter(sp.Add(*(jump.propensity for jump in same))) if len(same) > 1 else same[0].propensity,
+            names_state=any(jump.names_state for jump in same),
+        )
         for same in by_effect.values()
     ]
 

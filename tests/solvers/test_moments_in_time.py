@@ -286,3 +286,20 @@ def test_a_start_chooses_among_stable_fixed_points():
 def test_the_first_molecule_of_a_species_that_others_make():
     model = scheme("0 -> u @ s", "u -> m @ k", "m -> 0 @ v", species="u m")
     assert same(derived(model, "passage_survival(m >= 1, t)"), sp.exp(-s * (t - (1 - sp.exp(-k * t)) / k)))
+
+
+@pytest.mark.parametrize(
+    "lines", [["2 m -> 0 @ 1/3"], ["m -> 2 m @ 2", "2 m -> m @ 1/5"], ["0 -> m @ 3", "2 m -> 0 @ 1"]]
+)
+def test_the_linear_noise_along_a_nonlinear_path(lines):
+    solved = lna(scheme(*lines), start={"m": 7}, time="1/2")
+    reference = Reference(solved.model, {}, 12)
+    for text in ("mean", "variance"):
+        expected = float(reference.value(quantity(solved.model, text, sp.S.Half)))
+        assert number(solved[text]) == pytest.approx(expected, rel=1e-10)
+
+
+def test_steep_rates_that_cancel_do_not_close_an_equation():
+    model = model_of("m -> 2 m @ propensity(m^3)", "m -> 0 @ propensity(m^3)", start="{ m = 2 }")
+    with pytest.raises(NotDerived, match="do not close"):
+        derived(model, "mean", t)

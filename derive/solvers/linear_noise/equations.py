@@ -51,9 +51,14 @@ def rate_equations(model: Model, start: Start | None) -> RateEquations:
     names = [*map(str, model.species), *model.timed]
     symbols, jumps = list(map(amount_symbol, names)), timed_jumps(model)
     # A reaction that happens once in the cell is listed in every state.
-    jumps = tuple(jump for jump in jumps if model.is_per_copy(jump) or jump.source == model.timed[0])
+    jumps = tuple(
+        jump for jump in jumps if model.copies == 1 or model.is_per_copy(jump) or jump.source == model.timed[0]
+    )
     steps = [_steps(model, jump) for jump in jumps]
-    rates = [_macroscopic(model, x) * (amount_symbol(x.source) if model.is_per_copy(x) else 1) for x in jumps]
+    rates = [
+        _macroscopic(model, x) * (amount_symbol(x.source) if model.copies == 1 or model.is_per_copy(x) else 1)
+        for x in jumps
+    ]
     fixed = _conserved(model, jumps, names, start)
     free = [at for at, symbol in enumerate(symbols) if symbol not in fixed]
     if len(free) > MAX_AMOUNTS:

@@ -10,7 +10,7 @@ import sympy as sp
 
 from derive.algebra.exponentials import compact
 from derive.algebra.field import coefficients, shorter, tidy
-from derive.algebra.laplace import on_imaginary_axis
+from derive.algebra.laplace import on_imaginary_axis, rational_integral
 from derive.algebra.linear import CONSTANT, add, solve
 from derive.errors import NoStationaryLaw, NotDerived, Unsupported
 from derive.master.moments import Form
@@ -181,12 +181,27 @@ class LinearNoise:
     def in_time(self, form: Form) -> Formula:
         """At the time T."""
         total, spread = self._parts(form)
+        if spread and (variance := self._variance_along_path()) is not None:
+            return Formula(total.xreplace(self._path).xreplace({TIME: T}) + spread[0, 0] * variance)
         along = {**self._path, self.model.time: TIME}
         jacobian, diffusion = (x.xreplace(along) for x in (self.equations.jacobian, self.equations.diffusion))
         one = _ONE, _ONE
         rows = closure(lambda key: {} if key == one else {**self._lyapunov(key, jacobian), one: diffusion[key]}, spread)
         noise = Evolution(rows, {**self._start[1], one: sp.S.One}).value(spread, T) if spread else sp.S.Zero
         return Formula(total.xreplace(self._path).xreplace({TIME: T}) + compact(noise))
+
+    def _variance_along_path(self) -> sp.Expr | None:
+        """For one amount x with a drift f that is not linear, C/f^2 grows by D/f^3 dx."""
+        free, drift, diffusion = self.equations.free, self.equations.drift, self.equations.diffusion
+        if len(free) != 1 or not self.equations.jacobian.has(*free) or Feature.VARYING in self.model.features:
+            return None
+        (x,), (start,), now = free, self._start[0], sp.Dummy()
+        first = tidy(drift[0].xreplace({x: start}))
+        growth = rational_integral(diffusion[0] / drift[0] ** 3, x, start, now) if first != 0 else None
+        if growth is None:
+            return None
+        variance = shorter(drift[0].xreplace({x: now}) ** 2 * (self._start[1][0, 0] / first**2 + growth))
+        return variance.xreplace({now: self._path[x].xreplace({TIME: T})})
 
 
 def _riccati(drift: sp.Expr | None, amount: sp.Symbol, start: sp.Expr) -> sp.Expr:

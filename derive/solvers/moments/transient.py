@@ -57,6 +57,10 @@ def course(
         return {other: entry.xreplace(clock) for other, entry in equations.time_derivative(unknown).items()}
 
     rows = closure(row, form)
+    # Steep births and deaths can cancel in an equation that is then false, unless a higher moment is finite too.
+    if any(sum(orders) > 1 for jump in equations.used for orders in equations.rate(jump)):
+        highest = 2 * highest
+        closure(row, [(state, tuple(2 * order for order in orders)) for state, orders in rows])
     starts = {unknown: initial(unknown) for unknown in rows}
     condition = sp.And(*(start.condition for start in starts.values()))
     if condition is sp.false:
