@@ -46,7 +46,9 @@ def in_one_exponential(expression: sp.Basic, x: sp.Symbol) -> tuple[sp.Expr, sp.
     if not all(ratio.is_Rational and ratio > 0 and max(ratio.p, ratio.q) <= 100 for ratio in ratios.values()):
         return None
     steps = math.lcm(*(ratio.q for ratio in ratios.values()))
-    found = expression.xreplace({part: part.xreplace({x: sp.S.Zero}) * Y ** (ratios[part] * steps) for part in parts})
+    # SymPy cancels exp(a) exp(-a) only where a is no sum.
+    first = {part: sp.expand_power_exp(sp.exp(sp.expand_mul(part.exp.xreplace({x: sp.S.Zero})))) for part in parts}
+    found = expression.xreplace({part: first[part] * Y ** (ratios[part] * steps) for part in parts})
     return None if found.has(x) else (rates[parts[0]] / steps, found)
 
 

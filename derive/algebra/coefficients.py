@@ -180,9 +180,7 @@ class Differentiator:
     def _spend(self, orders: Orders) -> None:
         self._products += 1
         if self._products > MAX_PRODUCTS or sum(orders) > MAX_ORDER:
-            raise NotDerived(
-                "at these counts the derivative of G is too long to write out; a generated module computes it"
-            )
+            raise NotDerived("at these counts the derivative of G is too long to write out; use a generated module")
 
     def _compute(self, function: sp.Expr, orders: Orders) -> sp.Expr:
         if not any(orders):

@@ -80,7 +80,7 @@ class TrueCounts:
 
         def earlier(then: str | None, at: Sequence[sp.Expr]) -> Formula:
             before = smaller.until_time_zero()
-            exists = self._solution(before).condition
+            exists = _exists(self._solution(before))
             found = self._generating(before, sp.oo, then, at)
             return Formula(found.expression, sp.And(exists, found.condition))
 
@@ -93,7 +93,7 @@ class TrueCounts:
             try:
                 law = solution.law
                 series = law.total.expanded if state is None else law.by_state[state]
-                return Formula(value_at(series, 1 + shifts[0]), law.condition)
+                return Formula(value_at(series, 1 + shifts[0]), sp.And(law.condition, _exists(solution)))
             except NotDerived as error:
                 failure = error
         try:
@@ -125,6 +125,10 @@ class TrueCounts:
         holding = [name for name in expanded.timed if state in shares[name]]
         parts = [(shares[name][state], self._generating(expanded, time, name, shifts)) for name in holding]
         return Formula(sp.Add(*(share * x.expression for share, x in parts)), sp.And(*(x.condition for _, x in parts)))
+
+
+def _exists(solution: StationarySolution) -> sp.Basic:
+    return sp.true if solution.existence is None else solution.existence
 
 
 def _copies_are_independent(model: Model) -> bool:

@@ -51,7 +51,7 @@ class ObservedLaw:
         found = self._generating(time, None, self.variables)
         if found.expression.has(sp.Integral):
             raise NotDerived("no formula was found for the factorial moments of all orders at once")
-        moment = sp.factorial(order) * coefficient(found.expression, *self.variables, order, centre=1)
+        moment = sp.factorial(order) * coefficient(found.expression, self.variables[0], order, centre=1)
         return Formula(in_limit(moment), found.condition)
 
     def family(self, time: sp.Expr) -> tuple[ZinbParameters, sp.Basic] | None:
@@ -63,7 +63,7 @@ class ObservedLaw:
             case [Term(1, (Exponential() | Power() as factor,), _)] if in_limit(found.expression) == found.expression:
                 if isinstance(factor, Exponential) or sign(factor.shape) == 1:
                     family = recognise(Distribution((Term(sp.S.One, (factor,)),), tidy(atom), 1 - tidy(atom)))
-                    return family and (family, found.condition)
+                    return (family, found.condition) if family else None
         return None
 
     def _generating(self, time: sp.Expr, state: str | None, points: tuple[sp.Expr, ...]) -> Formula:

@@ -43,7 +43,7 @@ def at_each(function: Callable[..., sp.Expr], *points: Points) -> Results:
         each if is_array else np.array(each, dtype=object) for each, is_array in zip(points, arrays, strict=True)
     ]
     try:
-        np.broadcast_shapes(*map(np.shape, entries))
+        np.broadcast_shapes(*(np.asarray(each).shape for each in entries))
     except ValueError:
         raise InputError("the channels' arguments must broadcast together, as arrays do") from None
     results = np.frompyfunc(function, len(points), 1)(*entries)

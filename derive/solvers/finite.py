@@ -62,7 +62,7 @@ def _mixture(
         times = solve(list(rows.values()), transient) or {}
         for source, target, rate in leaving:
             add(entering, target, times[source] * rate)
-    law = {}
+    law: dict[Microstate, sp.Expr] = {}
     for closed in classes:
         timed = [member for member in closed if member[0] in chain.timed]
         weights = balance([flow for flow in flows if flow[0] in closed], closed, timed, named=True)

@@ -46,6 +46,7 @@ CASES = [
     case("two types", (TELEGRAPH[1], DECAY), "s v", {**NOW, "start": {"on": 1, "off": 2}}, **GENE),
     case("slowing", ("0 -> m @ s/(1 + t)",), "s", time="t"),
     case("reduced", (*TELEGRAPH, DECAY), "a b s v", {**NOW, "fast": ["b", "s"], "start": {"on": 1}}, **GENE),
+    case("stabilised", (*TELEGRAPH, "m -> 0 @ if(t < 1, 2*v, v)"), "a b s v", time="t", **GENE),
     case("stable", TELEGRAPH, "a b s", NOW, **GENE),
     case("birth and death", (CONSTANT, "m -> 2 m @ b/4", DECAY), "s b v", {**NOW, "start": {"m": 2}}),
     case("critical", (BURSTS, "m -> 2 m @ v/4", "m -> 0 @ v/4"), "a h v", {**NOW, "start": {"m": 1}}),

@@ -38,7 +38,7 @@ class Molecules:
 
     def pieces(self, species: Sequence[int]) -> Steps[tuple[Network, Values]]:
         """The reactions and the U of these species, on each piece."""
-        merged = self.order.merged([self.epochs, *(self._curves[index] for index in species)])  # type: ignore[list-item]
+        merged = self.order.merged([self.epochs, *(self._curves[index] for index in species)])
         shifts = [self.survivors[index] for index in species]
         return [(age, (network, dict(zip(shifts, curves, strict=True)))) for age, (network, *curves) in merged]
 
@@ -115,7 +115,7 @@ class Molecules:
         """U is what it would be with no delay, but for the molecule that is still there when its time is up."""
         made = [index for index, number in enumerate(delay.produced) if number]
         later = {AGE: AGE - delay.time}
-        shifted = [
+        shifted: list[Steps[sp.Expr]] = [
             [(sp.S.Zero, None), *((age + delay.time, value.xreplace(later)) for age, value in steps)]
             for steps in (free, survival, *(self._curves[index] for index in made))
         ]

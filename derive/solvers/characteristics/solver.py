@@ -50,8 +50,10 @@ def epochs_of(model: Model, time: sp.Expr, order: Order, through_past: bool = Fa
     """The reactions by age. Each condition on the time is settled within an epoch."""
     epochs = [(sp.S.Zero, network_of(model))] if Feature.VARYING not in model.features else _varying(model, time, order)
     if through_past:
-        past = order.merged([epochs, [(sp.S.Zero, None), (time, network_of(model.until_time_zero()))]])
-        epochs = [(age, before or after) for age, (after, before) in past]
+        epochs = [
+            *(epoch for epoch in epochs if order.less(epoch[0], time)),
+            (time, network_of(model.until_time_zero())),
+        ]
     return without_repeats(epochs)
 
 
@@ -160,7 +162,7 @@ class _Piece:
         groups = closed_classes(range(len(states)), edges + [(to, at) for at, to in edges])
         if len(groups) == 1:
             raise NotDerived(_NO_FORM)
-        last = {}
+        last: dict[int, sp.Expr] = {}
         for group in groups:  # no switch joins them
             logarithm, found = self.crossed([states[at] for at in group], [first[at] for at in group])
             last |= {at: exponential(logarithm) * value for at, value in zip(group, found, strict=True)}
@@ -169,7 +171,7 @@ class _Piece:
     def in_limit(self, states: list[int], first: list[sp.Expr]) -> tuple[sp.Expr, list[sp.Expr]]:
         """Each closed class of the promoter has one value of H, and the other states take theirs from these."""
         sources = self.network.sources.xreplace(self.molecules.limits)
-        matrix, values = self.network.switching + sources, {}
+        matrix, values = self.network.switching + sources, dict[int, sp.Expr]()
         edges = [edge for edge in edges_of(self.network.switching) if edge[0] in states]
         classes = closed_classes(states, edges)
         for members in classes:

@@ -42,6 +42,11 @@ class Order:
                 return False
         raise _Undecided(gap)
 
+    def _compared(self, first: sp.Expr, second: sp.Expr) -> int:
+        if first == second:
+            return 0
+        return -1 if self.less(first, second) else 1
+
     def merged(self, functions: Sequence[Steps[Value]]) -> Steps[tuple[Value, ...]]:
         """The values of them all, on the pieces that begin by the horizon."""
         changes = [
@@ -50,7 +55,8 @@ class Order:
             for age, value in steps[1:]
             if not self.less(self.horizon, age)
         ]
-        changes.sort(key=cmp_to_key(lambda a, b: 0 if a[0] == b[0] else -1 if self.less(a[0], b[0]) else 1))
+        by_age = cmp_to_key(self._compared)
+        changes.sort(key=lambda change: by_age(change[0]))
         values = [steps[0][1] for steps in functions]
         pieces = {sp.S.Zero: tuple(values)}
         for age, position, value in changes:
