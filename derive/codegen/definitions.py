@@ -51,7 +51,11 @@ class GeneralDefinitions:
         if quantity.regime is None and not isinstance(quantity, q.Ddt):
             return self.derivation.generic_formula(quantity).expression
         labels, counts, is_single = quantity.labels, quantity.counts, self.model.observation.is_single
-        methods = {q.Mean: ("moment", 1), q.Variance: ("var",), q.Fano: ("fano",)}
+        methods: dict[type, tuple[str, *tuple[int, ...]]] = {
+            q.Mean: ("moment", 1),
+            q.Variance: ("var",),
+            q.Fano: ("fano",),
+        }
         if quantity.regime != q.STATIONARY:
             raise Unsupported(f"{quantity} has a regime of its own")
         if quantity.func in methods and (is_single or labels[0] != q.WHOLE):

@@ -75,7 +75,8 @@ def docstring(derivation: Derivation, zinb: ZinbParameters | None, command: str)
     """As Python source. `zinb` is given if the module computes its law as a zero-inflated negative binomial."""
     model = derivation.model
     sections = {
-        "Reactions": [reaction_as_text(model, jump) for jump in (*reactions(model), *model.delays)],
+        "Reactions": [reaction_as_text(model, jump) for jump in reactions(model)]
+        + [reaction_as_text(model, delay) for delay in model.delays],
         "Instant states": [", ".join(model.instant)] if model.instant else [],
         "Observed count": _counting(model),
         "Setting": _defaults(derivation),

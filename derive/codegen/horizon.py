@@ -10,6 +10,7 @@ from derive.codegen.routines import inputs, routine
 from derive.codegen.ties import with_ties, with_zeros
 from derive.codegen.time_unit import UNIT, in_unit, time_unit
 from derive.model.records import Jump, Model
+from derive.model.support import closed_class
 from derive.model.thresholds import at_large_counts
 
 
@@ -20,6 +21,11 @@ def _only_grows(rate: sp.Expr, jump: Jump, count: sp.Symbol) -> bool:
     return all(
         term.is_nonnegative for term in sp.Poly(rate.xreplace({count: count + jump.consumed[0]}), count).coeffs()
     )
+
+
+def has_far_guards(model: Model) -> bool:
+    """Whether a guard or a rate's zero stands beyond the first few counts. Formulas then grow with its place."""
+    return closed_class(model).threshold > 4
 
 
 def hides_nothing(chain: Model) -> bool:

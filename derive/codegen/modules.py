@@ -10,6 +10,7 @@ from derive.codegen.definitions import GeneralDefinitions
 from derive.codegen.domain import signed_parameters
 from derive.codegen.formulas import Formulas
 from derive.codegen.lowering import NotComputable
+from derive.codegen.networks import is_linear
 from derive.codegen.observing import ObserverCode, channel_names, observer_code
 from derive.codegen.printing import called, listing
 from derive.codegen.quantities import Quantities
@@ -89,7 +90,7 @@ def _moment_formulas(model: Model, quantities: Quantities) -> str:
     """The code of a `SpeciesMoments`."""
     labels = [q.Label(species.name) for species in model.species]
     counts = {label.name: quantities.moments(label, f"_of_{i}") for i, label in enumerate(labels, 1)}
-    by_key: dict[str | int, str | None] = {**counts}
+    by_key: dict[str | int, str | None] = dict(counts.items())
     plain = {number: name for name, number in _plain_channels(model).items()}
     for number, name in enumerate(channel_names(model)):
         if model.observation.is_single:
@@ -133,7 +134,7 @@ def _definitions(
     for name, meant in derivation.model.definitions:
         stationary = None
         with suppress(*(() if quantities and quantities.has_law and not meant.has(general.time) else (Unsupported,))):
-            stationary = quantities and quantities.definition(name, meant)
+            stationary = quantities.definition(name, meant) if quantities else None
         definitions[python_name(name)] = _Definition(formula_as_text(meant), stationary, general.function(name, meant))
     return definitions
 
@@ -164,6 +165,8 @@ def module_code(derivation: Derivation) -> ModuleCode:
         fields.append(f"formulas={_moment_formulas(model, quantities)}")
     if observer.has_boxes:
         fields.append("general=_BOXES")
+        if model.species and is_linear(observer.bare) and Feature.VARYING not in model.features:
+            fields.append("closure=Closure(_BOXES.network, _BOXES.channels).moments")
     definitions = _definitions(derivation, quantities, observer, formulas)
     collectors = [each for each in dict.fromkeys([law and law.quantities, quantities]) if each]
     staged = model.observation.arguments.free_symbols

@@ -44,6 +44,10 @@ def _acts_alone(model: Model, jump: Jump) -> bool:
     return stays and sum(jump.consumed) <= 1 and not (jump.rate / counts[0]).has(*counts)
 
 
+def is_linear(model: Model) -> bool:
+    return all(_acts_alone(model, jump) for jump in model.jumps)
+
+
 def _switches(part: sp.Basic) -> Iterator[tuple[sp.Expr, sp.Expr]]:
     """Where a part of a rate jumps or has a corner: what changes there, and a smooth function that makes it change."""
     if isinstance(part, sp.floor):
@@ -82,7 +86,7 @@ def box_route(model: Model, formulas: Formulas) -> str:
         repr(tuple(state in chain.timed for state in chain.states)),
         listing(moves),
         formulas.listed("_move_rates", [*model.parameters, model.time or sp.Dummy("time"), *model.species], rates),
-        f"is_linear={all(_acts_alone(model, jump) for jump in model.jumps)}",
+        f"is_linear={is_linear(model)}",
     ]
     channels = []
     for channel in model.observation.channels:

@@ -1,6 +1,7 @@
 """The code that joins a model's routes to its start, its measurement stages and its extrinsic variables."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import sympy as sp
 
@@ -21,7 +22,10 @@ from derive.model.records import Before, Extrinsic, Feature, Model, Start
 
 MOST_VARIABLES = 2  # each multiplies the work by about a hundred
 # A stage that draws its efficiency once for a cell's several channels is a plain one with an extrinsic argument.
-_MIXTURES = {BetaBinomial.name: (Binomial.name, "beta"), GammaPoisson.name: (Poisson.name, "gamma")}
+_MIXTURES: dict[str, tuple[str, Literal["beta", "gamma"]]] = {
+    BetaBinomial.name: (Binomial.name, "beta"),
+    GammaPoisson.name: (Poisson.name, "gamma"),
+}
 _NOW, _EARLIER = sp.Dummy("now", positive=True), sp.Dummy("earlier", positive=True)
 
 
@@ -38,7 +42,8 @@ def channel_names(model: Model) -> tuple[str, ...]:
 
 def _steps(model: Model) -> tuple[list[tuple[Stage, tuple[int, ...]]], list[Extrinsic]]:
     """Each stage with the channels that it acts on, and the variables that the stages draw for a cell."""
-    channels, steps, variables = model.observation.channels, [], []
+    channels, variables = model.observation.channels, []
+    steps: list[tuple[Stage, tuple[int, ...]]] = []
     for stage in model.observation.shared:
         if len(channels) > 1 and stage.kind in _MIXTURES:
             kind, distribution = _MIXTURES[stage.kind]

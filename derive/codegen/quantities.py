@@ -10,6 +10,7 @@ from derive.algebra.rational import TooLarge
 from derive.codegen.decay import exponentials, stabilised
 from derive.codegen.domain import is_signed
 from derive.codegen.graph import ONE, BasicBlock, CodeNode, call, constant, node, variable
+from derive.codegen.horizon import has_far_guards
 from derive.codegen.lowering import Lowering, NotComputable
 from derive.codegen.printing import listing
 from derive.codegen.rendering import LocalNames
@@ -71,7 +72,7 @@ class Quantities:
             return None
 
     def _is_large(self) -> bool:
-        return len(self.model.timed) > _MOST_STATES
+        return len(self.model.timed) > _MOST_STATES or (len(self.model.species) == 1 and has_far_guards(self.model))
 
     def moment(self, quantity: q.Quantity, name: str) -> str | None:
         """The name of the function with this moment's formula, if it has a rational one."""

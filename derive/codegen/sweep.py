@@ -22,7 +22,7 @@ from derive.codegen.graph import (
     variable,
     walk,
 )
-from derive.codegen.horizon import hides_nothing, rate_bounds, truncation_may_mislead
+from derive.codegen.horizon import has_far_guards, hides_nothing, rate_bounds, truncation_may_mislead
 from derive.codegen.lowering import Lowering
 from derive.codegen.printing import print_blocks
 from derive.codegen.rendering import LocalNames, render
@@ -41,7 +41,6 @@ from derive.runtime.levels.workspace import ROOT_ROW
 
 MAX_BATCH = 200
 _TEMPLATE = "sweep.py.jinja"
-_NEAR_GUARDS = 4
 _BUNDLE = 30  # Numba cannot compile a longer tuple in a loop
 _SEEN, _UNSEEN, _FAULT = ((REWARD, name) for name in ("seen", "unseen", "fault"))
 _THINNING = sp.Dummy("thinning")  # the probability that a molecule is counted
@@ -77,7 +76,7 @@ def _step(rows: dict[Phase, Row], source: Phase, target: str, size: int, rate: C
 def _has_rare_passages(model: Model) -> bool:
     """Whether the way from one part of the law to another may lead through the far tail."""
     chain = without_bursts(model)
-    return not hides_nothing(chain) or truncation_may_mislead(chain) or closed_class(model).threshold > _NEAR_GUARDS
+    return not hides_nothing(chain) or truncation_may_mislead(chain) or has_far_guards(model)
 
 
 def _rate(chain: Model, jump: Jump, lower: Lowering) -> CodeNode:

@@ -10,6 +10,7 @@ from derive.algebra.field import shorter, written_out
 from derive.codegen.decay import decaying, exponentials
 from derive.codegen.domain import CAPTURE, domain_tests
 from derive.codegen.graph import ZERO, BasicBlock, CodeNode, call, constant, node
+from derive.codegen.horizon import has_far_guards
 from derive.codegen.lowering import Lowering, NotComputable
 from derive.codegen.routines import inputs, routine
 from derive.codegen.ties import with_ties
@@ -24,7 +25,8 @@ _Q, _C = sp.Dummy("q"), sp.Dummy("c")
 def zinb_routine(derivation: Derivation, name: str) -> str | None:
     """None if the law is no zero-inflated negative binomial, or its w is of no form that is safe in floating point."""
     model = derivation.model
-    if len(closed_class(model).tail & set(model.timed)) > _MOST_STATES or (law := derivation.family) is None:
+    tail_states = len(closed_class(model).tail & set(model.timed))
+    if tail_states > _MOST_STATES or has_far_guards(model) or (law := derivation.family) is None:
         return None
     w, mean, h = (written_out(x) for x in (law.w, law.mean, law.h))
     block = BasicBlock()

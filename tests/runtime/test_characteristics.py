@@ -68,7 +68,7 @@ def evolved(scheme, rates, start, time):
                 mean = np.longdouble(float(mean.subs(values)))
                 step[1 + j], chance = step[1 + j] + size, chance * (mean / (1 + mean)) ** size / (1 + mean)
             targets = cells + step[:, None]
-            (sources,) = np.nonzero((rate > 0) & (targets.T < start.shape).all(axis=1))
+            (sources,) = np.nonzero((rate > 0) & (start.shape > targets.T).all(axis=1))
             parts.append((rate[sources] * chance, np.ravel_multi_index(targets[:, sources], start.shape), sources))
     flows, targets, sources = map(np.concatenate, zip(*parts, strict=True))
     top, found = leaving.max(), start.astype(np.longdouble).ravel()

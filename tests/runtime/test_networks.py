@@ -2,12 +2,15 @@
 
 import numpy as np
 import pytest
+import sympy as sp
 from routes import standalone
-from schemes import scheme
+from schemes import drawn_values, random_scheme, scheme
 from scipy import integrate, linalg, special, stats
 
 import derive
 from derive.codegen import observing
+from derive.language import quantities as q
+from derive.reference import Reference
 
 TELEGRAPH = {"k_on": 0.6, "k_off": 1.7, "k_syn": 20, "v": 1}
 COUNTS, TIMES = np.arange(120), np.array([[0.5], [2.0]])
@@ -141,6 +144,28 @@ def test_rates_that_vary():
         smooth.pmf(0, s=1)
 
 
+@pytest.mark.parametrize(
+    ("origin", "loss"),
+    [({"start": {"on": 1, "off": 1, "u": 3}}, "0 -> keep(1/3) s @ 1"), ({"before": {"k": 1}}, "s -> 0 @ 3")],
+)
+def test_the_moment_equations_agree_with_the_law(origin, loss):
+    reactions = ("off <-> on @ 1, 2", "on -> on + geometric(1/4) u @ k", "u -> 2 s @ 1", loss)
+    observe = {"all": "u + s", "seen": "if(on, u, 0)"}
+    module = load(*reactions, states="off on", species="u s", observe=observe)
+    options = origin | {"k": 0.5, "time": 0.7, "capture": {"all": 0.5}}
+    a, b = COUNTS[:50], COUNTS[:25]
+    table = module.pmf(a[:, None], b, **options)
+    mean = a @ table.sum(axis=1), table.sum(axis=0) @ b
+    assert_close(module.mean(**options), mean)
+    assert_close(module.var("all", **options), (a - mean[0]) ** 2 @ table.sum(axis=1))
+    assert_close(module.covariance("all", "seen", **options), (a - mean[0]) @ table @ (b - mean[1]))
+
+
+def test_moments_in_time_of_counts_past_any_box():
+    module = load("0 -> m @ 10^4", "m -> 0 @ 1", "m -> m + p @ 10^4", species="m p")
+    assert_close(module.mean("p", time=2), 1e8 * (1 + np.exp(-2)))
+
+
 def test_copies():
     one, two = (derive.load_module("telegraph", copies=copies) for copies in (1, 2))
     options = TELEGRAPH | {"time": 1, "start": {"on": 1, "off": 2}}
@@ -206,6 +231,16 @@ def test_stages_of_several_channels():
     exact = (stats.poisson.pmf(u[..., None], 3 * x) * stats.poisson.pmf(s[:, None], 1.5 * x)) @ weights / weights.sum()
     assert_close(shared.pmf(u, s, a=3, w=3), exact)
     assert_score_is_the_derivative(shared, [2, 1], {"a": 3, "w": 3})
+
+
+@slow
+@pytest.mark.parametrize("seed", range(12))
+def test_random_models_agree_with_the_reference(seed):
+    model, time = random_scheme(seed), sp.Rational(1 + seed % 5, 3)
+    values = drawn_values(model, seed)
+    reference, rates = Reference(model, values, 20), {str(name): float(x) for name, x in values.items()}
+    exact = [float(reference.value(q.at_time(q.Probability(q.WHOLE, n), time))) for n in (0, 1, 4, 25)]
+    assert_close(derive.load_module(model).pmf([0, 1, 4, 25], **rates, time=float(time)), exact)
 
 
 @slow

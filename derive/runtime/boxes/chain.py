@@ -37,6 +37,13 @@ class Network(NamedTuple):
     is_linear: bool  # whether molecules act alone, so that there is no second mode
 
 
+class Counted(NamedTuple):
+    """A channel."""
+
+    species: tuple[int, ...]
+    hidden: tuple[int, ...] = ()  # the states in which it counts nothing
+
+
 class Law(NamedTuple):
     """Microstates, and for each a row of the four columns. It may have leading axes."""
 

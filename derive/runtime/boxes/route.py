@@ -12,6 +12,7 @@ from .chain import (
     GROUPS,
     MOST_MICROSTATES,
     Chain,
+    Counted,
     Evolution,
     Evolve,
     Law,
@@ -36,13 +37,6 @@ Box = tuple[int, ...]
 Measure = Callable[[Law, np.ndarray], np.ndarray]
 
 
-class Counted(NamedTuple):
-    """A channel."""
-
-    species: tuple[int, ...]
-    hidden: tuple[int, ...] = ()  # the states in which it counts nothing
-
-
 class _Problem(NamedTuple):
     """A query's numbers, as a key. They are all real, or all complex."""
 
@@ -52,10 +46,15 @@ class _Problem(NamedTuple):
     counts: tuple[int, ...]
     before: tuple[complex, ...] | None
     has_start: bool
-    kind: type
+    kind: type[float] | type[complex]
 
 
-def _problem(query: Query, number: Callable[[np.ndarray], np.ndarray]) -> _Problem:
+def _problem(query: Query, moved: np.ndarray | None = None) -> _Problem:
+    """With the jets' values, or else with their products by `moved`."""
+
+    def number(jets: np.ndarray) -> np.ndarray:
+        return jets[:, 0] if moved is None else jets @ moved
+
     before = None if query.before is None else tuple(number(query.before))
     rates, weights = tuple(number(query.rates)), number(query.weights)
     kind = complex if np.iscomplexobj(weights) else float
@@ -106,7 +105,7 @@ class BoxRoute:
 
     def microstates(self, query: Query) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The whole law: the states, a row of counts for each species, and for each time the probabilities."""
-        problem, least = _problem(query, lambda jets: jets[:, 0]), np.zeros(len(query.counts), np.int64)
+        problem, least = _problem(query), np.zeros(len(query.counts), np.int64)
         with np.errstate(all="ignore"):
             box, likely, _ = self._checked(problem, least, np.zeros(0), lambda law, _: law.columns.sum(axis=1))
             law = self._solution(problem, box, likely).law
@@ -130,7 +129,7 @@ class BoxRoute:
 
     def _jets(self, query: Query, least: np.ndarray, measure: Measure) -> np.ndarray:
         with np.errstate(all="ignore"):
-            problem = _problem(query, lambda jets: jets[:, 0])
+            problem = _problem(query)
             box, likely, values = self._checked(problem, least, query.captures[:, 0], measure)
             inputs = [query.rates, query.weights, *(() if query.before is None else (query.before,))]
             jets, results = np.concatenate([*inputs, query.captures]), [values]
@@ -143,7 +142,7 @@ class BoxRoute:
                 moved = np.zeros(jets.shape[1], complex)
                 moved[[0, direction]] = 1.0, 1j * step
                 only_captures = not jets[: len(jets) - len(query.captures), direction].any()
-                problem = _problem(query, lambda x, by=moved.real if only_captures else moved: x @ by)
+                problem = _problem(query, None if only_captures else moved)
                 result = measure(self._solution(problem, box, likely).law, query.captures @ moved)[..., 0]
                 # They differ where a rate of 0 decides which law there is.
                 same = np.abs(result.real - values) <= 1e-9 * values + _FLOOR
@@ -228,7 +227,7 @@ class BoxRoute:
         return solved
 
     def _solve(self, problem: _Problem, box: Box, likely: np.ndarray) -> Evolution:
-        rates, weights = np.array(problem.rates, problem.kind), np.array(problem.weights)
+        rates, weights = np.array(problem.rates).astype(problem.kind), np.array(problem.weights)
         states = np.flatnonzero(weights)
         counts = np.repeat(np.array(problem.counts, np.int64)[:, None], len(states), axis=1)
         start = Law(states, counts, np.outer(weights[states] * SCALE, np.arange(1 + GROUPS) == 0))

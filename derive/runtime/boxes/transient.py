@@ -167,7 +167,7 @@ class _Course:
         unplaced, probe = np.zeros((len(times), GROUPS)), columns
         while step <= times[-1]:
             matrix[np.abs(matrix) < 1e-165] = 0.0
-            for i in np.flatnonzero(np.fmod(times, 2.0 * step) >= step):
+            for i in np.flatnonzero(np.fmod(times, 2.0 * step) >= step).tolist():
                 unplaced[i] += laws[i, first:, 0].real @ met
                 laws[i, first:] = matrix.T @ laws[i, first:] / _MATRIX_SCALE
             earlier, probe, doubt = probe, np.zeros_like(columns), columns[first:, 0].real @ met

@@ -68,7 +68,7 @@ class _Panels:
             if not cancellation <= _MOST_CANCELLATION and not is_least:
                 step /= 2.0
                 continue
-            if self._reaches(bad.any(axis=0), moved):
+            if self._reaches(bad.max(axis=0), moved):
                 raise ValueError(BAD_RATE)
             columns, now = moved * (moved[:, :1].real >= 0.0), later
             self.largest = np.maximum(self.largest, [np.abs(edges.real).max(axis=0), np.abs(edges.imag).max(axis=0)])

@@ -12,7 +12,7 @@ from ..arguments import real_array
 from ..jets import ListFormula, values_of
 from ..law import NumericLaw
 from ..moments import Formula, SpeciesMoments, checked_order, defined_value, fano_factor
-from ..routes import Query
+from ..routes import Declined, Query
 from .regime import Regime
 from .starts import Named
 from .sums import mixed_moment
@@ -39,6 +39,7 @@ class Timing(NamedTuple):
 class Laws:
     """`stationary` is the one-species law, and `formulas` are the stationary moments, where a module has them.
 
+    `closure` solves the moment equations in time.
     `plain` gives, for each species that is a channel as it stands, its number.
     """
 
@@ -50,10 +51,12 @@ class Laws:
         stationary: NumericLaw | None = None,
         formulas: SpeciesMoments | None = None,
         general: GeneralRoute | None = None,
+        closure: Callable[[Query, Sequence[str | int], Sequence[str]], np.ndarray] | None = None,
         plain: Mapping[str, int] | None = None,
     ) -> None:
         self.observer, self.timing, self.stationary, self.formulas = observer, timing, stationary, formulas
         self.general, self.plain, self.domain = general, plain or {}, observer.starts.domain
+        self.closure = closure
         self.is_stationary = timing == Timing()  # unless a call gives a time
         self.usual = stationary if self.is_stationary and observer.starts.own is None else None
 
@@ -79,6 +82,11 @@ class Laws:
             return np.vstack([states, counts]).T.astype(float), probabilities[0] / probabilities[0].sum()
 
         return law if general and not observer.variables else None
+
+
+def _product(centres: Mapping[int, np.ndarray], species: Sequence[int], *microstates: np.ndarray) -> np.ndarray:
+    """Of those species' counts, each less its centre at each time. The counts are the last argument."""
+    return np.prod([microstates[-1][i] - centres[i][:, None] for i in species], axis=0)
 
 
 class Call:
@@ -152,6 +160,9 @@ class Call:
             with suppress(ValueError):
                 if formulas := self._formulas(regime):
                     return ask(formulas, [*values[:-1], self._capture(regime, values, key)], key)
+            with suppress(Declined):
+                if order == 1 + central:
+                    return self._from_closure(regime, values, [key] * order)
             if isinstance(key, int):
                 return self._of_channels(regime, values, {key: order}, central)
             return self._of_species(regime, values, [key] * order, central)
@@ -167,7 +178,9 @@ class Call:
         if formulas := self._formulas(regime):
             thinning = math.prod(self._capture(regime, values, key) for key in keys)
             with suppress(ValueError):
-                return thinning * formulas.covariance(*keys, values[:-1])
+                return thinning * formulas.covariance(keys[0], keys[1], values[:-1])
+        with suppress(Declined):
+            return self._from_closure(regime, values, keys)
         channels = [key if isinstance(key, int) else self.laws.plain.get(key) for key in keys]
         if None not in channels and channels[0] != channels[1]:
             return self._of_channels(regime, values, dict.fromkeys(channels, 1), True)
@@ -198,23 +211,43 @@ class Call:
             values, lambda setting: mixed_moment(self.observer, setting, orders, central), 2 ** (8 * len(orders))
         )
 
+    def _from_closure(self, regime: Regime, values: Sequence[Any], keys: Sequence[str | int]) -> Any:
+        """A mean, a variance or a covariance."""
+        closure, is_staged = self.laws.closure, self.observer.steps and any(isinstance(key, int) for key in keys)
+        if closure is None or is_staged or any(np.any(self._capture(regime, values, key) > 1.0) for key in keys):
+            raise Declined("the moment equations do not give this")
+
+        def raw(observer: Observer, setting: Setting) -> np.ndarray:
+            query = observer.query(setting, 0.0 * setting.captures, ())
+            return closure(query, (keys[0], keys[-1]), observer.starts.species)
+
+        def true_moment(setting: Setting, central: bool) -> np.ndarray:
+            first, second, both = self.observer.averaged(setting, raw)[..., 0].T
+            return np.maximum(both - first * second, 0.0 if keys[0] == keys[-1] else -np.inf) if central else first
+
+        return self._captured(regime, values, keys, true_moment)
+
+    def _captured(
+        self, regime: Regime, values: Sequence[Any], keys: Sequence[str | int], true_moment: Callable[..., np.ndarray]
+    ) -> Any:
+        """The mean of one count, or the covariance of two, from that of the true counts."""
+        captures = [self._capture(regime, values, key) for key in keys]
+        result = math.prod(captures) * regime.summary(values, lambda setting: true_moment(setting, len(keys) == 2))
+        if len(keys) == 2 and keys[0] == keys[1] and np.any(captures[0] != 1.0):
+            result = result + (1.0 - captures[0]) * self._captured(regime, values, keys[:1], true_moment)
+        return result
+
     def _of_species(self, regime: Regime, values: Sequence[Any], names: Sequence[str], central: bool) -> Any:
         """A mean, a variance or a covariance."""
         if len(set(names)) == 1 and names[0] in self.laws.plain:
             return self._of_channels(regime, values, {self.laws.plain[names[0]]: len(names)}, central)
         rows = [self.observer.starts.species.index(name) for name in names]
 
-        def true_moment(setting: Setting) -> np.ndarray:
-            means = {row: self._mean(setting, lambda _, states, counts, row=row: counts[row]) for row in set(rows)}
-            if not central:
-                return means[rows[0]]
-            return self._mean(setting, lambda _, states, counts: math.prod(counts[i] - means[i][:, None] for i in rows))
+        def true_moment(setting: Setting, central: bool) -> np.ndarray:
+            means = {row: self._mean(setting, functools.partial(_product, {row: np.zeros(1)}, [row])) for row in rows}
+            return self._mean(setting, functools.partial(_product, means, rows)) if central else means[rows[0]]
 
-        captures = [self._capture(regime, values, name) for name in names]
-        result = math.prod(captures) * regime.summary(values, true_moment)
-        if len(names) == 2 and names[0] == names[1] and np.any(captures[0] != 1.0):
-            result = result + (1.0 - captures[0]) * self._of_species(regime, values, names[:1], False)
-        return result
+        return self._captured(regime, values, names, true_moment)
 
     def _mean(self, setting: Setting, reward: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
         """Of a function of the rates, the states and the true counts."""

@@ -120,7 +120,7 @@ class Regime:
                 probabilities = self._jets(x, values, False)[..., 0]
                 return (np.log(probabilities) if method == LOGPMF else probabilities)[()]
             columns, shape, counts = self._points(x, values)
-            out, valid = np.full(counts.shape[1], np.nan), (counts >= 0.0).all(axis=0)
+            out, valid = np.full(counts.shape[1], np.nan), counts.min(axis=0) >= 0.0
             function, whole = distribution if method == CDF else survival, np.where(valid, np.floor(counts), 0.0)
             for setting, places, when in self.settings(columns, shape, 2 ** (6 + 4 * len(counts))):
                 out[places] = np.where(
