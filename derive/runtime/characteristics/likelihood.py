@@ -10,11 +10,11 @@ from ..simd.compiling import inner, kernel
 from .lattice import lattice_below
 from .scheme import SCALE, borrowing, layout_of
 from .series import fill_series, suits_series
-from .solver import fates_of, fill_tables, new_problem, prepare, settle
+from .solver import Goal, fates_of, fill_tables, new_problem, prepare, settle
 from .start import SETTLED
 
-_TOLERANCE = 1e-7  # of the coarser mesh, which is the one that is used; it is mostly a thousand times better
 _FLOOR = 1e-280  # scaled; a probability below it is taken for 0
+_GOAL = Goal(0.75, 1e-7, _FLOOR, False)  # the error is mostly a hundredth of that
 _STEP = 2.0**-23  # of a forward difference, relative
 _MOST_CELLS = 2**22
 
@@ -83,6 +83,7 @@ def joint_likelihood(program: Any, counts: Any, rates: Any, conditions: Any, log
         most += lattice.tops[c]
         for row in range(len(logp)):
             largest[c] = max(largest[c], conditions[row * width + c])
+    nothing = np.full(channels, math.nan)
     size = 2 * layout.width + layout.states + layout.species + channels
     values, known, phases = np.zeros(size), np.zeros(size), 2 if layout.stationary_start else 1
     molecular, batch = layout.moves + layout.species, 1 if phases == 2 else distinct
@@ -106,11 +107,15 @@ def joint_likelihood(program: Any, counts: Any, rates: Any, conditions: Any, log
                 ages |= _differ(values, end - molecular, known, end - molecular, molecular)
                 delays |= _differ(values, end - layout.species, known, end - layout.species, layout.species)
             if j < 0:
-                by_series = layout.timed != 0 and suits_series(program, values, phases, problem.times[-1], largest[0])
+                by_series = layout.timed != 0 and suits_series(
+                    program, values, phases, problem.times[-1], largest[0], len(lattice.degrees)
+                )
+            filled = nothing  # the captures that the tables are for
             if by_series:
                 status, tables, ages = prepare(problem, False), np.empty((batch, len(lattice.degrees))), False
             elif delays:  # the panels end where the delays do
-                status, tables, mesh, by_panjer = settle(problem, largest, cells, _TOLERANCE, _FLOOR, most)
+                status, tables, mesh, by_panjer = settle(problem, largest, cells, _GOAL, most)
+                filled = largest
             else:
                 status = prepare(problem, ages)
             if status != SETTLED:
@@ -119,18 +124,17 @@ def joint_likelihood(program: Any, counts: Any, rates: Any, conditions: Any, log
                 fates = fates_of(problem, mesh)
             for i in range(size):
                 known[i] = values[i]
-            filled = -1
             for row in range(len(logp)):
                 at = 0
                 while layout.timed and at < batch and times[first + at] != conditions[row * width + channels]:
                     at += 1
                 if at == batch:
                     continue
-                if filled < 0 or _differ(conditions, row * width, conditions, filled * width, channels):
-                    captures, filled = conditions[row * width : row * width + channels], row
+                if _differ(conditions, row * width, filled, 0, channels):
+                    filled = conditions[row * width : row * width + channels]
                     if by_series:
-                        fill_series(program, values, problem.weights, problem.times, captures[0], tables)
-                    elif not fill_tables(problem, mesh, fates, captures, by_panjer, tables):
+                        fill_series(program, values, problem.weights, problem.times, filled[0], tables)
+                    elif not fill_tables(problem, mesh, fates, filled, by_panjer, tables):
                         return False
                 for entry in range(len(cells)):
                     probability = tables[at, cells[entry]]

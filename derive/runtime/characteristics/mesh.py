@@ -1,7 +1,7 @@
 """The panels into which the ages are cut. These rules only propose: a result counts once a finer mesh confirms it."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,11 +31,18 @@ _LOG_WIDTH, _GROWTH, _DECAY = 1.6, 12.0, 5.0
 _PILOT_LOG_WIDTH, _GRADING = 1.3, 1.0  # of the graded mesh that collocation divides, and the load that it begins with
 
 
+class Fineness(NamedTuple):
+    density: float  # of the panels at level 0, relative to the rules
+    level: int
+    most: int  # a mesh stops at so many panels, and is then of no use
+
+
 @inlined
-def _pieces(load: float, level: int) -> int:
+def _pieces(load: float, fineness: Fineness) -> int:
     """Each level takes a third more than the last, and has at least a quarter more pieces."""
+    load *= fineness.density
     pieces = max(math.ceil(min(load, 1e9)), 1)
-    for _ in range(level):
+    for _ in range(fineness.level):
         load *= 4.0 / 3.0
         pieces = max(math.ceil(min(load, 1e9)), math.ceil(1.25 * pieces))
     return pieces
@@ -81,11 +88,11 @@ def _next_change(program: Any, values: Any, age: float, lag: float) -> float:
 
 @inner
 def graded_mesh(
-    program: Any, values: Any, ladder: Any, times: Any, phases: int, top: int, by_panjer: bool, level: int, most: int
+    program: Any, values: Any, ladder: Any, times: Any, phases: int, top: int, by_panjer: bool, fineness: Fineness
 ) -> Any:
-    """Panels that grow geometrically from each abrupt change. It stops at `most` panels, and is then of no use."""
+    """Panels that grow geometrically from each abrupt change."""
     first, log_width = _grading(program, values, ladder, phases, top, by_panjer)
-    mesh, panels, done, time = np.empty((most, COLUMNS)), 0, 0, times[len(times) - 1]
+    mesh, panels, done, time = np.empty((fineness.most, COLUMNS)), 0, 0, times[len(times) - 1]
     for phase in range(phases):
         age, origin, end = 0.0, 0.0, ladder[1, 0, HORIZON] if phase else time
         scale = min(first, 1e3 * end) / math.expm1(log_width)
@@ -95,8 +102,8 @@ def graded_mesh(
             change = _next_change(program, values, age, time if phase else 0.0)
             stop = min(change, end if phase else times[done])
             offset, span = age - origin, math.log1p((stop - age) / (age - origin + scale))
-            pieces = _pieces(span / log_width, level)
-            if panels + pieces >= most:
+            pieces = _pieces(span / log_width, fineness)
+            if panels + pieces >= fineness.most:
                 return mesh
             growth = math.expm1(span / pieces)
             for piece in range(pieces):
@@ -167,16 +174,16 @@ def panel_loads(program: Any, values: Any, pilot: Any, emissions: Any, tops: Any
 
 
 @inner
-def divided_mesh(program: Any, pilot: Any, loads: Any, level: int, most: int) -> Any:
-    """Each panel in pieces of equal load. It stops at `most` panels, and is then of no use."""
+def divided_mesh(program: Any, pilot: Any, loads: Any, fineness: Fineness) -> Any:
+    """Each panel in pieces of equal load."""
     rule = program[layout_of(program).rule_at :].view(np.float64)
-    mesh, panels = np.empty((most, COLUMNS)), 0
+    mesh, panels = np.empty((fineness.most, COLUMNS)), 0
     for panel in range(len(pilot)):
         total = 0.0
         for node in range(NODES):
             total += loads[NODES * panel + node, 0]
-        pieces = _pieces(total, level)
-        if not (panels + pieces < most and total < math.inf):
+        pieces = _pieces(total, fineness)
+        if not (panels + pieces < fineness.most and total < math.inf):
             return mesh
         node, used, offset = 0, 0.0, pilot[panel, OFFSET]  # `used` is the share of that node that has been given out
         for piece in range(pieces):

@@ -13,9 +13,7 @@ from .series import series_tables
 from .solver import settled_tables
 from .start import BAD_VALUE, IMMORTAL, SETTLED, SEVERAL_LAWS, TOO_MUCH_WORK, UNCONFIRMED
 
-# The finer of two meshes has a third more panels, and so under a thirtieth of the other's error.
-_TOLERANCE = 3e-11
-_MOST_PANELS, _MOST_CELLS, _MOST_STEPS = 5000, 2**24, 2**30  # a step takes a cell across a panel
+_MOST_PANELS, _MOST_CELLS, _MOST_STEPS = 5000, 2**22, 2**28  # a step takes a cell across a panel
 _CAUSES = {
     BAD_VALUE: "a rate is negative or huge, a delay is 0 or changes at time 0, or the start is in an instant state",
     IMMORTAL: "molecules live too long for a stationary law, or for this time",
@@ -39,7 +37,7 @@ class Characteristics:
 
     def table(self, query: Query) -> np.ndarray:
         inputs = (query.rates, query.rates if query.before is None else query.before, query.weights, query.captures)
-        if math.prod(top + 1 for top in query.tops) * len(query.times) > _MOST_CELLS:
+        if math.prod(top + 1 for top in query.tops) > _MOST_CELLS:
             raise Declined(f"a table may have {_MOST_CELLS:,} entries")
         return with_derivatives(functools.partial(self._probabilities, query), inputs)
 
@@ -54,14 +52,15 @@ class Characteristics:
         values = np.array([*now, *earlier, *weights[self._states], *counts, *(1.0 for _ in captures)], float)
         times = np.zeros(1) if stationary else np.array(query.times, float)
         tops, shape = np.array(query.tops, np.int64), [top + 1 for top in query.tops]
-        most = min(_MOST_PANELS + 8 * len(times), _MOST_STEPS // (math.prod(shape) * max(self._scheme.active, 1) ** 2))
+        effort = self._scheme.active**2 + sum(len(made) for _, _, made in self._scheme.jumps) // 4
+        most = min(_MOST_PANELS + 8 * len(times), _MOST_STEPS // (math.prod(shape) * effort))
         if not stationary and self._scheme.is_simple:
             tables = np.empty((len(times), *shape))
             if series_tables(self._program, values, times, phases, captures[0], tables):
                 return unscaled(tables)
         parts = []
         for part in [times] if from_start else times[:, None]:
-            arguments = (values, part, phases, np.array(captures), tops, _TOLERANCE, max(most, 1))
+            arguments = (values, part, phases, np.array(captures), tops, max(most, 1))
             status, tables = settled_tables(self._program, *arguments)
             if status != SETTLED:
                 raise Declined(_CAUSES[status])

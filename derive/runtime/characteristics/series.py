@@ -15,7 +15,7 @@ from .scheme import SCALE, borrowing, jump_of, layout_of
 from .start import SETTLED, start_weights
 
 _MOST_DECAY, _MOST_GROWTH = 0.9, 200.0  # the exponents of one step
-_MOST_EVENTS, _MOST_LIFETIMES = 1000.0, 30.0  # beyond these, collocation is quicker or rounds less
+_MOST_EVENTS, _MOST_LIFETIMES, _MOST_COUNTS = 1000.0, 30.0, 2**15  # beyond these, collocation is quicker or rounds less
 
 
 @borrowing
@@ -58,10 +58,10 @@ def _decay(layout: Any, values: Any) -> float:
 
 
 @borrowing
-def suits_series(program: Any, values: Any, phases: int, time: float, capture: float) -> bool:
+def suits_series(program: Any, values: Any, phases: int, time: float, capture: float, counts: int) -> bool:
     """It needs a start without molecules, and no source before time 0."""
     layout, events = layout_of(program), 0.0
-    if not layout.is_simple or values[2 * layout.width + layout.states] != 0.0:
+    if not layout.is_simple or counts > _MOST_COUNTS or values[2 * layout.width + layout.states] != 0.0:
         return False
     for j in range(layout.jumps):
         jump = jump_of(program, j)
@@ -119,7 +119,7 @@ def fill_series(program: Any, values: Any, weights: Any, times: Any, capture: fl
 def series_tables(program: Any, values: Any, times: Any, phases: int, capture: float, tables: Any) -> bool:
     """False if the model or its values do not suit."""
     weights = np.empty(layout_of(program).states)
-    if not suits_series(program, values, phases, times[-1], capture):
+    if not suits_series(program, values, phases, times[-1], capture, tables.shape[1]):
         return False
     if start_weights(program, values, phases, times[0], weights) != SETTLED:
         return False

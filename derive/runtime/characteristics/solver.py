@@ -8,7 +8,7 @@ import numpy as np
 from ..simd.compiling import inner, kernel
 from .collocation import collocate
 from .lattice import lattice_below
-from .mesh import divided_mesh, graded_mesh, panel_loads
+from .mesh import Fineness, divided_mesh, graded_mesh, panel_loads
 from .panjer import panjer
 from .scheme import SCALE, SMALLEST, borrowing, layout_of
 from .start import IMMORTAL, SETTLED, TOO_MUCH_WORK, UNCONFIRMED, start_weights
@@ -27,6 +27,17 @@ from .survival import (
 _LEVELS = 8
 _PANJER_TIMES = 24  # it starts anew for each time, so for more of them collocation is quicker
 _MOST_FLOATS = 2**25  # in one array of work
+
+
+class Goal(NamedTuple):
+    density: float  # of the first mesh
+    tolerance: float  # of the relative difference between two meshes
+    floor: float  # below this scaled probability, the difference is taken relative to it
+    keeps_finer: bool
+
+
+# The finer of two meshes has a third more panels, and under a thirtieth of the other's error.
+_TWELVE_DIGITS = Goal(1.0, 3e-11, SMALLEST * SCALE, True)
 
 
 class Problem(NamedTuple):
@@ -120,10 +131,10 @@ def _agree(coarse: Any, fine: Any, cells: Any, tolerance: float, floor: float) -
 
 
 @inner
-def settle(problem: Problem, captures: Any, cells: Any, tolerance: float, floor: float, most: int) -> Any:
-    """Refine, up to `most` panels, until two meshes agree on these cells wherever they are above the floor.
+def settle(problem: Problem, captures: Any, cells: Any, goal: Goal, most: int) -> Any:
+    """Refine, up to `most` panels, until two meshes agree on these cells.
 
-    Returns the status, the finer tables, the coarser mesh, and whether that is for Panjer's recursion.
+    Returns the status, the tables and the mesh that are kept, and whether that is for Panjer's recursion.
     """
     program, values, times, lattice = problem.program, problem.values, problem.times, problem.lattice
     layout, status, top = layout_of(program), prepare(problem, True), 0
@@ -139,30 +150,28 @@ def settle(problem: Problem, captures: Any, cells: Any, tolerance: float, floor:
     most, level = min(most, _MOST_FLOATS // per_panel), 0
     by_panjer = layout.is_compound != 0 and len(times) <= _PANJER_TIMES
     while level < _LEVELS:
+        fineness = Fineness(goal.density, level, most)
         if by_panjer or level == 0:
-            mesh = pilot = graded_mesh(
-                program, values, problem.ladder, times, problem.phases, top, by_panjer, level, most
-            )
+            grading = fineness if by_panjer else Fineness(1.0, 0, most)
+            mesh = pilot = graded_mesh(program, values, problem.ladder, times, problem.phases, top, by_panjer, grading)
         if not by_panjer and len(pilot) < most:
             if level == 0:
                 emissions = _emissions(problem, pilot, fates_of(problem, pilot), captures)
                 loads = panel_loads(program, values, pilot, emissions, lattice.tops)
-            mesh = divided_mesh(program, pilot, loads, level, most)
+            mesh = divided_mesh(program, pilot, loads, fineness)
         if len(mesh) == most:
             return TOO_MUCH_WORK, fine, last, False
         if not fill_tables(problem, mesh, fates_of(problem, mesh), captures, by_panjer, fine):
             by_panjer, level = False, 0
-        elif level and _agree(coarse, fine, cells, tolerance, floor):
-            return SETTLED, fine, last, by_panjer
+        elif level and _agree(coarse, fine, cells, goal.tolerance, goal.floor):
+            return SETTLED, fine if goal.keeps_finer else coarse, mesh if goal.keeps_finer else last, by_panjer
         else:
             fine, coarse, last, level = coarse, fine, mesh, level + 1
     return UNCONFIRMED, fine, last, False
 
 
 @kernel
-def settled_tables(
-    program: Any, values: Any, times: Any, phases: int, captures: Any, tops: Any, tolerance: float, most: int
-) -> Any:
+def settled_tables(program: Any, values: Any, times: Any, phases: int, captures: Any, tops: Any, most: int) -> Any:
     """The status, and for each time the flat box of probabilities times SCALE."""
     size = 1
     for top in tops:
@@ -171,7 +180,7 @@ def settled_tables(
     for at in range(size):
         box[at] = 1
     problem = new_problem(program, values, times, phases, lattice_below(program, tops, box))
-    status, tables, _, _ = settle(problem, captures, box, tolerance, SMALLEST * SCALE, most)
+    status, tables, _, _ = settle(problem, captures, box, _TWELVE_DIGITS, most)
     boxes = np.empty((len(times), size))
     for i in range(len(times)):
         for at in range(size):
