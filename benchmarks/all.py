@@ -8,6 +8,8 @@ SCRIPTS = (
     "commands",
     "zinb",
     "promoter",
+    "transient",
+    "joint",
     "networks",
     "functions",
     "accuracy",

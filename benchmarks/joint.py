@@ -6,8 +6,10 @@ Monod 0.2.9 needs NumPy 1, so it runs in an environment of its own, whose interp
 """
 
 import json
+import math
 import os
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import numba
@@ -59,22 +61,38 @@ def flows(reactions, shape):
     return sparse.csc_array((rates, (targets, sources)), shape=(cells.shape[1],) * 2)
 
 
-def sparse_pmf(reactions, shape):
-    """The probability of the first cell is fixed, in place of its balance equation."""
+def sparse_pmf(reactions, shape, normalised):
+    """The first balance equation gives way to the sum of all probabilities or, which is quicker, to fixing one."""
     matrix = flows(reactions, shape)
-    matrix = (matrix - sparse.diags_array(matrix.sum(axis=0))).tocsc()
-    law = np.append(1.0, spsolve(matrix[1:, 1:], -matrix[1:, [0]].toarray().ravel()))
+    matrix, first = matrix - sparse.diags_array(matrix.sum(axis=0)), np.eye(1, matrix.shape[0])
+    law = spsolve(
+        sparse.vstack([sparse.csr_array(first + normalised * (1 - first)), matrix.tocsr()[1:]], "csc"), first[0]
+    )
     return law.reshape(shape).sum(axis=2) / law.sum()
 
 
-def exact_pmf(reactions, shape, sweeps=6000):
+def bursts_pmf(a, b, beta, gamma, shape):
+    """The coefficients of log G by a fine trapezoid rule in the logarithm of the age, and their exponential."""
+    age = np.exp(np.arange(-45, 5, 1 / 64, dtype=np.longdouble))
+    u, s = b * np.exp(-beta * age), b * beta * np.exp(-gamma * age) * -np.expm1((gamma - beta) * age) / (beta - gamma)
+    (j, k), total = np.ogrid[: shape[0], : shape[1]], 1 + u + s
+    terms = np.vectorize(math.comb, [object])(j + k, j).astype(np.longdouble)
+    terms *= ((u / total) ** j * (a * age / 64 / total)) @ ((s / total) ** k.T).T * (j + k)
+    law = np.zeros(shape, np.longdouble)
+    law[0, 0] = np.exp(-a * age / 64 @ ((u + s) / total))
+    for m, n in list(np.ndindex(*shape))[1:]:
+        law[m, n] = (terms[: m + 1, : n + 1] * law[m::-1, n::-1]).sum() / (m + n)
+    return law.astype(float)
+
+
+def exact_pmf(reactions, shape):
     """By damped Jacobi sweeps, whose terms are all positive, on a box that reaches well past the one that is wanted."""
     wide = (2 * shape[0], 2 * shape[1], shape[2])
     matrix = flows(reactions, wide).tocsr()
     leaving, law = matrix.sum(axis=0), np.eye(1, matrix.shape[0])[0]
     for _ in range(100):
         last = law
-        for _ in range(sweeps // 10):
+        for _ in range(600):
             law = 0.1 * law + 0.9 * (matrix @ law) / leaving
         law /= law.sum()
         if np.allclose(law, last, rtol=1e-14, atol=1e-305):
@@ -85,41 +103,37 @@ def exact_pmf(reactions, shape, sweeps=6000):
 def main():
     numba.set_num_threads(1)
 
-    def row(work, target, module, rates, reactions, shape, peer=None):
-        counts = np.ogrid[: shape[0], : shape[1]]
-
-        def ours():
-            return module.pmf(*counts, **rates)
-
-        def solved():
-            return sparse_pmf(reactions, shape)
-
-        exact = exact_pmf(reactions, shape)
-        one, theirs, table = (*best_times(ours), *peer) if peer else (*best_times(ours, solved), solved())
-        cells = ["Monod" if peer else "`spsolve`", duration(theirs), duration(one), f"{theirs / one:.1f}x", target]
+    def row(work, target, ours, exact, peer, seconds, table):
         errors = relative_error(table, np.where(exact > 1e-6, exact, 0.0)), relative_error(ours(), exact)
-        return [f"{work}, {shape[0]} x {shape[1]}", *cells, *errors]
+        ratio = f"{seconds[1] / seconds[0]:.1f}x"
+        return ["{}, {} x {}".format(work, *exact.shape), peer, *map(duration, seconds[::-1]), ratio, target, *errors]
+
+    def solved_rows(work, target, module, rates, reactions, shape):
+        ours, exact = partial(module.pmf, *np.ogrid[: shape[0], : shape[1]], **rates), exact_pmf(reactions, shape)
+        for name, normalised in (("`spsolve`, with a row of ones", True), ("`spsolve`, with one cell fixed", False)):
+            peer = partial(sparse_pmf, reactions, shape, normalised)
+            yield row(work, target, ours, exact, name, best_times(ours, peer, rounds=3), peer())
 
     splicing = [((-1, 1, 0), lambda u, s, on: 2.0 * u), ((0, -1, 0), lambda u, s, on: s)]
-    bursts = [((k, 0, 0), lambda u, s, on, k=k: 1.5 * 0.25 * 0.75**k) for k in range(1, 200)]
     promoter = [((0, 0, 1), lambda *_: 0.6), ((0, 0, -1), lambda *_: 1.7), ((1, 0, 0), lambda u, s, on: 40.0 * on)]
     protein = [((-1, 0, 0), lambda m, p, _: 5.0 * m), ((0, 1, 0), lambda m, p, _: 50.0 * m)]
     protein.append(((0, -1, 0), lambda m, p, _: p))
     rows = []
     if found := monod(1.5, 3.0, 2.0, 1.0, [50, 100]):
-        module, rates = derive.load_module("splicing"), {"a": 1.5, "b": 3.0, "beta": 2.0, "gamma": 1.0}
-        rows.append(row("nascent and mature with bursts", "4x", module, rates, splicing + bursts, (50, 100, 1), found))
+        ours = partial(derive.load_module("splicing").pmf, *np.ogrid[:50, :100], a=1.5, b=3.0, beta=2.0, gamma=1.0)
+        exact, seconds = bursts_pmf(1.5, 3.0, 2.0, 1.0, (50, 100)), [*best_times(ours), found[0]]
+        rows.append(row("nascent and mature with bursts", "4x", ours, exact, "Monod", seconds, found[1]))
     else:
         print("MONOD_PYTHON is not set, so the row with bursts is left out.\n")
     module = derive.load_module("telegraph_splicing")
     rates = {"k_on": 0.6, "k_off": 1.7, "k_syn": 40.0, "beta": 2.0, "gamma": 1.0}
-    rows.append(row("nascent and mature, telegraph", "6x", module, rates, splicing + promoter, (50, 100, 2)))
+    rows += solved_rows("nascent and mature, telegraph", "6x", module, rates, splicing + promoter, (50, 100, 2))
     module, rates = derive.load_module("two_stage", observe=["m", "p"]), {"k_m": 10.0, "v_m": 5.0, "k_p": 50.0}
     reactions = [*protein, ((1, 0, 0), lambda *_: 10.0)]
-    rows.append(row("mRNA and protein", "50x", module, rates | {"v_p": 1.0}, reactions, (20, 600, 1)))
+    rows += solved_rows("mRNA and protein", "50x", module, rates | {"v_p": 1.0}, reactions, (20, 600, 1))
     module, reactions = derive.load_module(derive.parse_model(FEEDBACK)), protein.copy()
     reactions.append(((1, 0, 0), lambda m, p, _: 10.0 / (1 + p / 200)))
-    rows.append(row("the same with feedback", "2x", module, rates | {"K": 200.0}, reactions, (20, 600, 1)))
+    rows += solved_rows("the same with feedback", "2x", module, rates | {"K": 200.0}, reactions, (20, 600, 1))
     errors = ["Peer's relative error where P > 1e-6", "Ours, where P > 1e-290"]
     print_table(["`pmf`", "Peer", "Peer's time", "Ours", "Ratio", "Target", *errors], rows)
 
