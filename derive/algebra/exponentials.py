@@ -40,10 +40,12 @@ def compact(expression: sp.Expr) -> sp.Expr:
 def _compact(expression: sp.Expr) -> sp.Expr:
     if not expression.has(sp.exp, sp.sin, sp.cos):
         return shorter(expression)
-    if expression.has(Root, sp.Integral, sp.Piecewise) or tree_size(expression, {}) > _MOST_NODES:
+    if expression.has(Root, sp.Piecewise) or tree_size(expression, {}) > _MOST_NODES:
         return expression
     candidates = [expression]
     with suppress(TooLarge):
+        if expression.has(sp.Integral):
+            return min(_collected(expression), expression, key=lambda candidate: tree_size(candidate, {}))
         candidates.insert(0, _collected(_in_one_wave(expression)))
         candidates.insert(0, _factored(candidates[0]))
     return min(candidates, key=lambda candidate: tree_size(candidate, {}))

@@ -303,3 +303,8 @@ def test_steep_rates_that_cancel_do_not_close_an_equation():
     model = model_of("m -> 2 m @ propensity(m^3)", "m -> 0 @ propensity(m^3)", start="{ m = 2 }")
     with pytest.raises(NotDerived, match="do not close"):
         derived(model, "mean", t)
+
+
+def test_any_rate_of_synthesis_leaves_a_poisson_law():
+    model = scheme("0 -> m @ s*t/(1 + t)", "m -> 0 @ v", parameters=list("sv"), time="t")
+    assert derived(model, "mean", t).has(sp.Integral) and derived(model, "fano", t) == 1

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Generic
 
 import sympy as sp
@@ -10,7 +11,7 @@ from sympy.core.relational import Relational
 from sympy.utilities.iterables import strongly_connected_components
 
 from derive.algebra.exponentials import compact
-from derive.algebra.field import Field, coefficients, sign
+from derive.algebra.field import Field, coefficients, shorter, sign
 from derive.algebra.laplace import NoTransform, S, inverse_transform, multiplied, transform_field
 from derive.algebra.linear import CONSTANT, Key, eliminate
 from derive.algebra.rational import Ratio
@@ -85,7 +86,7 @@ class Evolution(Generic[Key]):
                 row = {other: -field.of(x) for other, x in self.rows[key].items() if other in block}
                 row[key] = row.get(key, field.zero) + field.of(0 if key in self.instant else S)
                 forcing = _combination(field, {a: x for a, x in self.rows[key].items() if a not in block}, solved)
-                rows.append({**row, CONSTANT: -forcing - field.of(self.initial.get(key, 0))})
+                rows.append(dict([*row.items(), (CONSTANT, -forcing - field.of(self.initial.get(key, 0)))]))
             if not any(row[CONSTANT] for row in rows):
                 solved.update(dict.fromkeys(block, field.zero))
             elif found := eliminate(field, rows, block):
@@ -173,9 +174,38 @@ def _integral(integrand: sp.Expr, variable: sp.Symbol, lower: sp.Expr) -> sp.Exp
     try:
         transform = multiplied(field, field.of(1 / S), integrand, variable) / field.of(S)
     except NoTransform:
-        constant, rest = integrand.as_independent(variable, as_Add=False)
-        return constant * sp.Integral(rest, (variable, lower, TIME))
+        return _standing(integrand, variable, lower)
     return inverse_transform(field, transform, TIME) - inverse_transform(field, transform, lower)
+
+
+@cache
+def _variable(depth: int) -> sp.Symbol:
+    """One for each depth of nesting, so that equal integrals are written alike."""
+    return sp.Dummy(f"r_{depth}" if depth else "r", positive=True)
+
+
+def _standing(integrand: sp.Expr, variable: sp.Symbol, lower: sp.Expr) -> sp.Expr:
+    """The integral of g (integral of g)^k is a power, so that the variance of a Poisson law comes out as its mean."""
+    inner = {
+        x: sp.Dummy() for x in integrand.atoms(sp.Integral) if [limit[1:] for limit in x.limits] == [(lower, variable)]
+    }
+    masked = integrand.xreplace(inner)
+    split = masked.xreplace({x: sp.expand_power_exp(sp.exp(sp.expand(x.args[0]))) for x in masked.atoms(sp.exp)})
+    powers = coefficients(split, *inner.values()) if len(inner) == 1 else None
+    terms = []
+    for k, weight in enumerate(powers or [split.xreplace({name: x for x, name in inner.items()})]):
+        constant, rest = shorter(weight).as_independent(variable, as_Add=False)
+        if powers and weight != 0:
+            (known,) = inner
+            ratio = shorter(rest / known.function.xreplace({known.limits[0][0]: variable}))
+            if not ratio.has(variable):
+                terms.append(constant * ratio * known.xreplace({variable: TIME}) ** (k + 1) / (k + 1))
+                continue
+            rest *= known**k
+        if weight != 0:
+            x = _variable(len({x for integral in rest.atoms(sp.Integral) for x in integral.variables}))
+            terms.append(constant * sp.Integral(rest.xreplace({variable: x}), (x, lower, TIME)))
+    return sp.Add(*terms)
 
 
 def _turns(entries: sp.Tuple) -> list[sp.Expr]:
