@@ -13,7 +13,7 @@ from derive.derivation.stationary import StationarySolution, given_extrinsic
 from derive.errors import NotDerived
 from derive.master.process import Process
 from derive.model.copies import with_copies_expanded
-from derive.model.marginals import marginal_model
+from derive.model.marginals import marginal_model, without_states
 from derive.model.records import Before, Feature, Model, Start
 from derive.solvers.characteristics.division import with_division
 from derive.solvers.characteristics.network import acts_alone
@@ -77,6 +77,8 @@ class TrueCounts:
             return self._of_copies(model, time, state, shifts)
         smaller = marginal_model(model, [index for index, shift in enumerate(shifts) if shift != 0])
         shifts = tuple(shifts[model.species.index(count)] for count in smaller.species)
+        if state is None and (stateless := without_states(smaller)):
+            return self._generating(stateless, time, None, shifts)
 
         def earlier(then: str | None, at: Sequence[sp.Expr]) -> Formula:
             before = smaller.until_time_zero()

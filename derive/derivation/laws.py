@@ -10,6 +10,7 @@ from derive.derivation.stationary import StationarySolution
 from derive.errors import NotDerived, Unsupported
 from derive.language import quantities as q
 from derive.measurement.effects import kind_of, measured_generating
+from derive.model.marginals import without_states
 from derive.solvers.stationary.moments import Formula
 from derive.solvers.stationary.zinb import ZinbParameters
 
@@ -26,7 +27,12 @@ def law_formula(solutions: Solutions, quantity: q.Quantity) -> Formula:
     time, state = time_of(quantity.regime), None if quantity.state == q.WHOLE else quantity.state.name
     if _has_series(solutions, time):
         writer = _StationaryWriter(solutions.stationary)
-        return Formula(writer.write(quantity), sp.And(*writer.conditions))
+        try:
+            return Formula(writer.write(quantity), sp.And(*writer.conditions))
+        except NotDerived:
+            # Where the promoter does not bear on the count, the count may have a closed form and the states none.
+            if state is not None or solutions.stationary.has_law or not without_states(solutions.model):
+                raise
     law = solutions.part(ObservedLaw)
     if isinstance(quantity, q.Probability):
         return law.probability(time, state, quantity.counts)

@@ -72,6 +72,13 @@ class StationarySolution:
             raise NotDerived("the law of several species is no series in one variable")
         return stationary_law(self.process)
 
+    @property
+    def has_law(self) -> bool:
+        try:
+            return bool(self.law)
+        except NotDerived:
+            return False
+
     @_remembered
     def moments(self) -> StationaryMoments:
         return StationaryMoments(self.process)

@@ -1,11 +1,14 @@
 """The smallest model that gives some of the species the same joint law."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+import sympy as sp
+
 from derive.measurement.observation import Observation
-from derive.model.records import Before, Delay, Jump, Model, Start
+from derive.model.records import ONLY_STATE, Before, Delay, Jump, Model, Start
 
 Entry = TypeVar("Entry")
 
@@ -43,6 +46,30 @@ def marginal_model(model: Model, wanted: Collection[int]) -> Model:
         observation=Observation().of_all(species, len(model.states)),
         definitions=(),
     )
+
+
+def without_states(model: Model) -> Model | None:
+    """With one state in place of several, if the counts change alike in all of them. It is observed as it is."""
+    if len(model.states) == 1 or model.instant:
+        return None
+    start = model.start
+    eras = [model.jumps, start.jumps] if isinstance(start, Before) else [model.jumps]
+    by_state = [[_in_only_state(jumps, state) for state in model.states] for jumps in eras]
+    if any(Counter(jumps) != Counter(era[0]) for era in by_state for jumps in era):
+        return None
+    if isinstance(start, Start):
+        start = replace(start, weights=(sp.S.One,))
+    elif isinstance(start, Before):
+        start = replace(start, jumps=by_state[1][0])
+    observation = Observation().of_all(model.species, 1)
+    return replace(
+        model, states=(ONLY_STATE,), jumps=by_state[0][0], start=start, observation=observation, definitions=()
+    )
+
+
+def _in_only_state(jumps: Sequence[Jump], state: str) -> tuple[Jump, ...]:
+    moved = (replace(jump, source=ONLY_STATE, target=ONLY_STATE) for jump in jumps if jump.source == state)
+    return tuple(jump for jump in moved if not jump.is_idle)
 
 
 def _chosen(entries: Sequence[Entry], indices: list[int]) -> tuple[Entry, ...]:

@@ -127,7 +127,7 @@ def test_a_rate_that_turns_negative_is_refused():
         (lambda: scheme("0 -> m @ 1", "m -> 2 m @ 2", "m -> 0 @ 1"), "no stationary law"),
         (lambda: scheme("0 -> m @ 1", "m -> 2 m @ 1", "m -> 0 @ 1"), "no stationary law"),
         (lambda: scheme("0 -> m @ 1", "m -> 0 @ propensity(1)"), "no stationary law"),
-        (lambda: scheme("0 -> m @ s", "m -> p @ k", species="m p"), "no single stationary law"),
+        (lambda: scheme("0 -> m @ s", "m -> p @ k", species="m p"), "no stationary law: p is made"),
     ],
 )
 def test_a_law_that_does_not_exist_or_is_not_unique_is_refused(model, message):

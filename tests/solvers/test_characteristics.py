@@ -275,6 +275,12 @@ def test_a_marginal_law_gives_the_moments_whose_equations_do_not_close():
         assert abs((translated[quantity] / alone[quantity]).evalf() - 1) < 1e-13
 
 
+@pytest.mark.parametrize("options", [{}, {"time": "t", "before": {"s": "2*s"}}])
+def test_a_promoter_that_does_not_bear_on_the_count_is_left_out(options):
+    switching = derive.solve(scheme("off <-> on @ 1 + m, 2 + m", CONSTANT, DECAY, **GENE), **options)
+    assert switching.pmf() == derive.solve(scheme(CONSTANT, DECAY), **options).pmf()
+
+
 def test_large_models_are_refused_quickly_and_keep_what_is_easy():
     batches = derive.solve(scheme("0 -> 100 m @ s", DECAY))
     with pytest.raises(NotDerived, match="nested sums"):
