@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 
 import sympy as sp
@@ -101,6 +102,8 @@ def crosscheck(problem: Problem, points: Sequence[Point]) -> str | None:
 def check_reduction(problem: Problem, point: Point) -> None:
     """The full model must approach the reduced one as the fast parameters grow. Raises OurFault."""
     model = problem.claim.model
+    if model.start is None and problem.derived and (reduction := problem.derived.derivation.reduction):
+        model = replace(model, start=reduction.full.start)
     fast = _fast_names(problem)
     with ctx.workprec(_PRECISION):
         for quantity, at in _instances(problem, point):

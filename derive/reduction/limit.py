@@ -6,7 +6,7 @@ import sympy as sp
 
 from derive.errors import InputError, Unsupported
 from derive.language import quantities as q
-from derive.model.records import ONLY_STATE, Before, Model
+from derive.model.records import ONLY_STATE, Before, Model, Start
 from derive.reduction.binding import Bound, binding_species, bound_molecules, in_free_counts, in_totals
 from derive.reduction.scales import finite_limit, split_by_speed, with_fast_variables
 from derive.reduction.species import short_lived, with_geometric_batches, without_short_lived
@@ -26,7 +26,7 @@ class Binding:
 
 @dataclass(frozen=True)
 class Reduction:
-    full: Model
+    full: Model  # if its default start is a fast state, it has the reduced model's default start instead
     model: Model
     decimated: tuple[str, ...]  # the states that became instant
     partly_decimated: tuple[str, ...]  # the states that are fast at some counts only
@@ -107,6 +107,13 @@ def reduce(full: Model) -> Reduction:
     reduction = _reduced(replace(full, start=None) if isinstance(full.start, Before) else full)
     if isinstance(full.start, Before):
         reduction = _with_before(reduction, _reduced(full.until_time_zero()), full.start)
+    if full.start is None and reduction.model.start is None and full.timed[0] in reduction.decimated:
+        first = reduction.model.timed[0]
+        slow = next(
+            x for x in full.timed if x == first or (x in reduction.shares and reduction.shares[x].state == first)
+        )
+        weights = tuple(sp.Integer(state == slow) for state in full.states)
+        full = replace(full, start=Start(weights, (sp.S.Zero,) * len(full.species)))
     reduction, definitions = replace(reduction, full=full), []
     for name, meant in full.definitions:
         try:
@@ -162,7 +169,9 @@ def _reduced(full: Model) -> Reduction:
             )
     observation = model.observation.with_arguments(lambda x, stage: finite_limit(x, model.fast, stage.name))
     model = replace(model, title=f"{full.title}, reduced", fast=(), observation=observation, definitions=())
-    model = _without_default_start(replace(model, jumps=tuple(x for x in model.jumps if not x.is_idle)), full)
+    model = replace(model, jumps=tuple(jump for jump in model.jumps if not jump.is_idle))
+    if full.start is None and _starts_as_default(model, full, twins):
+        model = replace(model, start=None)
     names = _proper_names(full, model)
     reduction = Reduction(
         full,
@@ -183,10 +192,12 @@ def _reduced(full: Model) -> Reduction:
     return replace(reduction, model=_renamed(free, names), shares=others, binding=binding)
 
 
-def _without_default_start(model: Model, full: Model) -> Model:
-    """The full model's default start is kept where it is not the reduced model's."""
-    default = replace(model, start=None)
-    return default if full.start is None and model.start == default.initial else model
+def _starts_as_default(model: Model, full: Model, twins: dict[str, str]) -> bool:
+    """Whether the start that the full model has by default may give way to the reduced model's own."""
+    first, empty = full.timed[0], dict.fromkeys(model.species, 0)
+    if first in twins:
+        return any(jump.target == first and jump.rate.subs(empty) != 0 for jump in model.jumps_from(twins[first]))
+    return isinstance(model.start, Start) and not any(model.start.counts)
 
 
 def _renamed(model: Model, names: dict[str, str]) -> Model:

@@ -28,7 +28,7 @@ extrinsic = { x = "gamma(3, s)" }
     ("model", "fast", "options"),
     [
         (scheme(SWITCH, MAKE, DECAY, states="off on"), "bs", {"start": {"on": 1, "off": 2, "m": 3}, "copies": 2}),
-        (scheme("off <-> on @ b, a", "off -> off + m @ s", DECAY, states="off on"), "bs", {}),
+        (scheme("off <-> on @ b, a", "off -> off + m @ s", DECAY, states="off on"), "bs", {"start": {"off": 1}}),
         (scheme(SWITCH, MAKE, DECAY, states="off on"), "ab", {"before": {"a": "3*a"}}),
         (scheme(SWITCH, MAKE, DECAY, "on + m -> on @ 1", states="off on"), "ab", {"copies": 2, "start": {"m": 2}}),
         (scheme(SWITCH, MAKE, "m -> 0 @ after(1/2)", states="off on"), "bs", {}),
@@ -107,3 +107,9 @@ def test_the_full_model_approaches_that_of_fast_binding(lines, states):
 def test_what_is_not_reduced_is_refused_by_name(model, fast, options, message):
     with pytest.raises(Unsupported, match=message):
         derive.solve(model, fast=list(fast), time="t", **options)
+
+
+def test_a_reduced_model_starts_by_default_in_its_first_timed_state():
+    reduction = derive.solve("three_state", reduced=True).reduction
+    assert reduction.model.start is None
+    assert reduction.full.start.weights == reduction.model.initial.weights == (0, 1, 0)
