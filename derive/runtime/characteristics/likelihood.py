@@ -14,7 +14,7 @@ from .solver import Goal, fates_of, fill_tables, new_problem, prepare, settle
 from .start import SETTLED
 
 _FLOOR = 1e-280  # scaled; a probability below it is taken for 0
-_GOAL = Goal(0.75, 1e-7, _FLOOR, False)  # the error is mostly a hundredth of that
+_GOAL = Goal(0.75, 1e-7, _FLOOR, False, 6)
 _STEP = 2.0**-23  # of a forward difference, relative
 _MOST_CELLS = 2**22
 
@@ -69,7 +69,7 @@ def joint_likelihood(program: Any, counts: Any, rates: Any, conditions: Any, log
 
     An entry of `counts` has a count for each channel. A row of `conditions` has a capture for each, and then the time
     if the program is timed. Rows with equal captures should be adjacent. The mesh is confirmed at the largest captures,
-    and scores are differences on that mesh.
+    unless the counts are very small, and scores are differences on that mesh.
     """
     layout = layout_of(program)
     channels, width = layout.channels, layout.channels + layout.timed
@@ -114,8 +114,8 @@ def joint_likelihood(program: Any, counts: Any, rates: Any, conditions: Any, log
             if by_series:
                 status, tables, ages = prepare(problem, False), np.empty((batch, len(lattice.degrees))), False
             elif delays:  # the panels end where the delays do
-                status, tables, mesh, by_panjer = settle(problem, largest, cells, _GOAL, most)
-                filled = largest
+                status, tables, mesh, fates, by_panjer = settle(problem, largest, cells, _GOAL, most)
+                filled, ages = largest, False
             else:
                 status = prepare(problem, ages)
             if status != SETTLED:

@@ -48,28 +48,46 @@ def _pieces(load: float, fineness: Fineness) -> int:
     return pieces
 
 
+class Grading(NamedTuple):
+    """After an abrupt change, panels are equal in log(age + scale)."""
+
+    log_width: float
+    scale: float
+    transient: float  # the age by which one species, far quicker than the others, has gone; or infinite
+    late_scale: float  # from then on
+
+
 @borrowing
-def _grading(program: Any, values: Any, ladder: Any, phases: int, top: int, by_panjer: bool) -> tuple[float, float]:
-    """The width of the first panel after an abrupt change, and the logarithmic width of the later ones."""
+def _grading(program: Any, values: Any, ladder: Any, phases: int, top: int, by_panjer: bool) -> Grading:
     layout = layout_of(program)
-    molecules, promoter, batch, mean, converts = 1e-300, 0.0, 1.0, 0.0, False
+    fastest, slowest, others, promoter, batch, mean, converts = 1e-300, math.inf, 1e-300, 0.0, 1.0, 0.0, False
     for phase in range(phases):
-        molecules = max(molecules, ladder[phase, 0, FASTEST])
+        quickest, count = ladder[phase, 0, FASTEST], 0
+        fastest, slowest = max(fastest, quickest), min(slowest, quickest)
+        for species in range(layout.species):
+            leaving = 0.0
+            for i in range(layout.moves):
+                source, target = move_of(program, i)
+                leaving += values[phase * layout.width + layout.jumps + layout.factors + i] * (source == species)
+                converts |= target < layout.species
+            count += leaving == quickest
+            others = max(others, leaving if leaving != quickest or count > 1 else 0.0)
         for j in range(layout.jumps):
             jump = jump_of(program, j)
-            if not program[layout.instant_at + jump.source]:
+            if not (by_panjer or program[layout.instant_at + jump.source]):
                 promoter = max(promoter, values[phase * layout.width + j])
             batch = max(batch, float(min(top, jump.stop - jump.first)))
             for f in range(jump.first, jump.stop):
                 if factor_of(program, f).geometric:
                     batch, mean = max(batch, float(top)), max(mean, values[phase * layout.width + layout.jumps + f])
-    for i in range(layout.moves):
-        converts |= move_of(program, i).target < layout.species
-    first = 10.0 / (molecules * (0.5 + 0.25 * batch + mean) + (0.0 if by_panjer else promoter))
-    if not by_panjer:
-        return first, _PILOT_LOG_WIDTH
-    # The chance of a large batch of survivors has a narrow peak in the age, or a steep edge.
-    return first, min(_LOG_WIDTH, 3.5 / math.log(3.0 + mean), 10.0 / math.sqrt(batch) if converts else math.inf)
+    log_width, sharpness = _PILOT_LOG_WIDTH, 0.5 + 0.25 * batch + mean
+    if by_panjer:  # the chance of a large batch of survivors has a narrow peak in the age, or a steep edge
+        log_width = min(_LOG_WIDTH, 3.5 / math.log(3.0 + mean), 10.0 / math.sqrt(batch) if converts else math.inf)
+    first = 10.0 / math.expm1(log_width)
+    scale, late_scale = first / (fastest * sharpness + promoter), first / (others * sharpness + promoter)
+    transient = (45.0 + math.log1p(mean)) / slowest
+    has_gap = by_panjer and layout.species > 1 and late_scale > 4.0 * transient
+    return Grading(log_width, scale, transient if has_gap else math.inf, late_scale)
 
 
 @borrowing
@@ -91,18 +109,19 @@ def graded_mesh(
     program: Any, values: Any, ladder: Any, times: Any, phases: int, top: int, by_panjer: bool, fineness: Fineness
 ) -> Any:
     """Panels that grow geometrically from each abrupt change."""
-    first, log_width = _grading(program, values, ladder, phases, top, by_panjer)
+    grading = _grading(program, values, ladder, phases, top, by_panjer)
     mesh, panels, done, time = np.empty((fineness.most, COLUMNS)), 0, 0, times[len(times) - 1]
     for phase in range(phases):
         age, origin, end = 0.0, 0.0, ladder[1, 0, HORIZON] if phase else time
-        scale = min(first, 1e3 * end) / math.expm1(log_width)
         while age < end:
             while phases == 1 and times[done] <= age:
                 done += 1
             change = _next_change(program, values, age, time if phase else 0.0)
-            stop = min(change, end if phase else times[done])
+            is_late = age >= origin + grading.transient
+            stop = min(change, end if phase else times[done], math.inf if is_late else origin + grading.transient)
+            scale = min(grading.late_scale if is_late else grading.scale, 1e3 * end)
             offset, span = age - origin, math.log1p((stop - age) / (age - origin + scale))
-            pieces = _pieces(span / log_width, fineness)
+            pieces = _pieces(span / grading.log_width, fineness)
             if panels + pieces >= fineness.most:
                 return mesh
             growth = math.expm1(span / pieces)

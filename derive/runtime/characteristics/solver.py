@@ -34,10 +34,11 @@ class Goal(NamedTuple):
     tolerance: float  # of the relative difference between two meshes
     floor: float  # below this scaled probability, the difference is taken relative to it
     keeps_finer: bool
+    trusted: int  # up to this sum of the counts, a quadrature for one or two species needs no second mesh
 
 
 # The finer of two meshes has a third more panels, and under a thirtieth of the other's error.
-_TWELVE_DIGITS = Goal(1.0, 3e-11, SMALLEST * SCALE, True)
+_TWELVE_DIGITS = Goal(1.0, 3e-11, SMALLEST * SCALE, True, -1)
 
 
 class Problem(NamedTuple):
@@ -134,16 +135,17 @@ def _agree(coarse: Any, fine: Any, cells: Any, tolerance: float, floor: float) -
 def settle(problem: Problem, captures: Any, cells: Any, goal: Goal, most: int) -> Any:
     """Refine, up to `most` panels, until two meshes agree on these cells.
 
-    Returns the status, the tables and the mesh that are kept, and whether that is for Panjer's recursion.
+    Returns the status, the tables, mesh and fates that are kept, and whether that is for Panjer's recursion.
     """
     program, values, times, lattice = problem.program, problem.values, problem.times, problem.lattice
     layout, status, top = layout_of(program), prepare(problem, True), 0
     fine, coarse = np.empty((len(times), len(lattice.degrees))), np.empty((len(times), len(lattice.degrees)))
     mesh = last = pilot = loads = fine
+    fates = last_fates = problem.work
     if status == SETTLED and problem.phases == 2 and problem.ladder[1, 0, HORIZON] == math.inf:
         status = IMMORTAL
     if status != SETTLED:
-        return status, fine, last, False
+        return status, fine, last, fates, False
     for c in range(layout.channels):
         top += lattice.tops[c]
     per_panel = 2 * factor_lanes(layout, layout.factors) + 16 * layout.births * (layout.species + 1)
@@ -160,14 +162,19 @@ def settle(problem: Problem, captures: Any, cells: Any, goal: Goal, most: int) -
                 loads = panel_loads(program, values, pilot, emissions, lattice.tops)
             mesh = divided_mesh(program, pilot, loads, fineness)
         if len(mesh) == most:
-            return TOO_MUCH_WORK, fine, last, False
-        if not fill_tables(problem, mesh, fates_of(problem, mesh), captures, by_panjer, fine):
+            return TOO_MUCH_WORK, fine, last, fates, False
+        fates = fates_of(problem, mesh)
+        if not fill_tables(problem, mesh, fates, captures, by_panjer, fine):
             by_panjer, level = False, 0
+        elif by_panjer and top <= goal.trusted and layout.species <= 2:
+            return SETTLED, fine, mesh, fates, True
         elif level and _agree(coarse, fine, cells, goal.tolerance, goal.floor):
-            return SETTLED, fine if goal.keeps_finer else coarse, mesh if goal.keeps_finer else last, by_panjer
+            if goal.keeps_finer:
+                return SETTLED, fine, mesh, fates, by_panjer
+            return SETTLED, coarse, last, last_fates, by_panjer
         else:
-            fine, coarse, last, level = coarse, fine, mesh, level + 1
-    return UNCONFIRMED, fine, last, False
+            fine, coarse, last, last_fates, level = coarse, fine, mesh, fates, level + 1
+    return UNCONFIRMED, fine, last, fates, False
 
 
 @kernel
@@ -180,7 +187,7 @@ def settled_tables(program: Any, values: Any, times: Any, phases: int, captures:
     for at in range(size):
         box[at] = 1
     problem = new_problem(program, values, times, phases, lattice_below(program, tops, box))
-    status, tables, _, _ = settle(problem, captures, box, _TWELVE_DIGITS, most)
+    status, tables, _, _, _ = settle(problem, captures, box, _TWELVE_DIGITS, most)
     boxes = np.empty((len(times), size))
     for i in range(len(times)):
         for at in range(size):

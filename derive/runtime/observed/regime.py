@@ -11,7 +11,7 @@ from ..arguments import real_array
 from ..codes import CDF, LOGPMF, PMF, PPF
 from ..law import open_uniform, with_slack
 from ..sampling import binomial_draws
-from .sums import cumulated, distribution, reaches, survival, whole_marginal, whole_table
+from .sums import FAR, cumulated, distribution, reaches, survival, whole_marginal, whole_table
 from .tables import Observer, Setting
 
 _TIMES_AT_ONCE = 128
@@ -92,7 +92,28 @@ class Regime:
             counts[channel] = array
         return columns, shape, counts.reshape(len(arrays), -1)
 
+    def _looked_up(self, x: Any, values: Sequence[Any], derivatives: bool) -> np.ndarray | None:
+        """Straight from one table, if the counts are integers within reach and all else but the time is the same."""
+        counts, columns = [np.asarray(each) for each in (x if self.is_joint else [x])], self.columns(values)
+        if not all(each.dtype.kind == "i" and each.size and each.min() >= 0 for each in counts):
+            return None
+        tops = tuple(int(each.max()) for each in counts)
+        cells = math.prod(top + 1 for top in tops) * (1 + len(self.domain.names) * derivatives)
+        if max(tops) > FAR or any(each.ndim for each in (*columns, *self.given.values())):
+            return None
+        settings = list(self.settings(columns, self.time.shape, cells, derivatives))
+        if len(settings) != 1 or not isinstance(settings[0][1], slice):
+            return None
+        setting, _, when = settings[0]
+        table = self.observer.table(setting, tops)
+        places = when.reshape(self.time.shape)
+        for top, each in zip(tops, counts, strict=True):
+            places = places * (top + 1) + each
+        return table.reshape(-1, table.shape[-1]).take(places, axis=0)
+
     def _jets(self, x: Any, values: Sequence[Any], derivatives: bool) -> np.ndarray:
+        if (found := self._looked_up(x, values, derivatives)) is not None:
+            return found
         columns, shape, counts = self._points(x, values)
         out = np.full((counts.shape[1], 1 + len(self.domain.names) * derivatives), np.nan)
         whole = np.clip(counts, 0.0, 2.0**62).astype(np.int64)
