@@ -355,3 +355,16 @@ def test_new_and_old_molecules_sum_to_the_stationary_count():
     logp, _ = likelihoods(kernel, [[new, 12 - new] for new in range(13)], rates_of(old), [[1, 1, 0.4], [1, 1, 2.0]])
     close(np.exp(logp).sum(axis=1), [derive.load_module(model(TELEGRAPH)).pmf(12, **rates_of(old))] * 2, 1e-9)
     assert likelihoods(kernel, [[0, 0]], rates_of(old, v=0.0), [[1, 1, 1.0]]) is None
+
+
+@slow
+@pytest.mark.parametrize("changes", [{}, {"k": 1e6}, {"v": 1e5}, {"k": 1.0, "a": 0.01, "h": 40.0}])
+def test_quadrature_agrees_with_collocation_however_stiff(law, changes):
+    """A promoter that does nothing sends the same law through collocation."""
+    scheme, counts = model(BURSTS[:1] + SPLICING), np.indices((9, 20))
+    rates = rates_of(scheme, **changes)
+    expected = law(model(["off <-> on @ 1, 1", BURSTS[0], *SPLICING])).pmf(*counts, **rates)
+    close(law(scheme).pmf(*counts, **rates), expected)
+    few = counts[:, :3, :5].reshape(2, -1).T  # so few that a fit takes its first mesh on trust
+    logp, _ = likelihoods(likelihood_kernel(scheme, False), few, rates, [[1, 1]])
+    close(np.exp(logp[0]), expected[:3, :5].ravel(), 1e-6)
