@@ -281,7 +281,10 @@ def _integral(arguments: tuple[Node, ...], scope: Scope) -> sp.Expr:
     letter, low, high = arguments[1].text, value(arguments[2], scope), value(arguments[3], scope)
     is_positive = low.is_extended_nonnegative and high.is_extended_nonnegative
     variable = sp.Dummy(letter, real=True, positive=is_positive or None)
-    body = value(arguments[0], replace(scope, bound={**scope.bound, letter: variable}))
+    inside = replace(scope, bound={**scope.bound, letter: variable})
+    if letter in scope.settable and not scope.expanding:  # the definitions that hold a claim's variable move with it
+        inside = replace(inside, names={**scope.names, letter: variable}, expanded={})
+    body = value(arguments[0], inside)
     if body.has(q.Quantity) and letter in scope.names and letter not in scope.settable:
         raise InputError(f"a quantity cannot be integrated over the model's '{letter}'; give the variable another name")
     return OpaqueIntegral(body, (variable, low, high))
