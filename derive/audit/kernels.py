@@ -16,7 +16,7 @@ from derive.algebra import balls
 from derive.algebra.balls import Imprecise, Number, TooCostly, Undefined
 from derive.algebra.evaluation import Evaluator, Point
 from derive.audit.evaluation import SCREENING_PRECISION, ClaimEvaluator
-from derive.audit.oracles import Derived, OfModel
+from derive.audit.oracles import Derived, OfModel, RoughReference
 from derive.audit.problem import Problem
 from derive.audit.worker import off_the_clock
 from derive.errors import DeriveError
@@ -48,6 +48,11 @@ def _module(model: Model) -> ModuleType | None:
     return module if hasattr(module, "logpmf") else None
 
 
+def _has_kernel(model: Model) -> bool:
+    """Whether level elimination gives its stationary law."""
+    return len(model.species) == 1 and model.observation.is_single and not (model.features or model.start)
+
+
 def _true_count(model: Model) -> Model:
     return _seen_only_in(model, *model.states)
 
@@ -72,6 +77,7 @@ class FromKernel(OfModel):
     def __init__(self, derived: Derived, compiled: Model | None, rates: list[sp.Expr]) -> None:
         super().__init__(derived.model)
         self._reference, self._compiled, self._rates = derived.reference, compiled, rates
+        self._rough = RoughReference(derived.model)
         self.work = 0  # what the numbers have cost so far, in the units of an evaluator's ledger
 
     def number(self, quantity: q.Quantity, point: Point) -> Number:
@@ -92,8 +98,15 @@ class FromKernel(OfModel):
                 return balls.widened(acb(found), abs(found) * _ERROR)
         if mean > _LARGEST_MEAN_BY_REFERENCE:
             raise TooCostly("the counts are too large to search with the reference")
-        self.work += 6000
-        return self._reference.number(quantity, point)
+        if quantity.regime == q.STATIONARY and _has_kernel(self.model):
+            self.work += 6000
+            return self._reference.number(quantity, point)
+        self.work += 2000 * len(self.model.species)
+        try:
+            return self._rough.number(quantity, point)
+        except TooCostly:
+            self.work += 10_000
+            raise
 
     def _floats(self, point: Point) -> dict[str, float]:
         at = Evaluator(point)
@@ -160,8 +173,7 @@ class Steering(OfModel):
         models: list[Model | None] = [self.model] if problem.claim.reduced else [problem.claim.model, self.model]
         # A kernel's digits are too few for a finite difference.
         models = [] if problem.statement.has(sp.Derivative) else models
-        is_plain = not (self.model.features or self.model.start) and self.model.observation.is_single
-        models = models if is_plain and len(self.model.species) == 1 and "stationary" in problem.claim.regimes else []
+        models = models if _has_kernel(self.model) and "stationary" in problem.claim.regimes else []
         for model in (*models, None):
             rates = [given.get(name, name) for name in model.parameters] if model else []
             self.numbers = FromKernel(self._derived, model, rates)

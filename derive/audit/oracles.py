@@ -24,6 +24,7 @@ _LEAST_REFERENCE_DIGITS = 30
 _MOST_REFERENCE_DIGITS = 330
 _SHORT_DIGITS = 20  # with several species or extrinsic noise
 _SHARE_OF_TIME, _SHARE_IF_SHORT = 0.2, 0.6  # of a claim's time limit, for the reference at one point
+_ROUGH_DIGITS, _SHARE_IF_ROUGH = 11, 0.015
 _HIGHEST_COUNT = 20_000
 _PASSAGE_MOMENTS = (q.PassageMean, q.PassageVariance)
 MOMENTS = (q.Mean, q.Variance, q.Moment, q.FactorialMoment, *_PASSAGE_MOMENTS)
@@ -82,13 +83,12 @@ class FromReference(OfModel):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
+        self._share = _SHARE_IF_SHORT if self.digits < DIGITS else _SHARE_OF_TIME
         self._solvers: dict[object, tuple[Reference, float]] = {}
         self._known: dict[object, tuple[mpf | None, int] | str] = {}
 
     def number(self, quantity: q.Quantity, point: Point) -> Number:
-        is_short = self.digits < DIGITS
-        digits = _LEAST_REFERENCE_DIGITS if is_short else max(_LEAST_REFERENCE_DIGITS, ctx.prec * 3 // 10 - 33)
-        rates = tuple(point[parameter] for parameter in self.model.parameters)
+        digits, rates = self._asked(), tuple(point[parameter] for parameter in self.model.parameters)
         if digits > _MOST_REFERENCE_DIGITS or not all(map(balls.is_exact, rates)):
             raise TooCostly(f"the reference gives at most {_MOST_REFERENCE_DIGITS} digits")
         if any(part > _HIGHEST_COUNT for part in quantity.counts if part.is_Integer):
@@ -105,14 +105,19 @@ class FromReference(OfModel):
             raise Undefined
         if found == 0:
             return balls.ZERO
-        # A short number gets its margin only when it seems to refute, for it would leave too few digits to confirm.
-        margin = 0 if is_short and right >= self.digits + SPARE_DIGITS else MARGIN_DIGITS
-        return balls.widened(arb(found), arb(found).abs_upper() * arb(10) ** (margin - right))
+        return balls.widened(arb(found), arb(found).abs_upper() * arb(10) ** (self._margin(right) - right))
+
+    def _asked(self) -> int:
+        """The digits for the present precision."""
+        return max(_LEAST_REFERENCE_DIGITS, ctx.prec * 3 // 10 - 33 if self.digits == DIGITS else 0)
+
+    def _margin(self, right: int) -> int:
+        """A short number gets its margin only when it seems to refute, for it would leave too few digits to confirm."""
+        return 0 if self.digits < DIGITS and right >= self.digits + SPARE_DIGITS else MARGIN_DIGITS
 
     def _solved(self, quantity: q.Quantity, rates: tuple[fmpq, ...], digits: int) -> tuple[mpf | None, int] | str:
         """The value, if there is one, with the digits to which it is right; or why none was found."""
-        share = _SHARE_IF_SHORT if self.digits < DIGITS else _SHARE_OF_TIME
-        seconds, now = allowance(share), time.monotonic()
+        seconds, now = allowance(self._share), time.monotonic()
         # One that has this point's solutions already serves again, if it has time left.
         self._solvers = {key: kept for key, kept in self._solvers.items() if kept[1] > now + seconds / 2}
         try:
@@ -124,9 +129,23 @@ class FromReference(OfModel):
         except (InputError, NoStationaryLaw):
             return None, digits
         except Unsupported as error:
-            if seconds < share * TIME_LIMIT:  # another claim may have the time for it
+            if seconds < self._share * TIME_LIMIT:  # another claim may have the time for it
                 raise TooCostly(str(error)) from None
             return str(error)
+
+
+class RoughReference(FromReference):
+    """A few digits, quickly or not at all, to steer a search. No verdict rests on them."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self._share = _SHARE_IF_ROUGH
+
+    def _asked(self) -> int:
+        return _ROUGH_DIGITS
+
+    def _margin(self, right: int) -> int:
+        return 0
 
 
 class Derived(OfModel):

@@ -154,7 +154,11 @@ def read_definitions(file: ClaimsFile) -> tuple[Defined, ...]:
     names += [str(model.time) for model in models if model.time is not None]
     for entry in file.entries:
         start = entry.given("start")
-        texts = [entry.given("time"), *(start.values() if isinstance(start, dict) else ())]
+        texts = [
+            file.document.content.get("time"),
+            entry.given("time"),
+            *(start.values() if isinstance(start, dict) else ()),
+        ]
         names += [text.strip() for text in texts if isinstance(text, str) and text.strip() != "inf"]
     channels = [channel.name for model in models for channel in model.observation.channels]
     for entry in file.entries:

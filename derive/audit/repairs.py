@@ -130,6 +130,8 @@ def possible_times(problem: Problem) -> list[str]:
 def in_another_regime(trial: Trial) -> Repair | None:
     """A right formula whose `time` was left out, or given by mistake, needs no edit."""
     problem = trial.problem
+    if not equalities(problem.conclusion):
+        return None
     adding = 'add time = "{}", for this formula is that of a time, and not of the stationary state'
     options: dict[str, Written | None] = {adding.format(x): Written(x, sp.Symbol(x)) for x in possible_times(problem)}
     timed = {quantity: sp.Dummy() for quantity in problem.quantities if isinstance(quantity.regime, q.AtTime)}

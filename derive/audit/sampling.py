@@ -71,10 +71,16 @@ class Sampler:
     """`costly` keeps the sample small and its values within a few decades, for the reference or an integral."""
 
     def __init__(
-        self, variables: Sequence[sp.Symbol], domain: sp.Basic, statement: sp.Basic, oracle: Oracle, costly: bool
+        self,
+        variables: Sequence[sp.Symbol],
+        domain: sp.Basic,
+        statement: sp.Basic,
+        oracle: Oracle,
+        costly: bool,
+        times: Sequence[sp.Symbol] = (),
     ) -> None:
         self.variables, self.domain, self.statement = variables, domain, statement
-        self.oracle, self.costly = oracle, costly
+        self.oracle, self.costly, self.times = oracle, costly, times
         self.branches = [test for test in boundaries.branches(statement) if self._steerable(test)]
         endless = any(product.has(sp.oo) for product in statement.atoms(sp.Product))
         self.is_slow = costly or endless or statement.has(sp.Sum)
@@ -103,12 +109,12 @@ class Sampler:
         by_edges = itertools.chain(self._on_edges(rounds), self._between_edges(), self._in_corners())
         return self._fresh(itertools.chain(in_branches, by_edges, self._at_literals()))
 
-    def time_points(self, times: Sequence[sp.Symbol]) -> Iterator[Point]:
+    def time_points(self) -> Iterator[Point]:
         """At short and long times, and where two rates are equal or one is a multiple of another."""
         typical = {variable: typical_value(variable) for variable in self.variables}
         decades = (-3, 1) if self.costly else (-12, -6, -3, -1, 1, 2, 3, 6)
-        starts = [typical | {time: typical[time] * fmpq(10) ** k} for time in times for k in decades]
-        rates = [variable for variable in self.variables if not variable.is_integer and variable not in times]
+        starts = [typical | {time: typical[time] * fmpq(10) ** k} for time in self.times for k in decades]
+        rates = [variable for variable in self.variables if not variable.is_integer and variable not in self.times]
         pairs = list(itertools.permutations(rates, 2))
         self._random.shuffle(pairs)
         for ratio, most in ((1, 2), (2, 1)) if self.costly else ((1, 20), (2, 10), (3, 5)):
@@ -185,7 +191,9 @@ class Sampler:
         if spread == "moderate" or (spread == "extreme" and pick.random() < 0.4):
             return fmpq(pick.randint(1, 40), pick.randint(7, 19))
         decades = 1 if self.costly else _DECADES[spread]
-        return fmpq(pick.randint(11, 99), 37) * fmpq(10) ** pick.randint(-decades - self.costly, decades)
+        # The reference works for as many steps as a rate times a time. Long times are tried at ordinary rates.
+        highest = -1 if self.costly and variable in self.times else decades
+        return fmpq(pick.randint(11, 99), 37) * fmpq(10) ** pick.randint(-decades - self.costly, highest)
 
     def _on_edges(self, rounds: int) -> Iterator[Point]:
         for gap in boundaries.edges(self.statement, [self.domain, *self.branches]):

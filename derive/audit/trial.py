@@ -29,7 +29,7 @@ from derive.proving import Proof, proof_of, prove
 
 _MOST_TIES = 3
 _MOST_POLES = 10
-_MOST_MISSED = 25
+_MOST_MISSED, _MOST_SLOW_MISSES = 25, 2
 _MOST_MOVES = 5
 
 
@@ -38,7 +38,9 @@ class Trial:
 
     def __init__(self, problem: Problem, deadline: float) -> None:
         self.problem, self.deadline = problem, deadline
-        self.sampler = Sampler(problem.variables, problem.domain, problem.statement, problem.oracle, problem.is_costly)
+        self.sampler = Sampler(
+            problem.variables, problem.domain, problem.statement, problem.oracle, problem.is_costly, problem.times
+        )
         self.failure: Point | None = None
         self.proof: Proof | None = None
         self.evidence = Evidence(problem)
@@ -55,7 +57,7 @@ class Trial:
                 return "proved", self.proof.method
         covered = self._try(self.sampler.edge_points())
         if problem.times or (problem.derived and len(problem.derived.model.species) > 1):
-            covered = covered and self._try(self.sampler.time_points(problem.times))
+            covered = covered and self._try(self.sampler.time_points())
         finished = covered and self._try(self.sampler.random_points())
         covered = covered and self._try_doubtful_assumptions()
         self.failure = self.failure if self.failure is not None else self._on_a_closer_look()
@@ -87,13 +89,20 @@ class Trial:
 
     def _try(self, points: Iterable[Point]) -> bool:
         """Whether there was time."""
+        # In time the reference is slow to give up, as it must at every point of a model that explodes.
+        is_slow = self.problem.needs_reference and "stationary" not in self.problem.claim.regimes
+        most_missed = _MOST_SLOW_MISSES if is_slow else _MOST_MISSED
         for point in points if self.failure is None else ():
             if clock() > self.deadline:
                 return False
+            missed = len(self.evidence.missed)
             for variant in self.variants(point):
                 if self._fails(variant):
                     return True
-            if len(self.evidence.missed) > _MOST_MISSED + 2 * len(self.evidence.held):
+            if clock() > self.deadline and self.evidence.held and len(self.evidence.missed) > missed:
+                del self.evidence.missed[missed:]  # the time limit cut this point short, as it does those after it
+                return False
+            if len(self.evidence.missed) > most_missed + 2 * len(self.evidence.held):
                 break
         return True
 
