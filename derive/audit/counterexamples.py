@@ -25,6 +25,7 @@ from derive.audit.problem import Problem
 from derive.audit.rewriting import in_plain_language, pairs, words
 from derive.audit.sampling import SIMPLE_INTEGERS, SIMPLE_REALS, allowed, complexity
 from derive.audit.trial import Trial
+from derive.audit.worker import clock
 from derive.findings import Counterexample
 from derive.language.meaning import condition, meaning, value
 from derive.language.quantities import Probability, Quantity
@@ -42,6 +43,8 @@ def simplest(trial: Trial) -> Point:
     assert failure is not None
 
     def fails(point: Point) -> bool:
+        if problem.is_costly and clock() > trial.deadline:  # a simpler point is not worth the verdict
+            return False
         if trial.sampler.is_slow and not problem.needs_reference:  # most gaps show in a few digits
             with ctx.workprec(SCREENING_PRECISION), suppress(Undefined, Imprecise):
                 if rigorous_truth(problem.statement, point, problem.oracle) is Truth.FALSE:

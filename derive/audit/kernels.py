@@ -23,12 +23,13 @@ from derive.errors import DeriveError
 from derive.language import quantities as q
 from derive.measurement.observation import Observation
 from derive.model.changes import specialise
-from derive.model.records import Model, parameter_symbol
+from derive.model.records import Model
 
 _ERROR = 1e-11
 _LARGEST_MEAN = 30_000  # about as far as the reference can follow
 _LARGEST_MEAN_BY_REFERENCE = 300
 _WIDEST_RATIO = 1e9
+_MOST_STEPS = 1000
 
 
 @lru_cache(maxsize=16)
@@ -36,9 +37,11 @@ def _module(model: Model) -> ModuleType | None:
     """With the parameters p0, p1, ..., which every module can take. None if the model has no kernel."""
     from derive.codegen import load_module  # Numba is slow to import, and most claims never need it
 
-    numbered = {parameter: parameter_symbol(f"p{place}") for place, parameter in enumerate(model.parameters)}
+    numbered = {
+        parameter: sp.Symbol(f"p{place}", **parameter.assumptions0) for place, parameter in enumerate(model.parameters)
+    }
     # In two steps, for a parameter may already have one of the new names.
-    apart = {parameter: parameter_symbol(f"{new} ") for parameter, new in numbered.items()}
+    apart = {parameter: sp.Symbol(f"{new} ", **new.assumptions0) for parameter, new in numbered.items()}
     renamed = specialise(replace(model, definitions=(), fit_fixed=(), fit_combinations=()), apart)
     renamed = specialise(renamed, dict(zip(apart.values(), numbered.values(), strict=True)))
     try:
@@ -48,7 +51,7 @@ def _module(model: Model) -> ModuleType | None:
     return module if hasattr(module, "logpmf") else None
 
 
-def _has_kernel(model: Model) -> bool:
+def _is_plain(model: Model) -> bool:
     """Whether level elimination gives its stationary law."""
     return len(model.species) == 1 and model.observation.is_single and not (model.features or model.start)
 
@@ -82,8 +85,12 @@ class FromKernel(OfModel):
 
     def number(self, quantity: q.Quantity, point: Point) -> Number:
         mean = 0.0
-        if self._compiled and quantity.regime == q.STATIONARY and (true := _module(_true_count(self._compiled))):
+        is_timed = isinstance(quantity.regime, q.AtTime)
+        has_kernel = is_timed or (quantity.regime == q.STATIONARY and _is_plain(self.model))
+        if self._compiled and has_kernel and (true := _module(_true_count(self._compiled))):
             rates = self._floats(point)
+            if isinstance(quantity.regime, q.AtTime):
+                rates["time"] = self._time(quantity.regime.time, rates)
             try:
                 mean = float(true.mean(**rates))
                 self.work += 30 + int(min(mean, 1e6) / 10)
@@ -98,7 +105,7 @@ class FromKernel(OfModel):
                 return balls.widened(acb(found), abs(found) * _ERROR)
         if mean > _LARGEST_MEAN_BY_REFERENCE:
             raise TooCostly("the counts are too large to search with the reference")
-        if quantity.regime == q.STATIONARY and _has_kernel(self.model):
+        if quantity.regime == q.STATIONARY and _is_plain(self.model):
             self.work += 6000
             return self._reference.number(quantity, point)
         self.work += 2000 * len(self.model.species)
@@ -107,6 +114,15 @@ class FromKernel(OfModel):
         except TooCostly:
             self.work += 10_000
             raise
+
+    def _time(self, time: sp.Expr, rates: Mapping[str, float]) -> float:
+        """A law in time costs about as many steps as the fastest rate times the time."""
+        when = float(balls.real(Evaluator({}).value(time)))
+        steps = when * max(rates.values(), default=1)
+        if not steps <= _MOST_STEPS:
+            raise TooCostly("the time is too long for the reference")
+        self.work += 300 + int(10 * steps)
+        return when
 
     def _floats(self, point: Point) -> dict[str, float]:
         at = Evaluator(point)
@@ -126,6 +142,8 @@ def _from_kernels(model: Model, quantity: q.Quantity, rates: Mapping[str, float]
     if isinstance(quantity, q.Mean | q.Variance | q.Fano):
         return _of_count(_true_count(model), quantity, rates)
     if not isinstance(quantity, q.Occupancy | q.Probability | q.Generating) or label.name not in model.timed:
+        return None
+    if quantity.regime != q.STATIONARY:
         return None
     given, mean = _given(model, label.name), q.Mean(q.WHOLE)
     joint, conditional = (
@@ -173,7 +191,11 @@ class Steering(OfModel):
         models: list[Model | None] = [self.model] if problem.claim.reduced else [problem.claim.model, self.model]
         # A kernel's digits are too few for a finite difference.
         models = [] if problem.statement.has(sp.Derivative) else models
-        models = models if _has_kernel(self.model) and "stationary" in problem.claim.regimes else []
+        regimes = problem.claim.regimes
+        is_single = len(self.model.species) == 1 and self.model.observation.is_single and not self.model.approximation
+        models = (
+            models if ("time" in regimes and is_single) or ("stationary" in regimes and _is_plain(self.model)) else []
+        )
         for model in (*models, None):
             rates = [given.get(name, name) for name in model.parameters] if model else []
             self.numbers = FromKernel(self._derived, model, rates)

@@ -136,3 +136,9 @@ def test_the_master_equation_of_two_species(tmp_path):
 def test_a_bad_key_is_reported_at_its_line(tmp_path, keys, message):
     with pytest.raises(InputError, match=f"claims.toml:{message}"):
         findings(tmp_path, {"statement": "mean > 0", **keys}, model="poisson")
+
+
+@pytest.mark.slow
+def test_an_inequality_in_time_is_searched_with_the_kernel(tmp_path):
+    claims = ["mean < s*t", "fano < 12"]
+    assert verdicts(tmp_path, *claims, model="self_repression", time="t", time_limit=120) == ["confirmed", "refuted"]

@@ -75,3 +75,22 @@ def test_a_slice_of_the_mutants(monkeypatch):
     assert {case.finding.verdict for case in false} == {"refuted"}
     assert {case.finding.verdict for case in cases if not case.is_mutant} == {"proved"}
     assert sum(map(mutation.is_restored, single)) >= 0.9 * len(single)
+
+
+@pytest.mark.slow
+def test_a_mutant_of_each_claim_beyond_one_stationary_species(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    import mutation
+
+    def is_beyond(claim):
+        plain = claim.regimes == ("stationary",) and len(claim.model.species) == 1 and not claim.model.features
+        return claim.regimes and not plain
+
+    kinds = ("sign", "factor", mutation.LAST_DIGIT)
+    every = mutation.make_cases([*library_names(), *mutation.EXAMPLES], seed=2)
+    chosen = {(case.library, case.claim.id): case for case in every if case.kind in kinds and is_beyond(case.claim)}
+    cases = list(chosen.values())
+    mutation.audit(cases)
+    false = mutation.false_mutants(cases)
+    assert len(false) > 25
+    assert [case.statement for case in false if case.finding.verdict != "refuted"] == []
