@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import reduce
-from typing import NamedTuple
 
 import sympy as sp
 from flint import acb, arb
@@ -13,49 +12,29 @@ from sympy.core.relational import Relational
 from derive.algebra import balls
 from derive.algebra.balls import MAX_EXACT_FACTORS, ONE, ZERO, Imprecise, Number, Undefined
 from derive.algebra.evaluation import Evaluator, exact
+from derive.algebra.growth import (
+    CONSTANT,
+    Envelope,
+    Exponents,
+    HalfLine,
+    NoBound,
+    positive,
+    power_of_k,
+    times,
+    without_sign,
+)
 from derive.algebra.hypergeometric import hypergeometric
 from derive.algebra.special import MEROMORPHIC
 
-Exponents = tuple[arb, ...]
-_CONSTANT = (arb(0),) * 4
 _STEEP = 100  # a power that stands in for a fall that is faster than any
 
 
-class NoBound(Exception):
-    """None was found from this K on. A larger K may do."""
-
-
-class Envelope(NamedTuple):
-    """Each value is factor * exp(a k^2 + b k log k + c k + d log k), for some numbers in these balls."""
-
-    factor: acb
-    growth: Exponents = _CONSTANT
-
-
-def _power_of_k(factor: Number, exponent: Number) -> Envelope:
-    return Envelope(acb(factor), (arb(0), arb(0), arb(0), arb(exponent)))
-
-
-def times(first: Envelope, second: Envelope) -> Envelope:
-    growth = tuple(a + b for a, b in zip(first.growth, second.growth, strict=True))
-    return Envelope(first.factor * second.factor, growth)
-
-
-def _without_sign(envelope: Envelope) -> Envelope:
-    return Envelope(balls.disc(envelope.factor.abs_upper()), envelope.growth)
-
-
-def positive(x: Number) -> acb:
-    if not acb(x).real > 0:
-        raise NoBound
-    return acb(x)
-
-
-class TailBounds:
+class TailBounds(HalfLine):
     """For the index from `first` on, which is at least 3. Unless it is an integer, it takes all real values."""
 
     def __init__(self, index: sp.Symbol, first: int, at: Evaluator) -> None:
-        self.index, self.first, self.at = index, arb(first), at
+        super().__init__(first)
+        self.index, self.at = index, at
         self._known: dict[sp.Expr, Envelope] = {}
 
     def tail(self, term: sp.Expr) -> arb | None:
@@ -73,46 +52,6 @@ class TailBounds:
             bounds.append(size * (1 + self.first / (-1 - growth[3].upper())))
         return min((bound.upper() for bound in bounds if bound.is_finite()), default=None)
 
-    def _at_first(self, growth: Exponents) -> arb:
-        k, log = self.first, self.first.log()
-        terms = (
-            coefficient.upper() * basis for coefficient, basis in zip(growth, (k * k, k * log, k, log), strict=True)
-        )
-        return sum(terms, arb(0)).exp()
-
-    def _greatest_slope(self, growth: Exponents) -> arb | None:
-        """An upper bound on the derivative of the exponent."""
-        k, (square, factorial, linear, power) = self.first, (coefficient.upper() for coefficient in growth)
-        if square > 0 or (factorial > 0 and not 2 * square * k + factorial <= 0):
-            return None
-        return 2 * square * k + factorial * (k.log() + 1) + linear + (power / k if power > 0 else 0)
-
-    def _within(self, part: Envelope, growth: Exponents) -> acb | None:
-        """The factor of the part on a scale that it does not outgrow."""
-        excess = tuple(mine - theirs for mine, theirs in zip(part.growth, growth, strict=True))
-        if all(coefficient.is_zero() for coefficient in excess):
-            return part.factor
-        slope = self._greatest_slope(excess)
-        return part.factor * arb(0).union(self._at_first(excess)) if slope is not None and slope <= 0 else None
-
-    def _plus(self, first: Envelope, second: Envelope) -> Envelope:
-        if first.factor.is_zero() or second.factor.is_zero():
-            return second if first.factor.is_zero() else first
-        for large, small in ((first, second), (second, first)):
-            if (factor := self._within(small, large.growth)) is not None:
-                return Envelope(large.factor + factor, large.growth)
-        growth = tuple(a.upper().max(b.upper()).upper() for a, b in zip(first.growth, second.growth, strict=True))
-        factors = [self._within(part, growth) for part in (first, second)]
-        if None in factors:
-            raise NoBound
-        return Envelope(sum(factors), growth)
-
-    def _bounded(self, envelope: Envelope) -> acb:
-        factor = self._within(envelope, _CONSTANT)
-        if factor is None:
-            raise NoBound
-        return factor
-
     def envelope(self, expression: sp.Expr) -> Envelope:
         if expression not in self._known:
             found = self._plain(expression)
@@ -128,7 +67,7 @@ class TailBounds:
             return Envelope(acb(self.at.value(expression)))
         self.at.spend(1)
         if expression == self.index:
-            return _power_of_k(ONE, ONE)
+            return power_of_k(ONE, ONE)
         if kind in (sp.Add, sp.Mul):
             return reduce(self._plus if kind is sp.Add else times, map(self.envelope, parts))
         if kind is sp.Pow:
@@ -161,9 +100,9 @@ class TailBounds:
             constant, linear, square = self._polynomial(exponent, 2)
         except NoBound:
             power = times(self.envelope(exponent), self._log(base))
-            if self._within(power, _CONSTANT) is None and power.factor.real < 0:  # exp(-u) <= (m/u)^m
+            if self._within(power, CONSTANT) is None and power.factor.real < 0:  # exp(-u) <= (m/u)^m
                 least = Envelope(acb(-power.factor.real.upper() / _STEEP), power.growth)
-                return _without_sign(self._power(least, sp.Integer(-_STEEP)))
+                return without_sign(self._power(least, sp.Integer(-_STEEP)))
             return Envelope(self._bounded(power).exp())
         is_whole = all(balls.integer(part) is not None for part in (constant, linear, square))
         if base.factor.is_zero() and (exponent.is_positive or exponent.is_nonnegative and linear > 0):
@@ -176,7 +115,7 @@ class TailBounds:
             raised = Envelope(
                 base.factor ** acb(constant), tuple(coefficient * acb(constant).real for coefficient in base.growth)
             )
-            return raised if acb(constant).imag.is_zero() else _without_sign(raised)
+            return raised if acb(constant).imag.is_zero() else without_sign(raised)
         quadratic, factorial, geometric, degree = base.growth
         moving = not (degree.is_zero() and geometric.is_zero())
         if base.factor.contains(0) or not (quadratic.is_zero() and factorial.is_zero()) or (moving and square != 0):
@@ -191,13 +130,13 @@ class TailBounds:
             (constant * log).exp(), tuple(coefficient.real for coefficient in (*growth, constant * acb(degree)))
         )
         is_real = all(acb(part).imag.is_zero() for part in (base.factor, constant, linear, square))
-        return raised if is_real and base.factor.real > 0 else _without_sign(raised)
+        return raised if is_real and base.factor.real > 0 else without_sign(raised)
 
     def _log(self, x: Envelope) -> Envelope:
         total = Envelope(positive(x.factor).log())
         # log k lies between log K and log K (k/K)^(1/log K).
         log = Envelope(acb(self.first.log() / arb(arb(1).exp()).union(arb(1))), _up_to(1 / self.first.log()))
-        k = _power_of_k(ONE, ONE)
+        k = power_of_k(ONE, ONE)
         for coefficient, basis in zip(x.growth, (times(k, k), times(k, log), k, log), strict=True):
             total = self._plus(times(Envelope(acb(coefficient)), basis), total)
         return total
@@ -229,7 +168,7 @@ class TailBounds:
 
     def _binomial(self, top: sp.Expr, bottom: sp.Expr) -> Envelope:
         if not top.has(self.index) and balls.integer(self.at.value(top)) is None and bottom.is_integer:
-            return _without_sign(times(self._rising(-top, bottom), self._over_gamma(bottom + 1)))
+            return without_sign(times(self._rising(-top, bottom), self._over_gamma(bottom + 1)))
         below = times(self._over_gamma(bottom + 1), self._over_gamma(sp.expand(top - bottom + 1)))
         return times(self._gamma(top + 1), below)
 
@@ -279,7 +218,7 @@ class TailBounds:
                 break
         if not holds or (len(possible) > 1 and self.at.on_disc):
             raise NoBound
-        return possible[0] if len(possible) == 1 else reduce(self._plus, map(_without_sign, possible))
+        return possible[0] if len(possible) == 1 else reduce(self._plus, map(without_sign, possible))
 
     def _other(self, expression: sp.Expr) -> Envelope:
         """Of a special function."""
@@ -304,12 +243,12 @@ class TailBounds:
             raise NoBound
         if kind is sp.besselk:
             least = exact(balls.floor(balls.fraction(16 * balls.size(value))) + 1) / 16
-            m = least if self._within(size, _CONSTANT) is not None else least + _STEEP
-            return _without_sign(self.envelope(sp.gamma(m, evaluate=False) * (2 / x) ** m))
+            m = least if self._within(size, CONSTANT) is not None else least + _STEEP
+            return without_sign(self.envelope(sp.gamma(m, evaluate=False) * (2 / x) ** m))
         if not value.real >= -0.5:
             raise NoBound
         growth = sp.exp(x) if kind is sp.besseli else 1
-        return _without_sign(self.envelope((x / 2) ** order * growth / sp.gamma(order + 1, evaluate=False)))
+        return without_sign(self.envelope((x / 2) ** order * growth / sp.gamma(order + 1, evaluate=False)))
 
     def _split(self, expression: sp.Expr) -> tuple[sp.Expr, Envelope]:
         """As a constant plus a rest. Constants can cancel exactly, as they do in 1 - exp(-1/k)."""

@@ -82,7 +82,7 @@ def test_exit_status_and_json(tmp_path):
     assert failed.exit_code == 1
     claims = json.loads(failed.stdout)["claims"]
     assert [(each["id"], each["verdict"], each["as_expected"]) for each in claims[-3:]] == [
-        ("factorial-moments", "proved", True),
+        ("time-to-reach-a-count", "proved", True),
         ("known", "refuted", True),
         ("new", "refuted", False),
     ]

@@ -27,6 +27,7 @@ TRUE = [
     "limit(x/(x + 10^200), x, inf) == 1",
     "limit(min(x, 10^150), x, inf) == 10^150",
     "diff(P(0), k_on) < 0",
+    claim("P(0) > 0", model="two_stage"),
     "factorial(10^6) == 10^6*factorial(10^6 - 1)",
     claim("if(k_syn == 0, P(0), 2) == 1", at={"k_syn": 0}),
     claim("mean == 6 and variance == 30", model="bursty", at={"a": 1.5, "burst_size": 4, "v": 1}),
@@ -67,7 +68,6 @@ OPEN = [
     claim("P(on) == k_on/(k_on + k_off)", reduced=True),
     "x^2 != 2*y^2",
     "not P(0) == exp(-1/3)",
-    claim("P(0) > 0", model="two_stage"),
 ]
 
 

@@ -8,7 +8,8 @@ from flint import acb, arb
 
 from derive.algebra import balls
 from derive.algebra.balls import MAX_EXACT_FACTORS
-from derive.algebra.envelopes import Envelope, NoBound, TailBounds, positive, times
+from derive.algebra.envelopes import TailBounds
+from derive.algebra.growth import Envelope, NoBound, positive, times
 from derive.audit.calculus.context import Context
 from derive.audit.calculus.sparse import sparse_terms
 from derive.language.quantities import STATIONARY, Moment, Probability, Quantity

@@ -12,7 +12,7 @@ from flint import acb, acb_series, arb, ctx, fmpq
 
 from derive.algebra import balls
 from derive.algebra.balls import ONE, ZERO, Number
-from derive.algebra.envelopes import NoBound
+from derive.algebra.growth import NoBound
 from derive.audit.calculus.context import Context
 from derive.audit.calculus.special import series_length
 
