@@ -25,13 +25,29 @@ _PAD = 32  # zeros around a row, so that it can be read in lanes
 
 
 @inlined
-def _convolve(weights: Any, reach: int, row: Any, start: int, first: int, out: Any, at: int, factor: float) -> None:
-    """out[at + i] = factor x the sum over first <= k < reach of weights[k] row[start + i - k], for i below _PAD."""
+def _weighted(total: Any, weights: Any, row: Any, at: int) -> Any:
+    for i in range(4):
+        total += weights[i] * load(row, at - 8 * i, total)
+    return total
+
+
+@inlined
+def _convolve(weights: Any, reach: int, row: Any, start: int, out: Any, at: int, factor: float) -> None:
+    """out[at + i] = factor x the sum over k < reach of weights[k] row[start + i - k], for i below _PAD.
+
+    Weights that lie 8 apart are taken together, for they read the same lanes.
+    """
     a = b = c = d = as_lanes(0.0)
-    for k in range(first, reach):
-        weight, place = load(weights, k, 0.0), start - k
-        a, b = a + weight * load(row, place, a), b + weight * load(row, place + 8, a)
-        c, d = c + weight * load(row, place + 16, a), d + weight * load(row, place + 24, a)
+    for step in range(reach >> 2):
+        k = (step >> 3) * _PAD + (step & 7)
+        four = (
+            load(weights, k, 0.0),
+            load(weights, k + 8, 0.0),
+            load(weights, k + 16, 0.0),
+            load(weights, k + 24, 0.0),
+        )
+        a, b = _weighted(a, four, row, start - k), _weighted(b, four, row, start - k + 8)
+        c, d = _weighted(c, four, row, start - k + 16), _weighted(d, four, row, start - k + 24)
     store(out, at, factor * a)
     store(out, at + 8, factor * b)
     store(out, at + 16, factor * c)
@@ -59,7 +75,7 @@ def _fill(mean: float, a: float, b: float, capture: float, work: Any, table: Any
     first[_PAD] = SCALE * math.exp(-total)
     for start in range(0, width, _PAD):
         check_interrupt(start & 4095 == 4064)
-        _convolve(clusters, start + _PAD, first, _PAD + start, 1, work[2], 0, 1.0)  # of the counts before `start`
+        _convolve(clusters, start + _PAD, first, _PAD + start, work[2], 0, 1.0)  # of the counts before `start`
         for n in range(max(start, 1), start + _PAD):
             total = work[2, n - start]
             for k in range(1, n - max(start, 1) + 1):
@@ -68,7 +84,7 @@ def _fill(mean: float, a: float, b: float, capture: float, work: Any, table: Any
     for m in range(1, len(table)):
         check_interrupt(width > 1024)
         for start in range(0, width, _PAD):
-            _convolve(living, start + _PAD, table[m - 1], _PAD + start, 0, table[m], _PAD + start, mean * capture / m)
+            _convolve(living, start + _PAD, table[m - 1], _PAD + start, table[m], _PAD + start, mean * capture / m)
     return True
 
 
