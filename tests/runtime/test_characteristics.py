@@ -368,3 +368,12 @@ def test_quadrature_agrees_with_collocation_however_stiff(law, changes):
     few = counts[:, :3, :5].reshape(2, -1).T  # so few that a fit takes its first mesh on trust
     logp, _ = likelihoods(likelihood_kernel(scheme, False), few, rates, [[1, 1]])
     close(np.exp(logp[0]), expected[:3, :5].ravel(), 1e-6)
+
+
+@slow
+def test_a_score_is_0_only_where_the_parameter_has_no_effect(law):
+    scheme = model([*TELEGRAPH[:2], "m -> p @ after(k)", "p -> 0 @ v"])
+    score = law(scheme).score(3, 0, **rates_of(scheme), time=1.0)  # no molecule has matured yet
+    np.testing.assert_allclose([score["k"], score["v"]], 0.0, atol=1e-10)
+    with pytest.raises(ValueError, match="score could not be confirmed"):
+        law(scheme).score(3, 0, **rates_of(scheme, b=1e-20), time=1.0)
