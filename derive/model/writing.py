@@ -67,6 +67,17 @@ class _Printer(sp.StrPrinter):
     def _print_uppergamma(self, call: sp.uppergamma) -> str:
         return self._call("gammainc", *call.args)
 
+    def _print_Root(self, root: sp.Expr, name: str = "root", sign: int = -1) -> str:
+        """Its arguments are its number from 0, and the coefficients of a monic polynomial in `sign` times the root."""
+        taken = set(map(str, root.free_symbols))
+        x = sp.Symbol(next(letter for letter in ("x", *(f"x{k}" for k in range(len(taken)))) if letter not in taken))
+        terms = (sign**k * entry * x ** (len(root.args) - 1 - k) for k, entry in enumerate((1, *root.args[:0:-1])))
+        polynomial = " + ".join(self.parenthesize(term, PRECEDENCE["Add"] - 1) for term in terms if term != 0)
+        return f"{name}({polynomial.replace('+ -', '- ')}, {x}, {root.args[0] + 1})"
+
+    def _print_PositiveRoot(self, root: sp.Expr) -> str:
+        return self._print_Root(root, "positive_root", 1)
+
     def _print_Limit(self, limit: sp.Limit) -> str:
         return self._call("limit", *limit.args[:3])
 

@@ -7,20 +7,21 @@ from typing import Any
 import sympy as sp
 
 from derive.algebra.field import Abbreviation, written_out
-from derive.algebra.series import Z
+from derive.algebra.positive_roots import PositiveRoot
 from derive.derivation import Derivation
 from derive.derivation.formulas import formula
 from derive.errors import NoStationaryLaw, Unsupported
 from derive.language import quantities as q
 from derive.master.process import Process
-from derive.model.records import ONLY_STATE
+from derive.model.records import ONLY_STATE, Model
 from derive.model.writing import formula_as_text, model_as_text
 from derive.reporting.description import describe
-from derive.reporting.document import Block, Display, Document, Heading, Paragraph, Table
+from derive.reporting.document import Block, Display, Document, Heading, Paragraph, Table, numbered
 from derive.reporting.formats.latex import as_latex
 from derive.reporting.formats.terminal import as_terminal, plain
 from derive.reporting.sheet import Sheet
-from derive.reporting.steps import STEPS, step
+from derive.reporting.steps import STEPS, heading, step
+from derive.reporting.steps.moments import moment_quantities
 from derive.solvers.stationary.poles import poles
 
 MOST_TERMS_IN_JSON = 1000
@@ -29,12 +30,16 @@ MOST_TERMS_IN_JSON = 1000
 def sections(sheet: Sheet, keys: Iterable[str] = STEPS, level: int = 2) -> list[Block]:
     """Each step that applies to the model, under its heading."""
     found = {key: step(key, sheet) for key in keys}
-    return [block for key, blocks in found.items() if blocks for block in (Heading(STEPS[key][0], level), *blocks)]
+    return [block for key, blocks in found.items() if blocks for block in (Heading(heading(key, sheet), level), *blocks)]
 
 
 def derivation_document(derivation: Derivation) -> Document:
-    sheet = describe(derivation.full).sheet(derivation, own_notation=False)
-    return Document(derivation.model.title, tuple(sections(sheet)))
+    return Document(derivation.model.title, numbered(sections(plain_sheet(derivation))))
+
+
+def plain_sheet(derivation: Derivation) -> Sheet:
+    """On it, each name looks as it does in the model file."""
+    return describe(derivation.full).sheet(derivation, own_notation=False)
 
 
 def terminal(derivation: Derivation) -> str:
@@ -64,8 +69,8 @@ def as_json(derivation: Derivation) -> dict[str, Any]:
     >>> as_json(derive.solve("poisson"))["mean"]
     'k_syn/v'
     """
-    model, steps = derivation.model, []
-    for block in derivation_document(derivation).blocks:
+    model, steps, sheet = derivation.model, [], plain_sheet(derivation)
+    for block in sections(sheet):
         if isinstance(block, Heading):
             steps.append({"title": block.text, "content": (content := [])})
         else:
@@ -78,11 +83,21 @@ def as_json(derivation: Derivation) -> dict[str, Any]:
         "species": list(map(str, model.species)),
         "parameters": list(map(str, model.parameters)),
         "values": {str(parameter): formula_as_text(value) for parameter, value in derivation.values.items()},
-        "model_file": model_as_text(model),
+        "channels": [channel.name for channel in model.observation.channels if model.species],
+        "time": None if sheet.time is None else formula_as_text(sheet.time),
+        "approximation": model.approximation,
+        "model_file": _model_file(model),
         "family": derivation.family and derivation.family.name,
         **_results(derivation),
         "steps": steps,
     }
+
+
+def _model_file(model: Model) -> str | None:
+    try:
+        return model_as_text(model)
+    except Unsupported:
+        return None
 
 
 def _content(block: Block) -> list[dict[str, Any]]:
@@ -100,21 +115,27 @@ def _results(derivation: Derivation) -> dict[str, Any]:
     sheet = Sheet(replace(derivation, process=Process(replace(derivation.model, definitions=()))))
     glossary = sheet.glossary
     quantities = {
-        "generating_function": q.Generating(q.WHOLE, Z),
-        "pmf": q.Probability(q.WHOLE, sheet.count),
+        "generating_function": q.Generating(q.WHOLE, *sheet.points),
+        "pmf": q.Probability(q.WHOLE, *sheet.counts),
         "mean": q.Mean(q.WHOLE),
         "variance": q.Variance(q.WHOLE),
         "fano": q.Fano(q.WHOLE),
     }
+    main = list(quantities)
+    if len(points := sheet.points) > 1:
+        marginals = [q.Generating(q.WHOLE, *(x if x == point else sp.S.One for x in points)) for point in points]
+        quantities |= {formula_as_text(marginal): marginal for marginal in marginals}
+    quantities |= {formula_as_text(quantity): quantity for quantity in moment_quantities(sheet)}
 
     def written(expression: sp.Basic) -> str:
-        return formula_as_text(glossary.printable(expression))
+        named = glossary.printable(expression)
+        return formula_as_text(named.xreplace({x: y for x, y in glossary.meanings.items() if isinstance(y, PositiveRoot)}))
 
     results: dict[str, Any] = dict.fromkeys(quantities)
     conditions, missing = {}, {}
     for key, quantity in quantities.items():
         try:
-            found = formula(derivation.solutions, quantity)
+            found = formula(derivation.solutions, sheet.in_regime(quantity))
         except NoStationaryLaw:
             raise
         except Unsupported as error:
@@ -136,8 +157,10 @@ def _results(derivation: Derivation) -> dict[str, Any]:
         for name, meant in glossary.meanings.items()
         if isinstance(meant, Abbreviation)
     }
-    return results | {
-        "variables": {"generating_function": sheet.z.name, "pmf": sheet.count.name},
+    variables = {"generating_function": sheet.points, "pmf": sheet.counts}
+    return {key: results.pop(key) for key in main} | {
+        "quantities": results,
+        "variables": {key: ", ".join(map(written, symbols)) for key, symbols in variables.items()},
         "conditions": conditions,
         "not_derived": missing,
         "roots": roots,

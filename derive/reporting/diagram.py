@@ -31,10 +31,11 @@ class Arrow(NamedTuple):
 def diagram(sheet: Sheet, name: str, fast: tuple[str, ...] = ()) -> list[Block]:
     """Nothing, where the picture would be too crowded to help. The `fast` states are marked."""
     model = sheet.model
-    if len(model.species) != 1 or not 1 < len(model.timed) <= MOST_STATES or sheet.derivation.master.instant:
+    if len(model.species) != 1 or not 1 < len(model.timed) <= MOST_STATES or model.features:
         return []
-    master = sheet.derivation.master
-    assert master.support
+    master = (sheet.derivation.process if sheet.time is None else sheet.derivation.process.in_time).master
+    if master.instant or not master.support:
+        return []
     states = master.states
     places = [(n, row) for row, state in enumerate(states) for n in COUNTS if state in master.support.states_at(n)]
     batches = {(move.source, move.target) for move in master.transitions if move.batch is not None}

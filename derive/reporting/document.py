@@ -1,7 +1,9 @@
 """The one structure from which every format is written. A plain `str` is always text, never markup."""
 
+import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,13 @@ class Paragraph:
 class Equation:
     text: str
     lines: tuple[tuple[str, str], ...]  # in LaTeX, left and right of the place where lines are aligned
+    # A result can be checked as a claim. A premise speaks of something that claims have no word for.
+    role: Literal["result", "definition", "premise"] = "result"
+    number: int | None = None
 
     def followed_by(self, text: str, latex: str) -> "Equation":
         *lines, (left, right) = self.lines
-        return Equation(self.text + text, (*lines, (left, right + latex)))
+        return replace(self, text=self.text + text, lines=(*lines, (left, right + latex)))
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,15 @@ class Display:
     @property
     def lines(self) -> list[tuple[str, str]]:
         return [line for equation in self.equations for line in equation.lines]
+
+    @property
+    def labels(self) -> list[str]:
+        """For each line, the number of the equation that ends on it, as in "(3)", or nothing."""
+        return [
+            f"({equation.number})" if equation.number and at == len(equation.lines) else ""
+            for equation in self.equations
+            for at in range(1, len(equation.lines) + 1)
+        ]
 
 
 @dataclass(frozen=True)
@@ -95,6 +109,16 @@ Block = Heading | Paragraph | Display | Table | Listing | Figure | Folded
 class Document:
     title: str
     blocks: tuple[Block, ...]
+
+
+def numbered(blocks: Iterable[Block]) -> tuple[Block, ...]:
+    """With a number for each displayed equation that is not folded away, and is no definition of a name."""
+    numbers = itertools.count(1)
+
+    def with_number(equation: Equation) -> Equation:
+        return equation if equation.role == "definition" else replace(equation, number=next(numbers))
+
+    return tuple(Display(tuple(map(with_number, x.equations))) if isinstance(x, Display) else x for x in blocks)
 
 
 def _flat(part: Inline | Text) -> Text:

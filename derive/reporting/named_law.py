@@ -1,11 +1,12 @@
-"""A derivation whose law holds a name in place of its zero inflation, so that all that follows from it is short."""
+"""A derivation whose law holds a name for its zero inflation or its normaliser, so that all that follows is short."""
 
 from dataclasses import replace
 
 import sympy as sp
 
+from derive.algebra.field import tidy
 from derive.algebra.roots import Root
-from derive.algebra.series import Series
+from derive.algebra.series import Series, Term, Z
 from derive.derivation.stationary import StationarySolution
 from derive.errors import NotDerived
 from derive.language.quantities import WHOLE, ZeroInflation
@@ -19,9 +20,11 @@ MOST_ROOTS = 3
 
 
 class NamedSolution(StationarySolution):
-    def __init__(self, process: Process, named_law: StationaryLaw, inflation: sp.Symbol | None) -> None:
+    def __init__(
+        self, process: Process, named_law: StationaryLaw, inflation: sp.Symbol | None, normaliser: sp.Symbol | None
+    ) -> None:
         super().__init__(process)
-        self.named_law, self.inflation = named_law, inflation
+        self.named_law, self.inflation, self.normaliser = named_law, inflation, normaliser
 
     @property
     def law(self) -> StationaryLaw:
@@ -37,11 +40,13 @@ class NamedSolution(StationarySolution):
 
 
 def with_named_law(solution: StationarySolution, glossary: Glossary) -> StationarySolution:
+    if not solution.is_plain or not solution.model.observation.is_single:
+        return solution
     try:
         law = solution.law
     except NotDerived:
         return solution
-    total, inflation = law.total, None
+    total, inflation, normaliser = law.total, None, None
     if total.inflated and not total.atom.is_Atom:
         inflation = glossary.define(_inflation_name(solution.model) or glossary.letter("w"), total.atom)
 
@@ -50,7 +55,28 @@ def with_named_law(solution: StationarySolution, glossary: Glossary) -> Stationa
 
         by_state = {state: in_name(series) for state, series in law.by_state.items()}
         law = replace(law, by_state=by_state, total=replace(total, atom=inflation, weight=1 - inflation))
-    return NamedSolution(solution.process, law, inflation)
+    elif total.atom == 0 and _has_long_normaliser(law):
+        scale = _common_factor(total.series)
+        normaliser = glossary.define(glossary.letter("N"), 1 / (total.series[0].constant * scale))
+
+        def rescaled(series: Series) -> Series:
+            return tuple(Term(tidy(term.polynomial / scale), term.factors, 1 / normaliser) for term in series)
+
+        by_state = {state: rescaled(series) for state, series in law.by_state.items()}
+        law = replace(law, by_state=by_state, total=replace(total, series=rescaled(total.series)))
+    return NamedSolution(solution.process, law, inflation, normaliser)
+
+
+def _has_long_normaliser(law: StationaryLaw) -> bool:
+    """Whether all terms are divided by one sum of special functions."""
+    first, *others = {term.constant for series in (law.total.series, *law.by_state.values()) for term in series}
+    return not others and law.total.weight == 1 and (1 / first).is_Add and first.has(sp.hyper)
+
+
+def _common_factor(series: Series) -> sp.Expr:
+    """The constant factors that the polynomials of all terms share."""
+    factors = [set(sp.Mul.make_args(tidy(term.polynomial))) for term in series]
+    return sp.Mul(*(factor for factor in set.intersection(*factors) if not factor.has(Z)))
 
 
 def _inflation_name(model: Model) -> str | None:

@@ -3,23 +3,30 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeAlias
 
 import sympy as sp
+from sympy.core.function import AppliedUndef
 
 from derive.algebra.enclosures import real_value
 from derive.algebra.field import Abbreviation, written_out
+from derive.algebra.positive_roots import PositiveRoot
+from derive.algebra.roots import Root
 from derive.algebra.series import Z, value_at
 from derive.derivation import Derivation
 from derive.derivation.formulas import formula
+from derive.derivation.solutions import Solutions
 from derive.derivation.stationary import StationarySolution
 from derive.errors import InputError, Unsupported
-from derive.language.quantities import Quantity
+from derive.language.quantities import AtTime, Quantity, at_time
 from derive.language.syntax import Node, call, name, parse_formula, walk
 from derive.model.records import count_symbol
+from derive.model.writing import formula_as_text
 from derive.reporting.document import Block, Code, Display, Equation, Math, Text, listed, rounded, say, text
 from derive.reporting.mathematics.constants import Constants
+from derive.reporting.mathematics.functions import Functions
 from derive.reporting.mathematics.glossary import Glossary, Roots, declared_names
 from derive.reporting.mathematics.notation import Notation
 from derive.reporting.mathematics.shortening import Name, Shortener, is_variable, length
@@ -30,6 +37,7 @@ from derive.solvers.stationary.poles import poles
 
 LONGEST_SHOWN = 400  # symbols in one formula
 MOST_TERMS_SHOWN = 40
+LONGEST_COEFFICIENT = 6  # that stands unnamed in the polynomial of some roots
 LONGEST_INLINE = 40  # characters of the definitions that stand in a sentence
 Shown: TypeAlias = "sp.Basic | Node"
 
@@ -44,32 +52,69 @@ class Sheet:
         self, derivation: Derivation, names: Mapping[str, sp.Expr] | None = None, notation: Notation | None = None
     ) -> None:
         self.derivation, self.model = derivation, derivation.model
-        taken = declared_names(derivation.full) | declared_names(self.model) | set(map(str, derivation.values))
+        self.time = derivation.regime.time if isinstance(derivation.regime, AtTime) else None
+        taken = declared_names(derivation.full) | declared_names(self.model)
+        taken |= set(map(str, (*derivation.values, *derivation.regime.free_symbols)))
         plain = {label: meant for label, meant in self.model.definitions if not meant.has(Quantity)}
         plain |= {label: meant.subs(derivation.values) for label, meant in (names or {}).items()}
         definitions = {Name(label, positive=meant.is_positive): meant for label, meant in plain.items()}
         self.glossary = Glossary(taken, definitions)
+        self.glossary.variables |= derivation.regime.free_symbols - set(self.model.parameters)
+        self.glossary.variables |= {self.model.time} if self.model.time else set()
         self.z = sp.Symbol(self.glossary.letter(Z.name), **Z.assumptions0)
-        direct = len(self.model.species) == 1 and self.model.observation.is_direct
-        self.count = self.model.species[0] if direct else count_symbol(self.glossary.letter("n"))
         self.notation = (notation or Notation()).declaring(taken, {*derivation.full.states, *self.model.states})
         self._shorten = Shortener(definitions.items())
         self._constants = Constants(self.glossary, self._shorten)
+        self._functions = Functions(self.glossary, self._shorten)
         self._used: set[str] = set()
         self.explained: set[sp.Symbol] = set()
 
     @cached_property
+    def shows_true_counts(self) -> bool:
+        """Whether the channels are the species, each as it is."""
+        observation = self.model.observation
+        return observation.is_direct and [x.counted[0] for x in observation.channels] == list(self.model.species)
+
+    @cached_property
+    def counts(self) -> tuple[sp.Symbol, ...]:
+        """One for each channel."""
+        if self.shows_true_counts:
+            return self.model.species
+        size = len(self.model.observation.channels)
+        letters = {1: ["n"], 2: ["j", "k"]}.get(size) or [f"n_{at + 1}" for at in range(size)]
+        return tuple(count_symbol(self.glossary.letter(letter)) for letter in letters)
+
+    @property
+    def points(self) -> tuple[sp.Symbol, ...]:
+        """The variables of G, one for each channel."""
+        return self.variables(len(self.model.observation.channels))
+
+    def variables(self, size: int) -> tuple[sp.Symbol, ...]:
+        letters = "xy" if size == 2 else [f"z_{at + 1}" for at in range(size)]
+        return (Z,) if size == 1 else tuple(sp.Symbol(self.glossary.letter(x), real=True) for x in letters)
+
+    @cached_property
     def solution(self) -> StationarySolution:
-        return with_named_law(self.derivation.stationary, self.glossary)
+        stationary = self.derivation.stationary
+        return stationary if self.time is not None else with_named_law(stationary, self.glossary)
+
+    @cached_property
+    def _solutions(self) -> Solutions:
+        own = self.derivation.solutions
+        return own.with_stationary(self.solution) if self.has_law else own
+
+    def in_regime(self, quantity: sp.Expr) -> sp.Expr:
+        return quantity if self.time is None else at_time(quantity, self.time)
 
     def derived(self, quantity: sp.Expr) -> tuple[sp.Expr, sp.Basic]:
-        """Its formula, and what that needs beyond the existence of the law; or NotDerived."""
-        found = formula(self.derivation.solutions.with_stationary(self.solution), quantity)
+        """Its formula in the derivation's regime, and what that needs beyond the law's existence; or NotDerived."""
+        found = formula(self._solutions, self.in_regime(quantity))
         needs = set(sp.And.make_args(found.condition)) - set(sp.And.make_args(self.derivation.condition))
         return found.expression, sp.And(*needs)
 
     @property
     def has_law(self) -> bool:
+        """Whether the stationary law of one species is known as a series."""
         return isinstance(self.solution, NamedSolution)
 
     @cached_property
@@ -78,12 +123,13 @@ class Sheet:
         parts = sp.Tuple(*(value_at(series, Z) for series in law.by_state.values()))
         return bool(poles(Formula(parts, sp.And(self.derivation.condition, law.condition)), self.model))
 
-    def poles(self, *quantities: sp.Expr) -> list[Block]:
+    def poles(self, *quantities: sp.Expr, always: bool = False) -> list[Block]:
         """A paragraph on the poles of their formulas, if they have any."""
-        if not (self.has_law and self._law_has_poles):  # the moment equations give none within their conditions
+        # The stationary moment equations of one species give none within their conditions.
+        if not always and self.has_law and not self._law_has_poles:
             return []
         found: dict[sp.Basic, None] = {}
-        for quantity in quantities:
+        for quantity in map(self.in_regime, quantities):
             with suppress(Unsupported):
                 found |= dict.fromkeys(poles(formula(self.derivation.solutions, quantity), self.model))
         if not found:
@@ -94,6 +140,10 @@ class Sheet:
 
     def shortened(self, expression: sp.Basic) -> sp.Basic:
         return self._shorten(self.glossary.printable(expression))
+
+    def arranged(self, expression: sp.Expr) -> sp.Expr:
+        """With names for the long arguments and parameters of its functions, and its common factors in front."""
+        return self._functions.arranged(self.glossary.printable(expression))
 
     def node(self, part: Shown, as_given: bool = False) -> Node:
         if isinstance(part, Node):
@@ -107,7 +157,7 @@ class Sheet:
         except InputError:  # past the language's own limits of length and depth
             node = None
         node = node or name(self.glossary.unprinted(expression).name)
-        self._used |= {leaf.text for leaf in walk(node) if leaf.kind == "name"}
+        self._used |= {leaf.text for leaf in walk(node) if leaf.kind in ("name", "call")}
         return node
 
     def math(self, part: Shown, as_given: bool = False) -> Math:
@@ -117,16 +167,31 @@ class Sheet:
         """Where the last side is a number that is hard to judge, its decimal follows."""
         node = equal(*(self.node(side, as_given) for side in sides))
         shown = self.notation.equation(node, None if condition is sp.true else self.node(condition))
+        shown = replace(shown, role="premise") if self._is_premise(node) else shown
         if decimal := self._decimal(sides[-1]):
             latex = self.notation.latex(Node("number", decimal))
             return shown.followed_by(f"   (about {decimal})", rf" \approx {latex}")
         return shown
 
+    def _is_premise(self, node: Node) -> bool:
+        """Whether it names a state that is not the model's own, or a variable that is drawn for each cell."""
+        foreign = {*self.derivation.process.expanded.states, *(x.symbol.name for x in self.model.extrinsic)}
+        foreign -= set(self.derivation.full.states) - set(self.model.instant)
+        return any(part.kind == "name" and part.text in foreign for part in walk(node))
+
+    def definition(self, head: Shown, meant: Shown, as_given: bool = True) -> Equation:
+        return replace(self.equation(head, meant, as_given=as_given), role="definition")
+
+    def premise(self, *sides: Shown, as_given: bool = False) -> Equation:
+        return replace(self.equation(*sides, as_given=as_given), role="premise")
+
     def _decimal(self, part: Shown) -> str:
         if not isinstance(part, sp.Expr) or part.is_Integer or part.has(Quantity, Abbreviation):
             return ""
         value = self.glossary.written_out(part)
-        if value.free_symbols or value.has(Quantity, sp.oo) or (value.is_Rational and max(abs(value.p), value.q) < 100):
+        if value.free_symbols or value.has(Quantity, sp.oo, sp.Limit, AppliedUndef):
+            return ""
+        if value.is_Rational and max(abs(value.p), value.q) < 100:
             return ""
         return "" if (real := real_value(value)) is None else rounded(real, 6)
 
@@ -150,6 +215,13 @@ class Sheet:
             if roots := self.glossary.roots.get(symbol):
                 self.explained |= set(roots.names)
                 equations += self._root_equations(roots)
+            elif function := self.glossary.functions.get(symbol.name):
+                equations.append(self.definition(sp.Function(symbol.name)(*function.variables), function.expr, False))
+            elif isinstance(root := self.glossary.meanings[symbol], PositiveRoot):
+                entries = (self._constants.named_in(self.shortened(entry)) for entry in root.args[1:])
+                shown = parse_formula(formula_as_text(PositiveRoot(root.args[0], *entries)))
+                self._used |= {leaf.text for leaf in walk(shown)}
+                equations.append(self.definition(symbol, shown))
             elif symbol in self.glossary.too_long or length(self.glossary.meanings[symbol]) > LONGEST_SHOWN:
                 remarks.append(say("{} is too long to print; the Python interface returns it.", self.math(symbol)))
             elif isinstance(meant := self.glossary.meanings[symbol], Abbreviation) and meant.terms > MOST_TERMS_SHOWN:
@@ -157,37 +229,57 @@ class Sheet:
             elif meant.is_Rational and max(abs(meant.p), meant.q) >= 10**60:
                 remarks.append(say("{} is about {}.", self.math(symbol), str(meant.evalf(10))))
             else:
-                equations.append(self.equation(symbol, written_out(meant), as_given=True))
+                equations.append(self.definition(symbol, written_out(meant)))
         if sizes:
             remarks.append(say("Of the polynomials in the rates that are too long to print, {}.", listed(sizes)))
-        if equations and sum(len(equation.text) for equation in equations) <= LONGEST_INLINE:
+        if equations and all(len(x.lines) == 1 for x in equations) and sum(len(equation.text) for equation in equations) <= LONGEST_INLINE:
             brief = (Math(equation.text, " ".join(equation.lines[0])) for equation in equations)
             return [say("where {}.", listed(brief)), *remarks]
         return [say("where"), Display(tuple(equations)), *remarks] if equations else remarks
 
     def _unexplained(self) -> list[sp.Symbol]:
-        known = (*self.glossary.roots, *self.glossary.meanings)
+        known = (*self.glossary.roots, *map(sp.Symbol, self.glossary.functions), *self.glossary.meanings)
         return [symbol for symbol in known if symbol.name in self._used and symbol not in self.explained]
 
     def _root_equations(self, roots: Roots) -> list[Equation]:
-        if len(roots.names) == 2:
-            constant, linear = roots.coefficients
-            return [self.equation(sp.Add(*roots.names), linear), self.equation(sp.Mul(*roots.names), constant)]
+        """As text, each is a definition that a claim can use. As mathematics, they are given together."""
         t = count_symbol(self.glossary.letter("t"))
-        factors = [total(name(t.name), name(root.name)) for root in roots.names]
         entries = [self._constants.named_in(self.shortened(entry)) for entry in roots.coefficients]
-        powers = [
-            t**k * (self._constants.name(entry) if length(entry) > 4 else entry) for k, entry in enumerate(entries)
-        ]
-        terms = tuple(self.node(term, as_given=True) for term in (t ** len(powers), *reversed(powers)))
-        return [self.equation(product(*factors), total(*terms))]
+        entries = [self._constants.name(entry) if length(entry) > LONGEST_COEFFICIENT else entry for entry in entries]
+        if len(roots.names) == 2:
+            pairs = zip((sp.Add(*roots.names), sp.Mul(*roots.names)), reversed(entries), strict=True)
+            lines = [self.definition(*pair).lines for pair in pairs]
+        else:
+            factors = [total(name(t.name), name(root.name)) for root in roots.names]
+            powers = [t**k * entry for k, entry in enumerate([*entries, sp.S.One])]
+            terms = (self.node(term, as_given=True) for term in reversed(powers))
+            lines = [self.definition(product(*factors), total(*terms)).lines, *[()] * (len(factors) - 1)]
+        texts = (f"{root} = {formula_as_text(Root(k, *entries))}" for k, root in enumerate(roots.names))
+        return [Equation(*parts, "definition") for parts in zip(texts, lines, strict=True)]
 
     def matrix(self, rows: list[list[sp.Expr]], label: str) -> Equation:
         cells = [[self.math(entry, as_given=True) for entry in row] for row in rows]
         lines = (",\n" + " " * (len(label) + 8)).join(f"[{', '.join(cell.text for cell in row)}]" for row in cells)
         body = r" \\ ".join(" & ".join(cell.latex for cell in row) for row in cells)
         left = self.notation.latex(name(label))
-        return Equation(f"{label} = [{lines}]", ((left, rf"= \begin{{pmatrix}} {body} \end{{pmatrix}}"),))
+        return Equation(f"{label} = [{lines}]", ((left, rf"= \begin{{pmatrix}} {body} \end{{pmatrix}}"),), "premise")
+
+    def definitions(self) -> dict[str, str]:
+        """Each name that was shown and is not the model's own, as a claims file would define it."""
+        glossary, own = self.glossary, dict(self.model.definitions)
+        meanings = {symbol.name: (symbol, written_out(meant)) for symbol, meant in glossary.meanings.items()}
+        meanings |= {x: (sp.Function(x)(*meant.variables), meant.expr) for x, meant in glossary.functions.items()}
+        for symbol, roots in glossary.roots.items():
+            coefficients = (glossary.printable(entry) for entry in roots.coefficients)
+            meanings[symbol.name] = symbol, Root(roots.names.index(symbol), *coefficients)
+        found, pending = {}, sorted(self._used)
+        for label in pending:
+            if label in meanings and label not in own:
+                head, meant = meanings.pop(label)
+                meant = meant if isinstance(meant, Root | PositiveRoot) else glossary.printable(meant)
+                found[formula_as_text(head)] = formula_as_text(meant)
+                pending += sorted(part.name for part in meant.atoms(sp.Symbol, AppliedUndef))
+        return found
 
     def quantity(self, function: str, *arguments: "Shown | str") -> Node:
         """A call, in which a state is given by its name, and the only state of a model is left out."""

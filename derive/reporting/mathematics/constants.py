@@ -9,15 +9,11 @@ from derive.algebra.field import tidy
 from derive.algebra.rational import TooLarge
 from derive.language.quantities import Quantity
 from derive.reporting.mathematics.glossary import Glossary
-from derive.reporting.mathematics.shortening import Shortener, is_variable, length
+from derive.reporting.mathematics.shortening import Shortener, length
 
 LONGEST_UNNAMED = 11
 LONGEST_REPEATED = 6
 MAX_DIGITS = 24
-
-
-def _is_constant(part: sp.Basic) -> bool:
-    return not part.has(Quantity) and not any(symbol.is_integer or is_variable(symbol) for symbol in part.free_symbols)
 
 
 class Constants:
@@ -33,14 +29,14 @@ class Constants:
         def inside(part: sp.Basic) -> sp.Basic:
             if part.is_Rational and max(abs(part.p), part.q) >= 10**MAX_DIGITS:
                 return sp.sign(part) * self._glossary.named("C", abs(part))
-            if part.is_Atom or isinstance(part, Quantity | sp.Derivative):
+            if part.is_Atom or isinstance(part, Quantity | sp.Derivative | sp.Subs):
                 return part
-            if isinstance(part, sp.Sum | sp.Product):
+            if isinstance(part, sp.Sum | sp.Product | sp.Integral):
                 return part.func(inside(part.function), *part.limits)
             rebuilt = part.func(*map(inside, part.args))
             if part is formula:
                 return rebuilt
-            if isinstance(rebuilt, sp.hyper) and _is_constant(rebuilt):
+            if isinstance(rebuilt, sp.hyper) and self._glossary.is_constant(rebuilt):
                 return self.name(rebuilt)
             return self._named_terms(rebuilt, uses[part] > 2 or part.has(sp.hyper)) if rebuilt.is_Add else rebuilt
 
@@ -48,7 +44,7 @@ class Constants:
 
     def _named_terms(self, total: sp.Expr, repeated: bool) -> sp.Expr:
         # An integer stays outside, so that a parameter and its shifts share a name.
-        terms, others = sp.sift(total.args, lambda term: _is_constant(term) and not term.is_Integer, binary=True)
+        terms, others = sp.sift(total.args, lambda x: self._glossary.is_constant(x) and not x.is_Integer, binary=True)
         constant = sp.Add(*terms)
         if len(terms) < 2 or length(constant) <= LONGEST_REPEATED:
             return total

@@ -57,7 +57,7 @@ def _is_rational(expression: sp.Basic) -> bool:
     return bool(expression.is_Symbol or expression.is_Rational)
 
 
-def _factors(term: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+def rational_and_rest(term: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
     """The rational part of a product, and the rest."""
     rational, others = sp.sift(sp.Mul.make_args(term), _is_rational, binary=True)
     return sp.Mul(*rational), sp.Mul(*others)
@@ -111,21 +111,21 @@ class Shortener:
         return self._known[expression]
 
     def _shortened(self, expression: sp.Basic) -> sp.Basic:
-        if expression.is_Atom or isinstance(expression, Quantity | sp.Derivative):
+        if expression.is_Atom or isinstance(expression, Quantity | sp.Derivative | sp.Subs):
             return expression
         if _is_rational(expression):
             return self._rational(expression)
-        if isinstance(expression, sp.Sum | sp.Product):
+        if isinstance(expression, sp.Sum | sp.Product | sp.Integral):
             return expression.func(self(expression.function), *expression.limits)
         if isinstance(expression, sp.hyper):
             upper, lower = (list(map(self._shifted, side)) for side in (expression.ap, expression.bq))
             return sp.hyper(upper, lower, self(expression.argument))
         if expression.is_Mul:
-            rational, others = _factors(expression)
+            rational, others = rational_and_rest(expression)
             return _with_natural_signs(sp.Mul(self(rational), *map(self, sp.Mul.make_args(others))))
         if expression.is_Add:
             groups: dict[sp.Expr, sp.Expr] = {}
-            for rational, others in map(_factors, expression.args):
+            for rational, others in map(rational_and_rest, expression.args):
                 groups[others] = groups.get(others, 0) + rational
             return sp.Add(*(self(rational * others) for others, rational in groups.items()))
         return expression.func(*map(self, expression.args))

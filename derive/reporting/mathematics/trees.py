@@ -109,7 +109,7 @@ def _rank(factor: Node, variables: Sequence[str]) -> Rank:
     if exponent.kind != "number":
         return 2, not any(part.text in variables for part in walk(exponent)), ""
     if base.kind == "call":
-        return (4 if base.text in _UNKNOWNS or base.text in ("if", "sum") else 3), base.text != "exp", ""
+        return (4 if base.text in _UNKNOWNS or base.text in ("if", "sum", "integral", "subs") else 3), base.text != "exp", ""
     return 0, {"number": 0, "name": 1 + (base.text in variables)}.get(base.kind, 3), base.text.lower()
 
 

@@ -1,12 +1,19 @@
 """The master equation, and the equations of the generating functions."""
 
+from dataclasses import replace
+
 import sympy as sp
 
 from derive.algebra.field import tidy
 from derive.algebra.series import PUBLIC_Z, Z
 from derive.errors import NotDerived
-from derive.language.quantities import Quantity
-from derive.reporting.document import Block, say, sentence
+from derive.language.quantities import Generating, Label, Quantity
+from derive.language.syntax import call
+from derive.master.delays import EARLIER, SINCE
+from derive.master.equation import Line
+from derive.master.process import Process
+from derive.model.records import Before, Feature
+from derive.reporting.document import Block, Equation, Text, listed, say, sentence, text
 from derive.reporting.mathematics.shortening import length
 from derive.reporting.mathematics.trees import in_order
 from derive.reporting.sheet import Sheet
@@ -17,21 +24,25 @@ LONGEST_SCALAR = 250
 LONGEST_COMPARED = 45  # past this, shortening every form of an equation would be slow
 
 
+def _process(sheet: Sheet) -> Process:
+    return sheet.derivation.process if sheet.time is None else sheet.derivation.process.in_time
+
+
 def master_equation(sheet: Sheet) -> list[Block]:
-    if not sheet.model.species:
+    model = sheet.model
+    if not model.species:
         return []
-    master = sheet.derivation.master
-    lines = [
-        sheet.equation(
-            sp.S.Zero if line.instant else sheet.quantity("ddt", line.state, *line.counts),
-            line.right_side,
-            condition=line.condition,
-        )
-        for line in master.lines
-    ]
-    blocks = sheet.display(*lines)
-    if len(master.species) == 1 and sheet.count not in master.species:
-        blocks.insert(0, say("Here and in the next step, the probabilities are those of the true count."))
+    if model.delays:
+        return _delay_equation(sheet)
+    master, blocks = _process(sheet).master, list[Block]()
+    if not sheet.shows_true_counts:
+        noun = "count" if len(model.species) == 1 else "counts"
+        blocks.append(say(f"Here and in the next step, the probabilities are those of the true {noun}."))
+    if model.extrinsic:
+        blocks.append(say("The equations are those of one cell, given {}.", _drawn(sheet)))
+    if model.copies > 1 and len(model.states) > 1:
+        blocks.append(say("Each state here says how many copies of the gene are in each of the model's states."))
+    blocks += sheet.display(*(_line(sheet, line) for line in master.lines))
     if master.instant:
         blocks.append(say("A line with 0 on its left is that of an instant state, or of a batch while it is made."))
     if master.support is None:
@@ -39,23 +50,99 @@ def master_equation(sheet: Sheet) -> list[Block]:
     return [*blocks, *(burst_law(sheet) if sheet.derivation.reduction is None else [])]
 
 
-def generating_functions(sheet: Sheet) -> list[Block]:
-    support = sheet.derivation.master.support if sheet.model.species else None
-    if not sheet.model.species or (support and not support.tail):  # a finite chain needs none
-        return []
-    system = sheet.derivation.system
-    several = len(system.variables) > 1
-    renamed = {z: sp.Symbol(sheet.glossary.letter(z.name), real=True) if several else Z for z in system.variables}
-    equations = [sheet.equation(sp.S.Zero, side.xreplace(renamed)) for side in system.right_sides.values() if side != 0]
-    kind = "partial differential" if several else "differential"
-    noun = "equations" if len(equations) > 1 else "equation"
-    blocks = [
-        say(f"In the stationary state, the master equation becomes the {kind} {noun}"),
-        *sheet.display(*equations),
+def _drawn(sheet: Sheet) -> Text:
+    return listed(sheet.math(each.symbol) for each in sheet.model.extrinsic)
+
+
+def _line(sheet: Sheet, line: Line) -> Equation:
+    left = sp.S.Zero if line.instant else sheet.quantity("ddt", line.state, *line.counts)
+    return _of_true_counts(sheet, sheet.equation(left, line.right_side, condition=line.condition), True)
+
+
+def _of_true_counts(sheet: Sheet, equation: Equation, is_master: bool = False) -> Equation:
+    """In a claim, P and G are those of the observed counts, and the model's own equations hold before any averaging."""
+    model, master = sheet.model, _process(sheet).master
+    reduction = sheet.derivation.reduction
+    is_hidden = model.extrinsic or master.instant or (reduction and reduction.binding)
+    is_observed = sheet.shows_true_counts or is_master
+    return equation if is_observed and not is_hidden else replace(equation, role="premise")
+
+
+def _delay_equation(sheet: Sheet) -> list[Block]:
+    opening = "With a fixed delay the counts are no Markov process, so they have no master equation."
+    try:
+        found = _process(sheet).delay_equation
+    except NotDerived:
+        return [say(opening)]
+    earlier, since = (sp.Function(sheet.glossary.letter(letter)) for letter in ("R", "Q"))
+    states = len(sheet.derivation.process.expanded.timed) > 1
+
+    def renamed(side: sp.Expr) -> sp.Expr:
+        side = side.replace(EARLIER, lambda state: earlier(state) if states else sp.S.One)
+        return side.replace(SINCE, lambda state, n, first: since(state, n, first) if states else since(n))
+
+    lines = [sheet.premise(sheet.quantity("ddt", x.state, *x.counts), renamed(x.right_side)) for x in found.lines]
+    i, j, n = (sp.Symbol(sheet.glossary.letter(letter)) for letter in "ijn")
+    delay = sheet.math(found.delay)
+    meaning = text("{} is the probability that {} molecules are made within {}.", sheet.math(since(n)), sheet.math(n), delay)
+    if states:
+        template = (
+            "{} is the probability of the state {} one delay ago, and {} that of going from {} to {} within {} while "
+            "{} molecules are made."
+        )
+        meaning = text(template, *map(sheet.math, (earlier(i), i, since(j, n, i), i, j)), delay, sheet.math(n))
+    obeys = "obeys the same lines without the terms that hold it, from the count 0."
+    return [
+        say(f"{opening} From the time {{}} on, they obey the delay equation", delay),
+        *sheet.display(*lines),
+        say(f"{{}} {{}} {obeys}", meaning, sheet.math(sp.Symbol(since.name))),
     ]
+
+
+def generating_functions(sheet: Sheet) -> list[Block]:
+    model = sheet.model
+    if not model.species or model.delays or model.approximation:
+        return []
+    process = _process(sheet)
+    if (support := process.master.support) and not support.tail:  # a finite chain needs none
+        return []
+    system = process.system
+    variables = sheet.variables(len(system.variables))
+    renamed = dict(zip(system.variables, variables, strict=True))
+    time = None if sheet.time is None else model.time or _time_variable(sheet)
+    equations = []
+    for state, side in system.right_sides.items():
+        changes = time is not None and state not in system.instant
+        function = sheet.node(Generating(Label(state), *variables))
+        left = call("diff", function, sheet.node(time)) if changes else sp.S.Zero
+        if side != 0 or changes:
+            equation = _of_true_counts(sheet, sheet.equation(left, side.xreplace(renamed)))
+            equations.append(equation if time == sheet.time else replace(equation, role="premise"))
+    kind = "partial differential" if len(variables) > 1 or time is not None else "differential"
+    kind = f"functional {kind}" if Feature.DIVISION in model.features else kind
+    noun = "equations" if len(equations) > 1 else "equation"
+    opening = "In the stationary state, the" if time is None else "The"
+    blocks = [say(f"{opening} master equation becomes the {kind} {noun}"), *sheet.display(*equations)]
     if system.instant:
         blocks.append(say("For an instant state, or a batch while it is made, G generates weights, not probabilities."))
-    return blocks if several else [*blocks, *_scalar(sheet, len(equations))]
+    if time is not None:
+        return [*blocks, *_start(sheet, process, renamed)]
+    is_scalar = len(variables) == 1 and not model.features and sheet.derivation.stationary.is_plain
+    return [*blocks, *_scalar(sheet, len(equations))] if is_scalar else blocks
+
+
+def _time_variable(sheet: Sheet) -> sp.Symbol:
+    return sheet.time if sheet.time in sheet.glossary.variables else sheet.glossary.variable("t")
+
+
+def _start(sheet: Sheet, process: Process, renamed: dict[sp.Symbol, sp.Symbol]) -> list[Block]:
+    if isinstance(sheet.model.start, Before):
+        return [say("At time 0, the generating functions are the stationary ones of the earlier rates.")]
+    starts = (
+        sheet.math(sp.Eq(Generating(Label(state), *renamed.values()), start.xreplace(renamed), evaluate=False))
+        for state, start in process.start_generating.items()
+    )
+    return [say("At time 0, {}.", listed(starts))]
 
 
 def _scalar(sheet: Sheet, equations: int) -> list[Block]:
@@ -94,7 +181,8 @@ def _shortest_form(sheet: Sheet, vanishing: sp.Expr, condition: sp.Basic = sp.tr
     ]
     compared = length(vanishing) <= LONGEST_COMPARED
     best = min(forms, key=lambda form: round(sum(length(sheet.shortened(t) if compared else t) for t in form), 3))
-    return sheet.display(sheet.equation(sp.S.Zero, in_order(list(map(sheet.node, best))), condition=condition))
+    equation = sheet.equation(sp.S.Zero, in_order(list(map(sheet.node, best))), condition=condition)
+    return sheet.display(_of_true_counts(sheet, equation))
 
 
 def _order_or_shift(unknown: sp.Expr) -> tuple[bool, int]:

@@ -1,6 +1,7 @@
-"""The stationary law: when it exists, its closed form, and what the parameters of that form are."""
+"""The law, stationary or in time: when it exists, its closed form, and what the parameters of that form are."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import sympy as sp
 
@@ -10,56 +11,103 @@ from derive.errors import NotDerived
 from derive.language.quantities import WHOLE, Generating, Label, Occupancy, Probability
 from derive.model.records import Model
 from derive.model.support import closed_class
-from derive.reporting.document import Block, Display, Equation, listed, say, sentence
+from derive.reporting.document import Block, Code, Display, Equation, Text, listed, say, sentence, text
+from derive.reporting.mathematics.functions import is_long_and_special
 from derive.reporting.named_law import NamedSolution
 from derive.reporting.sheet import Sheet
+from derive.reporting.steps.characteristics import along_characteristic
 from derive.reporting.steps.scheme import named_states
 
 MOST_STATES_SHOWN = 4
 MOST_MATRIX_ROWS = 5
+MOST_MARGINALS = 4
 
 
-def stationary_law(sheet: Sheet) -> list[Block]:
-    derivation, blocks = sheet.derivation, _existence(sheet)
+def law(sheet: Sheet) -> list[Block]:
+    if sheet.model.approximation:
+        return []
+    blocks, whole = _existence(sheet), Generating(WHOLE, *sheet.points)
     try:
-        generating, condition = sheet.derived(Generating(WHOLE, Z))
+        generating, condition = sheet.derived(whole)
     except NotDerived as error:
-        numeric = " A generated module computes it numerically." if len(sheet.model.species) == 1 else ""
-        return [*blocks, say("{}{}", sentence(str(error)), numeric), *_true_law(sheet)]
-    probability = Probability(WHOLE, sheet.count)
-    equations, missing = [sheet.equation(Generating(WHOLE, Z), generating, condition=condition)], []
+        blocks.append(say("{} A generated module computes it numerically.", sentence(str(error))))
+        return [*blocks, *_true_law(sheet), *along_characteristic(sheet), *_marginals(sheet)]
+    probability, generating = Probability(WHOLE, *sheet.counts), sheet.arranged(generating)
+    equations, missing = [sheet.equation(whole, generating, condition=condition)], []
     try:
-        equations.append(sheet.equation(probability, sheet.derived(probability)[0]))
+        if _is_unwieldy(formula := sheet.derived(probability)[0]):
+            raise NotDerived("their formula is long, and the JSON and the Python interface give it")
+        equations.append(sheet.equation(probability, sheet.arranged(formula)))
     except NotDerived as error:
         missing.append(say("The probabilities are its Taylor coefficients. {}", sentence(str(error))))
-    if sheet.model.species:
-        observed = "" if sheet.count in sheet.model.species else " The observed count has the law"
-        blocks.append(say("{}{}", sheet.sentence(derivation.law.method), observed))
-    blocks += [Display(tuple(equations)), *_eigenvalues(sheet), *_inflation(sheet), *sheet.where(), *missing]
-    blocks += [*_family(sheet), *sheet.poles(Generating(WHOLE, Z), probability)]
-    if sheet.model.species:
-        proof = derivation.proof or "The substitution of this law into its equations was not proved."
+    is_series = sheet.has_law and bool(sheet.model.species)
+    if is_series:
+        observed = "" if sheet.shows_true_counts else " The observed count has the law"
+        blocks.append(say("{}{}", sheet.sentence(sheet.derivation.law.method), observed))
+    elif sheet.model.species:
+        blocks.append(say("{} has the generating function", _subject(sheet)))
+    blocks.append(Display(tuple(equations)))
+    if sheet.has_law:
+        _define_normaliser(sheet)
+        blocks += [*_eigenvalues(sheet), *_inflation(sheet)]
+    blocks += [*sheet.where(), *missing, *_family(sheet), *_marginals(sheet), *sheet.poles(whole)]
+    if is_series:
+        proof = sheet.derivation.proof or "The substitution of this law into its equations was not proved."
         blocks.append(say("{}", sheet.sentence(proof)))
     return blocks
 
 
+def _is_unwieldy(probability: sp.Expr) -> bool:
+    """Whether it has several sums over special functions."""
+    return sum(each.has(sp.hyper) for each in probability.atoms(sp.Sum)) > 1
+
+
+def _subject(sheet: Sheet) -> Text:
+    noun = "count" if len(sheet.points) == 1 else "joint law"
+    noun = noun if sheet.shows_true_counts else f"observed {noun}"
+    return text(f"The {noun}") if sheet.time is None else text(f"At the time {{}}, the {noun}", sheet.math(sheet.time))
+
+
+def _marginals(sheet: Sheet) -> list[Block]:
+    if not 1 < len(points := sheet.points) <= MOST_MARGINALS:
+        return []
+    equations, missing = [], []
+    for point, channel in zip(points, sheet.model.observation.channels, strict=True):
+        marginal = Generating(WHOLE, *(x if x == point else sp.S.One for x in points))
+        try:
+            value, condition = sheet.derived(marginal)
+        except NotDerived:
+            missing.append(Code(channel.name))
+            continue
+        equations.append(sheet.equation(marginal, sheet.arranged(value), condition=condition))
+    blocks = [say("The marginal laws are given by"), *sheet.display(*equations)] if equations else []
+    return [*blocks, say("No closed form was found for the law of {}.", listed(missing, " or "))] if missing else blocks
+
+
 def _existence(sheet: Sheet) -> list[Block]:
     derivation, blocks = sheet.derivation, list[Block]()
+    existence = derivation.stationary.existence if sheet.time is None else sp.true
     if derivation.condition is not sp.true:
-        exists = derivation.stationary.existence not in (None, sp.true)
-        template = "A stationary law exists if {}." if exists else "The model needs {}."
+        template = "The model needs {}." if existence in (None, sp.true) else "A stationary law exists if {}."
         parts = sorted(sp.And.make_args(derivation.condition), key=str)
         blocks.append(say(template, listed(sheet.math(part, as_given=True) for part in parts)))
-    if derivation.stationary.existence is None and len(sheet.model.species) == 1:
+    if existence is None and sheet.model.species:
         blocks.append(say("Whether a stationary law exists was not decided. What follows holds where one does."))
     return blocks
 
 
 def _true_law(sheet: Sheet) -> list[Block]:
-    with suppress(NotDerived):
-        shown = sheet.equation(Generating(WHOLE, Z), value_at(sheet.solution.law.total.expanded, Z))
-        return [say("Before the measurement, the count has the generating function"), *sheet.display(shown)]
-    return []
+    if not sheet.has_law:
+        return []
+    shown = sheet.premise(Generating(WHOLE, Z), value_at(sheet.solution.law.total.expanded, Z))
+    return [say("Before the measurement, the count has the generating function"), *sheet.display(shown)]
+
+
+def _define_normaliser(sheet: Sheet) -> None:
+    """As the numerator of G at 1, in the names that G has brought."""
+    if isinstance(solution := sheet.solution, NamedSolution) and (normaliser := solution.normaliser) is not None:
+        numerator = sheet.arranged(value_at([replace(x, constant=sp.S.One) for x in solution.law.total.series], Z))
+        sheet.glossary.meanings[normaliser] = sheet.shortened(numerator.xreplace({sheet.z: sp.S.One}))
 
 
 def _inflation(sheet: Sheet) -> list[Block]:
@@ -73,7 +121,7 @@ def _inflation(sheet: Sheet) -> list[Block]:
         odds, against = family.excess, 1 / value_at(total.series, 0)
     constant = sheet.glossary.define(sheet.glossary.letter("K"), odds)
     sheet.explained.add(constant)
-    equations = [sheet.equation(w, constant / (constant + against)), sheet.equation(constant, _linear(odds))]
+    equations = [sheet.definition(w, constant / (constant + against), False), sheet.definition(constant, _linear(odds), False)]
     return [say("The zero inflation is"), Display(tuple(equations))]
 
 
@@ -90,7 +138,7 @@ def _linear(expression: sp.Expr) -> sp.Expr:
 
 
 def _family(sheet: Sheet) -> list[Block]:
-    if (family := sheet.solution.family) is None:
+    if (family := sheet.solution.family if sheet.has_law else sheet.derivation.family) is None:
         return []
     parts = {"mean": family.mean} if family.h == 0 else {"shape": family.lam, "scale": family.h}
     if family.w != 0:
@@ -152,18 +200,23 @@ def _eigenvalues(sheet: Sheet) -> list[Block]:
 
 def by_state(sheet: Sheet) -> list[Block]:
     model = sheet.model
-    if not 1 < len(model.timed) <= MOST_STATES_SHOWN:
+    if not 1 < len(model.timed) <= MOST_STATES_SHOWN or model.approximation:
         return []
     equations: list[Equation] = []
     shown = []
     for state in model.timed:
         quantities = [Generating(Label(state), Z), Occupancy(Label(state))]
-        if len(model.species) == 1 and (support := closed_class(model)).levels:
+        if sheet.has_law and model.species and (support := closed_class(model)).levels:
             # A state that lives at one count is best described by its probability there.
             holds = support.holds(state, model.species[0])
             quantities = quantities[1:] if isinstance(holds, sp.Eq) else quantities
-        for quantity in quantities if model.observation.is_single else quantities[1:]:
+        for quantity in quantities if sheet.has_law else quantities[-1:]:
             with suppress(NotDerived):
-                equations.append(sheet.equation(quantity, sheet.derived(quantity)[0]))
+                value = sheet.derived(quantity)[0]
+                if isinstance(quantity, Generating):
+                    value = sheet.arranged(value)
+                elif len(quantities) > 1 and is_long_and_special(value):
+                    value = Generating(Label(state), 1)
+                equations.append(sheet.equation(quantity, value))
                 shown.append(quantity)
     return [*sheet.display(*equations), *sheet.poles(*shown)]

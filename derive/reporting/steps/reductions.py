@@ -8,6 +8,7 @@ from derive.errors import Unsupported
 from derive.language.quantities import Burst
 from derive.master.transitions import SIZE
 from derive.model.records import count_symbol
+from derive.reduction.limit import Binding
 from derive.reporting.document import Block, Equation, listed, rounded, say, table
 from derive.reporting.sheet import Sheet
 from derive.reporting.steps.scheme import closed_class_remarks, instant_states, named_states, reaction_table
@@ -24,6 +25,8 @@ def reduction(sheet: Sheet) -> list[Block]:
     if found.short_lived:
         template = "A molecule of {} is then short-lived, and is replaced by the burst that it makes."
         blocks.append(say(template, listed(map(sheet.math, found.short_lived), " or ")))
+    if found.binding:
+        return [*blocks, *_binding(sheet, found.binding)]
     if found.shares:
         blocks.append(say("The fast switching is averaged. Each state holds a share of a merged one:"))
         rows = [(state, share.state or "the only one", sheet.math(share.part)) for state, share in found.shares.items()]
@@ -33,12 +36,33 @@ def reduction(sheet: Sheet) -> list[Block]:
         blocks.append(say(template, named_states(found.decimated)))
     if found.partly_decimated:
         blocks.append(say("At some counts only, {} must be removed.", named_states(found.partly_decimated)))
-    if found.short_lived or found.shares or found.partly_decimated or sheet.derivation.master.instant:
+    has_rates = len(model.species) == 1 and not model.features and not sheet.derivation.master.instant
+    if found.short_lived or found.shares or found.partly_decimated or not has_rates:
         blocks += [say("The reduced model is"), reaction_table(sheet, model), *instant_states(model)]
         blocks += closed_class_remarks(sheet, model)
-    if model.instant and not sheet.derivation.master.instant:
+    if model.instant and has_rates:
         blocks += [say("The effective rates are"), *sheet.display(*_effective_rates(sheet))]
     return [*blocks, *sheet.where(), *burst_law(sheet)]
+
+
+def _binding(sheet: Sheet, binding: Binding) -> list[Block]:
+    species = binding.totals.species
+    opening = "Binding is then at equilibrium, and the slow count is the total, free and bound. Here {} stands for it."
+    rows = [
+        (state, sheet.math(sp.Add(*map(sp.Mul, binding.bound[state], map(sp.Symbol, map(str, species))))), sheet.math(x.part))
+        for state, x in binding.shares.items()
+        if state in binding.bound
+    ]
+    closing = "The free count is the total less what the state holds. In the steps below, {} is the free count again."
+    counts = listed(map(sheet.math, species))
+    return [
+        say(opening, counts),
+        table(("State", "It holds", "Its probability, given the total"), rows),
+        say("The total follows the model"),
+        reaction_table(sheet, binding.totals),
+        *sheet.where(),
+        say(closing, counts),
+    ]
 
 
 def _speed(sheet: Sheet) -> sp.Symbol:
@@ -88,18 +112,28 @@ def burst_law(sheet: Sheet) -> list[Block]:
     return []
 
 
+def has_all_values(sheet: Sheet) -> bool:
+    return not sheet.model.parameters and not sheet.derivation.regime.free_symbols
+
+
+def relative_errors(*errors: float) -> list[str]:
+    return [f"{rounded(100 * error, 3)}%" for error in errors]
+
+
 def error(sheet: Sheet) -> list[Block]:
     derivation = sheet.derivation
-    if derivation.reduction is None or derivation.model.parameters:
+    if derivation.reduction is None or not has_all_values(sheet) or derivation.model.approximation:
         return []
     found = derivation.reduction_error()
     rows = []
     for gap in found.gaps:
-        errors = (f"{rounded(100 * error, 3)}%" for error in (gap.mean_error, gap.variance_error))
+        errors = relative_errors(gap.mean_error, gap.variance_error)
         rows.append((str(gap.speed), "" if gap.distance is None else rounded(gap.distance), *errors))
     template = "The reduced model against the full one, with the fast rates as given and multiplied by {}:"
     header = (sheet.math(_speed(sheet)), "Total-variation distance", "Error of the mean", "Error of the variance")
-    blocks: list[Block] = [say(template, header[0]), table(header, rows)]
+    columns = (0, 2, 3) if found.gaps[0].distance is None else range(4)
+    shown = table([header[at] for at in columns], ([row[at] for at in columns] for row in rows))
+    blocks: list[Block] = [say(template, header[0]), shown]
     if found.order is None:
         return [*blocks, say("The reduction makes no error here.")]
     return [*blocks, say("The error is of order {} in {}.", f"{found.order:.2f}", sheet.math(1 / _speed(sheet)))]

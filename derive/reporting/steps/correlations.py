@@ -1,0 +1,54 @@
+"""The autocovariance and the spectrum of the true counts, where their formulas are short."""
+
+import itertools
+from contextlib import suppress
+
+import sympy as sp
+
+from derive.algebra.roots import Root
+from derive.errors import Unsupported
+from derive.language import quantities as q
+from derive.reporting.document import Block, Code, listed, say
+from derive.reporting.mathematics.shortening import length
+from derive.reporting.sheet import Sheet
+
+MOST_UNKNOWNS = 4  # states times species; past this the formulas are long, and slow to find
+LONGEST_TRIED, LONGEST_SHOWN = 200, 75
+
+
+def correlations(sheet: Sheet) -> list[Block]:
+    model, reduction = sheet.model, sheet.derivation.reduction
+    size = len(sheet.derivation.process.expanded.timed) * len(model.species)
+    if sheet.time is not None or not 0 < size <= MOST_UNKNOWNS or (reduction and reduction.binding):
+        return []
+    lag, frequency = sheet.glossary.variable("tau"), sheet.glossary.variable("omega")
+    labels = [q.Label(count.name) for count in model.species] if model.species[1:] else [q.WHOLE]
+    pairs = [*zip(labels, labels, strict=True), *itertools.combinations(labels, 2)]
+    quantities = [*(q.Autocovariance(*pair, lag) for pair in pairs), *(q.Spectrum(x, frequency) for x in labels)]
+    equations, shown, long = [], [], []
+    for quantity in quantities:
+        with suppress(Unsupported):
+            value, condition = sheet.derived(quantity)
+            if condition is sp.false:
+                continue
+            if (form := _shortest(sheet, value)) is None:
+                long.append(Code(str(quantity)))
+                continue
+            equations.append(sheet.equation(quantity, form, condition=condition))
+            shown.append(quantity)
+    if not equations:
+        return []
+    template = "Of the true {}, in the stationary state, at the lag {} and the angular frequency {}:"
+    opening = say(template, "counts" if labels[1:] else "count", sheet.math(lag), sheet.math(frequency))
+    blocks = [opening, *sheet.display(*equations), *sheet.poles(*shown, always=True)]
+    return [*blocks, say("The Python interface gives the longer {}.", listed(long))] if long else blocks
+
+
+def _shortest(sheet: Sheet, value: sp.Expr) -> sp.Expr | None:
+    """As it is, or with a coefficient for each exponential."""
+    if length(value) > LONGEST_TRIED or value.has(Root, sp.hyper):
+        return None
+    factor, total = value.as_independent(sp.exp, as_Add=False)
+    forms = [value, sp.Add(*(factor * term for term in sp.Add.make_args(total)))]
+    best = min(forms, key=lambda form: length(sheet.shortened(form)))
+    return best if length(sheet.shortened(best)) <= LONGEST_SHOWN else None
