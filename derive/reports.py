@@ -12,8 +12,8 @@ from derive.library.reports import derivation_blocks, library_document
 from derive.model.reading import ModelSource, load_model
 from derive.model.request import ModelOptions, ModelRequest
 from derive.pipeline import solve
-from derive.reporting.description import describe
-from derive.reporting.document import Document
+from derive.reporting.derivations import plain_sheet
+from derive.reporting.document import Document, numbered
 from derive.reporting.verdicts import audit_blocks
 from derive.reporting.writing import Report, report_path, reproduction
 
@@ -54,5 +54,6 @@ def _document(source: ModelSource | Derivation | Audit, output: str, options: Mo
         return Document(audit.title, (*audit_blocks(audit), *reproduction(command)))
     derivation = solve(source, **options)
     command = derivation.request.command("report", output)
-    sheet = describe(derivation.full).sheet(derivation, own_notation=False)
-    return Document(derivation.model.title, (*derivation_blocks(sheet), *reproduction(command)))
+    return Document(
+        derivation.model.title, numbered([*derivation_blocks(plain_sheet(derivation)), *reproduction(command)])
+    )

@@ -9,11 +9,16 @@ import click
 def command(out: str, check: bool) -> None:
     """Derive and audit the library; write generated/ and reports/."""
     from derive.library.regeneration import regenerate
+    from derive.library.reports import UnexpectedVerdict
 
     def show(step: str, done: int, total: int) -> None:
         click.echo(f"[{done + 1:>{len(str(total))}}/{total}] {step}", err=True)
 
-    found = regenerate(out, check=check, progress=show)
+    try:
+        found = regenerate(out, check=check, progress=show)
+    except UnexpectedVerdict as error:
+        click.echo(f"Nothing was written: {error}", err=True)
+        raise SystemExit(1) from None
     if check and found:
         click.echo("\n".join(found))
         click.echo(f"{len(found)} file(s) differ; run derive regenerate", err=True)

@@ -39,8 +39,8 @@ class Solutions:
             return sp.And(self.process.in_time.validity, earlier.condition)
         return sp.And(self.process.in_time.validity, *(sp.Eq(count, sp.floor(count)) for count in start.counts))
 
-    def with_stationary(self, solution: StationarySolution) -> "Solutions":
-        """The same solvers, with the stationary law written another way."""
+    def with_part(self, solver: Callable[[Process], Part], part: Part) -> "Solutions":
+        """The same solvers, but for one whose results are written another way."""
         other = Solutions(self.process)
-        other._parts = {**self._parts, StationarySolution: solution}
+        other._parts = {**self._parts, solver: part}
         return other

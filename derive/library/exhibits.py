@@ -3,14 +3,13 @@
 The simulator and the fitter are imported where they are used, so that other reports start without Numba.
 """
 
-from collections.abc import Mapping
 from functools import lru_cache
 
 import numpy as np
 
 from derive.algebra.enclosures import real_value
 from derive.derivation import Derivation
-from derive.errors import Unsupported
+from derive.library.curves import law_panel
 from derive.model.records import Model
 from derive.model.request import ModelRequest
 from derive.pipeline import solve
@@ -22,9 +21,6 @@ from derive.reporting.document import Block, Code, Text, rounded, say, table
 from derive.reporting.figures import Curve, Panel
 from derive.reporting.mathematics.notation import Notation
 
-DIGITS = 12
-MOST_COUNTS = 1024
-UNSHOWN_MASS = 0.002
 _solve_once = lru_cache(maxsize=4)(solve)
 
 
@@ -38,19 +34,6 @@ def solved(model: Model, *layers: Part) -> Derivation:
 
 def _with_range(low: float, middle: float, high: float) -> str:
     return "{1} ({0}–{2})".format(*(f"{value:#.3g}".rstrip(".") if value else "0" for value in (low, middle, high)))
-
-
-def law_panel(title: str, models: Mapping[str, Model]) -> Panel:
-    """Up to the count that leaves little of the first law unshown. Every parameter must have its value."""
-    references = [Reference(model, {}, DIGITS) for model in models.values()]
-    upto = 16
-    while 1 - sum(probabilities := references[0].pmf(upto)) > UNSHOWN_MASS:
-        if (upto := 2 * upto) > MOST_COUNTS:
-            raise Unsupported(f"the law is drawn if it lies below the count {MOST_COUNTS}")
-    while upto > 6 and 1 - sum(probabilities[:upto]) < UNSHOWN_MASS:
-        upto -= 1
-    heights = [tuple(round(float(p), 6) for p in reference.pmf(upto)) for reference in references]
-    return Panel(title, tuple(map(Curve, models, heights)))
 
 
 def laws(part: Part, model: Model, caption: Text) -> list[Block]:

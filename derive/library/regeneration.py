@@ -3,31 +3,48 @@
 import difflib
 import os
 from collections.abc import Callable, Mapping
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
 from derive.codegen import package_files
 from derive.errors import InputError
 from derive.files import BANNER, is_generated, write_texts
-from derive.library import library_names
+from derive.library import FOLDER, library_names
 from derive.library.reports import index_file, report_files
 from derive.pipeline import solve
 from derive.reporting.figures import comparable
 
 MANIFEST = "generated/manifest.txt"
 _DIFF_LINES = 20
-# Called with the name of the step that starts, how many are done, and how many there are.
+_MOST_PROCESSES = 8
+# Called with the name of a step that has ended, how many ended before it, and how many there are.
 Progress = Callable[[str, int, int], None]
 
 
-def library_files(names: list[str], progress: Progress) -> dict[str, str]:
-    """The text of every file, by its path."""
-    progress("modules", 0, len(names) + 1)
+def _module_files(names: list[str]) -> dict[str, str]:
     derivations = {name: solve(name) for name in names}
     derivations |= {f"{name}_reduced": solve(name, reduced=True) for name in names if derivations[name].full.fast}
-    files = {f"generated/{path}": text for path, text in package_files(derivations).items()}
-    for done, name in enumerate(names, 1):
-        progress(name, done, len(names) + 1)
-        files |= report_files(name)
+    return {f"generated/{path}": text for path, text in package_files(derivations).items()}
+
+
+def _size(name: str) -> int:
+    """A rough measure of a report's work."""
+    return sum(path.stat().st_size for path in FOLDER.glob(f"{name}.*"))
+
+
+def library_files(names: list[str], progress: Progress) -> dict[str, str]:
+    """The text of every file, by its path. The jobs are shared among the cores, the longest first."""
+    files: dict[str, str] = {}
+    pool = ProcessPoolExecutor(min(os.cpu_count() or 1, _MOST_PROCESSES, len(names) + 1))
+    try:
+        jobs = {pool.submit(_module_files, names): "modules"}
+        jobs |= {pool.submit(report_files, name): name for name in sorted(names, key=_size, reverse=True)}
+        for done, job in enumerate(as_completed(jobs)):
+            files |= job.result()
+            progress(jobs[job], done, len(jobs))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    files = dict(sorted(files.items()))
     files |= index_file(names)
     heading = f"# {BANNER}: the files that derive regenerate wrote, and alone may remove."
     return files | {MANIFEST: "\n".join([heading, *sorted(files), ""])}
@@ -82,7 +99,8 @@ def regenerate(
     """Derive and audit the library, and write `generated/` and `reports/` under `out`.
 
     Returns the paths that changed. With `check`, writes nothing and returns a description of each difference.
-    A file that an earlier run did not write is never replaced or removed.
+    A file that an earlier run did not write is never replaced or removed. If a claim does not get the verdict that its
+    file expects, UnexpectedVerdict is raised and nothing is written.
 
     >>> regenerate("build")  # doctest: +SKIP
     ['generated/__init__.py', ...]

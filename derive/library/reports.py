@@ -6,9 +6,9 @@ from functools import cached_property
 
 from derive.audit import check
 from derive.derivation import Derivation
-from derive.errors import Unsupported
+from derive.errors import DeriveError, Unsupported
 from derive.findings import AuditRecord
-from derive.library import exhibits
+from derive.library import curves, exhibits
 from derive.model.reading import load_model
 from derive.model.records import Model
 from derive.pipeline import solve
@@ -16,7 +16,7 @@ from derive.reporting import figures
 from derive.reporting.derivations import sections
 from derive.reporting.description import Description, Part, describe, prose
 from derive.reporting.diagram import diagram
-from derive.reporting.document import Block, Code, Document, Folded, Heading, say, sentence, text
+from derive.reporting.document import Appendix, Block, Code, Document, Folded, Heading, numbered, say, sentence, text
 from derive.reporting.formats.markdown import as_markdown
 from derive.reporting.mathematics.notation import Notation
 from derive.reporting.sheet import Sheet
@@ -35,28 +35,76 @@ _DEFAULT_PARTS: list[Part] = [
 ]
 
 
+class UnexpectedVerdict(DeriveError):
+    """A claim of the library does not get the verdict that its file expects."""
+
+
 def derivation_blocks(sheet: Sheet, example: Derivation | None = None) -> list[Block]:
     """With the diagram, and the law drawn where every parameter has a value, here or in the example."""
     blocks = sections(sheet, ["model", "reduction"])
     blocks += [*diagram(sheet, "reduced-states" if sheet.derivation.reduction else "states"), *sheet.where()]
     blocks += sections(sheet, [key for key in STEPS if key not in ("model", "reduction")])
-    example = example or sheet.derivation
-    if not example.model.parameters and len(example.model.species) <= 1:
-        at = text(" at {}", given_values(sheet, example.values)) if example.values else ""
-        caption = text("The law of the observed count{}.", at)
-        blocks.append(Heading("The law in a figure"))
+    return [*blocks, *_figures(sheet, example or sheet.derivation)]
+
+
+def _figures(sheet: Sheet, example: Derivation) -> list[Block]:
+    if example.model.parameters or example.regime.free_symbols:
+        return []
+    found: list[Block] = [say("The values are {}.", given_values(sheet, example.values))] if example.values else []
+    for draw in (_law_figure, _course_figure, _correlation_figure):
         try:
-            blocks.append(figures.laws("law", caption, [exhibits.law_panel("", {"": example.model})]))
+            found += draw(example)
         except Unsupported as error:
-            blocks.append(say("{}", sentence(str(error))))
-    return blocks
+            found.append(say("A figure is left out. {}", sentence(str(error))))
+    return [Heading("Figures"), *found]
+
+
+def _law_figure(example: Derivation) -> list[Block]:
+    model, time = example.model, curves.time_of(example)
+    exact = "exact " if model.approximation else ""
+    when = "" if time is None else f" at the time {time}"
+    if model.observation.is_single:
+        if time is not None and curves.is_quick_in_time(model):  # the next figure has it
+            return []
+        panel = curves.law_panel("", {"": model}, time)
+        return [figures.laws("law", text(f"The {exact}law of the observed count{{}}.", when), [panel])]
+    law = curves.joint_law(model, time)
+    stages = ", before the measurement" if model.observation.all_stages else ""
+    return [
+        figures.joint(
+            "law", text(f"The {exact}joint law of {{}} and {{}}{{}}{stages}.", *map(Code, law.labels), when), law
+        )
+    ]
+
+
+def _course_figure(example: Derivation) -> list[Block]:
+    model, time = example.model, curves.time_of(example)
+    if not curves.is_quick_in_time(model):
+        return []
+    count = "the observed count" if model.observation.is_single else Code(model.observation.channels[-1].name)
+    way = "on its way from the start to the stationary state" if time is None else "at several times after the start"
+    start = " At the start there are no molecules." if model.start is None else ""
+    return [figures.laws("course", text(f"The law of {{}} {way}.{start}", count), [curves.course(model, time)])]
+
+
+def _correlation_figure(example: Derivation) -> list[Block]:
+    reduction = example.reduction
+    if (
+        curves.time_of(example) is not None
+        or (reduction and reduction.binding)
+        or not curves.is_quick_in_time(example.model)
+    ):
+        return []
+    caption = text("The autocorrelation of each true count, in the stationary state.")
+    return [figures.correlations("correlation", caption, *curves.correlations(example.model))]
 
 
 def library_document(model: Model, audit: AuditRecord) -> Document:
     description = describe(model)
     report = _LibraryReport(model, description, audit)
     blocks = [block for part in description.part or _DEFAULT_PARTS for block in report.part(part)]
-    return Document(description.title or model.title, tuple(blocks))
+    # Beside a paper's own numbers, ours would mislead.
+    return Document(description.title or model.title, tuple(blocks) if description.part else numbered(blocks))
 
 
 @dataclass(frozen=True)
@@ -95,7 +143,12 @@ class _LibraryReport:
                 return self.verdicts.statements(part["claims"])
             case "readings":
                 listing = (say(READING), *self.verdicts.defined(), *self.verdicts.details(self.audit.results))
-                return [Folded(f"The {len(self.audit.results)} claims, and how each was checked", listing)]
+                title = f"The {len(self.audit.results)} claims, and how each was checked"
+                return [Appendix(title, listing, part["page"]) if "page" in part else Folded(title, listing)]
+            case "symbols":
+                return self.verdicts.symbols(part["names"])
+            case "figures":
+                return _figures(sheet, exhibits.solved(self.model, part))[1:]
             case "commands":
                 return reproduction("derive regenerate", f"derive report {self.model.name} -o {self.model.name}.html")
             case "derivation":
@@ -135,8 +188,11 @@ class _LibraryReport:
 
 
 def report_files(name: str) -> dict[str, str]:
-    """The text of each file of a library model's report, by its path."""
-    document = library_document(load_model(name), check(name))
+    """The text of each file of a library model's report, by its path. Every verdict must be the one expected."""
+    audit = check(name)
+    if unexpected := [f"'{result.id}' is {result.verdict}" for result in audit.results if not result.as_expected]:
+        raise UnexpectedVerdict(f"of the claims of {name}, {', '.join(unexpected)}; see derive check {name}")
+    document = library_document(load_model(name), audit)
     return {f"{FOLDER}/{file}": text for file, text in Report(document).markdown_files(f"{name}.md").items()}
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Protocol
 
+import numpy as np
 import sympy as sp
 
 from derive.language import quantities as q
@@ -80,6 +81,10 @@ class Cell:
         lag = quantity.counts[0]
         early, late = counts if lag >= 0 else counts[::-1]
         return law.covariance(early, late) if lag == 0 else law.lagged(early, late, abs(lag))
+
+    def table(self, quantity: q.Probability, accuracy: int) -> np.ndarray:
+        """The whole law of the channels before their stages, in the quantity's regime."""
+        return channels.table(self._model, self._box_law(quantity, Request(accuracy, False)).solved(), quantity.state)
 
     def _delay_of(self, quantity: q.Autocovariance) -> Delay | None:
         """That of the species, if this is the autocovariance of a delayed one at a lag."""

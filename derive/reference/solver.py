@@ -31,6 +31,8 @@ from derive.reference.one_species import OneSpecies
 from derive.reference.requests import CORRELATIONS, Orders, Request, needed_species
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from derive.reference.cell import Cell
     from derive.reference.population import Population
 
@@ -92,6 +94,19 @@ class Reference:
             return list(map(self._mpf, self._one_species.probabilities(q.WHOLE, range(upto + 1))))
         regime = q.STATIONARY if time is None else q.AtTime(sp.S(time))
         return [self.value(q.Probability(q.WHOLE, n).in_regime(regime)) for n in range(upto, -1, -1)][::-1]
+
+    def table(self, time: sp.Expr | None = None) -> "np.ndarray":
+        """The law as floats, with an axis for each channel. Its error, in all, is below 10^-digits."""
+        from derive.reference.cell import Cell
+
+        channels = self._model.observation.channels
+        if self._model.observation.all_stages or not isinstance(self._cells, Cell):
+            raise Undecided("the reference has no table of a law with measurement stages or extrinsic noise")
+        quantity = q.Probability(q.WHOLE, *[0] * len(channels))
+        with working_digits(self._digits + GUARD_DIGITS):
+            return self._cells.table(q.at_time(quantity, time) if time is not None else quantity, self._digits).astype(
+                float
+            )
 
     def _mpf(self, number: Decimal) -> mpmath.mpf:
         return self.context.mpf(str(number))

@@ -30,7 +30,9 @@ MOST_TERMS_IN_JSON = 1000
 def sections(sheet: Sheet, keys: Iterable[str] = STEPS, level: int = 2) -> list[Block]:
     """Each step that applies to the model, under its heading."""
     found = {key: step(key, sheet) for key in keys}
-    return [block for key, blocks in found.items() if blocks for block in (Heading(heading(key, sheet), level), *blocks)]
+    return [
+        block for key, blocks in found.items() if blocks for block in (Heading(heading(key, sheet), level), *blocks)
+    ]
 
 
 def derivation_document(derivation: Derivation) -> Document:
@@ -129,7 +131,9 @@ def _results(derivation: Derivation) -> dict[str, Any]:
 
     def written(expression: sp.Basic) -> str:
         named = glossary.printable(expression)
-        return formula_as_text(named.xreplace({x: y for x, y in glossary.meanings.items() if isinstance(y, PositiveRoot)}))
+        return formula_as_text(
+            named.xreplace({x: y for x, y in glossary.meanings.items() if isinstance(y, PositiveRoot)})
+        )
 
     results: dict[str, Any] = dict.fromkeys(quantities)
     conditions, missing = {}, {}

@@ -102,6 +102,13 @@ class Aside(Folded):
     """Closed in Markdown too, where its formulas are text: GitHub sets only so many on a page."""
 
 
+@dataclass(frozen=True)
+class Appendix(Folded):
+    """In Markdown, a page of its own, whose file ends in this name."""
+
+    name: str
+
+
 Block = Heading | Paragraph | Display | Table | Listing | Figure | Folded
 
 

@@ -5,12 +5,15 @@ import io
 import json
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from derive.files import BANNER, clean_labels
 from derive.reporting.document import Figure, Text
 
-BLUE, ORANGE, GREY = "#2b6ca3", "#c8501e", "#555555"
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+BLUE, ORANGE, GREEN, GREY = "#2b6ca3", "#c8501e", "#3a7d44", "#555555"
 _STYLE = {
     "svg.hashsalt": BANNER,
     "font.size": 10,
@@ -31,6 +34,11 @@ class Curve(NamedTuple):
 class Panel(NamedTuple):
     title: str
     curves: tuple[Curve, ...]
+
+
+class JointLaw(NamedTuple):
+    labels: tuple[str, str]
+    heights: tuple[tuple[float, ...], ...]  # a row for each value of the first count
 
 
 def drawn(name: str, caption: Text, data: object, size: tuple[float, float], draw: Callable[[Any], None]) -> Figure:
@@ -55,23 +63,55 @@ def comparable(path: str, text: str) -> str:
     return digest[0] if digest and text.rstrip().endswith("</svg>") else text
 
 
-def laws(name: str, caption: Text, panels: Sequence[Panel]) -> Figure:
-    """In each panel the first law is drawn as bars, and the others as points."""
+def draw_laws(axes: "Axes", panel: Panel) -> None:
+    """The first law as bars, and the others as points; or, where there are many, as lines."""
+    first, *others = panel.curves
+    edges = [count - 0.5 for count in range(len(first.heights) + 1)]
+    axes.stairs(first.heights, edges, fill=True, color=BLUE, alpha=0.55, label=first.label)
+    styles = ("o", "x") if len(others) <= 2 else (".-", ".--", ".:")
+    for curve, colour, style in zip(others, (ORANGE, "black", GREEN), styles, strict=False):
+        axes.plot(curve.heights, style, color=colour, markersize=4, linewidth=1, label=curve.label)
+    axes.set(title=panel.title, xlabel="count")
+    axes.locator_params("x", nbins=6, integer=True, steps=[1, 2, 5, 10])
+    if others:
+        axes.legend()
 
+
+def draw_joint(axes: "Axes", law: JointLaw) -> None:
+    columns = list(zip(*law.heights, strict=True))
+    image = axes.imshow(columns, origin="lower", aspect="auto", cmap="Blues", vmin=0, interpolation="none")
+    axes.set(xlabel=law.labels[0], ylabel=law.labels[1])
+    axes.locator_params(nbins=6, integer=True, steps=[1, 2, 5, 10])
+    axes.figure.colorbar(image, ax=axes, label="probability")
+
+
+def laws(name: str, caption: Text, panels: Sequence[Panel]) -> Figure:
     def draw(figure: Any) -> None:
         for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
-            first, *others = panel.curves
-            edges = [count - 0.5 for count in range(len(first.heights) + 1)]
-            axes.stairs(first.heights, edges, fill=True, color=BLUE, alpha=0.55, label=first.label)
-            for curve, colour, marker in zip(others, (ORANGE, "black"), "ox", strict=False):
-                axes.plot(curve.heights, marker, color=colour, markersize=4, label=curve.label)
-            axes.set(title=panel.title, xlabel="count")
-            axes.locator_params("x", nbins=6, integer=True, steps=[1, 2, 5, 10])
-            if others:
-                axes.legend()
+            draw_laws(axes, panel)
         figure.axes[0].set_ylabel("probability")
 
     return drawn(name, caption, panels, (min(5.0 * len(panels), 8.6), 2.8), draw)
+
+
+def joint(name: str, caption: Text, law: JointLaw) -> Figure:
+    def draw(figure: Any) -> None:
+        draw_joint(figure.subplots(), law)
+
+    return drawn(name, caption, law, (5.0, 3.6), draw)
+
+
+def correlations(name: str, caption: Text, lags: Sequence[float], curves: Sequence[Curve]) -> Figure:
+    def draw(figure: Any) -> None:
+        axes = figure.subplots()
+        axes.axhline(0, color=GREY, linewidth=0.5)
+        for curve, colour in zip(curves, (BLUE, ORANGE, GREEN), strict=False):
+            axes.plot(lags, curve.heights, color=colour, label=curve.label)
+        axes.set(xlabel="lag", ylabel="autocorrelation", xlim=(0, lags[-1]))
+        if curves[1:]:
+            axes.legend()
+
+    return drawn(name, caption, [lags, curves], (5.0, 2.8), draw)
 
 
 def paths(name: str, caption: Text, step: float, states: Sequence[str], panels: Sequence[Panel]) -> Figure:

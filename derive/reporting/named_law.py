@@ -1,18 +1,22 @@
 """A derivation whose law holds a name for its zero inflation or its normaliser, so that all that follows is short."""
 
+from copy import copy
 from dataclasses import replace
 
 import sympy as sp
 
 from derive.algebra.field import tidy
+from derive.algebra.positive_roots import PositiveRoot
 from derive.algebra.roots import Root
 from derive.algebra.series import Series, Term, Z
+from derive.derivation.solutions import Solutions
 from derive.derivation.stationary import StationarySolution
-from derive.errors import NotDerived
+from derive.errors import NotDerived, Unsupported
 from derive.language.quantities import WHOLE, ZeroInflation
 from derive.master.process import Process
 from derive.model.records import Model
 from derive.reporting.mathematics.glossary import Glossary
+from derive.solvers.linear_noise.solution import LinearNoise
 from derive.solvers.stationary.law import StationaryLaw
 from derive.solvers.stationary.moments import StationaryMoments
 
@@ -37,6 +41,10 @@ class NamedSolution(StationarySolution):
         if len(sp.Tuple(*(factor.at(sp.Dummy()) for factor in factors)).atoms(Root)) > MOST_ROOTS:
             raise NotDerived("the moments are taken from the law")
         return super().moments
+
+
+def has_normaliser(solution: StationarySolution) -> bool:
+    return isinstance(solution, NamedSolution) and solution.normaliser is not None
 
 
 def with_named_law(solution: StationarySolution, glossary: Glossary) -> StationarySolution:
@@ -65,6 +73,19 @@ def with_named_law(solution: StationarySolution, glossary: Glossary) -> Stationa
         by_state = {state: rescaled(series) for state, series in law.by_state.items()}
         law = replace(law, by_state=by_state, total=replace(total, series=rescaled(total.series)))
     return NamedSolution(solution.process, law, inflation, normaliser)
+
+
+def with_named_fixed_point(solutions: Solutions, glossary: Glossary) -> Solutions:
+    """Where the fixed point of the linear-noise approximation is not rational in the rates."""
+    try:
+        point = (noise := copy(solutions.part(LinearNoise))).fixed_point
+    except Unsupported:
+        return solutions
+    if not point.value.has(PositiveRoot) and all(x.exp.is_Integer for x in point.value.atoms(sp.Pow)):
+        return solutions
+    glossary.meanings[name := sp.Symbol(glossary.numbered("R"), positive=True)] = point.value
+    vars(noise)["fixed_point"] = replace(point, value=name)
+    return solutions.with_part(LinearNoise, noise)
 
 
 def _has_long_normaliser(law: StationaryLaw) -> bool:

@@ -31,7 +31,7 @@ from derive.reporting.mathematics.glossary import Glossary, Roots, declared_name
 from derive.reporting.mathematics.notation import Notation
 from derive.reporting.mathematics.shortening import Name, Shortener, is_variable, length
 from derive.reporting.mathematics.trees import equal, product, total, tree
-from derive.reporting.named_law import NamedSolution, with_named_law
+from derive.reporting.named_law import NamedSolution, with_named_fixed_point, with_named_law
 from derive.solvers.stationary.moments import Formula
 from derive.solvers.stationary.poles import poles
 
@@ -67,6 +67,7 @@ class Sheet:
         self._constants = Constants(self.glossary, self._shorten)
         self._functions = Functions(self.glossary, self._shorten)
         self._used: set[str] = set()
+        self._last_poles: dict[sp.Basic, None] = {}
         self.explained: set[sp.Symbol] = set()
 
     @cached_property
@@ -99,16 +100,19 @@ class Sheet:
         return stationary if self.time is not None else with_named_law(stationary, self.glossary)
 
     @cached_property
-    def _solutions(self) -> Solutions:
+    def solutions(self) -> Solutions:
+        """The derivation's, with names in place of what would be long in every formula."""
         own = self.derivation.solutions
-        return own.with_stationary(self.solution) if self.has_law else own
+        if self.model.approximation and self.time is None:
+            return with_named_fixed_point(own, self.glossary)
+        return own.with_part(StationarySolution, self.solution) if self.has_law else own
 
     def in_regime(self, quantity: sp.Expr) -> sp.Expr:
         return quantity if self.time is None else at_time(quantity, self.time)
 
     def derived(self, quantity: sp.Expr) -> tuple[sp.Expr, sp.Basic]:
         """Its formula in the derivation's regime, and what that needs beyond the law's existence; or NotDerived."""
-        found = formula(self._solutions, self.in_regime(quantity))
+        found = formula(self.solutions, self.in_regime(quantity))
         needs = set(sp.And.make_args(found.condition)) - set(sp.And.make_args(self.derivation.condition))
         return found.expression, sp.And(*needs)
 
@@ -134,9 +138,17 @@ class Sheet:
                 found |= dict.fromkeys(poles(formula(self.derivation.solutions, quantity), self.model))
         if not found:
             return []
+        if found == self._last_poles:
+            return [say("These formulas have the same poles.")]
+        self._last_poles = found
         template = "These formulas divide by 0 where {}. For those that hold at such a pole, give its values by {}."
-        places = listed((self.math(pole, as_given=True) for pole in found), " or where ")
-        return [say(template, places, Code("--set")), *self.where()]
+        return [say(template, listed(map(self._pole, found), " or where "), Code("--set")), *self.where()]
+
+    def _pole(self, pole: sp.Basic) -> Text:
+        match sorted(sp.And.make_args(pole), key=lambda part: part.has(sp.floor)):
+            case [sp.Le(lhs=parameter, rhs=sp.S.Zero), sp.Eq() as whole] if whole.lhs == parameter:
+                return text("{} is 0 or a negative integer", self.math(parameter, as_given=True))
+        return (self.math(pole, as_given=True),)
 
     def shortened(self, expression: sp.Basic) -> sp.Basic:
         return self._shorten(self.glossary.printable(expression))
@@ -162,6 +174,10 @@ class Sheet:
 
     def math(self, part: Shown, as_given: bool = False) -> Math:
         return self.notation.math(self.node(part, as_given))
+
+    def relation(self, *sides: Shown) -> Math:
+        """An equation within a sentence."""
+        return self.notation.math(equal(*map(self.node, sides)))
 
     def equation(self, *sides: Shown, condition: sp.Basic = sp.true, as_given: bool = False) -> Equation:
         """Where the last side is a number that is hard to judge, its decimal follows."""
@@ -232,7 +248,11 @@ class Sheet:
                 equations.append(self.definition(symbol, written_out(meant)))
         if sizes:
             remarks.append(say("Of the polynomials in the rates that are too long to print, {}.", listed(sizes)))
-        if equations and all(len(x.lines) == 1 for x in equations) and sum(len(equation.text) for equation in equations) <= LONGEST_INLINE:
+        if (
+            equations
+            and all(len(x.lines) == 1 for x in equations)
+            and sum(len(equation.text) for equation in equations) <= LONGEST_INLINE
+        ):
             brief = (Math(equation.text, " ".join(equation.lines[0])) for equation in equations)
             return [say("where {}.", listed(brief)), *remarks]
         return [say("where"), Display(tuple(equations)), *remarks] if equations else remarks

@@ -102,6 +102,8 @@ class Verdicts:
         blocks: list[Block] = []
         for verdict, heading in (("refuted", "Refuted claims" if typed else "Errata"), ("undecided", "Undecided")):
             if failed := [result for result in self.results if result.verdict == verdict]:
+                order = list(self.description.errata) if self.description else []
+                failed.sort(key=lambda result: order.index(result.id) if result.id in order else len(order))
                 blocks += [Heading(heading), *self.details(failed, typed)]
         return blocks
 
@@ -115,6 +117,11 @@ class Verdicts:
         sides = [(entry.head.text, entry.body.text) for entry in self.definitions]
         typed = "\n".join(f"{head} = {' '.join(body.split())}" for head, body in sides)
         return [Heading("Definitions", 3), Listing(typed), self._typesetting(self.results[0].claim).display(sides)]
+
+    def symbols(self, heads: Sequence[str]) -> list[Block]:
+        """Some of the definitions."""
+        bodies = {entry.head.text: entry.body.text for entry in self.definitions}
+        return [self._typesetting(self.results[0].claim).display([(head, bodies[head]) for head in heads])]
 
     def statements(self, ids: Sequence[str]) -> list[Block]:
         """Some claims, one a line, with their verdicts."""

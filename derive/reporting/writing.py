@@ -9,10 +9,10 @@ from derive.derivation import Derivation
 from derive.errors import InputError
 from derive.files import check_outputs, is_generated, write_texts
 from derive.findings import AuditRecord, ResultRecord
-from derive.reporting.derivations import derivation_document
-from derive.reporting.document import Block, Document, Figure, Heading, Listing
+from derive.reporting.derivations import derivation_document, plain_sheet, sections
+from derive.reporting.document import Appendix, Block, Document, Figure, Heading, Listing
 from derive.reporting.formats.latex import as_latex
-from derive.reporting.formats.markdown import as_markdown, as_notebook, figure_file
+from derive.reporting.formats.markdown import appendix_file, as_markdown, as_notebook, figure_file
 from derive.reporting.verdicts import Verdicts, audit_blocks
 
 _MARKDOWN, _HTML, _LATEX = (".md", ".markdown"), (".html", ".htm"), (".tex",)
@@ -32,10 +32,15 @@ class Report:
         return as_html(self.document)
 
     def markdown_files(self, name: str) -> dict[str, str]:
-        """The Markdown file of that name, and the figures that belong beside it."""
+        """The Markdown file of that name, and the figures and the pages that belong beside it."""
         stem = Path(name).stem
         drawings = {figure_file(stem, block): block.svg for block in self.document.blocks if isinstance(block, Figure)}
-        return {**drawings, name: as_markdown(self.document, stem)}
+        pages = {
+            appendix_file(stem, block): as_markdown(Document(block.summary, block.blocks), stem)
+            for block in self.document.blocks
+            if isinstance(block, Appendix)
+        }
+        return {**drawings, **pages, name: as_markdown(self.document, stem)}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """As Markdown with its figures beside it, as HTML, or as LaTeX without figures, by the ending of `path`."""
@@ -46,7 +51,9 @@ class Report:
             files = {target.name: self.html if ending in _HTML else as_latex(self.document)}
         for figure in (target.with_name(name) for name in files if name != target.name):
             if figure.exists() and not is_generated(figure):
-                raise InputError(f"{figure} is in the way of a figure of the report; move it, or name another file")
+                raise InputError(
+                    f"{figure} is in the way of a figure or a page of the report; move it, or name another file"
+                )
         write_texts({target.with_name(name): text for name, text in files.items()})
 
     def _repr_html_(self) -> str:
@@ -67,6 +74,11 @@ def report_path(path: str | os.PathLike[str]) -> Path:
 
 def reproduction(*commands: str) -> list[Block]:
     return [Heading("To reproduce this report"), Listing("\n".join(commands))]
+
+
+def notebook_step(derivation: Derivation, key: str) -> str:
+    """One step of the derivation, as Markdown with mathematics."""
+    return as_notebook(Document(derivation.model.title, tuple(sections(plain_sheet(derivation), [key]))))
 
 
 def notebook(shown: Derivation | AuditRecord | ResultRecord) -> str:

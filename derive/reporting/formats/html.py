@@ -77,7 +77,8 @@ def _block(block: Block) -> str:
             # MathML cannot align lines, so a grid does. The empty group gives a leading sign its spacing.
             lines = (
                 f"<span>{mathml(left, True) if left else ''}</span><span>{mathml('{}' + right, True)}</span>"
-                for left, right in block.lines
+                f"<span>{label}</span>"
+                for (left, right), label in zip(block.lines, block.labels, strict=True)
             )
             return '<div class="display">' + "\n".join(lines) + "</div>"
         case doc.Listing(text):

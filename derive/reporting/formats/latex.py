@@ -16,10 +16,14 @@ _PREAMBLE = r"""\documentclass{article}
 \newsavebox{\display}
 \newcommand{\fitted}[1]{\sbox{\display}{$\displaystyle #1$}%
   \[ \ifdim\wd\display>\linewidth \resizebox{\linewidth}{!}{\usebox{\display}} \else \usebox{\display} \fi \]}
+\newcommand{\fit}[1]{\sbox{\display}{$\displaystyle #1$}%
+  \ifdim\wd\display>0.92\linewidth \resizebox{0.92\linewidth}{!}{\usebox{\display}} \else \usebox{\display} \fi}
+\allowdisplaybreaks
 \setlength{\parindent}{0pt}
 \setlength{\parskip}{1ex}
 \renewcommand{\arraystretch}{1.5}
 \sloppy"""
+LABEL = " && "  # between a line and its number
 _MOST_LINES = 12  # of a display, which cannot be broken between pages
 _ESCAPES = {
     **{character: "\\" + character for character in "#%&_"},
@@ -40,7 +44,7 @@ _ACCENTS = dict(
 
 def aligned(lines: Sequence[tuple[str, str]]) -> str:
     if len(lines) == 1:
-        return " ".join(lines[0]).strip()
+        return " ".join(lines[0]).strip().replace(LABEL, r" \qquad ")
     rows = " \\\\\n".join(f"{left} &{right}".strip() for left, right in lines)
     return f"\\begin{{aligned}}\n{rows}\n\\end{{aligned}}"
 
@@ -85,6 +89,11 @@ def _block(block: Block) -> str:
             return rf"\subsection*{{{_escaped(text)}}}"
         case doc.Paragraph(text):
             return _text(text)
+        case doc.Display(equations) if any(block.labels):
+            rows = (
+                f"\\fit{{\n{aligned(x.lines)}\n}}" + (rf" \tag{{{x.number}}}" if x.number else "") for x in equations
+            )
+            return "\\begin{gather*}\n" + " \\\\\n".join(rows) + "\n\\end{gather*}"
         case doc.Display():
             parts = (block.lines[start : start + _MOST_LINES] for start in range(0, len(block.lines), _MOST_LINES))
             return "\n".join(f"\\fitted{{\n{aligned(part)}\n}}" for part in parts)

@@ -9,10 +9,14 @@ from derive.files import BANNER, one_line, printable
 from derive.reporting import document as doc
 from derive.reporting.document import Block, Document, Inline, Text
 from derive.reporting.formats.github import GitHubMathematics
-from derive.reporting.formats.latex import aligned
+from derive.reporting.formats.latex import LABEL, aligned
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|~$&#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@(?=\w)")
 _PAGE_IS_FULL = "GitHub sets no more mathematics on one page, so the last formulas are text. The HTML sets them all."
+
+
+def appendix_file(stem: str, appendix: doc.Appendix) -> str:
+    return f"{stem}-{appendix.name}.md"
 
 
 def figure_file(stem: str, figure: doc.Figure) -> str:
@@ -62,7 +66,10 @@ class _Markdown:
             case doc.Paragraph(text):
                 # At the start of a line, these would open a list or a heading.
                 return re.sub(r"^(\d*)([-+=]|(?<=\d)[.)])", r"\1\\\2", self._text(text).strip())
-            case doc.Display():
+            case doc.Display(equations):
+                block = doc.Display(
+                    tuple(x.followed_by("", f"{LABEL}({x.number})") if x.number else x for x in equations)
+                )
                 if self.github is None:
                     return f"$$\n{aligned(block.lines)}\n$$"
                 parts = self.github.displayed(block)
@@ -79,6 +86,8 @@ class _Markdown:
             case doc.Aside(summary, blocks):
                 inside = self.blocks(tuple(map(_as_text, blocks)) if self.github else blocks)
                 return f"<details><summary>{escape(one_line(summary))}</summary>\n\n{inside}\n\n</details>"
+            case doc.Appendix(summary) if self.github:
+                return f"[{self._escaped(summary)}]({quote(appendix_file(self.stem, block))})"
             case doc.Folded(_, blocks):
                 return self.blocks(blocks)
 

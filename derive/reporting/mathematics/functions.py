@@ -1,6 +1,7 @@
 """Formulas with special functions, as an author would print them: each long argument and parameter has a name."""
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 
 import sympy as sp
@@ -11,8 +12,9 @@ from derive.language.quantities import Quantity
 from derive.reporting.mathematics.glossary import Glossary
 from derive.reporting.mathematics.shortening import Shortener, length, rational_and_rest
 
-LONGEST_PARAMETER = 9  # that stands unnamed
-LONGEST_ARGUMENT = 8
+LONGEST_UNNAMED = 9  # of a parameter or an argument
+LONGEST_REPEATED = 5.5
+LONGEST_PART = 8  # that stands unnamed several times
 LONGEST_ARRANGED = 1500
 LONGEST_SPECIAL = 120
 _LETTERS = ("xi", "eta", "zeta", "chi", "psi")
@@ -20,7 +22,8 @@ _LETTERS = ("xi", "eta", "zeta", "chi", "psi")
 
 def is_long_and_special(value: sp.Expr) -> bool:
     """Whether it is a combination of special functions that says less than a derivative of G would."""
-    return len(value.atoms(sp.hyper)) > 1 and length(value) > LONGEST_SPECIAL
+    functions = len(value.atoms(sp.hyper))
+    return functions > 1 and (length(value) > LONGEST_SPECIAL or (value.is_Add and length(value) > LONGEST_SPECIAL / 4))
 
 
 class Functions:
@@ -36,38 +39,44 @@ class Functions:
             return formula
         with suppress(TooLarge):
             formula = _with_bessel_functions(formula)
-            functions = sorted(formula.atoms(sp.hyper), key=lambda x: (length(x), sp.default_sort_key(x)))
+            functions = sorted(formula.atoms(sp.hyper), key=sp.default_sort_key)
             varying = [function for function in functions if self._glossary.varying(function.argument)]
-            # The constant ones take the names that the others bring.
-            named = {x: self._in_names(x, may_name=x in varying) for x in dict.fromkeys([*varying, *functions])}
-            formula = formula.xreplace(named)
-            if formula.is_Add and varying:
-                formula = self._collected([self._with_short_coefficient(term) for term in formula.args])
+            self._name_parameters([x for function in varying for x in (*function.ap, *function.bq)])
+            for argument, uses in Counter(function.argument for function in varying).items():
+                if self._argument(argument) == argument and self._is_long(argument, uses):
+                    self._named(argument)
+            formula = formula.xreplace({function: self._in_names(function) for function in functions})
+            if functions and (self._parameters or self._arguments):
+                formula = sp.Add(*map(self._with_short_coefficient, sp.Add.make_args(formula)))
+            if varying and formula.is_Add:
+                formula = _collected(formula.args)
         return self._with_repeated_parts_named(formula)
 
-    def _in_names(self, function: sp.hyper, may_name: bool) -> sp.Expr:
-        upper, lower = ([self._parameter(x, may_name) for x in side] for side in (function.ap, function.bq))
-        return sp.hyper(upper, lower, self._argument(function.argument, may_name))
+    def _is_long(self, part: sp.Expr, uses: int) -> bool:
+        return length(self._shorten(part)) > (LONGEST_UNNAMED if uses == 1 else LONGEST_REPEATED)
 
-    def _parameter(self, parameter: sp.Expr, may_name: bool) -> sp.Expr:
-        """Those that differ by an integer share a name."""
-        for name, meant in self._parameters.items():
-            if (shift := sp.expand(tidy(parameter - meant))).is_integer:
-                return name + shift
-        if not may_name or self._glossary.varying(parameter) or length(self._shorten(parameter)) <= LONGEST_PARAMETER:
-            return parameter
-        name = self._glossary.named("C", self._shorten(parameter))
-        self._parameters[name] = parameter
-        return name
+    def _name_parameters(self, parameters: list[sp.Expr]) -> None:
+        """Those that differ by an integer share the name of the least."""
+        for parameter in parameters:
+            if self._parameter(parameter) == parameter and self._glossary.is_constant(parameter):
+                shifts = [(shift, x) for x in parameters if (shift := tidy(x - parameter)).is_Integer]
+                if self._is_long(least := min(shifts, key=lambda entry: entry[0])[1], len(shifts)):
+                    self._parameters[self._glossary.named("C", self._shorten(least))] = least
 
-    def _argument(self, argument: sp.Expr, may_name: bool) -> sp.Expr:
+    def _in_names(self, function: sp.hyper) -> sp.Expr:
+        upper, lower = (list(map(self._parameter, side)) for side in (function.ap, function.bq))
+        return sp.hyper(upper, lower, self._argument(function.argument))
+
+    def _parameter(self, parameter: sp.Expr) -> sp.Expr:
+        shifts = ((name, sp.expand(tidy(parameter - meant))) for name, meant in self._parameters.items())
+        return next((name + shift for name, shift in shifts if shift.is_integer), parameter)
+
+    def _argument(self, argument: sp.Expr) -> sp.Expr:
         for call, meant in self._arguments.items():
             for point in (call.args[0], sp.S.Zero, sp.S.One):
                 if tidy(argument - meant.xreplace({call.args[0]: point})) == 0:
                     return call.func(point, *call.args[1:])
-        if not may_name or length(self._shorten(argument)) <= LONGEST_ARGUMENT:
-            return argument
-        return self._named(argument)
+        return argument
 
     def _named(self, part: sp.Expr) -> sp.Expr:
         """As a function of its variables."""
@@ -90,12 +99,6 @@ class Functions:
                     coefficient, rest = quotient, rest * name**power
         return coefficient * rest
 
-    def _collected(self, terms: list[sp.Expr]) -> sp.Expr:
-        """With the factors that all terms share in front."""
-        shared = set.intersection(*(set(sp.Mul.make_args(term)) for term in terms))
-        common = sp.Mul(*(factor for factor in shared if not factor.is_number))
-        return common * sp.Add(*(term / common for term in terms))
-
     def _with_repeated_parts_named(self, formula: sp.Expr) -> sp.Expr:
         """A long part with variables that stands several times, such as a radicand, becomes a function."""
         while True:
@@ -109,10 +112,17 @@ class Functions:
 
     def _can_be_named(self, part: sp.Basic) -> bool:
         is_root = part.is_Pow and part.exp == sp.S.Half
-        if not (part.is_Add or is_root) or part.has(Quantity) or length(part) <= 1.5 * LONGEST_ARGUMENT:
+        if not (part.is_Add or is_root) or part.has(Quantity) or length(part) <= LONGEST_PART:
             return False
         variables = self._glossary.varying(part)
         return bool(variables) and not any(symbol.is_integer for symbol in variables)
+
+
+def _collected(terms: Sequence[sp.Expr]) -> sp.Expr:
+    """Their sum, with the factors that all share in front."""
+    shared = set.intersection(*(set(sp.Mul.make_args(term)) for term in terms))
+    common = sp.Mul(*(factor for factor in shared if not factor.is_number))
+    return common * sp.Add(*(term / common for term in terms))
 
 
 def _with_bessel_functions(formula: sp.Expr) -> sp.Expr:
@@ -135,4 +145,6 @@ def _with_bessel_functions(formula: sp.Expr) -> sp.Expr:
         return formula
     gammas = written.atoms(sp.gamma)
     rising = {x: sp.gamma(sum(x.args)) / sp.gamma(x.args[0]) for x in written.atoms(sp.rf)}
-    return sp.powsimp(written.xreplace({x: ratio for x, ratio in rising.items() if sp.gamma(sum(x.args)) in gammas}), combine="exp")
+    return sp.powsimp(
+        written.xreplace({x: ratio for x, ratio in rising.items() if sp.gamma(sum(x.args)) in gammas}), combine="exp"
+    )

@@ -12,6 +12,7 @@ from derive.model.writing import formula_as_text
 ONE = Node("number", "1")
 _UNKNOWNS = frozenset({"P", "G", "diff"})
 _COMBINATORIAL = frozenset({"rf", "factorial", "Gamma", "sqrt"})
+_SPECIAL = ("hyp", "bessel", "cosh")
 Rank = tuple[int, int, str]
 
 
@@ -108,8 +109,14 @@ def _rank(factor: Node, variables: Sequence[str]) -> Rank:
         return 1, 0, ""
     if exponent.kind != "number":
         return 2, not any(part.text in variables for part in walk(exponent)), ""
+    if base.kind == "sum" and any(part.kind == "call" and part.text.startswith(_SPECIAL) for part in walk(base)):
+        return 4, 2, ""
     if base.kind == "call":
-        return (4 if base.text in _UNKNOWNS or base.text in ("if", "sum", "integral", "subs") else 3), base.text != "exp", ""
+        return (
+            (4 if base.text in _UNKNOWNS or base.text in ("if", "sum", "integral", "subs") else 3),
+            base.text != "exp",
+            "",
+        )
     return 0, {"number": 0, "name": 1 + (base.text in variables)}.get(base.kind, 3), base.text.lower()
 
 

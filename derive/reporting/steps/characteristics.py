@@ -12,7 +12,7 @@ from derive.reporting.sheet import Sheet
 from derive.solvers.characteristics.equation import CharacteristicEquation
 
 MOST_STATES = 8
-LONGEST_SOLUTION = 60
+LONGEST_SOLUTION = 25
 
 
 def along_characteristic(sheet: Sheet) -> list[Block]:
@@ -41,7 +41,7 @@ def along_characteristic(sheet: Sheet) -> list[Block]:
         else:
             molecules.append(changing(survivor, sp.collect(sp.expand(motion), found.survivors)))
     promoter = list(map(changing, unknowns, (found.switching + found.sources) * sp.Matrix(unknowns)))
-    starts = listed(sheet.math(sp.Eq(u.func(0), z - 1, evaluate=False)) for u, z in zip(survivors, points, strict=True))
+    starts = listed(sheet.relation(u.func(0), z - 1) for u, z in zip(survivors, points, strict=True))
     opening = (
         "Molecules act alone, so {} follows from ordinary differential equations along a characteristic. Let {} be the "
         "generating function, less 1, of what one molecule made a time {} ago leaves in the true counts now. With {},"
@@ -51,7 +51,7 @@ def along_characteristic(sheet: Sheet) -> list[Block]:
     return [
         say(opening, sheet.math(sp.Symbol("G")), listed(map(sheet.math, survivors), " or "), sheet.math(age), starts),
         *sheet.display(*molecules),
-        say(middle, sheet.math(sp.Symbol(head.name)), given, sheet.math(sp.Eq(age, 0, evaluate=False))),
+        say(middle, sheet.math(sp.Symbol(head.name)), given, sheet.relation(age, sp.S.Zero)),
         *sheet.display(*promoter),
         joined(_closing(sheet, found, sp.Symbol(head.name), sp.Symbol(stem))),
     ]
@@ -64,7 +64,7 @@ def _closing(sheet: Sheet, found: CharacteristicEquation, head: sp.Symbol, stem:
         sentences.append(text("{} is the limit of {} as {} grows.", *letters, sheet.math(age)))
     else:
         template = "{} is the mean of {} over the start at {}, with a factor {} for each molecule of the start."
-        end = sheet.math(sp.Eq(age, found.horizon, evaluate=False))
+        end = sheet.relation(age, found.horizon)
         sentences.append(text(template, *letters, end, sheet.math(1 + stem)))
         if isinstance(model.start, Before):
             sentences.append(text("The start is the stationary law of the earlier rates."))

@@ -12,6 +12,7 @@ from derive.language.syntax import call
 from derive.master.delays import EARLIER, SINCE
 from derive.master.equation import Line
 from derive.master.process import Process
+from derive.model.changes import specialise
 from derive.model.records import Before, Feature
 from derive.reporting.document import Block, Equation, Text, listed, say, sentence, text
 from derive.reporting.mathematics.shortening import length
@@ -25,7 +26,18 @@ LONGEST_COMPARED = 45  # past this, shortening every form of an equation would b
 
 
 def _process(sheet: Sheet) -> Process:
-    return sheet.derivation.process if sheet.time is None else sheet.derivation.process.in_time
+    """Where binding is fast, that of the totals."""
+    reduction, process = sheet.derivation.reduction, sheet.derivation.process
+    if reduction and reduction.binding:
+        totals = reduction.binding.totals
+        process = Process(
+            specialise(totals, {x: y for x, y in sheet.derivation.values.items() if x in totals.parameters})
+        )
+    return process if sheet.time is None else process.in_time
+
+
+def _binds(sheet: Sheet) -> bool:
+    return bool(sheet.derivation.reduction and sheet.derivation.reduction.binding)
 
 
 def master_equation(sheet: Sheet) -> list[Block]:
@@ -35,7 +47,9 @@ def master_equation(sheet: Sheet) -> list[Block]:
     if model.delays:
         return _delay_equation(sheet)
     master, blocks = _process(sheet).master, list[Block]()
-    if not sheet.shows_true_counts:
+    if _binds(sheet):
+        blocks.append(say("This is the equation of the total, free and bound. The later steps give the free count."))
+    elif not sheet.shows_true_counts:
         noun = "count" if len(model.species) == 1 else "counts"
         blocks.append(say(f"Here and in the next step, the probabilities are those of the true {noun}."))
     if model.extrinsic:
@@ -56,14 +70,15 @@ def _drawn(sheet: Sheet) -> Text:
 
 def _line(sheet: Sheet, line: Line) -> Equation:
     left = sp.S.Zero if line.instant else sheet.quantity("ddt", line.state, *line.counts)
-    return _of_true_counts(sheet, sheet.equation(left, line.right_side, condition=line.condition), True)
+    right = line.right_side
+    if Feature.DIVISION in sheet.model.features:
+        right = right.replace(sp.Sum, lambda term, *limits: sp.Sum(sp.powsimp(term, combine="exp"), *limits))
+    return _of_true_counts(sheet, sheet.equation(left, right, condition=line.condition), True)
 
 
 def _of_true_counts(sheet: Sheet, equation: Equation, is_master: bool = False) -> Equation:
     """In a claim, P and G are those of the observed counts, and the model's own equations hold before any averaging."""
-    model, master = sheet.model, _process(sheet).master
-    reduction = sheet.derivation.reduction
-    is_hidden = model.extrinsic or master.instant or (reduction and reduction.binding)
+    is_hidden = sheet.model.extrinsic or _binds(sheet) or sheet.derivation.master.instant
     is_observed = sheet.shows_true_counts or is_master
     return equation if is_observed and not is_hidden else replace(equation, role="premise")
 
@@ -84,7 +99,9 @@ def _delay_equation(sheet: Sheet) -> list[Block]:
     lines = [sheet.premise(sheet.quantity("ddt", x.state, *x.counts), renamed(x.right_side)) for x in found.lines]
     i, j, n = (sp.Symbol(sheet.glossary.letter(letter)) for letter in "ijn")
     delay = sheet.math(found.delay)
-    meaning = text("{} is the probability that {} molecules are made within {}.", sheet.math(since(n)), sheet.math(n), delay)
+    meaning = text(
+        "{} is the probability that {} molecules are made within {}.", sheet.math(since(n)), sheet.math(n), delay
+    )
     if states:
         template = (
             "{} is the probability of the state {} one delay ago, and {} that of going from {} to {} within {} while "
@@ -101,7 +118,7 @@ def _delay_equation(sheet: Sheet) -> list[Block]:
 
 def generating_functions(sheet: Sheet) -> list[Block]:
     model = sheet.model
-    if not model.species or model.delays or model.approximation:
+    if not model.species or model.delays or model.approximation or _binds(sheet):
         return []
     process = _process(sheet)
     if (support := process.master.support) and not support.tail:  # a finite chain needs none
@@ -139,7 +156,7 @@ def _start(sheet: Sheet, process: Process, renamed: dict[sp.Symbol, sp.Symbol]) 
     if isinstance(sheet.model.start, Before):
         return [say("At time 0, the generating functions are the stationary ones of the earlier rates.")]
     starts = (
-        sheet.math(sp.Eq(Generating(Label(state), *renamed.values()), start.xreplace(renamed), evaluate=False))
+        sheet.relation(Generating(Label(state), *renamed.values()), start.xreplace(renamed))
         for state, start in process.start_generating.items()
     )
     return [say("At time 0, {}.", listed(starts))]

@@ -12,8 +12,7 @@ from derive.language.quantities import WHOLE, Generating, Label, Occupancy, Prob
 from derive.model.records import Model
 from derive.model.support import closed_class
 from derive.reporting.document import Block, Code, Display, Equation, Text, listed, say, sentence, text
-from derive.reporting.mathematics.functions import is_long_and_special
-from derive.reporting.named_law import NamedSolution
+from derive.reporting.named_law import NamedSolution, has_normaliser
 from derive.reporting.sheet import Sheet
 from derive.reporting.steps.characteristics import along_characteristic
 from derive.reporting.steps.scheme import named_states
@@ -30,7 +29,8 @@ def law(sheet: Sheet) -> list[Block]:
     try:
         generating, condition = sheet.derived(whole)
     except NotDerived as error:
-        blocks.append(say("{} A generated module computes it numerically.", sentence(str(error))))
+        cause = str(error) if str(error).startswith(("no ", "the ")) else f"no closed form was found: {error}"
+        blocks.append(say("{} A generated module computes it numerically.", sentence(cause)))
         return [*blocks, *_true_law(sheet), *along_characteristic(sheet), *_marginals(sheet)]
     probability, generating = Probability(WHOLE, *sheet.counts), sheet.arranged(generating)
     equations, missing = [sheet.equation(whole, generating, condition=condition)], []
@@ -121,7 +121,10 @@ def _inflation(sheet: Sheet) -> list[Block]:
         odds, against = family.excess, 1 / value_at(total.series, 0)
     constant = sheet.glossary.define(sheet.glossary.letter("K"), odds)
     sheet.explained.add(constant)
-    equations = [sheet.definition(w, constant / (constant + against), False), sheet.definition(constant, _linear(odds), False)]
+    equations = [
+        sheet.definition(w, constant / (constant + against), False),
+        sheet.definition(constant, _linear(odds), False),
+    ]
     return [say("The zero inflation is"), Display(tuple(equations))]
 
 
@@ -213,10 +216,8 @@ def by_state(sheet: Sheet) -> list[Block]:
         for quantity in quantities if sheet.has_law else quantities[-1:]:
             with suppress(NotDerived):
                 value = sheet.derived(quantity)[0]
-                if isinstance(quantity, Generating):
-                    value = sheet.arranged(value)
-                elif len(quantities) > 1 and is_long_and_special(value):
+                if isinstance(quantity, Occupancy) and len(quantities) > 1 and has_normaliser(sheet.solution):
                     value = Generating(Label(state), 1)
-                equations.append(sheet.equation(quantity, value))
+                equations.append(sheet.equation(quantity, sheet.arranged(value)))
                 shown.append(quantity)
     return [*sheet.display(*equations), *sheet.poles(*shown)]

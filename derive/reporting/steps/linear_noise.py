@@ -15,7 +15,7 @@ from derive.solvers.linear_noise.solution import LinearNoise
 def equations(sheet: Sheet) -> list[Block]:
     if not sheet.model.approximation:
         return []
-    noise, glossary = sheet.derivation.solutions.part(LinearNoise), sheet.glossary
+    noise, glossary = sheet.solutions.part(LinearNoise), sheet.glossary
     rates, time = noise.equations, sheet.model.time or sheet.glossary.variable("t")
     time = sheet.time if sheet.time in glossary.variables and not sheet.model.time else time
     amounts = {x: sp.Symbol(glossary.letter(f"phi_{x.name}"), positive=True) for x in rates.free}

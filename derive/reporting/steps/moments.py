@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import sympy as sp
 
-from derive.algebra.field import shorter
+from derive.algebra.field import Abbreviation, shorter, written_out
 from derive.errors import NotDerived, Unsupported
 from derive.language import quantities as q
 from derive.language.syntax import Node, name, parse_formula
@@ -20,6 +20,7 @@ from derive.reporting.sheet import Sheet
 LONGEST_VARIANCE = 13  # past this, other forms of it are tried
 LONGEST_COMPARED = 250
 LONGEST_OPTIONAL = 45  # of a formula that follows from the others
+MOST_TERMS_CANCELLED = 200
 MOST_COVARIANCES = 4  # species
 
 
@@ -61,10 +62,12 @@ def moments(sheet: Sheet) -> list[Block]:
             value, condition = sp.oo, sp.true
         elif sheet.has_law and is_long_and_special(value):
             value = _from_generating(sheet, quantity)
-        elif isinstance(quantity, q.Variance):
-            value = _short_variance(sheet, quantity, value)
-        elif isinstance(quantity, q.Fano) and not _is_short(sheet, value):
-            continue
+        else:
+            value = _cancelled(value) if len(sheet.model.species) > 1 else value
+            if isinstance(quantity, q.Fano) and not _is_short(sheet, value):
+                continue
+            value = _short_variance(sheet, quantity, value) if isinstance(quantity, q.Variance) else value
+            value = sheet.arranged(value) if value.has(sp.hyper) else value
         conditional |= condition is not sp.true
         equations.append(sheet.equation(quantity, value, condition=condition))
     higher = _factorial_moments(sheet) if len(sheet.model.species) <= 1 else _mixed_moments(sheet)
@@ -78,9 +81,17 @@ def moments(sheet: Sheet) -> list[Block]:
     return blocks
 
 
+def _cancelled(value: sp.Expr) -> sp.Expr:
+    """The long polynomials of a difference of moments often cancel."""
+    terms = sum(name.terms for name in value.atoms(Abbreviation))
+    return shorter(written_out(value)) if 0 < terms <= MOST_TERMS_CANCELLED else value
+
+
 def _is_short(sheet: Sheet, value: sp.Expr) -> bool:
     if not value.free_symbols:
         return True
+    if value.has(Abbreviation):
+        return False
     return length(value) <= LONGEST_COMPARED and length(sheet.shortened(value)) <= LONGEST_OPTIONAL
 
 

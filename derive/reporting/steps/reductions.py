@@ -47,21 +47,17 @@ def reduction(sheet: Sheet) -> list[Block]:
 
 def _binding(sheet: Sheet, binding: Binding) -> list[Block]:
     species = binding.totals.species
+
+    def held(state: str) -> str:
+        return ", ".join(f"{n} {x}" for n, x in zip(binding.bound[state], species, strict=True) if n) or "nothing"
+
+    rows = [(state, held(state), sheet.math(x.part)) for state, x in binding.shares.items() if state in binding.bound]
     opening = "Binding is then at equilibrium, and the slow count is the total, free and bound. Here {} stands for it."
-    rows = [
-        (state, sheet.math(sp.Add(*map(sp.Mul, binding.bound[state], map(sp.Symbol, map(str, species))))), sheet.math(x.part))
-        for state, x in binding.shares.items()
-        if state in binding.bound
-    ]
-    closing = "The free count is the total less what the state holds. In the steps below, {} is the free count again."
-    counts = listed(map(sheet.math, species))
     return [
-        say(opening, counts),
+        say(opening, listed(map(sheet.math, species))),
         table(("State", "It holds", "Its probability, given the total"), rows),
-        say("The total follows the model"),
+        say("The free count is the total less what the state holds. The total follows the model"),
         reaction_table(sheet, binding.totals),
-        *sheet.where(),
-        say(closing, counts),
     ]
 
 

@@ -138,7 +138,9 @@ def _counted(sheet: Sheet, model: Model, channel: Channel) -> Text:
     observed = dict(zip(model.states, channel.counted, strict=True))
     seen = [state for state in model.timed if observed[state] != 0]
     count = sheet.math(observed[seen[0]] if seen else sp.S.Zero)
-    return text("{} in {}, and 0 otherwise", count, named_states(seen)) if 0 < len(seen) < len(model.timed) else (count,)
+    return (
+        text("{} in {}, and 0 otherwise", count, named_states(seen)) if 0 < len(seen) < len(model.timed) else (count,)
+    )
 
 
 def _observation(sheet: Sheet, model: Model) -> list[Block]:
