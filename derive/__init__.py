@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from derive.notebooks import register_displays
+
 if TYPE_CHECKING:
     from derive import adapters as adapters
     from derive.audit import check as check
@@ -44,6 +46,7 @@ _HOMES = {
     "simulate_experiment": "sequencing",
 }
 __all__ = sorted([*_HOMES, "adapters"])
+register_displays()
 
 
 def __getattr__(name: str) -> object:

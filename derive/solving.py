@@ -4,19 +4,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Unpack
 
+import sympy as sp
+
 from derive import pipeline
 from derive.derivation import Derivation
+from derive.language.values import GivenValue, Values
 from derive.model.reading import ModelSource, load_model
 from derive.model.records import Model
 from derive.model.request import ModelOptions, ModelRequest
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from derive.audit import Result
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class InteractiveDerivation(Derivation):
-    """A derivation that checks statements, and that a notebook displays as mathematics."""
+    """A derivation that checks statements and plots its law, and that a notebook displays as mathematics."""
 
     source: Model = field(kw_only=True)  # as it was given, before any option
 
@@ -31,7 +36,8 @@ class InteractiveDerivation(Derivation):
     ) -> "Result":
         """The verdict on one statement about the model as it was solved. The keywords are those of a claim.
 
-        `n` and `k` are free integers and `z` is a free real, unless the model uses those names.
+        Unless the model uses those names, `n`, `j`, `k` and the species are free integers, and `z`, `x`, `y`, `tau` and
+        `omega` are free reals. The names that the printed derivation makes up keep their meaning.
 
         >>> solve("bursty").check("fano > 1").verdict
         'proved'
@@ -41,6 +47,37 @@ class InteractiveDerivation(Derivation):
         request = replace(self.request, source=self.source)
         audit = check_statements(request, [statement], integers, reals, assume, time_limit)
         return audit.results[0]
+
+    @property
+    def symbols(self) -> dict[str, sp.Symbol]:
+        """The parameters, the time and the free variables of the results, by name, for `subs` and `lambdify`.
+
+        They have assumptions, so a plain Symbol of the same name is another one.
+
+        >>> bursty = solve("bursty")
+        >>> bursty.fano.subs(bursty.symbols["b"], 3)
+        4
+        """
+        return self.free_names
+
+    def plot(self, values: Values | None = None, *, time: GivenValue | None = None, ax: "Axes | None" = None) -> "Axes":
+        """Draw the law with Matplotlib, on `ax` or in a new figure, and return the axes.
+
+        `values` and `time` give numbers to what has none yet. Two channels give a map of their joint law. At a time,
+        one channel gives its law then and at three earlier times.
+
+        >>> solve("bursty").plot({"a": 2, "b": 3, "v": 1}).get_xlabel()
+        'count'
+        """
+        from derive.library.curves import plot
+
+        request = replace(self.request, source=self.source)
+        given = {str(name): value for name, value in (values or {}).items()}
+        if request.time in given and request.time not in map(str, self.full.parameters):
+            time = given.pop(request.time)
+        when = request.time if time is None else ModelRequest.of("", time=time).time
+        known = {str(name): value for name, value in request.values.items()}
+        return plot(pipeline.solve(replace(request, values=known | given, time=when)), ax)
 
     def _repr_markdown_(self) -> str:
         from derive.reporting import notebook

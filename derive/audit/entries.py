@@ -11,6 +11,7 @@ import sympy as sp
 
 from derive.audit.latex import NotationTable, check_escapes, is_latex, vocabulary
 from derive.audit.naming import Setting, as_written
+from derive.audit.printed import as_statement
 from derive.audit.rewriting import in_plain_language
 from derive.errors import InputError, nearest
 from derive.findings import Claim, RegimeName, Written
@@ -116,6 +117,7 @@ class Entry:
         at, fast = self._values(Setting(model, self.definitions, integers, reals)), self._fast()
         reduced = self.get("reduced", False) or bool(fast)
         typed = self.get(self.statement_key, "")
+        typed = typed if self.statement_key == "latex" or is_latex(typed) else as_statement(typed)
 
         def plain(key: str, text: str) -> str:
             if key != "latex" and not is_latex(text):

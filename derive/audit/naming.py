@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import sympy as sp
 
+from derive.audit.roots import ROOT_FORMS
 from derive.errors import InputError, nearest
 from derive.language.functions import is_finite_real
 from derive.language.meaning import Definition, Scope, read_value
@@ -46,6 +47,7 @@ class Setting:
             tuple(count.name for count in model.species),
             channels=tuple(channel.name for channel in model.observation.channels),
             decide=False,
+            forms=ROOT_FORMS,
             settable=tuple(name for name in declared if name not in parameters),
         )
         nodes = _nodes(statement, free.definitions)
@@ -121,4 +123,6 @@ def _resolved(given: dict[sp.Symbol, sp.Expr]) -> dict[sp.Symbol, sp.Expr]:
 def as_written(scope: Scope) -> Scope:
     """The scope in which every name stays a name."""
     names = {name: sp.Symbol(name) for name in scope.names}
-    return replace(scope, names=names, quantities=True, decide=False, opaque=True, time=None, expanded={})
+    return replace(
+        scope, names=names, quantities=True, decide=False, opaque=True, forms=ROOT_FORMS, time=None, expanded={}
+    )

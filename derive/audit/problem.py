@@ -13,7 +13,9 @@ from derive.audit.calculus.context import Oracle
 from derive.audit.distributions import AnyDistribution
 from derive.audit.naming import Setting, as_written
 from derive.audit.oracles import MOMENTS, Derived, NoModel
-from derive.audit.rewriting import in_plain_language, words
+from derive.audit.rewriting import equalities, in_plain_language, words
+from derive.audit.roots import in_every_numbering
+from derive.errors import InputError
 from derive.findings import Claim
 from derive.language import quantities as q
 from derive.language.meaning import Definition, Scope, condition
@@ -96,6 +98,8 @@ class Problem:
             conclusion = conclusion.children[1]
         self.conclusion = conclusion
         self.open = self.read(conclusion)
+        if sp.Tuple(*assumed, *self.setting.assumptions, *self.setting.values.values()).has(Root):
+            raise InputError("a root stands only in the statement, and not in an assumption or a value")
         assumed += [premise, *self.setting.assumptions]
         # A quantity that has cancelled still counts, for a sum over it may not converge.
         self._processes = [part for part in self.scope.expanded.values() if isinstance(part, _PROCESSES)]
@@ -158,7 +162,10 @@ class Problem:
     def read(self, tree: Node, scope: Scope | None = None) -> sp.Basic:
         """A statement in this claim's names and manner, with its quantities."""
         scope = scope or self.scope
-        return condition(in_plain_language(tree, self.claim, scope), scope)
+        statement = condition(in_plain_language(tree, self.claim, scope), scope)
+        if statement.has(Root) and not equalities(tree):
+            raise InputError("a root may be complex, so it stands only in equalities")
+        return in_every_numbering(statement)
 
     def closed(self, statement: sp.Basic) -> sp.Basic:
         return on_sides(statement, self.closed_value)

@@ -31,7 +31,8 @@ def command(
     """Prove, confirm or refute claims.
 
     Each of CLAIMS is a claims file or the name of a library model; or with --model, a statement such as "fano > 1",
-    in which n, k and z are free. The exit status is 0 if every verdict is as expected, 1 if one is not or is
+    or a line that derive solve prints. Counts such as n, and points such as z, are free.
+    The exit status is 0 if every verdict is as expected, 1 if one is not or is
     undecided, and 2 for bad input.
     """
     if model is None and any(options.values()):

@@ -11,15 +11,16 @@ from derive.cli.options import model_options, time_option
 @click.argument("model")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--latex", is_flag=True, help="Print a whole LaTeX document.")
+@click.option("--claims", is_flag=True, help="Print a claims file that holds each result.")
 @time_option
 @model_options
-def command(model: str, as_json: bool, latex: bool, **options: Any) -> None:
+def command(model: str, as_json: bool, latex: bool, claims: bool, **options: Any) -> None:
     """Print a model's derivation.
 
     MODEL is a library name or a path.
     """
-    if as_json and latex:
-        raise click.UsageError("choose one of --json and --latex")
+    if as_json + latex + claims > 1:
+        raise click.UsageError("choose one of --json, --latex and --claims")
     import json
 
     from derive import reporting
@@ -28,5 +29,9 @@ def command(model: str, as_json: bool, latex: bool, **options: Any) -> None:
     derivation = solve(model, **options)
     if as_json:
         click.echo(json.dumps(reporting.as_json(derivation), indent=2))
+    elif claims:
+        from derive.audit.statements import claims_text
+
+        click.echo(claims_text(derivation), nl=False)
     else:
         click.echo((reporting.latex if latex else reporting.terminal)(derivation), nl=False)

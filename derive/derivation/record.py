@@ -176,9 +176,7 @@ class Derivation:
 
         Unless the model has them, these names are free: the counts n, j and k; z, x and y; t, tau, omega and the time.
         """
-        times = self.regime.free_symbols | ({self.model.time} if self.model.time else set())
-        names = {**_FREE, **{x.name: x for x in (*self._further_names, *times)}}
-        names |= {**{p.name: p for p in self.model.parameters}, **{p.name: x for p, x in self.values.items()}}
+        names = self.free_names | {parameter.name: value for parameter, value in self.values.items()}
         # The definitions are in the solved model's quantities already, so they are put in after the translation.
         placeholders = {name: sp.Dummy() for name, _ in self.model.definitions}
         states = tuple(state for state in self.full.states if state != ONLY_STATE)
@@ -187,6 +185,11 @@ class Derivation:
         scope = replace(scope, channels=channels, dimension=len(self.model.species))
         asked = self.translate(read_value(text, scope))
         return self._value(asked.xreplace({placeholders[name]: meant for name, meant in self.model.definitions}))
+
+    @property
+    def free_names(self) -> dict[str, sp.Symbol]:
+        times = self.regime.free_symbols | ({self.model.time} if self.model.time else set())
+        return {**_FREE, **{x.name: x for x in (*self._further_names, *times, *self.model.parameters)}}
 
     @property
     def _further_names(self) -> list[sp.Symbol]:

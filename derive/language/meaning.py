@@ -1,6 +1,6 @@
 """Syntax trees to SymPy."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import sympy as sp
@@ -74,6 +74,8 @@ class Scope:
     channels: tuple[str, ...] = field(default=(), kw_only=True)
     dimension: int = field(default=1, kw_only=True)  # the number of species of the model that is solved
     time: Node | None = field(default=None, kw_only=True)  # when quantities are taken; None: in the stationary state
+    # Further special forms, whose values the packages above this one define.
+    forms: Mapping[str, Callable[[tuple[Node, ...], "Scope"], sp.Expr]] = field(default_factory=dict, kw_only=True)
     quantities: bool = False  # whether a formula may name derived quantities
     decide: bool = True  # whether SymPy may settle a comparison as it is built
     settable: tuple[str, ...] = ()  # names that no quantity depends on, so that `diff` may undo their values
@@ -88,6 +90,11 @@ class Scope:
 def function_names() -> frozenset[str]:
     """Those that take a list of values, states or species."""
     return frozenset({*FUNCTIONS, *_QUANTITIES, "subs"})
+
+
+def language_words() -> frozenset[str]:
+    """All the names that mean something without being declared."""
+    return function_names() | {*_SPECIAL_FORMS, *BARE_QUANTITIES, *CONSTANTS, *CONSTANT_SPELLINGS, "e", "E"}
 
 
 def read_value(text: str, scope: Scope) -> sp.Expr:
@@ -230,6 +237,8 @@ def _call(node: Node, scope: Scope) -> sp.Basic:
         if usual.kind != "call":
             return meaning(usual, scope)
         node, name, arguments = usual, usual.text, usual.children
+    if name in scope.forms:
+        return scope.forms[name](arguments, scope)
     if name in _SPECIAL_FORMS:
         key = (node, tuple(scope.bound.items()), scope.decide)
         if key not in scope.expanded:

@@ -6,18 +6,22 @@ import time as clock
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 import sympy as sp
 
 from derive.derivation import Derivation
-from derive.errors import Unsupported
+from derive.errors import InputError, Unsupported
 from derive.language import quantities as q
 from derive.model.records import Model
 from derive.reference import Reference
 from derive.reporting.document import rounded
-from derive.reporting.figures import Curve, JointLaw, Panel
+from derive.reporting.figures import Curve, JointLaw, Panel, draw_joint, draw_laws
 from derive.solvers.characteristics.network import acts_alone
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 DIGITS = 12
 TABLE_DIGITS = 5
@@ -132,3 +136,24 @@ def correlations(model: Model) -> tuple[list[float], list[Curve]]:
         for count in model.species[-3:]
     ]
     return [round(float(lag), 12) for lag in lags], curves
+
+
+def plot(derivation: Derivation, axes: "Axes | None") -> "Axes":
+    model, time = derivation.model, time_of(derivation)
+    if missing := [*map(str, model.parameters), *sorted(map(str, derivation.regime.free_symbols))]:
+        example = ", ".join(f'"{name}": 1' for name in missing)
+        raise InputError(f"a plot needs a number for {', '.join(missing)}; write plot({{{example}}})")
+    if not model.observation.is_single:
+        law: JointLaw | Panel = joint_law(model, time)
+    else:
+        law = course(model, time) if time and is_quick_in_time(model) else law_panel("", {"": model}, time)
+    if axes is None:
+        from matplotlib import pyplot
+
+        _, axes = pyplot.subplots()
+    if isinstance(law, JointLaw):
+        draw_joint(axes, law)
+    else:
+        draw_laws(axes, law)
+        axes.set_ylabel("probability")
+    return axes

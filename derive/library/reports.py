@@ -148,7 +148,8 @@ class _LibraryReport:
             case "symbols":
                 return self.verdicts.symbols(part["names"])
             case "figures":
-                return _figures(sheet, exhibits.solved(self.model, part))[1:]
+                example = exhibits.solved(self.model, part)
+                return [*_course_figure(example), *_correlation_figure(example)]
             case "commands":
                 return reproduction("derive regenerate", f"derive report {self.model.name} -o {self.model.name}.html")
             case "derivation":

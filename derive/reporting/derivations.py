@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import sympy as sp
 
@@ -42,6 +42,17 @@ def derivation_document(derivation: Derivation) -> Document:
 def plain_sheet(derivation: Derivation) -> Sheet:
     """On it, each name looks as it does in the model file."""
     return describe(derivation.full).sheet(derivation, own_notation=False)
+
+
+class PrintedClaims(NamedTuple):
+    results: list[str]  # the lines, as the terminal has them
+    definitions: dict[str, str]  # of the names that were made up
+
+
+def printed_claims(derivation: Derivation) -> PrintedClaims:
+    sheet = plain_sheet(derivation)
+    equations = [each for block in sections(sheet) if isinstance(block, Display) for each in block.equations]
+    return PrintedClaims([each.text for each in equations if each.role == "result"], sheet.definitions())
 
 
 def terminal(derivation: Derivation) -> str:

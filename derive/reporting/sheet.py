@@ -21,7 +21,7 @@ from derive.derivation.solutions import Solutions
 from derive.derivation.stationary import StationarySolution
 from derive.errors import InputError, Unsupported
 from derive.language.quantities import AtTime, Quantity, at_time
-from derive.language.syntax import Node, call, name, parse_formula, walk
+from derive.language.syntax import MAX_LENGTH, Node, call, name, parse_formula, walk
 from derive.model.records import count_symbol
 from derive.model.writing import formula_as_text
 from derive.reporting.document import Block, Code, Display, Equation, Math, Text, listed, rounded, say, text
@@ -297,7 +297,9 @@ class Sheet:
             if label in meanings and label not in own:
                 head, meant = meanings.pop(label)
                 meant = meant if isinstance(meant, Root | PositiveRoot) else glossary.printable(meant)
-                found[formula_as_text(head)] = formula_as_text(meant)
+                if len(written := formula_as_text(meant)) > MAX_LENGTH:
+                    continue
+                found[formula_as_text(head)] = written
                 pending += sorted(part.name for part in meant.atoms(sp.Symbol, AppliedUndef))
         return found
 

@@ -9,7 +9,7 @@ from derive.derivation import Derivation
 from derive.errors import InputError
 from derive.files import check_outputs, is_generated, write_texts
 from derive.findings import AuditRecord, ResultRecord
-from derive.reporting.derivations import derivation_document, plain_sheet, sections
+from derive.reporting.derivations import derivation_document
 from derive.reporting.document import Appendix, Block, Document, Figure, Heading, Listing
 from derive.reporting.formats.latex import as_latex
 from derive.reporting.formats.markdown import appendix_file, as_markdown, as_notebook, figure_file
@@ -74,11 +74,6 @@ def report_path(path: str | os.PathLike[str]) -> Path:
 
 def reproduction(*commands: str) -> list[Block]:
     return [Heading("To reproduce this report"), Listing("\n".join(commands))]
-
-
-def notebook_step(derivation: Derivation, key: str) -> str:
-    """One step of the derivation, as Markdown with mathematics."""
-    return as_notebook(Document(derivation.model.title, tuple(sections(plain_sheet(derivation), [key]))))
 
 
 def notebook(shown: Derivation | AuditRecord | ResultRecord) -> str:

@@ -33,7 +33,7 @@ def equations(sheet: Sheet) -> list[Block]:
         sheet.matrix([[sheet.shortened(x) for x in row] for row in matrix.xreplace(amounts).tolist()], label)
         for matrix, label in ((rates.jacobian, jacobian), (rates.diffusion, diffusion))
     ]
-    template = "The covariance matrix {} changes at the rate {} plus its transpose plus {}, with the Jacobian and the diffusion"
+    template = "The covariance {} changes at the rate {} plus its transpose plus {}, with the Jacobian and diffusion"
     j, d, c = (sheet.math(sp.Symbol(label)) for label in (jacobian, diffusion, covariance))
     blocks += [say(template, c, j.join("*", " ", [j, c]), d), *sheet.display(*matrices)]
     if sheet.time is None:
