@@ -102,18 +102,20 @@ def test_every_printed_equation_is_true(source, reduced, least):
     for line in printed_equations(derivation):
         equation, _, condition = line.partition("   for ")
         first, *others = equation.split(" = ")
-        if first.isidentifier() and first not in ("mean", "variance", "fano"):
-            definitions[first] = parse_definition(first, others[-1])
+        if (first.isidentifier() and first not in ("mean", "variance", "fano")) or first.startswith("xi("):
+            definitions[first.partition("(")[0]] = parse_definition(first, others[-1])
         statements.append(([re.sub(r"^ddt\(.*", "0", first), *others], condition))
     names = {model.species[0].name: sp.S(3), "k": sp.S(2), "j": sp.S(2), "n": sp.S(3), "z": z}
-    names |= {p.name: value for p, value in values.items()}
-    scope = Scope(names, definitions, tuple(filter(None, model.states)), quantities=True)
+    names |= {"tau": sp.S.Half, "omega": sp.S(2)} | {p.name: value for p, value in values.items()}
+    scope = Scope(names, definitions, tuple(filter(None, model.states)), quantities=True, settable=("z",))
 
     def number(text):
         def value(quantity, order=0):
             return sp.Float(reference.value(quantity.subs(z, sp.Rational(2, 5)), order), 25)
 
         meant = unrolled(read_value(text, scope))
+        at_one = {e: value(q.Generating(q.WHOLE, 1), int(e.expr.derivative_count)) for e in meant.atoms(sp.Subs)}
+        meant = meant.xreplace(at_one)
         meant = meant.xreplace({e: value(e.expr, int(e.derivative_count)) for e in meant.atoms(sp.Derivative)})
         return meant.xreplace({e: value(e) for e in meant.atoms(q.Quantity)}).subs(z, sp.Rational(2, 5)).evalf(25)
 
@@ -192,7 +194,7 @@ def test_what_is_not_derived_is_said():
     assert "No closed form was found" in result.stdout
     printed = json.loads(solve("two_stage", "--json").stdout)
     assert printed["pmf"] is None
-    assert "joint laws" in printed["not_derived"]["pmf"]
+    assert "no closed form" in printed["not_derived"]["pmf"]
 
 
 def test_a_moment_carries_its_condition():
