@@ -52,6 +52,13 @@ class TailBounds(HalfLine):
             bounds.append(size * (1 + self.first / (-1 - growth[3].upper())))
         return min((bound.upper() for bound in bounds if bound.is_finite()), default=None)
 
+    def values(self, term: sp.Expr) -> acb | None:
+        """A ball that holds every value of the term; None if none was found."""
+        try:
+            return self._bounded(self.envelope(term))
+        except (NoBound, Undefined):
+            return None
+
     def envelope(self, expression: sp.Expr) -> Envelope:
         if expression not in self._known:
             found = self._plain(expression)

@@ -185,14 +185,29 @@ def _with_error(value: Number, error: arb, at: Evaluator) -> Number:
     return value + balls.disc(error) if at.on_disc else balls.widened(value, error)
 
 
+def _is_above_one(x: acb) -> bool:
+    return x.imag.is_zero() and x.real > 1
+
+
 def infinite_product(expression: sp.Product, at: Evaluator, bounds: Bounds = TailBounds) -> Number:
-    """If the sizes of the later factors, less 1, add up to at most S, their product is within exp(S) - 1 of 1."""
+    """If the sizes of the later factors, less 1, add up to at most S, their product is within exp(S) - 1 of 1.
+
+    Factors that stay away from 1 take it to 0 or to infinity.
+    """
     term, index, low, high = peeled(expression)
     start = balls.as_integer(at.value(low))
     if high != sp.oo or start < -MAX_TERMS:
         raise OutOfReach("a product may be infinite only upwards")
     for terms in (2**k for k in range(4, MAX_TERMS.bit_length())):
-        rest = bounds(index, end := max(start, 0) + terms, at).tail(term - 1)
+        later = bounds(index, end := max(start, 0) + terms, at)
+        if (values := later.values(term)) is not None and (balls.size(values) < 1 or _is_above_one(values)):
+            first = balls.real(at.over(term, index, range(start, end), adding=False))
+            if balls.size(values) < 1 or first.is_zero():
+                return ZERO
+            if first.contains(0) or at.on_disc:
+                raise Imprecise
+            return math.inf if first > 0 else -math.inf
+        rest = later.tail(term - 1)
         if rest is not None and rest <= balls.negligible_share():
             factors = at.over(term, index, range(start, end), adding=False)
             return factors * (ONE if rest.is_zero() else _with_error(ONE, rest.expm1().upper(), at))

@@ -30,7 +30,8 @@ class ClaimEvaluator(Context):
     def value(self, expression: sp.Expr) -> Number:
         found = self.extended(expression)
         if type(found) is float:
-            raise NoValue("an infinite limit stands where a number is needed") if has_limit(expression) else Undefined
+            is_limit = expression.has(sp.Limit, sp.Product)
+            raise NoValue("an infinite limit stands where a number is needed") if is_limit else Undefined
         return found
 
     def _with_infinity(self, expression: sp.Add | sp.Mul) -> Number | None:

@@ -50,6 +50,8 @@ def ball(text):
         ("integral(cos(3*sin(x)), x, 0, pi)", "pi*besselj(0, 3)"),
         ("integral(1/cosh(x)^2, x, 0, 2)", "tanh(2)"),
         ("product(1 + 1/3^j, j, 1, inf)", "product(1/(1 - 1/3^(2*j + 1)), j, 0, inf)"),
+        ("1 + product(1/(2 + 1/2^j), j, 0, inf)", "1"),
+        ("if(product(2 - 3/2^j, j, 0, inf) == -inf, 1, 2)", "1"),
         ("product(cosh(5/2^j), j, 1, inf)", "sinh(5)/5"),
         ("product(1 - 1/(4*j^2), j, 1, inf)", "2/pi"),
     ],
@@ -70,6 +72,7 @@ def test_two_forms_of_one_number_overlap_and_are_narrow(left, right):
         "integral(exp(-x) + 10^-300, x, 0, inf)",
         "integral(exp(-x + x^2/10^100), x, 0, inf)",
         "limit(sin(x), x, inf)",
+        "1/product(2 + 1/2^j, j, 0, inf)",
         "product(1 + 1/j, j, 1, inf)",
     ],
 )
