@@ -45,10 +45,9 @@ def _module(model: Model) -> ModuleType | None:
     renamed = specialise(replace(model, definitions=(), fit_fixed=(), fit_combinations=()), apart)
     renamed = specialise(renamed, dict(zip(apart.values(), numbered.values(), strict=True)))
     try:
-        module = load_module(renamed)
+        return load_module(renamed)
     except DeriveError:
         return None
-    return module if hasattr(module, "logpmf") else None
 
 
 def _is_plain(model: Model) -> bool:

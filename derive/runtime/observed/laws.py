@@ -110,7 +110,7 @@ class Call:
         return Regime(self.observer, times, self.given, self.is_before)
 
     def _is_stationary(self, regime: Regime) -> bool:
-        return regime.shape([]) == () and regime.time == np.inf
+        return not regime.time.ndim and regime.time == np.inf and regime.shape([]) == ()
 
     def _answer(
         self, values: Sequence[Any], ask: Callable[[Any, Sequence[Any]], Any], general: Callable[..., Any]
