@@ -39,11 +39,13 @@ def main():
     def ours():
         return module.pmf(m, p, **RATES | {"k_m": RATES["k_m"] * next(factors)})
 
-    # The smallest box, in steps of a tenth, on which the peer is as accurate.
-    exact, box = ours(), shape
-    while np.abs(sparse_pmf(box, **RATES)[: shape[0], : shape[1]] / exact - 1).max() > 1e-12:
-        box = (box[0] + shape[0] // 10, box[1] + shape[1] // 10)
-        assert box[0] <= 4 * shape[0], "the two disagree"
+    def is_accurate(box):
+        return np.abs(sparse_pmf(box, **RATES)[: shape[0], : shape[1]] / exact - 1).max() <= 1e-12
+
+    # The peer gets, for free, the smallest box on which it is as accurate, in steps of a tenth of each side.
+    exact, (rows, columns) = ours(), (range(side, 4 * side, side // 10) for side in shape)
+    height = next(size for size in rows if is_accurate((size, columns[-1])))
+    box = next((height, size) for size in columns if is_accurate((height, size)))
     own, *peers = best_times(ours, lambda: sparse_pmf(shape, **RATES), lambda: sparse_pmf(box, **RATES))
     names = ["spsolve on the table alone, which is wrong at its edge", f"spsolve on {box[0]} x {box[1]}, to 1e-12"]
     work = f"mRNA and protein with feedback, {shape[0]} x {shape[1]}"

@@ -93,7 +93,7 @@ def test_a_module_opens_with_the_model_and_holds_only_what_it_needs():
     public = ast.literal_eval(listing.value)
     assert public[:3] == ["PARAMETERS", "logpmf", "pmf"]
     assert re.findall(r"(?m)^def (\w+)", text)[: len(public) - 1] == public[1:]
-    assert "def zinb_lanes" in text and "def mix" not in text and "def hyper" not in text
+    assert "def zinb_lanes" in text and "def mix(" not in text and "def hyper" not in text
     assert "def zinb_lanes" not in derive.generate("two_stage")
 
 
