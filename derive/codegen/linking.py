@@ -21,6 +21,7 @@ _PURE_DECORATORS = {
     "kernel",
     "inner",
     "inlined",
+    "separate",
     "borrowing",
     "intrinsic",
     "dataclass",

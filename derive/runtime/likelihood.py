@@ -14,10 +14,23 @@ from .programs import read_program
 from .simd.arithmetic import DUAL_SIZE
 from .simd.calls import routine_result
 from .simd.compiling import kernel
+from .simd.separate import separate
 from .zinb.scalar import Zinb, is_law, log_probability, zinb_scores
 
 _FIT_BITS = 40.0
 _FIT_LEVELS = 2**17
+
+
+@separate
+def _zinb_terms(packed: Any, points: Any, counts: Any, rates: Any, logp: Any, score: Any) -> bool:
+    if score.size:
+        return not zinb_scores(packed, points, counts, rates.reshape(1, -1), logp, score)  # no owners needed
+    law = routine_result(Zinb, read_program(packed).on_floats, rates, 0, 0.0)
+    if not is_law(law):
+        return False
+    for i in range(len(points)):
+        logp[i] = log_probability(points[i], law)
+    return True
 
 
 @kernel
@@ -35,15 +48,8 @@ def likelihood(packed: Any, counts: Any, rates: Any, captures: Any, logp: Any, s
     for c in range(len(captures)):
         row[-1] = captures[c]
         if program.is_zinb:
-            if score.size:
-                if zinb_scores(packed, points, counts, row.reshape(1, -1), logp[c], score[c]):  # no owners needed
-                    return False
-                continue
-            law = routine_result(Zinb, program.on_floats, row, 0, 0.0)
-            if not is_law(law):
+            if not _zinb_terms(packed, points, counts, row, logp[c], score[c]):
                 return False
-            for i in range(len(counts)):
-                logp[c, i] = log_probability(points[i], law)
             continue
         least = least_top(program, row) if least < 0 else least
         if score.size:

@@ -9,6 +9,7 @@ from derive.fitting.optimiser.space import SearchSpace
 from derive.fitting.optimiser.tape import Tape, parameters_of, run_tape
 from derive.runtime.simd.calls import call_kernel
 from derive.runtime.simd.compiling import inlined, inner, kernel
+from derive.runtime.simd.separate import separate
 
 
 class Terms(NamedTuple):
@@ -50,7 +51,7 @@ def new_terms(registers: np.ndarray, counts: np.ndarray, conditions: np.ndarray,
     return Terms(registers, counts.ravel(), conditions.ravel(), weights, logp, score)
 
 
-@inner
+@separate
 def gene_of(tape: Tape, histograms: Histograms, index: int, derivatives: bool) -> Gene:
     gene, groups = [], len(tape.parameters)
     for group in range(groups):
@@ -115,7 +116,7 @@ def add_terms(terms: Terms, jacobian: np.ndarray, gradient: np.ndarray, informat
     return loglik
 
 
-@inner
+@separate
 def evaluate(space: SearchSpace, gene: Gene, x: np.ndarray) -> Point:
     values, jacobian = run_tape(space.tape, x)
     loglik, gradient, information = 0.0, np.zeros(len(x)), np.zeros((len(x), len(x)))

@@ -11,6 +11,7 @@ from sympy.codegen.cfunctions import expm1, log1p
 
 from derive.runtime.simd.calls import call_kernel
 from derive.runtime.simd.compiling import inner
+from derive.runtime.simd.separate import separate
 
 COORDINATE, CONSTANT, CALLBACK, ADD, MULTIPLY, POWER, EXP, EXPM1, LOG, LOG1P = range(10)
 _GIVEN = 1  # as a constant's `left`
@@ -94,7 +95,7 @@ def parameters_of(registers: np.ndarray, values: np.ndarray) -> np.ndarray:
     return parameters
 
 
-@inner
+@separate
 def _run_callback(tape: Tape, register: int, values: np.ndarray, jacobian: np.ndarray) -> None:
     """A callback has the signature of a likelihood kernel, and reads only its own number and the parameters."""
     registers = tape.parameters[tape.instructions[register].right]
@@ -109,7 +110,7 @@ def _run_callback(tape: Tape, register: int, values: np.ndarray, jacobian: np.nd
         values[register] = np.nan
 
 
-@inner
+@separate
 def run_tape(tape: Tape, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Every register's value, and the Jacobian: registers x coordinates."""
     values, jacobian = np.empty(len(tape.instructions)), np.zeros((len(tape.instructions), len(x)))

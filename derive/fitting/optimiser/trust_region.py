@@ -13,6 +13,7 @@ import numpy as np
 from derive.fitting.optimiser.likelihood import Gene, Point, copy_into, evaluate
 from derive.fitting.optimiser.space import SearchSpace
 from derive.runtime.simd.compiling import inner
+from derive.runtime.simd.separate import separate
 
 _ITERATIONS = 400
 _MEMORY = 3  # the secant pairs that are kept
@@ -31,7 +32,7 @@ class Penalty(NamedTuple):
 NO_PENALTY = Penalty(0, 0.0, 0.0)
 
 
-@inner
+@separate
 def cholesky_solve(matrix: np.ndarray, vector: np.ndarray, free: np.ndarray) -> None:
     """Overwrite `vector` with the solution on the free coordinates, and 0 elsewhere. Pivots are kept positive."""
     size = len(vector)
@@ -133,7 +134,7 @@ def _objective(point: Point, penalty: Penalty) -> float:
     return point.loglik - (0.5 * multiplier_at(point, penalty) ** 2 / penalty.weight if penalty.weight else 0.0)
 
 
-@inner
+@separate
 def local_maximum(
     space: SearchSpace, gene: Gene, point: Point, penalty: Penalty, tolerance: float
 ) -> tuple[Point, bool]:

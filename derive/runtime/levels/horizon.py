@@ -12,6 +12,7 @@ from ..programs import JumpEntry, Program
 from ..simd.calls import check_interrupt, run_routine
 from ..simd.compiling import inlined, inner
 from ..simd.primitives import load_record
+from ..simd.separate import separate
 from ..wide.intervals import TINY
 
 # Added to a horizon: the count may rise for good, so the law is known only if a barrier keeps it below that horizon.
@@ -185,7 +186,7 @@ def has_underflowing_rate(program: Program, rates: Any, count: int) -> bool:
     return found
 
 
-@inner
+@separate
 def horizon(program: Program, rates: Any, most_levels: int) -> int:
     """A count past which the law only falls; or see NEEDS_BARRIER and UNRESOLVED."""
     bounds = _empty_bounds(program)

@@ -12,6 +12,7 @@ from ..simd.arithmetic import DERIVATIVE_COUNT, DUAL_SIZE, LANE_COUNT
 from ..simd.calls import check_interrupt
 from ..simd.compiling import inner, kernel
 from ..simd.primitives import as_dual, load
+from ..simd.separate import separate
 from .horizon import NEEDS_BARRIER, has_underflowing_rate
 from .thinning import Probabilities, as_logarithm, as_probability, inflate, new_table, normalised, observe
 from .truncation import MOST_FLOATS, SweepGoal, least_top, settle
@@ -67,10 +68,10 @@ def _has_nan(rates: Any) -> bool:
     return found
 
 
-@inner
+@separate
 def _in_lanes(
     program: Program, rates: Any, first: int, need: int, goal: SweepGoal, lane_rates: Any, work: Workspace
-) -> Any:
+) -> tuple[int, Workspace]:
     """Sweep eight sets at once. Returns the top and the workspace. The top is -1 if any of them needs care."""
     least = 0
     for lane in range(LANE_COUNT):

@@ -11,6 +11,7 @@ from ..simd.calls import check_interrupt
 from ..simd.compiling import inlined, inner
 from ..simd.elementary import log
 from ..simd.primitives import cast_like, exponent_of, floats_in, floor, load, primal, store, two_to
+from ..simd.separate import separate
 from .truncation import SweepGoal, settle
 from .workspace import Header, Workspace, header, level_row
 
@@ -75,7 +76,13 @@ def _thinned(count: int, p: Any, start: Any, table: Probabilities, length: int, 
     return total, unit if total > 0.0 else 0.0, last
 
 
-@inner
+@separate
+def _last_source(count: int, p: Any, table: Probabilities, length: int, bits: float) -> int:
+    """The last level that adds to the thinned count, within so many bits."""
+    return _thinned(count, p, (cast_like(p, 1.0), 0.0), table, length, 2.0**-bits)[2]
+
+
+@separate
 def _thin(p: Any, table: Probabilities, length: int, wanted: int) -> None:
     """Thin the first `wanted` entries in place."""
     power, exponent = cast_like(p, 1.0), 0.0  # p^count
@@ -141,8 +148,8 @@ def observe(
             length = min(length, int(max(expected, need) + 9.0 * math.sqrt(expected)) + 40)
         if float(length) * top > _MOST_THINNING_TERMS:
             return TOO_LONG, 0, (work, table)
-        # A trial on the highest count shows whether the levels reach far enough; its scale does not matter.
-        _, _, last = _thinned(min(need, top), p, (cast_like(like, 1.0), 0.0), table, top + 1, 2.0**-goal.bits)
+        # A trial on the highest count shows whether the levels reach far enough.
+        last = _last_source(min(need, top), p, table, top + 1, goal.bits)
         reached = last + (top - deep) // 8 < top
         if top < deep or (reached and (last <= deep or not with_tail)):
             _thin(p, table, top + 1, length)

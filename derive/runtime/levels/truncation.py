@@ -9,6 +9,7 @@ from ..simd.arithmetic import LANE_COUNT
 from ..simd.calls import check_interrupt, run_routine
 from ..simd.compiling import inlined, inner
 from ..simd.primitives import exponent_of, two_to
+from ..simd.separate import separate
 from .horizon import NEEDS_BARRIER, UNRESOLVED, horizon
 from .workspace import Header, Workspace, header, level_row, log2_flux, new_workspace
 
@@ -58,7 +59,7 @@ def _next_top(work: Workspace, lane: int, top: int, shortfall: float) -> int:
     return top + int(min(levels, 6.0 * top)) + 8 + top // 16
 
 
-@inner
+@separate
 def _has_vanished(work: Workspace, lane: int, top: int) -> bool:
     """Judged against the greatest flux, so that the unit of time drops out."""
     least = log2_flux(work, lane, top) - _VANISHED
@@ -75,7 +76,7 @@ def _probability(work: Workspace, lane: int, level: int) -> tuple[float, float]:
     return row.seen / head.total, row.exponent - head.peak
 
 
-@inner
+@separate
 def _agree(work: Workspace, other: Workspace, lanes: int, need: int, top: int, bits: float) -> bool:
     """Whether two sweeps give one law: at each level up to `need`, and in all up to `top`, the lower of their tops."""
     tolerance = 2.0 ** (10.0 - bits) + 2.0**-50 * top
@@ -93,7 +94,7 @@ def _agree(work: Workspace, other: Workspace, lanes: int, need: int, top: int, b
     return True
 
 
-@inner
+@separate
 def _second_top(top: int) -> int:
     """Higher by a prime, so that the two differ in their remainder by any period of the counts."""
     gap, divisor = (top // 4 + 8) | 1, 3
@@ -111,7 +112,7 @@ def _status(head: Header) -> int:
     return SOLVED if head.bad_rate == 0.0 and 0.0 < head.total < math.inf else BAD_RATE
 
 
-@inner
+@separate
 def settle(
     program: Program, address: int, rates: Any, least: int, need: int, goal: SweepGoal, work: Workspace
 ) -> tuple[int, int, Workspace]:

@@ -16,7 +16,9 @@ from ..threads import raise_if_interrupted
 from .arithmetic import DUAL, FLOAT, LANES
 from .caching import cache_for
 from .compiling import OPTIONS, compiler_lock
+from .pipeline import KernelCompiler
 from .primitives import pointer_into
+from .separate import emit_call
 
 # A likelihood kernel's arguments: a program, counts, rates, captures, and room for log-probabilities and scores.
 _INTEGERS, _VECTOR = types.int64[::1], types.float64[::1]
@@ -34,7 +36,7 @@ class Routine:
         with compiler_lock():
             if number not in self._compiled:
                 arguments = (types.CPointer(number), types.int64, types.CPointer(number))
-                compiled = CFunc(self._function, (arguments, types.void), locals={}, options=dict(OPTIONS))
+                compiled = CFunc(self._function, (arguments, types.void), {}, dict(OPTIONS), KernelCompiler)
                 compiled._cache = self._cache
                 compiled.compile()
                 self._compiled[number] = compiled
@@ -47,7 +49,7 @@ class Routine:
         }
 
 
-def _emit_call(builder: Any, address: Any, rates: Any, level: Any, work: Any) -> None:
+def _call_routine(builder: Any, address: Any, rates: Any, level: Any, work: Any) -> None:
     prototype = ir.FunctionType(ir.VoidType(), [rates.type, level.type, work.type])
     builder.call(builder.inttoptr(address, prototype.as_pointer()), [rates, level, work])
 
@@ -59,7 +61,7 @@ def run_routine(_typing: Any, address: Any, rates: Any, level: Any, work: Any) -
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
         first = context.make_array(rates)(context, builder, values[1]).data
         second = context.make_array(work)(context, builder, values[3]).data
-        _emit_call(builder, values[0], first, values[2], second)
+        _call_routine(builder, values[0], first, values[2], second)
 
     return types.void(types.int64, rates, types.int64, work), emit
 
@@ -71,7 +73,7 @@ def run_routine_at(_typing: Any, address: Any, rates: Any, first_rate: Any, work
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
         first = pointer_into(context, builder, rates, values[1], values[2], LANES)
         second = pointer_into(context, builder, work, values[3], values[4], LANES)
-        _emit_call(builder, values[0], first, values[2].type(0), second)
+        _call_routine(builder, values[0], first, values[2].type(0), second)
 
     return types.void(types.int64, rates, types.int64, work, types.int64), emit
 
@@ -84,7 +86,7 @@ def routine_result(_typing: Any, record: Any, address: Any, rates: Any, offset: 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         first = pointer_into(context, builder, rates, values[2], values[3], like)
         fields = cgutils.alloca_once(builder, context.get_value_type(result))
-        _emit_call(builder, values[1], first, values[3].type(0), builder.bitcast(fields, first.type))
+        _call_routine(builder, values[1], first, values[3].type(0), builder.bitcast(fields, first.type))
         return builder.load(fields)
 
     return result(record, types.int64, rates, types.int64, like), emit
@@ -101,13 +103,7 @@ def call_kernel(_typing: Any, address: Any, arguments: Any) -> Any:
     """Call a likelihood kernel on the tuple of its arguments."""
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        convention = context.call_conv
-        function = builder.inttoptr(values[0], convention.get_function_type(types.boolean, _ARGUMENTS).as_pointer())
-        unpacked = cgutils.unpack_tuple(builder, values[1])
-        status, result = convention.call_function(builder, function, types.boolean, _ARGUMENTS, unpacked)
-        with builder.if_then(status.is_error, likely=False):
-            convention.return_status_propagate(builder, status)
-        return result
+        return emit_call(context, builder, values[0], types.boolean(*_ARGUMENTS), values[1])
 
     return types.boolean(types.int64, types.Tuple(_ARGUMENTS)), emit
 

@@ -12,6 +12,7 @@ from numba.extending import overload
 
 from .arithmetic import DUAL, LANES
 from .compiling import inlined, inner
+from .pipeline import InnerCompiler
 from .primitives import chained, exponent_of, flat_power, flat_sqrt, floor, polynomial, primal, two_to, where
 
 LOG_TWO_HEAD = 0.693145751953125  # 15 bits, so that its multiples are exact
@@ -40,7 +41,8 @@ def _extended(of_float: Callable[..., Any], of_lanes: Callable[..., Any], deriva
     def choose(x: Any) -> Any:
         return of_lanes if x == LANES else of_dual if x == DUAL else function
 
-    overload(function, strict=False, jit_options={"forceinline": True, "error_model": "numpy"})(choose)
+    options = {"forceinline": True, "error_model": "numpy", "pipeline_class": InnerCompiler}
+    overload(function, strict=False, jit_options=options)(choose)
     return function
 
 

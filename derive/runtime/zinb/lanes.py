@@ -12,6 +12,7 @@ from ..simd.calls import routine_result
 from ..simd.compiling import inlined, kernel
 from ..simd.elementary import absolute, exp, expm1, log, minimum
 from ..simd.primitives import any_lane, as_lanes, floor, load, load_record, prefetch, store, where
+from ..simd.separate import separate
 from .negative_binomial import FEW, log_p0, log_saddle, ratio_to_p0
 from .scalar import Zinb, is_finite_law
 
@@ -76,7 +77,7 @@ def _law_in(block: Any, i: int) -> Zinb:
     return load_record(Zinb, block, _LAW * _BLOCK + i, _BLOCK, as_lanes(0.0))
 
 
-@inlined
+@separate
 def _add_saddles(size: int, block: Any, places: Any) -> None:
     """The large counts of a block are moved together first, so that no lane idles."""
     many = np.uint64(0)
@@ -109,6 +110,14 @@ def _log_masses(size: int, block: Any, places: Any) -> None:
         log_zero = where((count > 0.0) & (count <= FEW), _row(block, _LOG_P0, i), 0.0)
         store(block, _RESULT * _BLOCK + i, log(_row(block, _RESULT, i)) + log_zero)
     _add_saddles(size, block, places)
+
+
+@separate
+def _sums(method: int, size: int, block: Any) -> None:
+    for i in range(0, size, LANE_COUNT):
+        point, log_zero, law = _row(block, _POINT, i), _row(block, _LOG_P0, i), _law_in(block, i)
+        value = _walk(point, law, log_zero) if method == PPF else _summed_tail(method == SF, point, law, log_zero)
+        store(block, _RESULT * _BLOCK + i, value)
 
 
 @inlined
@@ -153,12 +162,7 @@ def zinb_lanes(packed: Any, method: int, points: Any, owners: Any, columns: Any,
         if method in (LOGPMF, PMF):
             _log_masses(size, block, places)
         else:
-            for i in range(0, size, LANE_COUNT):
-                point, log_zero, law = _row(block, _POINT, i), _row(block, _LOG_P0, i), _law_in(block, i)
-                value = (
-                    _walk(point, law, log_zero) if method == PPF else _summed_tail(method == SF, point, law, log_zero)
-                )
-                store(block, _RESULT * _BLOCK + i, value)
+            _sums(method, size, block)
         if method == PMF:
             for i in range(0, size, LANE_COUNT):
                 value = _row(block, _RESULT, i)  # what would be subnormal is left

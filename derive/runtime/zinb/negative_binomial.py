@@ -6,13 +6,16 @@ Where that is slow, at a tiny shape or in a law that is all but normal, a series
 """
 
 import math
-from typing import Any
+from typing import Any, TypeVar
 
 from ..simd.arithmetic import DUAL_SIZE
 from ..simd.calls import check_interrupt
 from ..simd.compiling import inlined, inner
 from ..simd.elementary import ODD_RECIPROCALS, exp, log, log1p, stirling_remainder, stirling_series
 from ..simd.primitives import any_lane, cast_like, floats_in, floor, polynomial, where
+from ..simd.separate import separate
+
+Number = TypeVar("Number")  # a float or a dual
 
 FEW = 16  # up to this count, the ratios of successive probabilities are multiplied out
 _SUMMED = 64  # up to this count, the lower tail is added up
@@ -78,6 +81,11 @@ def log_saddle(count: Any, mean: Any, h: Any, residual: Any) -> Any:
     return remainders - excess * shapes - 0.5 * log((2 * math.pi) * count * (scaled / mean))
 
 
+@separate
+def _log_large(count: float, mean: Number, h: Number, residual: Number) -> Number:
+    return cast_like(mean, -math.inf) if mean == 0.0 else log_saddle(cast_like(mean, count), mean, h, residual)
+
+
 @inner
 def log_mass(count: float, mean: Any, h: Any, residual: Any) -> Any:
     """log P(count) for a whole count >= 0, as a float or a dual."""
@@ -85,9 +93,7 @@ def log_mass(count: float, mean: Any, h: Any, residual: Any) -> Any:
         ratio = ratio_to_p0(count, mean, h)
         if 1e-290 < ratio < 1e290:
             return log(ratio) + log_p0(mean, h)
-    if mean == 0.0:
-        return cast_like(mean, -math.inf)
-    return log_saddle(cast_like(mean, count), mean, h, residual)
+    return _log_large(count, mean, h, residual)
 
 
 @inner

@@ -20,6 +20,7 @@ from ..simd.calls import check_interrupt, routine_result
 from ..simd.compiling import inlined, inner, kernel
 from ..simd.elementary import exp, expm1, log, log1p, maximum, minimum
 from ..simd.primitives import as_dual, cast_like, derivative_of
+from ..simd.separate import separate
 from .negative_binomial import log_mass, log_p0, positive_tails
 
 _REMEMBERED = 64
@@ -75,7 +76,7 @@ def log_probability(count: float, law: Zinb) -> Any:
     return log(law.keep) + log_mass(count, law.mean, law.h, law.residual)
 
 
-@inner
+@separate
 def _tail(upper: bool, count: float, law: Zinb) -> float:
     below, above = positive_tails(count, law.mean, law.h, law.residual, upper)
     if upper:
@@ -83,7 +84,7 @@ def _tail(upper: bool, count: float, law: Zinb) -> float:
     return 1.0 - law.keep * above if law.keep * above < 0.5 else math.exp(log_inflated_p0(law)) + law.keep * below
 
 
-@inner
+@separate
 def _quantile(q: float, law: Zinb) -> float:
     mean, h, keep = law.mean, law.h, law.keep
     if not 0.0 < q < 1.0:
