@@ -44,7 +44,7 @@ def main():
 
     # The peer gets, for free, the smallest box on which it is as accurate, in steps of a tenth of each side.
     exact, (rows, columns) = ours(), (range(side, 4 * side, side // 10) for side in shape)
-    height = next(size for size in rows if is_accurate((size, columns[-1])))
+    height = next(box[0] for box in zip(rows, columns, strict=True) if is_accurate(box))
     box = next((height, size) for size in columns if is_accurate((height, size)))
     own, *peers = best_times(ours, lambda: sparse_pmf(shape, **RATES), lambda: sparse_pmf(box, **RATES))
     names = ["spsolve on the table alone, which is wrong at its edge", f"spsolve on {box[0]} x {box[1]}, to 1e-12"]
