@@ -79,7 +79,7 @@ def defined_in_latex(definition: Definition, latex: str, names: Vocabulary) -> D
     defined = {key: count for key, count in names.defined.items() if key not in arguments}
     # Another definition, not yet read, may hold any variable.
     names = replace(names, variables=names.variables | arguments, implicit=names.variables, defined=defined)
-    body = parse_latex(latex, names)
+    body = parse_latex(latex, replace(names, time=None) if names.time in arguments else names)
     head: Node = call(definition.name, *map(name, definition.arguments)) if arguments else name(definition.name)
     if body.kind == "chain" and body.children[0] == head and body.operators[0] == "==":
         if len(body.children) > 2:

@@ -111,7 +111,7 @@ def _with_latex_read(
     reals |= {time for time in times if isinstance(time, str) and time.isidentifier() and time != "inf"}
     names = vocabulary(list({id(each): each for each in models}.values()), definitions, integers, reals, notation)
     names = replace(names, defined={**names.defined, **{key: len(each.arguments) for key, each in definitions.items()}})
-    read = {}
+    names, read = replace(names, time=times[0] if isinstance(times[0], str) else None), {}
     for (key, given), definition in zip(document.content.get("define", {}).items(), definitions.values(), strict=True):
         with document.at("define", key):
             if is_latex(text := formula_text(given)):

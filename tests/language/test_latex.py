@@ -79,6 +79,24 @@ READINGS = [
     (r"w_0 = a, \quad w_n = b, \;\; n \ge 1", "W(0) == a and (n >= 1 implies W(n) == b)"),
     (r"P(n) = a^n, \qquad n = 1, 2, \ldots", "n >= 1 implies P(n) == a^n"),
     (r"P(0) = 0 \quad \text{for } a > b", "a > b implies P(0) == 0"),
+    (r"\frac{dP_n(t)}{dt} = P_{\rm on}(t) P_0(t)^2 P_0 (1 + a)", "diff(P(n), t) == P(on)*P(0)^2*P(0)*(1 + a)"),
+    (r"\langle m \rangle(t) \sigma^2(t) \tilde a_1(t) \dot P_n(t)", "mean(m)*variance*a1t*ddt(n)"),
+    (r"\langle m \rangle_t P_t(n) G(z; t)", "mean(m)*P(n)*G(z)"),
+    (r"P(0) = a \qquad P(1) = b", "P(0) == a and P(1) == b"),
+    (r"\begin{align} P(0) &= a & P(n) &= b && n \ge 1 \end{align}", "P(0) == a and (n >= 1 implies P(n) == b)"),
+    (r"P(n) = a \quad (n = 1, 2, ..., K_2)", "1 <= n <= K2 implies P(n) == a"),
+    (r"P(n) = a, n = 0, \quad P(n) = b, n > 0", "(n == 0 implies P(n) == a) and (n > 0 implies P(n) == b)"),
+    (r"\begin{align} P(n) &= a, \\ & n < \tilde a_1 \end{align}", "n < a1t implies P(n) == a"),
+    (r"G(z) = a, \quad |z| \le 1", "abs(z) <= 1 implies G(z) == a"),
+    (r"P(n) > 0, \quad \forall n", "P(n) > 0"),
+    (r"\begin{aligned}[b] a &= \underbrace{b + c}_{\text{noise}} + {\color{red} v} \end{aligned}", "a == b + c + v"),
+    (r"\begin{cases} a & \mbox{if $n = 0$,} \\ b & \text{for } n = 1, 2, \dots \end{cases}", "if(n == 0, a, b)"),
+    (r"\begin{cases} a \quad \text{if } 0 \le t < c \\ b \text{ if } t \ge c \end{cases}", "if(0 <= t < c, a, b)"),
+    (r"{}_2{\rm F}_1\left({a, b \atop c}; z\right) {_1}F_1[a, b; z]", "hyp2f1(a, b, c, z)*hyp1f1(a, b, z)"),
+    (r"\begin{pmatrix} n \\ 2 \end{pmatrix} \Gamma[a] \mathrm{exp}[a]", "binomial(n, 2)*Gamma(a)*exp(a)"),
+    (r"\mathbb{1}_{\{n > 0\}} E(m) Var(m) \coth(a)", "if(n > 0, 1, 0)*mean(m)*variance(m)*cosh(a)/sinh(a)"),
+    (r"\sum_{i,j=0}^n i j + \int_0^1 x \dd{x}", "sum(sum(i*j, j, 0, n), i, 0, n) + integral(x, x, 0, 1)"),
+    (r"\prod_{k=1}^n a \frac{k}{b} = \partial_{zz} G(z)", "product(a*k/b, k, 1, n) == diff(diff(G(z), z), z)"),
 ]
 
 
@@ -103,6 +121,20 @@ def test_the_tree_is_that_of_the_plain_formula(latex, plain):
         ("{a + b}^2", "all of (a+b)", "last symbol"),
         ("|a| b |c|", "|a| b |c|", "|a |b| c|"),
         ("P(0) = a, a > b", "the condition", "the claim"),
+        ("a(t)", "a at t", "a*(t)"),
+        ("P_n(0)", "P(n) at 0", "P(n)*(0)"),
+        ("P_n(t - a)", "P(n) at t-a", "P(n)*(t-a)"),
+        ("P_1(n + 1)", "P(1) at n+1", "P(1)*(n+1)"),
+        ("c/{a + b}", "(a+b)", "no brackets"),
+        (r"\exp{a + b}", "(a+b)", "no brackets"),
+        ("2e-3", "power of ten", "2*e"),
+        (r"P(0) = 1 \qquad (3)", "equation's number", "a factor 3"),
+        (r"P(n) = a \;\; n > 0", "a product", "a new statement"),
+        (r"\prod_{k=1}^n k \frac{z^n}{n!}", "product(k*z^n/factorial(n), k", "product(k, k, 1, n)*z^n/factorial(n)"),
+        (r"\prod_{k=1}^n k \prod_{k=1}^n k", "product(k*product(k", "product(k, k, 1, n)*product"),
+        (r"\int_0^z dz \, a + z", "integral(a, z, 0, z) +", "all the terms"),
+        (r"P(n) = a, P(n + 1) = b \text{ for } n > 1", "the last statement", "all of them"),
+        (r"P(n) = a \text{ for } n > 0 \text{ and } P(0) = b", "condition that P(0)", "claim that P(0)"),
         ("n!!", "double factorial", "of a factorial"),
     ],
 )
@@ -129,6 +161,12 @@ def test_an_ambiguous_formula_shows_the_place_and_both_readings(latex, first, se
         (r"{}_2F_1(a; b, c; z)", "takes 2 and 1"),
         (r"\begin{split} a = b \\ c \end{split}", "begin with an operator"),
         (r"\lim_{z \to 1^-} z", "from above"),
+        ("{}_2F_1(a; b, c, z)", "takes 2 and 1"),
+        ("P^{(1)}(n)", "no derivative"),
+        ("P^1(n)", "no power"),
+        (r"P_n^\infty", "no power"),
+        (r"\max(1,000, a)", "comma"),
+        (r"\int_0^1 x dx^2", "differential"),
         ("(a + b", "never closed"),
         ("{" * 500 + "a" + "}" * 500, "nested"),
         ("-" * 500 + "a", "nested"),
@@ -142,10 +180,10 @@ def test_what_cannot_be_read_is_refused(latex, message):
 
 def test_declared_letters_hide_the_usual_ones_or_are_ambiguous():
     names = Vocabulary(parameters=frozenset({"e", "d", "B", "I_1", "x", "a", "b", "ab"}))
-    assert unparse(parse_latex(r"e^2 \mathrm{e}^{x} B(x) I_1(x) \int_0^1 d x \,\mathrm{d}x", names)) == (
-        "e^2*exp(x)*B*x*I_1*x*integral(d*x, x, 0, 1)"
+    assert unparse(parse_latex(r"e^2 \mathrm{e}^{x} B(x + a) I_1(x + a) \int_0^1 d x \,\mathrm{d}x", names)) == (
+        "e^2*exp(x)*B*(x + a)*I_1*(x + a)*integral(d*x, x, 0, 1)"
     )
-    for latex in ("e^{-x}", r"\frac{d}{dx} x", "ab"):
+    for latex in ("e^{-x}", "B(x)", r"\frac{d}{dx} x", "ab"):
         with pytest.raises(InputError, match="ambiguous"):
             parse_latex(latex, names)
 
@@ -226,7 +264,9 @@ def test_damaged_latex_is_refused_or_read_whole():
         except InputError:
             continue
         read += 1
-        is_no_mathematics = re.search(r"\\label\{[^}]*(987|xi)|\{array\}\s*(\{[^}]*)?(987|\\xi)", latex)
+        is_no_mathematics = re.search(
+            r"(\\label\{[^}]*|\\color\{[^}]*|brace.*_.*)(987|xi)|\{array\}\s*(\{[^}]*)?(987|\\xi)", latex
+        )
         assert is_no_mathematics or {"987", "xi"} & {part.text for part in walk(tree)}, latex
     assert read > 300
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from derive.language.latex.cursor import Cursor
 from derive.language.latex.layout import Atom, Row, spelled, split
 from derive.language.latex.vocabulary import Form
-from derive.language.syntax import Node, call, free_names, name, unparse, walk
+from derive.language.syntax import Node, call, free_names, name, unparse
 
 _ONE = Node("number", "1")
 _ENDS = ("=", "<", ">", "<=", ">=", "!=", ",", r"\to", r"\approx")
@@ -20,22 +20,46 @@ def large_operator(cursor: Cursor) -> Node | None:
         return _integral(cursor, atom)
     if atom.text == r"\lim":
         return _limit(cursor, atom)
+    first, *others = split(atom.sub, "=")
+    if len(others) == 1 and len(indices := split(first, ",")) > 1:  # one operator for each index
+        nested = [replace(atom, sub=(*index, *atom.sub[len(first) :])) for index in indices]
+        inner = cursor.inside((*nested, *cursor.row[cursor.at :]))
+        node = cursor.factor(inner)
+        cursor.at += inner.at - len(nested)
+        return node
     index, low, high = _range(cursor, atom)
     begins = cursor.at
     body = cursor.onward(cursor.term, index)
-    is_fenced = cursor.at == begins + 1
     node = call("sum" if atom.text == r"\sum" else "product", body, name(index.key), low, high)
-    last = body.children[-1] if body.kind == "product" and body.operators[-1] == "*" else None
-    # A factor after the last one with the index may stand outside, and in a product that matters.
-    if atom.text == r"\prod" and last and _has(body, index) and not _has(last, index) and not is_fenced:
-        shorter = replace(body, children=body.children[:-1], operators=body.operators[:-1])
-        outside = call("product", shorter if shorter.operators else body.children[0], *node.children[1:])
-        raise cursor.source.ambiguous(unparse(node), f"{unparse(outside)}*{unparse(last)}", atom.start)
+    if atom.text == r"\prod" and body.kind == "product" and cursor.at > begins + 1:
+        _check_last_factor(cursor, node, index, atom)
     return _checked_reach(cursor, node, index, atom)
 
 
+def _check_last_factor(cursor: Cursor, node: Node, index: Form, atom: Atom) -> None:
+    """A factor after the last one with the index may stand outside, and in a product that matters."""
+    body, last = node.children[0], cursor.row[cursor.at - 1]
+    inside = max((at for at, factor in enumerate(body.children, 1) if _has(factor, index)), default=1)
+    is_own_fraction = body.operators[-1] == "/" and any(
+        _shows(part, index) for part in last.parts if last.text == r"\frac"
+    )
+    if inside < len(body.children) and not is_own_fraction:
+        shorter = replace(body, children=body.children[:inside], operators=body.operators[: inside - 1])
+        outside = call("product", shorter if shorter.operators else body.children[0], *node.children[1:])
+        other = replace(body, children=(outside, *body.children[inside:]), operators=body.operators[inside - 1 :])
+        raise cursor.source.ambiguous(unparse(node), unparse(other), atom.start)
+
+
 def _has(node: Node, variable: Form) -> bool:
-    return name(variable.key) in walk(node)
+    return variable.key in free_names(node)
+
+
+def _shows(row: Row, variable: Form) -> bool:
+    return any(
+        (replace(atom, sup=()),) == variable.pattern
+        or any(_shows(x, variable) for x in (*atom.parts, atom.sub, atom.sup))
+        for atom in row
+    )
 
 
 def _range(cursor: Cursor, atom: Atom) -> tuple[Form, Node, Node]:
@@ -69,7 +93,7 @@ def _checked_reach(cursor: Cursor, node: Node, variable: Form, atom: Atom) -> No
 
 
 def _limit(cursor: Cursor, atom: Atom) -> Node:
-    parts = split(atom.sub, r"\to")
+    parts = split(atom.sub, r"\to", r"\downarrow", r"\searrow")
     if len(parts) != 2 or not parts[1] or atom.sup:
         raise cursor.source.error(r"write a limit as \lim_{x \to a}", atom.start)
     variable, end = cursor.binding(parts[0]), parts[1]
@@ -122,11 +146,15 @@ def _integral(cursor: Cursor, atom: Atom) -> Node:
         rest = top[:inner] + top[inner + 2 :] or (Atom("number", "1"),)
         variable, after = cursor.binding(top[inner + 1 : inner + 2]), at + 1
         before = (*row[:at], replace(row[at], parts=(rest, bottom)))
+    if any(each.kind == "number" for each in variable.pattern[0].sup):
+        raise cursor.source.error("a differential cannot have a power", variable.pattern[0].start)
     # Unless the differential closes the integrand, the integrand reaches to the next + or -.
-    onward = () if before and inner is None else split(row[after:], "+", "-", "and", "or", r"\implies", r"\iff")[0]
+    is_closed = before and inner is None
+    onward = () if is_closed else split(row[after:], "+", "-", "and", "or", r"\implies", r"\iff")[0]
     cursor.at += after + len(onward)
     body = cursor.read(before + onward, variable) if before + onward else _ONE
-    return call("integral", body, name(variable.key), cursor.read(atom.sub), cursor.read(atom.sup))
+    node = call("integral", body, name(variable.key), cursor.read(atom.sub), cursor.read(atom.sup))
+    return node if is_closed else _checked_reach(cursor, node, variable, atom)
 
 
 def derivative(cursor: Cursor) -> Node | None:
@@ -134,7 +162,8 @@ def derivative(cursor: Cursor) -> Node | None:
     atom = cursor.next
     body: Row
     if atom is not None and atom.text == r"\partial" and atom.sub:
-        steps, body = [(atom.sub, atom.sup)], ()
+        is_list = not atom.sup and len(atom.sub) > 1
+        steps, body = [((each,), ()) for each in atom.sub] if is_list else [(atom.sub, atom.sup)], ()
     elif atom is not None and atom.text == r"\frac" and (steps := _denominator(cursor, atom)):
         body = atom.parts[0][1:]
     else:

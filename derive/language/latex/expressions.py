@@ -1,12 +1,14 @@
 """The grammar of one formula, from `iff` down to a factor."""
 
+import re
 from collections.abc import Callable, Mapping
 
 from derive.language.latex.calculus import derivative, evaluated_at, large_operator
 from derive.language.latex.cases import cases, rows_of
 from derive.language.latex.cursor import Cursor
-from derive.language.latex.layout import Atom, Row, split
+from derive.language.latex.layout import Atom, Row, spelled, split
 from derive.language.latex.names import named, powered, unknown
+from derive.language.latex.tokens import QUAD
 from derive.language.syntax import Node, call, unparse
 
 RELATIONS = {"=": "==", "!=": "!=", "<": "<", "<=": "<=", ">": ">", ">=": ">="}
@@ -18,7 +20,12 @@ _CONNECTIVES = {
     "and": (r"\land", "and"),
 }
 ENDS_A_TERM = (*RELATIONS, *LIMITING, "+", "-", ",", ";", *(text for texts in _CONNECTIVES.values() for text in texts))
-_OPERATOR_NAMES = {rf"\{name}": name for name in ("exp", "log", "sin", "cos", "sinh", "cosh", "tanh", "min", "max")}
+_QUOTIENTS = {"tan": ("sin", "cos"), "cot": ("cos", "sin"), "coth": ("cosh", "sinh")}
+_OPERATOR_NAMES = {"ln": "log"} | {
+    text: name
+    for name in ("exp", "log", "sin", "cos", "sinh", "cosh", "tanh", "min", "max", *_QUOTIENTS)
+    for text in (name, rf"\{name}")
+}
 _ONE, _TWO = Node("number", "1"), Node("number", "2")
 
 
@@ -102,7 +109,11 @@ def _implicit_factor(cursor: Cursor, steps: list[tuple[str, Node]]) -> Node:
             product([*steps[:-1], ("/", product([("*", last), ("*", node)]))]),
         )
         raise cursor.source.ambiguous(unparse(under), unparse(after), atom.start, r"write \frac, or add parentheses")
+    if atom.gap >= QUAD and atom.text == "(" and node.kind == "number":
+        raise cursor.source.ambiguous("the equation's number", f"a factor {right}", atom.start, r"write \tag or \cdot")
     if before.kind == "number" and before == before.bare:
+        if atom.is_plain("e") and not atom.spaced and re.match(r"[-+]?\d", spelled(cursor.row[cursor.at :])):
+            raise cursor.source.ambiguous("a power of ten", f"{left}*e", atom.start, r"write \times 10^{...} or \cdot")
         if atom.kind == "number":
             raise cursor.source.ambiguous(
                 f"{left}{right}", f"{left}*{right}", atom.start, r"close the gap, or write \cdot"
@@ -145,6 +156,8 @@ def _construct(cursor: Cursor) -> Node:
 def _plain_construct(cursor: Cursor, atom: Atom) -> Node | None:
     match atom.kind, atom.text:
         case "number", text:
+            if re.match(r"0\d", text) and not any(x.kind == "number" for x in cursor.row[: cursor.at - 1][-1:]):
+                raise cursor.source.error(f"'{text}' is a label, or the rest of a number with a comma", atom.start)
             return Node("number", text)
         case "environment", "cases" | "dcases":
             return cases(cursor, atom)
@@ -201,6 +214,9 @@ def _applied(cursor: Cursor, atom: Atom) -> Node:
             steps = [("*", node.children[0]), (sign, cursor.onward(term))]
             outside = product([("*", node), steps[1]])
             raise cursor.source.ambiguous(unparse(call(name, product(steps))), unparse(outside), position)
+    if name in _QUOTIENTS:
+        above, below = (call(part, *node.children) for part in _QUOTIENTS[name])
+        node = product([("*", above), ("/", below)])
     if atom.sub:
         node = product([("*", node), ("/", call("log", cursor.read(atom.sub)))])
     return powered(cursor, node, atom.sup)
@@ -211,13 +227,16 @@ def _hypergeometric(cursor: Cursor, atom: Atom) -> Node:
     sizes = int(atom.text[0]), int(atom.text[2])
     fence = cursor.take()
     inside = fence.parts[0] if fence.kind == "fence" and fence.text in ("(", "[") and not fence.sub else ()
-    if inside and inside[0].kind == "environment" and inside[1:] and inside[1].is_plain(";", "|", ","):
-        groups = [*rows_of(inside[0]), inside[2:]]
+    inside = inside[1:] if inside and inside[0].is_plain(r"\left.") else inside
+    is_stacked = inside and (inside[0].kind == "environment" or inside[0].text == r"\atop")
+    if is_stacked and inside[1:] and inside[1].is_plain(";", "|", ","):
+        groups = [*(inside[0].parts if inside[0].kind == "macro" else rows_of(inside[0])), inside[2:]]
     else:
         groups = split(inside, ";")
     items = [_items(group) for group in groups]
     flat = [item for group in items for item in group]
-    if len(flat) != sum(sizes) + 1 or (len(groups) == 3 and tuple(map(len, items)) != (*sizes, 1)) or groups[3:]:
+    p, q = sizes
+    if tuple(map(len, items)) not in ((p, q, 1), (p + q, 1), (p, q + 1), (p + q + 1,)):
         raise cursor.source.error(
             f"{atom.text} takes {sizes[0]} and {sizes[1]} parameters, then its argument", atom.start
         )

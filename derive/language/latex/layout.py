@@ -21,8 +21,9 @@ _DECORATIONS = (
     "tilde hat overline underline dot ddot vec check breve mathbf mathcal mathbb mathscr mathfrak boldsymbol bm"
 )
 _ARGUMENTS = {r"\frac": 2, r"\binom": 2, r"\sqrt": 1, **{rf"\{name}": 1 for name in _DECORATIONS.split()}}
-_INFIX = {r"\over": r"\frac", r"\choose": r"\binom"}
+_INFIX = {r"\over": r"\frac", r"\choose": r"\binom", r"\atop": r"\atop"}
 _CLOSERS = {*FENCES.values(), "}"}
+_BRACES = {r"\underbrace": "_", r"\overbrace": "^"}  # with the sign of the label
 OPERATORS = {"+", "-", "*", "/", "=", "<", ">", "<=", ">=", "!=", ",", ";", "&", r"\\"}
 
 
@@ -38,6 +39,7 @@ class Atom:
     upright: bool = field(default=False, compare=False)
     start: int = field(default=0, compare=False)
     spaced: bool = field(default=False, compare=False)
+    gap: int = field(default=0, compare=False)
 
     def is_plain(self, *texts: str) -> bool:
         """Whether it is one of these symbols or words, with no script."""
@@ -73,6 +75,32 @@ def split(row: Row, *separators: str) -> list[Row]:
     return [row[low + 1 : high] for low, high in zip([-1, *cuts], [*cuts, len(row)], strict=True)]
 
 
+def _column(fence: Atom) -> Atom:
+    """Two entries above each other in parentheses are a binomial coefficient."""
+    inside = fence.parts[0]
+    if fence.text == "(" and len(inside) == 1 and inside[0] == inside[0].bare:
+        is_matrix = inside[0].kind == "environment" and inside[0].text in ("array", "matrix", "pmatrix")
+        rows = split(inside[0].parts[0], r"\\") if is_matrix else inside[0].parts if inside[0].text == r"\atop" else ()
+        if len(rows) == 2:
+            return replace(fence, kind="macro", text=r"\binom", parts=tuple(rows))
+    return fence
+
+
+def _as_word(row: Row, token: Token) -> Row:
+    """One word or phrase, with the punctuation around it. A font around anything else changes nothing."""
+    marks = [at for at, atom in enumerate(row) if not atom.is_plain(",", ".", ";")]
+    if not marks:
+        return row
+    before, inner, after = row[: marks[0]], row[marks[0] : marks[-1] + 1], row[marks[-1] + 1 :]
+    letters = [r"_" if atom.text == r"\_" else atom.text for atom in inner if atom == atom.bare and not atom.parts]
+    if len(letters) < len(inner) or not re.fullmatch(r"[^\W\d][\w-]*", "".join(letters)):
+        return row
+    text = "".join(f" {letter}" if atom.spaced else letter for atom, letter in zip(inner, letters, strict=True)).strip()
+    is_italic = token.text in (r"\mathit", r"\textit")
+    word = Atom("word" if text[1:] else "symbol", text, upright=not is_italic, start=token.start, spaced=True)
+    return (*before, word, *after)
+
+
 def layout(source: Source) -> Row:
     return _Layout(source).row(())
 
@@ -98,7 +126,8 @@ class _Layout:
         while self.peek() and not self.closes(closers, atoms):
             if self.peek() in _CLOSERS - {r"\rvert"} or self.peek().startswith(r"\end{"):
                 raise self.source.error(f"'{self.peek()}' closes nothing that is open here", self.take().start)
-            atoms += self.item(atoms)
+            gap, item = self.tokens[self.at].gap, self.item(atoms)
+            atoms += [replace(item[0], gap=max(gap, item[0].gap)), *item[1:]] if item else []
         if opening:
             if not self.peek():
                 raise self.source.error(f"'{opening.text}' is never closed", opening.start)
@@ -132,6 +161,7 @@ class _Layout:
             return ()
         atoms = self.bars(earlier) if token.text in ("|", r"\rvert") else self.nucleus(whole_number=True)
         if self.peek() not in ("_", "^", "'"):
+            self.check_braces(atoms, earlier, token)
             return atoms
         if len(atoms) != 1:
             if not atoms:
@@ -143,10 +173,22 @@ class _Layout:
             atom = Atom("fence", "(", (atoms,), start=token.start)
         return (self.scripted(atom),)
 
+    def check_braces(self, group: Row, earlier: list[Atom], token: Token) -> None:
+        """Around a sum, as in c/{a + b}, they are meant as brackets and print as nothing."""
+        loose = OPERATORS - {"*", "/"}
+        is_held = bool(earlier) and earlier[-1].text not in loose - {"-"}
+        is_held |= self.peek() not in {*loose, *_CLOSERS, "", ".", r"\right."} and not self.peek().startswith(r"\end")
+        if is_held and any(atom.is_plain("+", "-") for atom in group[1:]):
+            raise self.source.ambiguous(f"({spelled(group)})", "the same with no brackets, as it prints", token.start)
+
     def bars(self, earlier: list[Atom]) -> Row:
         """An absolute value; or the bar that sets a variable's value, or stands before the argument of a pFq."""
         token = self.take()
-        if self.peek() == "_" or token.text != "|" or (earlier and earlier[-1].kind == "environment"):
+        if (
+            self.peek() == "_"
+            or token.text != "|"
+            or any(x.kind == "environment" or x.text == r"\atop" for x in earlier[-1:])
+        ):
             return (Atom("symbol", "|", start=token.start),)
         for atom in reversed(earlier[:-1] if earlier and earlier[-1].text == r"\lvert" else earlier):
             if atom.text in OPERATORS:
@@ -184,14 +226,25 @@ class _Layout:
         atom = Atom("symbol", text, start=token.start, spaced=token.spaced)
         if text == "{":
             return self.word(token, opened=True) if self.peek() in (r"\rm", r"\it") else self.row(("}",), token)
+        if text in _BRACES:
+            inside = self.argument()
+            if self.peek() == _BRACES[text]:
+                self.take()
+                self.argument()
+            return inside
+        if text == r"\dd":
+            return (replace(atom, text="d", upright=True),)
         if text in FONTS:
             return self.word(token, opened=False)
         if text == r"\{" and self.peek().startswith(r"\begin{"):
             return (self.system(),)
         if text in FENCES:
-            return (replace(atom, kind="fence", parts=(self.row((FENCES[text],), token),)),)
+            return (_column(replace(atom, kind="fence", parts=(self.row((FENCES[text],), token),))),)
         if text.startswith(r"\begin{"):
-            return (self.environment(token),)
+            inner = self.environment(token)
+            return (
+                _column(replace(atom, kind="fence", text="(", parts=((inner,),))) if inner.text == "pmatrix" else inner,
+            )
         if text in _ARGUMENTS:
             degree = [self.row(("]",), self.take())] if text == r"\sqrt" and self.peek() == "[" else []
             arguments = [self.argument(is_last=not later) for later in reversed(range(_ARGUMENTS[text]))]
@@ -206,21 +259,18 @@ class _Layout:
         return (replace(atom, kind="slot"),) if re.fullmatch(r"#\d", text) else (atom,)
 
     def word(self, token: Token, opened: bool) -> Row:
-        """Upright text. A font around anything but one word or phrase changes nothing."""
+        """Upright text, in which $ signs go back to mathematics."""
         if opened or self.peek() == "*":
             self.take()
-        row = self.row(("}",), token) if opened else self.argument()
-        letters = [r"_" if atom.text == r"\_" else atom.text for atom in row if atom == atom.bare and not atom.parts]
-        if len(letters) < len(row) or not re.fullmatch(r"[^\W\d][\w-]*", "".join(letters)):
-            return row
-        text = "".join(
-            f" {letter}" if atom.spaced else letter for atom, letter in zip(row, letters, strict=True)
-        ).strip()
-        is_italic = token.text in (r"\mathit", r"\textit")
-        return (Atom("word" if text[1:] else "symbol", text, upright=not is_italic, start=token.start, spaced=True),)
+        pieces = split(self.row(("}",), token) if opened else self.argument(), "$")
+        if not len(pieces) % 2:
+            raise self.source.error("a $ in this text is never closed", token.start)
+        return tuple(atom for at, piece in enumerate(pieces) for atom in (piece if at % 2 else _as_word(piece, token)))
 
     def environment(self, token: Token) -> Atom:
         name = token.text.removeprefix(r"\begin{").removesuffix("}")
+        if name in ("aligned", "alignedat", "gathered", "array") and self.peek() + self.peek(2) == "[]":
+            self.at += 3 * (self.peek(1) in "tbc")  # its vertical position
         if name in ("array", "alignat", "alignedat"):  # the columns
             self.argument()
         return Atom("environment", name, (self.row((rf"\end{{{name}}}",), token),), start=token.start)

@@ -13,6 +13,7 @@ from derive.language.syntax import Node, call, name, unparse, walk
 
 _OF_COUNTS = ("P", "G", "ddt")
 _OF_SPECIES = ("mean", "variance", "fano", "covariance", "autocovariance", "autocorrelation", "spectrum")
+_OF_TIME = (*_OF_COUNTS, *BARE_QUANTITIES, "covariance", "expectation", "moment", "factorial_moment", "flux")
 _REFUSED = {
     r"\dots": "dots leave the terms unsaid; write a sum or a product",
     r"\pm": "write a claim for each sign",
@@ -43,7 +44,28 @@ def named(cursor: Cursor) -> Node | None:
         )
     node = _meant(cursor, match)
     cursor.at += len(match.form.pattern)
-    return powered(cursor, _with_head(cursor, node, match.head), match.power)
+    return _with_time(cursor, powered(cursor, _with_head(cursor, node, match.head), match.power), node)
+
+
+def _with_time(cursor: Cursor, node: Node, base: Node) -> Node:
+    """A quantity or a defined name may repeat the claim's time, as in P_n(t). Another argument is no factor."""
+    fence, vocabulary = cursor.next, cursor.vocabulary
+    if fence is None or fence.kind != "fence" or fence.text != "(" or fence.sub or not fence.parts[0]:
+        return node
+    first, *others = inside = fence.parts[0]
+    is_quantity = base.text in _OF_TIME and base.text not in vocabulary.values
+    if vocabulary.is_time(inside) and (is_quantity or base.text in vocabulary.defined):
+        return powered(cursor, node, cursor.take().sup)
+    is_alone = not others and first.kind in ("symbol", "number") and not first.sup
+    is_shifted = is_quantity and vocabulary.is_time((first,))
+    # In P_1(n + 1), the 1 may be a state that has no notation yet.
+    is_numbered = base.text == "P" and spelled(cursor.row[cursor.at - 1].sub).isdecimal()
+    is_count = is_numbered and vocabulary.states and first.text in vocabulary.integers
+    if (is_alone and (is_quantity or base.kind == "name")) or is_shifted or is_count:
+        advice = r"write \cdot for a product; give a time by the key `time`, and a state or a call under [notation]"
+        shown = spelled(inside).strip()
+        raise cursor.source.ambiguous(f"{unparse(base)} at {shown}", f"{unparse(node)}*({shown})", fence.start, advice)
+    return node
 
 
 def _italic_word(cursor: Cursor) -> tuple[int, Atom] | None:
@@ -63,7 +85,7 @@ def _italic_word(cursor: Cursor) -> tuple[int, Atom] | None:
             break
         run.append(atom)
     text = "".join(atom.text for atom in run)
-    known = {*cursor.vocabulary.values, *cursor.vocabulary.defined, *BARE_QUANTITIES, *function_names()}
+    known = {*cursor.vocabulary.values, *cursor.vocabulary.defined, *BARE_QUANTITIES, *function_names(), "Var", "Cov"}
     if len(run) < 2 or text not in known or any(atom.kind not in ("symbol", "number") for atom in run):
         return None
     letters = {spelled(form.pattern) for form in (*cursor.bound, *cursor.vocabulary.forms)}
@@ -114,14 +136,7 @@ def _best_match(cursor: Cursor) -> Match | None:
 def _count_rows(cursor: Cursor, match: Match) -> list[Row]:
     """The arguments of P, G or ddt, without the claim's time where the author repeats it."""
     rows = [row for _, argument in sorted(match.arguments.items()) for row in split(argument, ",")]
-    time = cursor.vocabulary.time
-    if (
-        time
-        and rows[1:]
-        and any(spelled(rows[-1]) == spelled(x.pattern) for x in cursor.vocabulary.forms if x.key == time)
-    ):
-        return rows[:-1]
-    return rows
+    return rows[:-1] if rows[1:] and cursor.vocabulary.is_time(rows[-1]) else rows
 
 
 def _has_its_states(cursor: Cursor, match: Match) -> bool:
@@ -138,7 +153,7 @@ def _has_its_states(cursor: Cursor, match: Match) -> bool:
     if len(rows) == counts + 1:
         return is_state and (count != "1" or match.form.tier == NOTATION)
     # A subscript beside parentheses is a state, so that P_1(n) never becomes P(1, n) of two channels.
-    beside = match.form.tier == USUAL and match.form.pattern[0].sub and len(match.form.pattern) > 1
+    beside = match.form.tier == USUAL and "#" in spelled(match.form.pattern[0].sub) and len(match.form.pattern) > 1
     return len(rows) == counts and not beside and not (is_state and not spelled(rows[0]).isdigit())
 
 
@@ -149,8 +164,9 @@ def _meant(cursor: Cursor, match: Match) -> Node:
     rows = [row for _, row in sorted(match.arguments.items())]
     if function in cursor.vocabulary.defined:
         return call(function, *map(cursor.read, rows))
-    if function == "kronecker":
-        test = Node("chain", children=tuple(map(cursor.read, rows)), operators=("==",))
+    if function in ("kronecker", "indicator"):
+        sides = tuple(map(cursor.read, rows))
+        test = Node("chain", children=sides, operators=("==",)) if sides[1:] else sides[0]
         return call("if", test, Node("number", "1"), Node("number", "0"))
     if count == "state":
         return call(
@@ -189,9 +205,8 @@ def _label_forms(cursor: Cursor, label: str) -> list[Form]:
 def _without_time(cursor: Cursor, row: Row) -> Row:
     """m(t) is the count m, where t is the claim's time."""
     vocabulary, kept = cursor.vocabulary, list(row[:1])
-    times = {spelled(form.pattern) for form in vocabulary.forms if form.key == vocabulary.time}
     for atom in row[1:]:
-        is_time = atom.text == "(" and not atom.sub and spelled(atom.parts[0]) in times
+        is_time = atom.text == "(" and not atom.sub and vocabulary.is_time(atom.parts[0])
         if (
             is_time
             and not (atom.sup and kept[-1].sup)
@@ -215,9 +230,9 @@ def _by_word(cursor: Cursor) -> Node | None:
         if atom.text not in BARE_QUANTITIES or cursor.vocabulary.label(rows[0], cursor.vocabulary.species):
             node = _with_head(cursor, _call(cursor, atom.text, rows), atom.sup)
             cursor.at += 2
-            return powered(cursor, node, fence.sup)
+            return _with_time(cursor, powered(cursor, node, fence.sup), node)
     if atom.text in BARE_QUANTITIES:
-        return powered(cursor, name(atom.text), cursor.take().sup)
+        return _with_time(cursor, powered(cursor, name(atom.text), cursor.take().sup), name(atom.text))
     return None
 
 
@@ -225,8 +240,11 @@ def _with_head(cursor: Cursor, node: Node, head: Row) -> Node:
     """F'(x), F^{(3)}(x) or F^2(x)."""
     if not head:
         return node
-    if node.kind != "call" or not (head[0].kind == "number" or _order(head)):
-        raise cursor.source.error("this superscript is no derivative and no whole power", head[0].start)
+    is_power = head[0].kind == "number" and spelled(head) not in ("0", "1")
+    if node.kind != "call" or not (is_power or (_order(head) and node.text != "P")):
+        raise cursor.source.error(
+            "this superscript is no derivative and no power; give the symbol under [notation]", head[0].start
+        )
     if head[0].kind == "number":
         return powered(cursor, node, head)
     *others, point = node.children
@@ -252,6 +270,8 @@ def powered(cursor: Cursor, base: Node, exponent: Row) -> Node:
     if not exponent:
         return base
     first = exponent[0]
+    if first.is_plain(r"\infty"):
+        raise cursor.source.error("this superscript is no power; give the symbol under [notation]", first.start)
     if len(exponent) == 1 and first == first.bare:
         if first.text in (r"\overline", r"\underline"):  # Knuth's rising and falling powers
             count = cursor.read(first.parts[0])

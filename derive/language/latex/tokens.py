@@ -22,27 +22,40 @@ FONTS = {
         "mathtt",
     )
 }
-_SPACES = r"\s+|~|\\[,;:!> \n]|\\(?:q?quad|enspace|thinspace|medspace|thickspace)(?![A-Za-z])|\\hspace\*?\{[^{}]*\}"
+_SPACES = (
+    r"\s+|~|\\[,;:!> \n]|\\(?:q?quad|enspace|(?:neg)?(?:thin|med|thick)space)(?![A-Za-z])|\\hspace\*?\{[^{}]*\}"
+    r"|\\m?kern\s*-?[\d.]+\s*(?:mu|pt|em)"
+)
+QUAD = 18  # widths are in TeX's math units
+_WIDTHS = {r"\,": 3, r"\:": 4, r"\;": 5, "\\ ": 6, "~": 6, r"\enspace": 9, r"\quad": QUAD, r"\qquad": 2 * QUAD}
 _SILENT = (
     r"\\(?:displaystyle|textstyle|scriptstyle|limits|nolimits|nonumber|notag|boxed|middle|[bB]igg?[lrm]?)(?![A-Za-z])"
-    r"|\\(?:label|tag\*?)\{[^{}]*\}|%[ \t]*(?=\n|$)"
+    r"|\\(?:scriptscriptstyle|scriptsize|footnotesize|small|tiny|mathop|mathstrut|allowbreak)(?![A-Za-z])"
+    r"|\\(?:label|tag\*?|color|textcolor)\{[^{}]*\}|\\eqno\s*\([\w.]+\)|%[ \t]*(?=\n|$)"
+)
+_DIGIT = r"\s*(?:\d|\{\d\})"
+_NOTHING = r"(?:\\(?:mbox|text|[vh]?phantom))?\{\s*\}|\{\\vphantom\{\w\}\}"
+_SERIES = (
+    rf"(?:(?:{_NOTHING})?_{_DIGIT}|\{{(?:\{{\}})?_{_DIGIT}\}}|\\prescript\{{\}}{_DIGIT})\s*(?:\\!\s*)?"
+    rf"(?:F|(?:\\(?:mathrm|text|operatorname))?\{{(?:\\rm\s+)?F\}})\s*_{_DIGIT}"
 )
 _TOKEN = re.compile(
     rf"(?P<space>{_SPACES})|(?P<silent>{_SILENT})"
-    r"|(?P<series>(?:\{\s*\})?_\s*(?:\d|\{\d\})\s*(?:\\!)?(?:F|\\(?:mathrm|text|operatorname)\{F\})_\s*(?:\d|\{\d\}))"
-    r"|(?P<null>\\(?:left|right)\s*\.)|(?P<side>\\(?:left|right)(?![A-Za-z]))"
+    rf"|(?P<series>{_SERIES})"
+    r"|(?P<null>\\(?:left|right)\s*\.)|(?P<side>\\m?(?:left|right)(?![A-Za-z]))"
     r"|(?P<newline>\\\\(?:\[-?[\d.]+\s*(?:pt|ex|em|mm|cm)\])?)"
-    r"|\\(?:begin|end)\s*\{[A-Za-z]+\*?\}|\\[A-Za-z]+|\\.|\#\d|:=|<=|>=|.",
+    r"|\\(?:begin|end)\s*\{[A-Za-z]+\*?\}|\\not=|\\[A-Za-z]+|\\.|\#\d|:=|<=|>=|\.\.\.|.",
     re.DOTALL,
 )
 _SPELLINGS = {
     "<=": r"\leq \le \leqslant ≤",
     ">=": r"\geq \ge \geqslant ≥",
-    "!=": r"\neq \ne ≠",
+    "!=": r"\neq \ne \not= ≠",
     "<": r"\lt",
     ">": r"\gt",
-    "=": r"\equiv := \coloneqq",
+    "=": r"\equiv := \coloneqq \triangleq",
     "*": r"\cdot \times \ast × ·",
+    "/": r"\div \slash",
     "-": "−",
     "|": r"\vert \mid",
     "[": r"\lbrack",
@@ -51,9 +64,9 @@ _SPELLINGS = {
     r"\}": r"\rbrace",
     r"\to": r"\rightarrow \longrightarrow →",
     r"\infty": "∞",
-    r"\frac": r"\dfrac \tfrac \cfrac",
+    r"\frac": r"\dfrac \tfrac \cfrac \nicefrac \sfrac",
     r"\binom": r"\dbinom \tbinom",
-    r"\dots": r"\ldots \cdots",
+    r"\dots": r"\ldots \cdots \dotsc ... …",
     r"\log": r"\ln",
     r"\tilde": r"\widetilde",
     r"\hat": r"\widehat",
@@ -80,6 +93,7 @@ class Token:
     start: int
     end: int
     spaced: bool  # whether a space of any kind precedes it
+    gap: int  # how wide that space is set
 
 
 @dataclass(frozen=True)
@@ -103,7 +117,7 @@ def tokens(source: Source) -> list[Token]:
         raise InputError(f"a formula may have {MAX_LENGTH} characters; this one has {len(text)}")
     position, end = _inside_delimiters(text)
     found: list[Token] = []
-    spaced, skipped, side = False, False, ""
+    spaced, skipped, side, gap = False, False, "", 0
     while position < end:
         match = _TOKEN.match(text, position, end)
         assert match
@@ -114,7 +128,8 @@ def tokens(source: Source) -> list[Token]:
         if kind in ("space", "silent", "side"):
             spaced |= kind == "space"
             skipped |= kind == "space" and not word.isspace()
-            side = word if kind == "side" else side
+            gap += QUAD if re.match(r"\\hspace\*?\{\s*[\d.]", word) else _WIDTHS.get(word, 0)
+            side = word.replace(r"\m", "\\") if kind == "side" else side
             continue
         if word == "%":
             raise source.error("remove the comment, or write a percentage as a fraction", match.start())
@@ -122,8 +137,8 @@ def tokens(source: Source) -> list[Token]:
             word = "F".join(re.findall(r"\d", word))
         word = r"\\" if kind == "newline" else re.sub(r"[\s*]", "", word) if word[1:2].isalpha() else word
         word = _SYNONYMS.get(word, word)
-        found.append(Token(_SIDED.get((side, word), word), match.start(), position, spaced))
-        spaced, skipped, side = False, False, ""
+        found.append(Token(_SIDED.get((side, word), word), match.start(), position, spaced, gap))
+        spaced, skipped, side, gap = False, False, "", 0
     return found
 
 

@@ -14,6 +14,12 @@ from derive.language.meaning import BARE_QUANTITIES
 from derive.language.syntax import shortened
 
 NOTATION, DECLARED, USUAL = range(3)  # whose a form is; the earlier wins
+
+
+def _called(arguments: str, *heads: str) -> list[str]:
+    return [f"{head}{left}{arguments}{right}" for head in heads for left, right in ("()", "[]")]
+
+
 _USUAL = {
     "inf": [r"\infty"],
     "pi": [r"\pi"],
@@ -25,18 +31,26 @@ _USUAL = {
     "ddt/1": [r"\dot{P}(#1)", r"\dot{P}_{#1}"],
     "ddt/2": [r"\dot{P}_{#1}(#2)", r"\dot{P}(#1,#2)", r"\dot{P}_{#1,#2}"],
     "rate/4": [r"\mathrm{rate}(#1,#2 \to #3,#4)"],
-    "variance/1": [r"\mathrm{Var}(#1)", r"\mathrm{Var}[#1]", r"\mathrm{var}(#1)"],
-    "covariance/2": [r"\mathrm{Cov}(#1,#2)", r"\mathrm{Cov}[#1,#2]", r"\mathrm{cov}(#1,#2)"],
-    "expectation/1": [r"\langle #1 \rangle", r"\mathbb{E}[#1]", r"\mathbb{E}(#1)", "E[#1]"],
-    "Gamma/1": [r"\Gamma(#1)"],
-    "gammainc/2": [r"\Gamma(#1,#2)"],
+    "variance/1": _called("#1", r"\mathrm{Var}", r"\mathrm{var}", r"\mathbb{V}"),
+    "covariance/2": _called("#1,#2", r"\mathrm{Cov}", r"\mathrm{cov}"),
+    "expectation/1": [r"\langle #1 \rangle", *_called("#1", r"\mathbb{E}", r"\mathbf{E}", "E")],
+    "Gamma/1": _called("#1", r"\Gamma"),
+    "gammainc/2": _called("#1,#2", r"\Gamma"),
     "Beta/2": ["B(#1,#2)"],
-    "besseli/2": ["I_{#1}(#2)"],
-    "besselj/2": ["J_{#1}(#2)"],
-    "besselk/2": ["K_{#1}(#2)"],
+    "besseli/2": _called("#2", "I_{#1}"),
+    "besselj/2": _called("#2", "J_{#1}"),
+    "besselk/2": _called("#2", "K_{#1}"),
     "hyp1f1/3": ["M(#1,#2,#3)", "M(#1;#2;#3)", "M(#1,#2;#3)"],
     "hyperu/3": ["U(#1,#2,#3)", "U(#1;#2;#3)", "U(#1,#2;#3)"],
     "kronecker/2": [r"\delta_{#1,#2}", r"\delta_{#1#2}"],
+    "indicator/1": [r"\mathbf{1}_{#1}", r"\mathbb{1}_{#1}", r"\mathbb{I}_{#1}"],
+}
+_TIMED = {  # @ is the claim's time
+    "P/1": ["P_{@}(#1)", "P(#1;@)"],
+    "P/2": ["P_{#1}(#2;@)", "P(#1,#2;@)"],
+    "G/1": ["G_{@}(#1)", "G(#1;@)"],
+    "G/2": ["G_{#1}(#2;@)", "G(#1,#2;@)"],
+    "expectation/1": [r"\langle #1 \rangle_{@}"],
 }
 
 
@@ -90,7 +104,12 @@ class Vocabulary:
                 Form(f"{name}/{count}", pattern(f"{head}({slots})"), DECLARED) for head in heads if 0 < count < 10
             ]
         forms += [Form(key, pattern(text), USUAL) for key, texts in _USUAL.items() for text in texts]
-        return tuple(forms)
+        times = [spelled(form.pattern) for form in forms if form.key == self.time]
+        timed = [(key, text.replace("@", time)) for key, texts in _TIMED.items() for text in texts for time in times]
+        return (*forms, *(Form(key, pattern(text), USUAL) for key, text in timed))
+
+    def is_time(self, row: Row) -> bool:
+        return any(form.key == self.time and spelled(form.pattern) == spelled(row) for form in self.forms)
 
     def noted(self, key: str) -> list[Form]:
         return [Form(key, pattern(text), NOTATION) for text in self.notation.get(key, ())]
