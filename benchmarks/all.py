@@ -18,6 +18,8 @@ SCRIPTS = (
     "known_truth",
     "fit",
     "fit_data",
+    "fit_designs",
+    "fit_peers",
     "census",
 )
 

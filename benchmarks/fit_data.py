@@ -29,12 +29,12 @@ def public(*parts):
     return Path(os.environ["DERIVE_DATA"], *parts)
 
 
-def command(*arguments):
+def command(*arguments, verb="fit"):
     """Run `derive fit`; return its table, its time, and its peak memory in GB."""
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "fits.csv")
         start = time.perf_counter()
-        line = [sys.executable, "-m", "derive", "fit", *map(str, arguments), "-o", output]
+        line = [sys.executable, "-m", "derive", verb, *map(str, arguments), "-o", output]
         process = subprocess.Popen(line, stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start

@@ -42,7 +42,8 @@ _WITHOUT_SPIKES = ("threshold", "capture")
 @click.option("--volume", type=float, help="The nL of diluted spike-ins in each cell.  [default: 10]")
 @click.option("--dilution", type=float, help="40000 stands for 1:40,000.  [default: 40000]")
 @click.option("--least-concentration", type=float, help="Fit the spike-ins from this attomol/uL up.  [default: 800]")
-def command(table: Path, output: Path, ladder: Path | None, **options: Any) -> None:
+@click.option("--round", "whole", is_flag=True, help="Write whole numbers, which derive fit takes.")
+def command(table: Path, output: Path, ladder: Path | None, whole: bool, **options: Any) -> None:
     """Convert relative abundances (TPM, FPKM) to transcript counts."""
     from derive.counts.writing import beside
     from derive.sequencing import census, read_ladder
@@ -56,7 +57,7 @@ def command(table: Path, output: Path, ladder: Path | None, **options: Any) -> N
         amounts = {name: given.pop(name, None) for name in ("column", "volume", "dilution")}
         given["ladder"] = read_ladder(ladder, **amounts)
     result = census(table, **given)
-    files = result.write(output)
+    files = (result.rounded() if whole else result).write(output)
     statuses = ", ".join(f"{count:,} {status}" for status, count in Counter(result.status).most_common())
     click.echo(f"{len(result.genes):,} genes x {len(result.cells):,} cells by {result.method}: {statuses}")
     for note in result.notes:

@@ -30,6 +30,7 @@ class Cells:
             distinct, self.moments = np.unique(times[self.positions], return_inverse=True)
             design = design._replace(times=tuple(distinct.tolist()) or design.times[-1:])
         self.design, self.captures = design, captures[self.positions]
+        self.nodes = NODES if design.is_plain else (4, *NODES)  # a joint law costs more at each
         self.strata = stratify(self.captures)
         self._columns = np.add.outer(len(captures) * np.arange(len(design.efficiencies)), self.positions).ravel()
         self._rules: dict[int, InterpolationRule] = {}
@@ -38,9 +39,9 @@ class Cells:
         return Cells, self._arguments  # the rules are larger to send than to compute
 
     def rule(self, step: int) -> InterpolationRule:
-        """With NODES[step] nodes."""
+        """With `nodes[step]` nodes."""
         if step not in self._rules:
-            self._rules[step] = interpolation_rule(self.captures, NODES[step])
+            self._rules[step] = interpolation_rule(self.captures, self.nodes[step])
         return self._rules[step]
 
     def take(self, values: GeneValues) -> GeneValues:

@@ -13,7 +13,7 @@ from scipy import special
 
 from derive.fitting.estimates import Columns
 from derive.fitting.experiment import Run
-from derive.fitting.histograms import NODES, GeneValues, Histograms, side_by_side, subset
+from derive.fitting.histograms import GeneValues, Histograms, side_by_side, subset
 from derive.fitting.maxima import histograms_at
 from derive.fitting.models.records import ParametrisedModel
 from derive.fitting.optimiser.likelihood import log_likelihoods
@@ -87,7 +87,9 @@ def compare_rows(
         for step in np.unique(steps[shared & fitted]).astype(int):
             rows = np.flatnonzero(shared & fitted & (steps == step))
             own = [each.take(rows) for each in fits]
-            coarse, fine = (_histograms(parts, values, rows, at) for at in (step, min(step + 1, len(NODES) - 1)))
+            coarse, fine = (
+                _histograms(parts, values, rows, at) for at in (step, min(step + 1, len(parts[0].cells.nodes) - 1))
+            )
             where = decades[rows[0]], np.array([run.given[symbol.name][rows[0]] for symbol in model.given])
             for contrast in contrasts:
                 columns = {name: column[rows] for name, column in found[contrast.names].items()}
@@ -175,8 +177,9 @@ def _interval(
             outer = sign * np.log(columns[f"ratio_{end}"])
             if not (rows := np.isfinite(outer)).any():
                 continue
+            no_limits = np.zeros((np.count_nonzero(rows), 0, x.shape[1]))
             quantile, ask = special.ndtri((1 + level) / 2), (np.array([register]), np.array([sign]))
-            found = sign * interval_ends(space, subset(histograms, rows), x[rows], *ask, quantile)[0][:, 0]
+            found = sign * interval_ends(space, subset(histograms, rows), x[rows], no_limits, *ask, quantile)[0][:, 0]
             # A profile can be caught on a side branch. What is known to lie in the interval is kept there.
             known = [group[f"{name}_{end}"] / reference[name], group[name] / reference[f"{name}_{other}"]]
             known.append(np.where(columns["p"] > 1 - level, 1.0, np.nan))

@@ -64,6 +64,8 @@ def interpolation_rule(captures: np.ndarray, nodes: int) -> InterpolationRule:
     if len(distinct) <= nodes:
         basis = np.eye(len(distinct))[places]
         return InterpolationRule(distinct, basis, basis.sum(axis=0), True)
+    if nodes < NODES[0]:
+        return _gauss_rule(np.log(captures), nodes)
     least, most = np.log(distinct[[0, -1]])
     middle, half = (most + least) / 2, max((most - least) / 2, 1e-12)
     points = chebyshev.chebpts1(nodes)
@@ -71,6 +73,16 @@ def interpolation_rule(captures: np.ndarray, nodes: int) -> InterpolationRule:
     coefficients[0] /= 2
     basis = np.ascontiguousarray(chebyshev.chebvander((np.log(captures) - middle) / half, nodes - 1) @ coefficients)
     return InterpolationRule(np.minimum(np.exp(middle + half * points), distinct[-1]), basis, basis.sum(axis=0), False)
+
+
+def _gauss_rule(logs: np.ndarray, nodes: int) -> InterpolationRule:
+    """On the Gauss nodes of the cells' own distribution, so that what all cells share is summed to twice the order."""
+    middle, scale = logs.mean(), max(logs.std(), 1e-12)
+    x = (logs - middle) / scale
+    orthonormal = np.linalg.qr(np.vander(x, nodes, increasing=True))[0]
+    points, vectors = np.linalg.eigh(orthonormal.T @ (x[:, None] * orthonormal))
+    basis = orthonormal @ vectors * (orthonormal.sum(axis=0) @ vectors)
+    return InterpolationRule(np.exp(np.minimum(middle + scale * points, logs.max())), basis, basis.sum(axis=0), False)
 
 
 def tabulate(values: GeneValues, rule: InterpolationRule) -> Histograms:

@@ -4,13 +4,13 @@ The null model, whose maximum is found too, is the model without zero inflation.
 """
 
 from dataclasses import dataclass, fields
+from functools import partial
 
 import numpy as np
 from scipy import special
 
 from derive.fitting.cells import Cells
 from derive.fitting.histograms import (
-    NODES,
     GeneValues,
     Histograms,
     factorial_moment,
@@ -21,7 +21,7 @@ from derive.fitting.histograms import (
 from derive.fitting.models.records import ParametrisedModel
 from derive.fitting.optimiser import zinb_root
 from derive.fitting.optimiser.likelihood import log_likelihoods
-from derive.fitting.optimiser.limits import limits_of, search_limits
+from derive.fitting.optimiser.limits import critical_loss, limits_of, search_limits
 from derive.fitting.optimiser.multistart import maximise, moment_starts, screened_starts
 from derive.fitting.optimiser.profiles import interval_ends
 from derive.fitting.optimiser.space import SearchSpace
@@ -31,6 +31,7 @@ _TIE = 1e-6  # a simpler law that loses no more than this is the answer
 _AS_POISSON = 1e-4  # a gain over Poisson that is as good as none
 _RESTART = 0.05  # coarser nodes that were wrong by more than this may have chosen the wrong maximum
 _BESIDE = 5e-3  # an error of this much, a standard error away, costs the maximum about half its square
+_COARSE = 1e-3  # the most by which the rule of the search may differ from the next, which is reported
 _HIGHER = 1e-3  # a point that exceeds the maximum by more than this is explored afresh
 
 _EXPLORED_LEVEL, _ROUNDS = 0.95, 4
@@ -82,6 +83,10 @@ class Maxima:
     def take(self, rows: np.ndarray) -> "Maxima":
         return Maxima(*(getattr(self, column.name)[rows] for column in fields(self)))
 
+    def limits_within(self, loss: float) -> np.ndarray:
+        """`limit_x`, with NaN for the limits that lose more."""
+        return np.where((self.limit_loss < loss)[:, :, None], self.limit_x, np.nan)
+
     def reaches_poisson(self) -> np.ndarray:
         """The genes whose best law is Poisson, at a limit. The box stops short of it, by more for larger counts."""
         near = self.poisson_loglik - self.loglik < 1e-3 + 1e-4 * np.abs(self.loglik)
@@ -105,7 +110,7 @@ def find_maxima(
     pending = np.arange(values.shape[0])
     maxima, error = Maxima.blank(model, len(pending)), np.full(len(pending), np.inf)
     coarse = histograms_at(model, values, cells, 0, coarsest)
-    for step in range(len(NODES) - 1):
+    for step in range(len(cells.nodes) - 1):
         found = _search(model, coarse, maxima.x[pending], maxima.null_x[pending], afresh=error > _RESTART)
         fine = coarse if cells.rule(step).exact else histograms_at(model, values, cells, step + 1)
         error, accurate, logliks = _refine(model, coarse, fine, found)
@@ -124,7 +129,7 @@ def find_maxima(
         rows = found.converged & np.isfinite(found.loglik) & np.isnan(found.ends).all(axis=(1, 2))
         rows &= ~(found.reaches_poisson() & model.has_several_rates)  # those rows have no estimates
         if intervals and rows.any():
-            found.ends[rows], _, _ = _profile(model, subset(coarse, rows), found.x[rows], level)
+            found.ends[rows], _, _ = _profile(model, subset(coarse, rows), found.take(rows), level)
         maxima.put(pending, found)
         if accurate.all():
             break
@@ -145,7 +150,8 @@ def _refine(model: ParametrisedModel, coarse: Histograms, fine: Histograms, foun
     own = np.column_stack([found.loglik, found.null_loglik])
     if fine is coarse:
         return np.zeros(len(own)), np.ones(len(own), bool), own
-    logliks, allowed = _both_logliks(model, fine, found), np.minimum(1e-6 * np.abs(found.loglik), 1e-3)
+    logliks = _both_logliks(model, fine, found)
+    allowed = np.minimum(1e-6 * np.abs(found.loglik), _COARSE) if model.design.is_plain else np.full(len(own), _COARSE)
     with np.errstate(invalid="ignore"):
         error = np.fmax.reduce(np.abs(logliks - own), axis=1)
         accurate = ~(error > allowed)
@@ -192,7 +198,7 @@ def _search(
     if model.is_zinb and len(histograms.conditions) == 1:
         by_root = histograms.counts[histograms.offsets[1:] - 1, 0] <= zinb_root.MAX_COUNT
         found.put(by_root, _by_root(model, subset(histograms, by_root)))
-    new_starts = moment_starts if model.is_zinb else screened_starts
+    new_starts = moment_starts if model.is_zinb else partial(screened_starts, only_one=model.needs_one_start)
     for is_new in (True, False):
         if not (rows := ~by_root & (afresh == is_new)).any():
             continue
@@ -235,7 +241,7 @@ def _explore(model: ParametrisedModel, histograms: Histograms, found: Maxima, le
         if len(model.coordinates) <= _FEW_COORDINATES or turn == _ROUNDS - 1:
             break
         rows[rows] = best.loglik > poisson_loglik(chosen) + _AS_POISSON
-        ends, best_x, gains = _profile(model, subset(histograms, rows), found.x[rows], _EXPLORED_LEVEL)
+        ends, best_x, gains = _profile(model, subset(histograms, rows), found.take(rows), _EXPLORED_LEVEL)
         higher = gains > _HIGHER
         if level == _EXPLORED_LEVEL:
             found.ends[rows] = np.where(higher[:, None, None], np.nan, ends)
@@ -277,13 +283,14 @@ def _prefer_simpler(model: ParametrisedModel, histograms: Histograms, found: Max
 
 
 def _profile(
-    model: ParametrisedModel, histograms: Histograms, x: np.ndarray, level: float
+    model: ParametrisedModel, histograms: Histograms, found: Maxima, level: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """As `interval_ends`, with the ends as genes x links x 2."""
+    x, limit_x = found.x, found.limits_within(critical_loss(level))
     if not model.links:
         return np.zeros((len(x), 0, 2)), x, np.zeros(len(x))
     registers, places = np.unique([model.registers[link.formula] for link in model.links.values()], return_inverse=True)
     space = model.space._replace(tape=model.space.tape._replace(callbacks=model.callbacks))
     signs, quantile = np.tile([-1.0, 1.0], len(registers)), special.ndtri((1 + level) / 2)
-    ends, best_x, gains = interval_ends(space, histograms, x, np.repeat(registers, 2), signs, quantile)
+    ends, best_x, gains = interval_ends(space, histograms, x, limit_x, np.repeat(registers, 2), signs, quantile)
     return ends.reshape(len(x), len(registers), 2)[:, places], best_x, gains

@@ -151,7 +151,7 @@ def _fit_in_one_space(
         test = pearson_test(model.space, subset(histograms, found), x, inside, cells.strata, sizes)
         columns |= {name: _scatter(column, fitted) for name, column in test.items()}
     parameters = register_values(model.space.tape, x, model.space.tape.parameters[0])
-    limit_x = np.where(np.isfinite(maxima.limit_loss)[:, :, None], maxima.limit_x, np.nan)[found]
+    limit_x = maxima.limits_within(np.inf)[found]
     points = (_scatter(column, fitted) for column in (parameters, x, limit_x, maxima.step[found]))
     return Rows(columns, *points, np.zeros(len(used), int))
 

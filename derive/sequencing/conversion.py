@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -42,6 +42,11 @@ class Census:
     @property
     def status(self) -> np.ndarray:
         return self.per_cell["status"]
+
+    def rounded(self) -> "Census":
+        """With each count at the nearest whole number, as a fit needs. The cells' totals stay those before rounding."""
+        counts = np.rint(self.counts) if isinstance(self.counts, np.ndarray) else self.counts.rint()
+        return replace(self, counts=counts)
 
     def to_anndata(self) -> "AnnData":
         return annotated(self.counts.T, self.cells, self.genes, self.per_cell, {})

@@ -72,6 +72,7 @@ def parametrise_general(problem: FitProblem, law: FittedLaw) -> ParametrisedMode
     kernel, family = law.kernel([parameter.name for parameter in held]), family_of(problem)
     is_poisson = family is not None and family.w == 0 and family.h == 0
     can_burst = not is_poisson and len(thinnings(problem.stages)) == len(problem.stages)
+    has_mean = any(coordinate.kind == "mean" for coordinate in coordinates)
     starts_filled = isinstance(model.start, Start) and any(count != 0 for count in model.start.counts)
     return ParametrisedModel(
         name=model.name,
@@ -94,6 +95,7 @@ def parametrise_general(problem: FitProblem, law: FittedLaw) -> ParametrisedMode
         functions=functions,
         design=design,
         means=tuple(means),
+        needs_one_start=not design.is_plain and len(model.states) == 1 and len(coordinates) <= 3 and has_mean,
         given=given,
         bursting_freedom=max(redundancy.rank - len(design.efficiencies), 0) if can_burst else 0,
         decays=() if starts_filled else tuple(map(str, decays)),

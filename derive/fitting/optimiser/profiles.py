@@ -27,6 +27,7 @@ _SLOW = 40  # iterations, after which the penalty must be too light for the prof
 _TOLERANCE = 1e-5
 _HEAVY, _LIGHT = 40.0, 4.0  # a penalty's weight x the square of the distance to go
 _LONGEST_STEP = 5.0
+_FLAT = 1e3  # an end that the standard error puts farther than this is far along a ridge
 _CLOSE = 0.02  # in the root of the deviance; one last Newton step leaves about its square
 
 
@@ -108,6 +109,8 @@ def _interval_end(
     step = quantile * standard_error(space, point, register)
     if 0.0 < step < 1.0:
         slope, weight = quantile**2 / step, _HEAVY / step**2
+    elif step > _FLAT:
+        step, slope, weight = _LONGEST_STEP, 0.0, _LIGHT / _LONGEST_STEP**2
     else:
         step, slope, weight = 1.0, 1.0, 2.0 * _LIGHT
     target = near + step
@@ -157,9 +160,18 @@ def _interval_end(
 
 @kernel
 def interval_ends(
-    space: SearchSpace, histograms: Histograms, x: np.ndarray, registers: np.ndarray, signs: np.ndarray, quantile: float
+    space: SearchSpace,
+    histograms: Histograms,
+    x: np.ndarray,
+    limit_x: np.ndarray,
+    registers: np.ndarray,
+    signs: np.ndarray,
+    quantile: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Genes x ends, around the maxima x. Also the likeliest point that each gene's profiles met, and its gain on x."""
+    """Genes x ends, around the maxima x. Also the likeliest point that each gene's profiles met, and its gain on x.
+
+    `limit_x` holds each gene's limits that lie in the confidence region, and NaN for the others.
+    """
     (genes, size), count = x.shape, len(signs)
     ends, best_x, gains = np.zeros((genes, count)), np.empty((genes, size)), np.empty(genes)
     farthest, farthest_x, best_loglik = np.empty(count), np.empty((count, size)), np.empty(1)
@@ -173,6 +185,9 @@ def interval_ends(
         for end in range(count):
             farthest[end] = -np.inf
         _record(extremes, maximum)
+        for limit in range(limit_x.shape[1]):
+            if not np.isnan(limit_x[index, limit, 0]):
+                _record(extremes, evaluate(space, gene, limit_x[index, limit]))
         for turn in range(_PASSES * count):
             end, start = turn % count, maximum
             known = signs[end] * ends[index, end] + 1e-2

@@ -1,0 +1,188 @@
+"""Comparisons against a brute-force profile of SciPy's negative binomial likelihood."""
+
+import csv
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from scipy import optimize, stats
+
+import derive
+from derive.cli import main
+from derive.errors import InputError, Unsupported
+
+pd = pytest.importorskip("pandas")
+CELLS = 300
+GROUP = np.repeat(["WT", "KO"], CELLS)
+CAPTURE = np.random.default_rng(0).uniform(0.2, 1, 2 * CELLS)
+
+
+def simulated(rng, frequencies, sizes):
+    return rng.negative_binomial(np.repeat(frequencies, CELLS), 1 / (1 + np.repeat(sizes, CELLS) * CAPTURE))
+
+
+def compare(counts, model="bursty", **options):
+    return derive.compare(counts, model, genes="rows", group=GROUP, capture=CAPTURE, **options)
+
+
+def best_loglik(counts, quantity=None, ratio=1.0):
+    """With KO's quantity held at that ratio to WT's."""
+
+    def loss(x):
+        a, b = np.exp(x[:2]), np.exp(x[2:])
+        if quantity == "burst_frequency":
+            a[1] = a[0] * ratio
+        elif quantity:
+            b[1] = b[0] * ratio * (a[0] / a[1] if quantity == "mean" else 1)
+        return -stats.nbinom.logpmf(counts, np.repeat(a, CELLS), 1 / (1 + np.repeat(b, CELLS) * CAPTURE)).sum()
+
+    return -optimize.minimize(loss, np.zeros(4), method="L-BFGS-B", bounds=[(-14, 14)] * 4, tol=1e-13).fun
+
+
+@pytest.mark.parametrize("case", ["size", "Poisson in one group"])
+def test_ratios_intervals_and_tests_are_those_of_the_profile_likelihood(case):
+    rng = np.random.default_rng(1)
+    counts = simulated(rng, [1.5, 1.5], [3, 5])
+    if case != "size":
+        counts[CELLS:] = rng.binomial(12, CAPTURE[CELLS:] / 3)
+    top = best_loglik(counts)
+    for row in compare(counts, quantities=["burst_frequency", "burst_size", "mean"]).rows():
+        assert (row["group"], row["reference"]) == ("KO", "WT")
+        assert row["status"] == ("converged" if case == "size" else "boundary: Poisson (KO)")
+        deviance = 2 * (top - best_loglik(counts, row["quantity"]))
+        assert stats.chi2.isf(row["p"], 1) == pytest.approx(deviance, abs=2e-3)
+        ends = [row[end] for end in ("ratio_low", "ratio_high") if 0 < row[end] < np.inf]
+        assert len(ends) == (2 if case == "size" or row["quantity"] == "mean" else 1)
+        assert row["ratio_low"] <= row["ratio"] <= row["ratio_high"]
+        for end in ends:
+            assert 2 * (top - best_loglik(counts, row["quantity"], end)) == pytest.approx(3.8415, abs=0.01)
+
+
+def test_a_change_of_size_is_found_and_is_not_taken_for_one_of_frequency():
+    rng = np.random.default_rng(2)
+    table = compare([simulated(rng, [1, 1], [3, 7.5]) for _ in range(400)]).to_frame()
+    assert list(table) == [
+        "gene",
+        "quantity",
+        "group",
+        "reference",
+        "ratio",
+        "ratio_low",
+        "ratio_high",
+        "p",
+        "q",
+        "status",
+    ]
+    size, frequency = (table[table["quantity"] == name] for name in ("burst_size", "burst_frequency"))
+    assert (size["q"] < 0.05).mean() > 0.9 and (frequency["q"] < 0.05).sum() <= 2
+    for rows, truth in ((size, 2.5), (frequency, 1)):
+        assert 0.92 < ((rows["ratio_low"] < truth) & (truth < rows["ratio_high"])).mean() < 0.98
+        assert rows["q"].to_numpy() == pytest.approx(stats.false_discovery_control(rows["p"]))
+
+
+def test_another_reference_inverts_the_ratio():
+    counts = simulated(np.random.default_rng(3), [1, 2], [3, 3]) * (np.arange(2 * CELLS) % 4 > 0)
+    one, other = compare(counts, "zinb"), compare(counts, "zinb", reference="KO")
+    assert set(other["group"]) == {"WT"} and "w" in one["quantity"]
+    assert one["p"] == pytest.approx(other["p"], rel=1e-3)
+    with np.errstate(divide="ignore"):
+        assert one["ratio_low"] == pytest.approx(1 / other["ratio_high"], rel=5e-3)
+
+
+def test_every_gene_keeps_its_rows():
+    counts = np.zeros((4, 2 * CELLS))
+    counts[1, :5], counts[2, [0, -1]], counts[3, CELLS:] = 3, 1, np.nan
+    table = compare(counts, quantities="burst_size")
+    statuses = ["no counts", "no counts (KO)", "boundary: Poisson", "no counts (WT); no cells (KO)"]
+    assert table["status"].tolist() == statuses and np.isnan(table["ratio"]).all()
+    np.testing.assert_array_equal(table["q"], [np.nan, np.nan, 1, np.nan])
+    assert (table["ratio_low"][2], table["ratio_high"][2]) == (0, np.inf)
+
+
+def test_every_defined_name_is_compared(tmp_path):
+    (tmp_path / "own.toml").write_text(
+        'species = ["m"]\nparameters = ["a", "b"]\nreactions = ["0 -> geometric(b) m @ a", "m -> 0 @ 1"]\n'
+        '[define]\nspread = "1 + b"\nnoise = "variance/mean^2"\n'
+    )
+    table = compare(simulated(np.random.default_rng(4), [1, 1], [3, 6]), tmp_path / "own.toml")
+    rows, b = {row["quantity"]: row for row in table.rows()}, table.fits["b"]
+    assert list(rows) == ["a", "b", "spread", "noise", "mean"]
+    assert rows["spread"]["ratio"] == pytest.approx((1 + b[1]) / (1 + b[0]))
+    assert rows["spread"]["p"] == pytest.approx(rows["b"]["p"], rel=1e-2)
+
+
+def test_files_are_groups_on_one_scale_of_depth(tmp_path, monkeypatch):
+    """Alone, the shallow sample would seem to have the smaller bursts."""
+    monkeypatch.chdir(tmp_path)
+    rng, genes = np.random.default_rng(5), [f"g{gene}" for gene in range(60)]
+    for name, depth, size in (("deep", 1.0, 5), ("shallow", 0.25, 10)):
+        values = rng.poisson(50 * depth, (60, CELLS))
+        values[0] = rng.negative_binomial(2, 1 / (1 + size * depth), CELLS)
+        frame = pd.DataFrame(values, genes, [f"c{cell}" for cell in range(CELLS)])
+        (frame if depth == 1 else frame[::-1].drop("g7")).to_csv(f"{name}.csv")
+    line = "compare deep.csv shallow.csv --genes rows --capture total -m bursty --gene g0 -o out.csv --fits fits.csv"
+    result = CliRunner().invoke(main, [*line.split(), "--volcano", "v.svg"])
+    assert result.exit_code == 0, result.output
+    assert "not every matrix has them: 1 of the genes ('g7')" in result.output and "no replicates" in result.output
+    row = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))[1]
+    assert (row["quantity"], row["group"], row["reference"]) == ("burst_size", "shallow", "deep")
+    assert 1.2 < float(row["ratio_low"]) < 2 < float(row["ratio_high"])
+    assert len(pd.read_csv("fits.csv")) == 2 and "log2 of shallow over deep" in (tmp_path / "v.svg").read_text()
+
+
+def test_groups_from_several_columns():
+    counts = simulated(np.random.default_rng(6), [1, 1], [3, 3])
+    frame = pd.DataFrame({"g": counts, "line": GROUP, "hours": np.tile([0.0, 2.0], CELLS)})
+    table = derive.compare(frame, "poisson", genes="columns", group=["line", "hours"], reference="KO,0")
+    means = frame.groupby(["line", "hours"])["g"].mean()
+    assert table["group"][:3].tolist() == ["WT,0", "WT,2", "KO,2"]
+    assert table["ratio"][2] == pytest.approx(means["KO", 2] / means["KO", 0])
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"group": None}, InputError, "two groups or more"),
+        ({"group": ["a"] * 4}, InputError, "all cells are in 'a'"),
+        ({"reference": "c"}, InputError, r"none of the groups \(a, b\)"),
+        ({"quantities": "v"}, InputError, "'v' is none of the quantities"),
+        ({"method": "moments"}, Unsupported, "needs the method 'ml'"),
+        ({"approximation": "lna"}, Unsupported, "linear-noise"),
+        ({"groups": "x"}, TypeError, "'groups'.*'group'"),
+    ],
+)
+def test_bad_requests_are_refused(options, error, message):
+    with pytest.raises(error, match=message):
+        derive.compare(np.array([0, 1, 5, 2]), "bursty", **{"group": list("aabb"), **options})
+
+
+@pytest.mark.parametrize("model", ["bursty", "zinb"])
+def test_the_test_of_bursting_holds_its_level(model):
+    rng = np.random.default_rng(7)
+    steady = rng.poisson(6 * CAPTURE, (1000, 2 * CELLS)) * (rng.random((1000, 2 * CELLS)) >= 0.2 * (model == "zinb"))
+    counts = np.vstack([steady, simulated(rng, [2, 2], [3, 3])])
+    fits = derive.fit(counts, model, genes="rows", capture=CAPTURE, intervals=False)
+    assert 0.025 < (fits["bursting_p"][:-1] < 0.05).mean() < 0.07
+    assert (fits["bursting_q"] < 0.05).nonzero()[0].tolist() == [1000]
+    null = derive.fit(counts[-1], "poisson" if model == "bursty" else "zipoisson", capture=CAPTURE)
+    assert fits["bursting_lr"][-1] == pytest.approx(2 * (fits["loglik"][-1] - null["loglik"][0]))
+    assert fits["gof_q"] == pytest.approx(stats.false_discovery_control(fits["gof_p"]))
+
+
+@pytest.mark.slow
+def test_a_general_model_agrees_with_its_own_fits_at_a_shared_value():
+    rng = np.random.default_rng(8)
+    counts = rng.poisson(30 * CAPTURE * rng.beta(np.repeat([0.6, 0.8], CELLS), 1.5))
+    table = compare(counts, "telegraph", quantities="k_on")
+
+    def loglik(first, ratio):
+        cells = ((counts[x == GROUP], CAPTURE[x == GROUP], k) for x, k in (("WT", first), ("KO", first * ratio)))
+        bare = {"intervals": False, "goodness": False}
+        return sum(derive.fit(n, "telegraph", capture=c, values={"k_on": k}, **bare)["loglik"][0] for n, c, k in cells)
+
+    for ratio, expected in ((1, stats.chi2.isf(table["p"][0], 1)), (table["ratio_high"][0], 3.8415)):
+        grid = table.fits["k_on"].prod() ** 0.5 / ratio**0.5 * np.exp(np.linspace(-0.06, 0.06, 5))
+        best = np.polyval(
+            np.polyfit(grid, [loglik(float(k), float(ratio)) for k in grid], 3), np.linspace(*grid[[0, -1]])
+        )
+        assert 2 * (table.fits["loglik"].sum() - best.max()) == pytest.approx(expected, abs=0.02)
