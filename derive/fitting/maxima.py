@@ -16,6 +16,7 @@ from derive.fitting.histograms import (
     factorial_moment,
     poisson_loglik,
     subset,
+    sum_by_gene,
     total_counts,
 )
 from derive.fitting.models.records import ParametrisedModel
@@ -125,7 +126,7 @@ def find_maxima(
         found.converged &= accurate
         found.step[:] = step
         if model.bursting_freedom:
-            found.steady_loglik = _without_bursts(model, fine)
+            found.steady_loglik = _without_bursts(model, coarse, fine, found)
         rows = found.converged & np.isfinite(found.loglik) & np.isnan(found.ends).all(axis=(1, 2))
         rows &= ~(found.reaches_poisson() & model.has_several_rates)  # those rows have no estimates
         if intervals and rows.any():
@@ -181,13 +182,22 @@ def _without_inflation(model: ParametrisedModel) -> SearchSpace:
     return model.space._replace(upper=np.where(model.is_kind("inflation"), 0.0, model.space.upper))
 
 
-def _without_bursts(model: ParametrisedModel, histograms: Histograms) -> np.ndarray:
+def _without_bursts(model: ParametrisedModel, coarse: Histograms, fine: Histograms, found: Maxima) -> np.ndarray:
     if not model.has("inflation"):
-        return poisson_loglik(histograms)
-    space = model.space._replace(upper=np.where(model.is_kind("dispersion"), 0.0, model.space.upper))
-    if len(histograms.conditions) == 1 and histograms.counts.max() <= zinb_root.MAX_COUNT:
-        return log_likelihoods(space, histograms, zinb_root.solve_zinb(histograms, True, False)[:, None].copy())[:, 0]
-    return maximise(space, histograms, moment_starts(space, model.coordinates, histograms))[1]
+        return poisson_loglik(fine)
+    is_dispersion, logliks = model.is_kind("dispersion"), found.loglik.copy()
+    space = model.space._replace(upper=np.where(is_dispersion, 0.0, model.space.upper))
+    if (rows := found.converged & found.x[:, is_dispersion].any(axis=1)).any():
+        coarse, fine = subset(coarse, rows), subset(fine, rows)
+        if len(coarse.conditions) == 1 and coarse.counts.max() <= zinb_root.MAX_COUNT:
+            x = zinb_root.solve_zinb(coarse, True, False)
+        else:  # the inflation starts at no more than the share of zeros
+            zeros = np.where(coarse.counts[coarse.offsets[:-1], 0] == 0, coarse.cells[coarse.offsets[:-1]], 0)
+            start = moment_starts(space, model.coordinates, coarse)
+            start[:, 0, 0] = np.minimum(start[:, 0, 0], -np.log1p(-zeros / sum_by_gene(coarse, coarse.cells)))
+            x = maximise(space, coarse, start)[0]
+        logliks[rows] = log_likelihoods(space, fine, x[:, None].copy())[:, 0]
+    return logliks
 
 
 def _search(

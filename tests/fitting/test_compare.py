@@ -1,4 +1,4 @@
-"""Comparisons against a brute-force profile of SciPy's negative binomial likelihood."""
+"""Comparisons against a brute-force profile of the negative binomial likelihood."""
 
 import csv
 
@@ -29,14 +29,16 @@ def best_loglik(counts, quantity=None, ratio=1.0):
     """With KO's quantity held at that ratio to WT's."""
 
     def loss(x):
-        a, b = np.exp(x[:2]), np.exp(x[2:])
+        a, b = np.exp(x[:2]), np.exp(x[2:] - x[:2])
         if quantity == "burst_frequency":
             a[1] = a[0] * ratio
         elif quantity:
             b[1] = b[0] * ratio * (a[0] / a[1] if quantity == "mean" else 1)
-        return -stats.nbinom.logpmf(counts, np.repeat(a, CELLS), 1 / (1 + np.repeat(b, CELLS) * CAPTURE)).sum()
+        a, b, n = np.repeat(a, CELLS), np.repeat(b, CELLS) * CAPTURE, np.arange(counts.max())[:, None]
+        rising = np.log((a + n) * b / (n + 1), where=n < counts, out=np.zeros((len(n), len(a))))
+        return ((a + counts) * np.log1p(b)).sum() - rising.sum()
 
-    return -optimize.minimize(loss, np.zeros(4), method="L-BFGS-B", bounds=[(-14, 14)] * 4, tol=1e-13).fun
+    return -optimize.minimize(loss, np.zeros(4), method="L-BFGS-B", bounds=[(-20, 20)] * 4, tol=1e-13).fun
 
 
 @pytest.mark.parametrize("case", ["size", "Poisson in one group"])

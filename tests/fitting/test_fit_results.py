@@ -76,7 +76,8 @@ def test_overviews_account_for_every_gene(data):
     figure = table.plot_volcano(quantity="mean")
     figure.savefig(io.BytesIO(), format="svg")
     drawn = np.hstack([line.get_xdata() for line in figure.axes[0].lines[:2]])
-    assert np.sort(drawn) == pytest.approx(np.sort(np.log2(table["ratio"][table["quantity"] == "mean"][1:])))
+    ratios = table["ratio"][(table["quantity"] == "mean") & (table["p"] >= 0)]
+    assert np.sort(drawn) == pytest.approx(np.sort(np.log2(ratios)))
 
 
 class Terminal(io.StringIO):

@@ -71,9 +71,9 @@ def parametrise_general(problem: FitProblem, law: FittedLaw) -> ParametrisedMode
     )
     kernel, family = law.kernel([parameter.name for parameter in held]), family_of(problem)
     is_poisson = family is not None and family.w == 0 and family.h == 0
-    can_burst = not is_poisson and len(thinnings(problem.stages)) == len(problem.stages)
     has_mean = any(coordinate.kind == "mean" for coordinate in coordinates)
-    starts_filled = isinstance(model.start, Start) and any(count != 0 for count in model.start.counts)
+    starts_filled = bool(design.times) and isinstance(model.start, Start) and any(model.start.counts)
+    can_burst = not (is_poisson or starts_filled) and len(thinnings(problem.stages)) == len(problem.stages)
     return ParametrisedModel(
         name=model.name,
         kernel=kernel,
