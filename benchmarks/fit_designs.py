@@ -15,7 +15,7 @@ import anndata
 import numpy as np
 import pandas as pd
 from fit_data import QUICK, command, public
-from fit_samples import SPLICING, bursty_labelled, bursty_spliced, log_uniform, telegraph_course
+from fit_samples import bursty_labelled, bursty_spliced, log_uniform, telegraph_course
 from timing import duration, print_table
 
 import derive
@@ -71,7 +71,7 @@ def spliced():
     path = public("spliced", "dentategyrus_100obs.h5ad")
     names = derive.read_counts(path, layer="spliced").genes
     few = [word for gene in names[::100] for word in ("--gene", gene)]
-    line = (path, "--model", SPLICING, "--layer", "u=unspliced", "--layer", "s=spliced")
+    line = (path, "--model", "splicing", "--layer", "u=unspliced", "--layer", "s=spliced")
     command(*line, *few)
     table, time_taken, _ = command(*line, *(few if QUICK else ()))
     yield f"spliced, {len(table):,} genes with capture and intervals", time_taken, "30 s"
@@ -108,12 +108,12 @@ def joint():
     truths["beta"] = log_uniform(rng, 0.7, 4, genes)
     true = np.array([bursty_spliced(rng, *rates, len(capture)) for rates in zip(*truths.values(), strict=True)])
     layers = {"u": rng.binomial(true[:, 0], capture / 2), "s": rng.binomial(true[:, 1], capture)}
-    fits = derive.fit(layers, SPLICING, genes="rows", capture=capture, efficiency={"u": 0.5})
+    fits = derive.fit(layers, "splicing", genes="rows", capture=capture, efficiency={"u": 0.5})
     yield from covered("splicing", fits, truths)
 
 
 def courses():
-    rng, genes = np.random.default_rng(3), 10 if QUICK else 1000
+    rng, genes = np.random.default_rng(3), 10 if QUICK else 1200
     capture, times = rng.uniform(0.1, 0.5, 600), np.repeat([0.5, 2.0, 8.0], 200)
     truths = {"a": log_uniform(rng, 0.5, 2, genes), "b": log_uniform(rng, 2, 8, genes)}
     truths["v"] = log_uniform(rng, 0.3, 1, genes)

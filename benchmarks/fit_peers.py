@@ -13,7 +13,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-from fit_samples import SPLICING, bursty_spliced, log_uniform, telegraph_course
+from fit_samples import bursty_spliced, log_uniform, telegraph_course
 from scipy import optimize
 from timing import best_times, duration, is_quick, print_table
 from transient import TIMES, lsoda_pmf
@@ -109,9 +109,9 @@ def splicing():
     theirs, estimates = json.loads(run.stdout.splitlines()[-1])
 
     def ours():
-        return derive.fit({"u": counts[:, 0], "s": counts[:, 1]}, SPLICING, **BARE)["loglik"]
+        return derive.fit({"u": counts[:, 0], "s": counts[:, 1]}, "splicing", **BARE)["loglik"]
 
-    module = derive.load_module(SPLICING)
+    module = derive.load_module("splicing")
     exact = [
         module.logpmf(*x, **{k: v[at] for k, v in estimates.items()}, gamma=1).sum() for at, x in enumerate(counts)
     ]

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-SPLICING = "splicing"
-
 
 def log_uniform(rng, low, high, shape):
     return np.exp(rng.uniform(np.log(low), np.log(high), shape))

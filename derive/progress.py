@@ -42,7 +42,7 @@ class Wait:
     def _listen(self) -> object:
         """For Numba's compiler, once the work has imported it."""
         events = sys.modules.get("numba.core.event")
-        if not hasattr(events, "trigger_event"):
+        if events is None or not hasattr(events, "trigger_event"):  # it may be half imported
             return None
 
         def note(*_: object) -> None:

@@ -45,13 +45,13 @@ def pooled(samples: Mapping[Hashable, Counts]) -> Counts:
     if len(set(cells)) < len(cells):
         cells = tuple(f"{label}:{cell}" for label, part in samples.items() for cell in part.cells)
     names = [name for name in parts[0].annotations if all(name in part.annotations for part in parts)]
-    unassigned = [part.source.unassigned for part in parts]
+    unassigned = [part.source.unassigned for part in parts if part.source.unassigned is not None]
     changes = {
         "place": " and ".join(dict.fromkeys(part.source.place for part in parts)),
         "cells": cells,
         "annotations": {name: np.concatenate([part.annotation(name) for part in parts]) for name in names},
         "label_columns": {name: np.concatenate([part.labels(name) for part in parts], dtype=object) for name in names},
-        "unassigned": None if any(x is None for x in unassigned) else np.hstack(unassigned),
+        "unassigned": np.hstack(unassigned) if len(unassigned) == len(parts) else None,
         "notes": (*dict.fromkeys(chain.from_iterable(part.source.notes for part in parts)), *note),
     }
     matrix = sparse.hstack([_whole(part)[rows] for part, rows in zip(parts, genes, strict=True)], format="csr")

@@ -145,7 +145,7 @@ def _samples(counts: object, has_groups: bool, channels: set[str]) -> dict[Hasha
     if isinstance(counts, Mapping) and counts and not (has_groups and counts.keys() <= channels):
         return dict(counts)
     if not isinstance(counts, list | tuple) or not counts or (has_groups and not _is_source(counts[0])):
-        return {None: counts}  # type: ignore[dict-item]
+        return {None: counts}
     if not all(isinstance(source, str | os.PathLike) for source in counts):
         return dict(enumerate(counts))
     return dict(zip(file_labels(counts), counts, strict=True))
@@ -198,7 +198,7 @@ def _columns(plan: Plan, pairs: Sequence[_Pair], runs: Sequence[Sequence[dict[st
     names = dict.fromkeys(name for pair in pairs for name in pair.names)
     kinds = [(name, at) for name in names for at, pair in enumerate(pairs) if name in pair.names]
     parts, counts = plan.parts, plan.experiment.counts
-    labels = {
+    labels: dict[str, Sequence[Hashable]] = {
         "model": [parts[pairs[at].group].model.name for _, at in kinds],
         "quantity": [name for name, _ in kinds],
         "group": [parts[pairs[at].group].group for _, at in kinds],

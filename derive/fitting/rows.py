@@ -151,9 +151,9 @@ def _fit_in_one_space(
         test = pearson_test(model.space, subset(histograms, found), x, inside, cells.strata, sizes)
         columns |= {name: _scatter(column, fitted) for name, column in test.items()}
     parameters = register_values(model.space.tape, x, model.space.tape.parameters[0])
-    limit_x = maxima.limits_within(np.inf)[found]
-    points = (_scatter(column, fitted) for column in (parameters, x, limit_x, maxima.step[found]))
-    return Rows(columns, *points, np.zeros(len(used), int))
+    points = parameters, x, maxima.limits_within(np.inf)[found], maxima.step[found]
+    parameters, x, limit_x, step = (_scatter(column, fitted) for column in points)
+    return Rows(columns, parameters, x, limit_x, step, np.zeros(len(used), int))
 
 
 def _boundary_test(ratio: np.ndarray, freedom: int) -> tuple[np.ndarray, np.ndarray]:

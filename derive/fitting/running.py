@@ -29,7 +29,7 @@ def results_of(
     packed, submitted = pickle.dumps(job), set[Future[Result]]()
 
     def submit(run: Run) -> Future[Result]:
-        future = executor.submit(_run_packed, packed, pickle.dumps(run))
+        future: Future[Result] = executor.submit(_run_packed, packed, pickle.dumps(run))  # type: ignore[arg-type]
         submitted.add(future)
         future.add_done_callback(submitted.discard)
         return future
@@ -41,12 +41,12 @@ def results_of(
             future.cancel()
 
 
-def _run_packed(job: bytes, run: bytes) -> Result:
+def _run_packed(job: bytes, run: bytes) -> object:
     with _UNPACKING:
         unpacked = _unpacked(job)
     return unpacked(pickle.loads(run))
 
 
 @functools.lru_cache(maxsize=2)
-def _unpacked(job: bytes) -> Callable[[Run], Result]:
+def _unpacked(job: bytes) -> Callable[[Run], object]:
     return pickle.loads(job)

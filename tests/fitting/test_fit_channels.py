@@ -15,13 +15,6 @@ from derive.fitting.histograms import poisson_loglik
 
 anndata = pytest.importorskip("anndata")
 pd = pytest.importorskip("pandas")
-SPLICING = """
-species = ["u", "s"]
-parameters = ["a", "b", "beta", "gamma"]
-reactions = ["0 -> geometric(b) u @ a", "u -> s @ beta", "s -> 0 @ gamma"]
-[fit]
-fix = { gamma = 1 }
-"""
 slow = pytest.mark.slow
 
 
@@ -63,12 +56,9 @@ def test_a_joint_fit_is_the_maximum_of_the_joint_likelihood(tmp_path, monkeypatc
         return sum(by_fft(survival, a, b, counts[:, capture == c], (c / 2, c), [0, 1, 5, 30]) for c in (0.3, 0.6))
 
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "splicing.toml").write_text(SPLICING)
     layers = {"unspliced": counts[:1].T, "spliced": counts[1:].T}
     anndata.AnnData(obs=pd.DataFrame({"c": capture}, map(str, range(400))), layers=layers).write_h5ad("in.h5ad")
-    line = (
-        "fit in.h5ad -m splicing.toml --layer s=spliced --layer u=unspliced --efficiency u=0.5 --capture c -o out.csv"
-    )
+    line = "fit in.h5ad -m splicing --layer s=spliced --layer u=unspliced --efficiency u=0.5 --capture c -o out.csv"
     result = CliRunner().invoke(main, [*line.split(), "--plot", "0", "joint.svg"])
     assert result.exit_code == 0, result.output
     row = pd.read_csv("out.csv").iloc[0]
@@ -85,7 +75,7 @@ def test_a_joint_fit_is_the_maximum_of_the_joint_likelihood(tmp_path, monkeypatc
         for name, own in zip("us", counts, strict=False)
     }
     tables["s"] = tables["s"].iloc[:, ::-1]
-    again = derive.fit(tables, "splicing.toml", genes="rows", capture=capture, efficiency={"u": 0.5})
+    again = derive.fit(tables, "splicing", genes="rows", capture=capture, efficiency={"u": 0.5})
     assert again["loglik"][0] == pytest.approx(row["loglik"], abs=1e-6)
 
 

@@ -8,7 +8,6 @@ import sympy as sp
 
 from derive.codegen import load_module
 from derive.derivation import Derivation
-from derive.errors import Unsupported
 from derive.fitting.models.callbacks import kernel_of
 from derive.language.quantities import AtTime
 from derive.measurement.redundancy import FLOAT_TOLERANCE
@@ -27,9 +26,6 @@ class FittedLaw:
     def compiled(self) -> CompiledLaw:
         source = self.derivation
         module = load_module(source.at(AtTime(source.model.time or sp.S.One)) if self.timed else source)
-        if not hasattr(module, "logpmf"):
-            advice = "; its reduced model may have one (--reduced)" if source.model.fast else ""
-            raise Unsupported(f"{source.model.name} has no compiled law, so it cannot be fitted{advice}")
         return CompiledLaw.of(module)
 
     def _along_characteristics(self, held: Collection[str]) -> Kernel | None:

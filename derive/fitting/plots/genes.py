@@ -107,12 +107,13 @@ def _joint(axes: Axes, scene: _Scene, names: Sequence[str]) -> None:
     """The cells as dots, over the first model's expected cells."""
     title = [*scene.title, "observed"]
     for label, law in [*scene.expected.items()][:1]:
-        scale = LogNorm(min(law.max() / 100, 0.01), law.max(), clip=True)
-        image = axes.imshow(np.maximum(law.T, scale.vmin), origin="lower", aspect="auto", cmap="Blues", norm=scale)
+        least = min(law.max() / 100, 0.01)
+        scale = LogNorm(least, law.max())
+        image = axes.imshow(np.maximum(law.T, least), origin="lower", aspect="auto", cmap="Blues", norm=scale)
         axes.figure.colorbar(image, ax=axes, label="expected cells")
         title[-1] = f"observed (dots) and {label}"
     pairs, cells = np.unique(scene.counts, axis=1, return_counts=True)
-    axes.scatter(*pairs, s=3 + 80 * cells / cells.max(initial=30), color="tab:orange", linewidths=0)
+    axes.scatter(pairs[0], pairs[1], s=3 + 80 * cells / cells.max(initial=30), color="tab:orange", linewidths=0)
     axes.set(xlim=(-0.5, pairs[0].max(initial=3) + 1.5), ylim=(-0.5, pairs[1].max(initial=3) + 1.5))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(integer=True))

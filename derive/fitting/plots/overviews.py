@@ -23,7 +23,7 @@ def plot_bursts(columns: Mapping[str, np.ndarray], genes: int) -> Figure:
     resolved = finite & (columns["usable"] if "usable" in columns else columns["status"] == "converged")
     figure, axes = panels(each, 3, "group and model")
     (x, across), (y, up) = (_within_edges(columns[name], finite) for name in BURSTS)
-    kinds = {
+    kinds: dict[str, tuple[np.ndarray, dict[str, object]]] = {
         "resolved": (resolved, {"color": "tab:blue", "marker": "o", "zorder": 3}),
         "unresolved": (finite & ~resolved, {"color": "0.6", "marker": "x"}),
         "at a limit": (~finite & ~np.isnan(x + y), {"color": "tab:orange", "marker": "^"}),
@@ -70,9 +70,8 @@ def _name_highest(axes: Axes, x: np.ndarray, y: np.ndarray, names: np.ndarray, w
     for at in np.argsort(-y)[:_NAMED]:
         if all(abs(y[at] - y[other]) > 0.04 or abs(x[at] - x[other]) > 0.5 for other in named):
             named.append(at)
-            side = {"xytext": (-4 if x[at] > 0 else 4, 0), "ha": "right" if x[at] > 0 else "left", "va": "center"}
-            place = x[at] * width, y[at] * height
-            as_text(axes.annotate(names[at], place, textcoords="offset points", fontsize=7, **side))
+            place, (shift, side) = (x[at] * width, y[at] * height), (-4, "right") if x[at] > 0 else (4, "left")
+            as_text(axes.annotate(names[at], place, (shift, 0), "data", "offset points", ha=side, fontsize=7))
 
 
 def _is_finite(values: np.ndarray) -> np.ndarray:
