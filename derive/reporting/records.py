@@ -34,7 +34,7 @@ class _Typesetter:
     def __init__(self, formulas: sp.Tuple, states: tuple[str, ...]) -> None:
         self._counts = sorted(symbol.name for symbol in formulas.free_symbols if symbol.is_integer)
         self.glossary = Glossary(names := {*states, *map(str, formulas.free_symbols)}, {})
-        self.notation = Notation().declaring(names, (state.replace(" ", "_") for state in states))
+        self.notation = Notation().declaring(names, map(self.glossary.state, states))
 
     def node(self, formula: sp.Basic) -> Node:
         return tree(self.glossary.printable(formula), self._counts)

@@ -1,7 +1,7 @@
 """The formulas of one derivation as they are shown: shortened, with every name explained where it first appears."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -183,17 +183,14 @@ class Sheet:
         """Where the last side is a number that is hard to judge, its decimal follows."""
         node = equal(*(self.node(side, as_given) for side in sides))
         shown = self.notation.equation(node, None if condition is sp.true else self.node(condition))
-        shown = replace(shown, role="premise") if self._is_premise(node) else shown
         if decimal := self._decimal(sides[-1]):
             latex = self.notation.latex(Node("number", decimal))
             return shown.followed_by(f"   (about {decimal})", rf" \approx {latex}")
         return shown
 
-    def _is_premise(self, node: Node) -> bool:
-        """Whether it names a state that is not the model's own, or a variable that is drawn for each cell."""
-        foreign = {*self.derivation.process.expanded.states, *(x.symbol.name for x in self.model.extrinsic)}
-        foreign -= set(self.derivation.full.states) - set(self.model.instant)
-        return any(part.kind == "name" and part.text in foreign for part in walk(node))
+    def declare(self, states: Iterable[str]) -> None:
+        """States that the equations have and the model has not."""
+        self.notation = replace(self.notation, states=self.notation.states | set(map(self.glossary.state, states)))
 
     def definition(self, head: Shown, meant: Shown, as_given: bool = True) -> Equation:
         return replace(self.equation(head, meant, as_given=as_given), role="definition")
@@ -306,5 +303,10 @@ class Sheet:
     def quantity(self, function: str, *arguments: "Shown | str") -> Node:
         """A call, in which a state is given by its name, and the only state of a model is left out."""
         return call(
-            function, *(name(part) if isinstance(part, str) else self.node(part) for part in arguments if part != "")
+            function,
+            *(
+                name(self.glossary.state(part)) if isinstance(part, str) else self.node(part)
+                for part in arguments
+                if part != ""
+            ),
         )

@@ -10,7 +10,7 @@ from derive.algebra.field import tidy
 from derive.algebra.rational import TooLarge
 from derive.language.quantities import Quantity
 from derive.reporting.mathematics.glossary import Glossary
-from derive.reporting.mathematics.shortening import Shortener, length, rational_and_rest
+from derive.reporting.mathematics.shortening import Shortener, is_variable, length, rational_and_rest
 
 LONGEST_UNNAMED = 9  # of a parameter or an argument
 LONGEST_REPEATED = 5.5
@@ -115,7 +115,7 @@ class Functions:
         if not (part.is_Add or is_root) or part.has(Quantity) or length(part) <= LONGEST_PART:
             return False
         variables = self._glossary.varying(part)
-        return bool(variables) and not any(symbol.is_integer for symbol in variables)
+        return any(map(is_variable, variables)) and not any(symbol.is_integer for symbol in variables)
 
 
 def _collected(terms: Sequence[sp.Expr]) -> sp.Expr:
@@ -137,7 +137,10 @@ def _with_bessel_functions(formula: sp.Expr) -> sp.Expr:
         if not (signed.is_positive or signed.is_negative):
             return function
         kind, size = (sp.besseli, argument) if signed.is_positive else (sp.besselj, -argument)
-        powers = (base ** (power * (1 - lower) / 2) for base, power in size.as_powers_dict().items())
+        # Factor by factor it cancels against the normaliser; whole, it joins the power of a count.
+        has_count = any(x.is_integer for x in lower.free_symbols)
+        bases = {size: 1} if has_count else size.as_powers_dict()
+        powers = (base ** (power * (1 - lower) / 2) for base, power in bases.items())
         return sp.gamma(lower) * sp.Mul(*powers) * kind(lower - 1, 2 * sp.sqrt(size), evaluate=False)
 
     written = formula.replace(lambda x: isinstance(x, sp.hyper) and (len(x.ap), len(x.bq)) == (0, 1), as_bessel)

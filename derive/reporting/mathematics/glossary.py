@@ -1,6 +1,7 @@
 """The names in a derivation's formulas: those that the model defines, and those given to roots and to long parts."""
 
 import itertools
+import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -52,6 +53,10 @@ class Glossary:
             self._letters[wanted] = next(name for name in spare if name not in self.taken)
             self.taken.add(self._letters[wanted])
         return self._letters[wanted]
+
+    def state(self, name: str) -> str:
+        """The states that stand for a batch, or for copies of the gene, have a space in their names."""
+        return self.letter(re.sub(r"\W+", "_", name)) if " " in name else name
 
     def variable(self, wanted: str) -> sp.Symbol:
         """A positive one, such as a lag."""
@@ -105,9 +110,7 @@ class Glossary:
             elif isinstance(part, PositiveRoot):
                 names[part] = self.named("R", part)
             elif isinstance(part, Label) and part != WHOLE:
-                # The states that stand for batches have a space in their names.
-                label = self.letter(part.name.replace(" ", "_")) if " " in part.name else part.name
-                names[part] = WHOLE if label == ONLY_STATE else Label(label)
+                names[part] = WHOLE if part.name == ONLY_STATE else Label(self.state(part.name))
             elif isinstance(part, sp.Dummy):
                 names[part] = sp.Symbol(self.letter(part.name), **part.assumptions0)
                 self.variables.add(names[part])

@@ -37,7 +37,28 @@ def total(*terms: Node) -> Node:
 
 def tree(expression: sp.Basic, variables: Sequence[str] = ()) -> Node:
     """`variables` are counts and the like, which come first in a sum: m + 1, but 1 + h."""
-    return _arranged(parse_formula(formula_as_text(expression)), variables)
+    merged = {x: _with_one_root(x) for x in expression.atoms(sp.Mul) if len(_radicals(x)) > 1}
+    return _arranged(parse_formula(formula_as_text(_replaced(expression, merged))), variables)
+
+
+def _replaced(expression: sp.Basic, forms: dict[sp.Expr, sp.Expr]) -> sp.Basic:
+    """Also within the forms."""
+    while forms and (other := expression.xreplace(forms)) != expression:
+        expression = other
+    return expression
+
+
+def _radicals(factors: sp.Expr) -> list[sp.Expr]:
+    """The square roots that can stand under one sign: those of positive numbers, and one more."""
+    roots = [x for x in factors.args if x.is_Pow and abs(x.exp) == sp.S.Half]
+    return [x for x in roots if x.base.is_positive] + [x for x in roots if not x.base.is_positive and x.exp > 0][:1]
+
+
+def _with_one_root(factors: sp.Expr) -> sp.Expr:
+    """SymPy splits the root of a product."""
+    roots = _radicals(factors)
+    radicand = sp.Mul(*(x.base ** (2 * x.exp) for x in roots))
+    return sp.Mul(*(x for x in factors.args if x not in roots), sp.Function("sqrt")(radicand))
 
 
 def _arranged(node: Node, variables: Sequence[str]) -> Node:

@@ -61,9 +61,9 @@ def _closing(sheet: Sheet, found: CharacteristicEquation, head: sp.Symbol, stem:
     model, age, sentences = sheet.model, sheet.glossary.variable("tau"), []
     letters = sheet.math(sp.Symbol("G")), sheet.math(head)
     if found.horizon is sp.oo:
-        sentences.append(text("{} is the limit of {} as {} grows.", *letters, sheet.math(age)))
+        sentences.append(text("For the true counts, {} is the limit of {} as {} grows.", *letters, sheet.math(age)))
     else:
-        template = "{} is the mean of {} over the start at {}, with a factor {} for each molecule of the start."
+        template = "For the true counts, {} is the mean over the start of {} at {}, times {} for each molecule there."
         end = sheet.relation(age, found.horizon)
         sentences.append(text(template, *letters, end, sheet.math(1 + stem)))
         if isinstance(model.start, Before):

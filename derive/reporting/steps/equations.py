@@ -13,7 +13,7 @@ from derive.master.delays import EARLIER, SINCE
 from derive.master.equation import Line
 from derive.master.process import Process
 from derive.model.changes import specialise
-from derive.model.records import Before, Feature
+from derive.model.records import ONLY_STATE, Before, Feature
 from derive.reporting.document import Block, Equation, Text, listed, say, sentence, text
 from derive.reporting.mathematics.shortening import length
 from derive.reporting.mathematics.trees import in_order
@@ -36,6 +36,11 @@ def _process(sheet: Sheet) -> Process:
     return process if sheet.time is None else process.in_time
 
 
+def _named(sheet: Sheet) -> set[str]:
+    """The states that a claim can name."""
+    return set(sheet.model.timed) & {*sheet.derivation.full.states, ONLY_STATE}
+
+
 def _binds(sheet: Sheet) -> bool:
     return bool(sheet.derivation.reduction and sheet.derivation.reduction.binding)
 
@@ -47,6 +52,7 @@ def master_equation(sheet: Sheet) -> list[Block]:
     if model.delays:
         return _delay_equation(sheet)
     master, blocks = _process(sheet).master, list[Block]()
+    sheet.declare(master.states)
     if _binds(sheet):
         blocks.append(say("This is the equation of the total, free and bound. The later steps give the free count."))
     elif not sheet.shows_true_counts:
@@ -55,7 +61,7 @@ def master_equation(sheet: Sheet) -> list[Block]:
     if model.extrinsic:
         blocks.append(say("The equations are those of one cell, given {}.", _drawn(sheet)))
     if model.copies > 1 and len(model.states) > 1:
-        blocks.append(say("Each state here says how many copies of the gene are in each of the model's states."))
+        blocks.append(say("Each state here lists the states of the copies of the gene."))
     blocks += sheet.display(*(_line(sheet, line) for line in master.lines))
     if master.instant:
         blocks.append(say("A line with 0 on its left is that of an instant state, or of a batch while it is made."))
@@ -78,7 +84,8 @@ def _line(sheet: Sheet, line: Line) -> Equation:
 
 def _of_true_counts(sheet: Sheet, equation: Equation, is_master: bool = False) -> Equation:
     """In a claim, P and G are those of the observed counts, and the model's own equations hold before any averaging."""
-    is_hidden = sheet.model.extrinsic or _binds(sheet) or sheet.derivation.master.instant
+    is_hidden = sheet.model.extrinsic or _binds(sheet) or not set(_process(sheet).master.states) <= _named(sheet)
+    is_hidden = is_hidden or (not is_master and _process(sheet).system.instant)
     is_observed = sheet.shows_true_counts or is_master
     return equation if is_observed and not is_hidden else replace(equation, role="premise")
 
@@ -89,6 +96,7 @@ def _delay_equation(sheet: Sheet) -> list[Block]:
         found = _process(sheet).delay_equation
     except NotDerived:
         return [say(opening)]
+    sheet.declare(line.state for line in found.lines)
     earlier, since = (sp.Function(sheet.glossary.letter(letter)) for letter in ("R", "Q"))
     states = len(sheet.derivation.process.expanded.timed) > 1
 
@@ -124,6 +132,7 @@ def generating_functions(sheet: Sheet) -> list[Block]:
     if (support := process.master.support) and not support.tail:  # a finite chain needs none
         return []
     system = process.system
+    sheet.declare(system.forms)
     variables = sheet.variables(len(system.variables))
     renamed = dict(zip(system.variables, variables, strict=True))
     time = None if sheet.time is None else model.time or _time_variable(sheet)

@@ -137,9 +137,9 @@ def _factorial_moments(sheet: Sheet) -> list[Equation]:
     with suppress(Unsupported):
         order = sp.Symbol(sheet.glossary.letter("k"), integer=True, positive=True)
         value, condition = sheet.derived(q.FactorialMoment(order))
-        if not value.has(sp.Piecewise, sp.Limit) and value.count(sp.Sum) < 2 and not is_long_and_special(value):
+        if not value.has(sp.Piecewise, sp.Limit) and value.count(sp.Sum) < 2 and len(value.atoms(sp.hyper)) < 2:
             least = sp.Ge(count_symbol(order.name), 1) if value.xreplace({order: 0}).doit() != 1 else sp.true
-            return [sheet.equation(q.FactorialMoment(order), value, condition=sp.And(condition, least))]
+            return [sheet.equation(q.FactorialMoment(order), sheet.arranged(value), condition=sp.And(condition, least))]
     return []
 
 
