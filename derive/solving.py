@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Unpack
 import sympy as sp
 
 from derive import pipeline
+from derive.algebra.lambdifying import teach_numpy_hyper
 from derive.derivation import Derivation
 from derive.language.values import GivenValue, Values
 from derive.model.reading import ModelSource, load_model
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from derive.audit import Result
+
+teach_numpy_hyper()
 
 
 @dataclass(frozen=True, eq=False, repr=False)

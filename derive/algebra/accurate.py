@@ -9,6 +9,7 @@ import sympy as sp
 from sympy.printing.printer import Printer
 
 from derive.algebra.enclosures import enclosed_value
+from derive.algebra.lambdifying import evaluating_code
 from derive.algebra.roots import Root
 from derive.language.quantities import Quantity
 
@@ -102,6 +103,17 @@ class Accurate(sp.UnevaluatedExpr):
 
     def _eval_derivative(self, variable: sp.Symbol) -> sp.Expr:
         return Accurate(self.args[0].diff(variable))
+
+    def _numpycode(self, printer: Printer) -> str:
+        """For `lambdify`, as is the next."""
+        if self.has(Root, sp.Product, RemovablePole, LargeCount):
+            return evaluating_code(self, printer, on_arrays=True)
+        return f"({printer._print(self.args[0])})"
+
+    def _mpmathcode(self, printer: Printer) -> str:
+        if self.has(Root, sp.Product):
+            return evaluating_code(self, printer, on_arrays=False)
+        return f"({printer._print(self.args[0])})"
 
     def _eval_nseries(self, *arguments: object, **options: object) -> sp.Expr:
         return self.args[0]._eval_nseries(*arguments, **options)

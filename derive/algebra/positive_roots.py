@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 import sympy as sp
 from flint import acb, ctx, fmpq
+from sympy.printing.printer import Printer
 
 from derive.algebra import balls
+from derive.algebra.lambdifying import evaluating_code
 
 
 class PositiveRoot(sp.Function):
@@ -19,6 +21,12 @@ class PositiveRoot(sp.Function):
         parts = [sp.Rational(x if x.is_Rational else x.evalf(precision)) for x in self.args[1:]]
         with ctx.workprec(precision + 20):
             return balls.as_float(positive_roots([fmpq(x.p, x.q) for x in parts])[int(self.args[0])].real, precision)
+
+    def _numpycode(self, printer: Printer) -> str:
+        return evaluating_code(self, printer, on_arrays=True)
+
+    def _mpmathcode(self, printer: Printer) -> str:
+        return evaluating_code(self, printer, on_arrays=False)
 
 
 def positive_roots(coefficients: Sequence[balls.Number]) -> list[acb]:

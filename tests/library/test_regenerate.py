@@ -1,12 +1,14 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from click.testing import CliRunner
 
+import derive
 from derive.cli import main
-from derive.library import regeneration
+from derive.library import regeneration, reports
 
 
 @pytest.fixture
@@ -92,3 +94,13 @@ def test_the_engine_imports_where_no_cache_can_be_written():
         "import derive; print(derive.read_counts([[1, 2]], genes='rows').cells, derive.fit, derive.census)"
     )
     assert "function fit" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+
+
+def test_an_unexpected_verdict_is_an_error_and_nothing_is_written(run, tmp_path, tmp_path_factory, monkeypatch):
+    claims = tmp_path_factory.mktemp("library") / "claims.toml"
+    claims.write_text('model = "poisson"\n[[claim]]\nid = "wrong"\nstatement = "fano == 2"\n')
+    monkeypatch.setattr(reports, "check", lambda _: derive.check(claims))
+    monkeypatch.setattr(regeneration, "ProcessPoolExecutor", ThreadPoolExecutor)  # so that the jobs see the patch
+    result = run()
+    assert (result.exit_code, contents(tmp_path)) == (1, {})
+    assert "'wrong' is refuted" in result.output
