@@ -142,7 +142,7 @@ class Sheet:
             return [say("These formulas have the same poles.")]
         self._last_poles = found
         template = "These formulas divide by 0 where {}. For those that hold at such a pole, give its values by {}."
-        return [say(template, listed(map(self._pole, found), " or where "), Code("--set")), *self.where()]
+        return [say(template, listed(map(self._pole, found), ", or where "), Code("--set")), *self.where()]
 
     def _pole(self, pole: sp.Basic) -> Text:
         match sorted(sp.And.make_args(pole), key=lambda part: part.has(sp.floor)):

@@ -17,6 +17,7 @@ LONGEST_REPEATED = 5.5
 LONGEST_PART = 8  # that stands unnamed several times
 LONGEST_ARRANGED = 1500
 LONGEST_SPECIAL = 120
+LONGEST_UNBROKEN = 30
 _LETTERS = ("xi", "eta", "zeta", "chi", "psi")
 
 
@@ -24,6 +25,18 @@ def is_long_and_special(value: sp.Expr) -> bool:
     """Whether it is a combination of special functions that says less than a derivative of G would."""
     functions = len(value.atoms(sp.hyper))
     return functions > 1 and (length(value) > LONGEST_SPECIAL or (value.is_Add and length(value) > LONGEST_SPECIAL / 4))
+
+
+def breakable(value: sp.Expr) -> sp.Expr:
+    """A long product gets a coefficient for each exponential, so that its line can be broken between them."""
+
+    def distributed(term: sp.Expr) -> sp.Expr:
+        if length(term) <= LONGEST_UNBROKEN:
+            return term
+        factor, total = term.as_independent(sp.exp, as_Add=False)
+        return sp.Add(*(factor * part for part in sp.Add.make_args(total)))
+
+    return sp.Add(*map(distributed, sp.Add.make_args(value)))
 
 
 class Functions:

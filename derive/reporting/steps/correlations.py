@@ -9,11 +9,12 @@ from derive.algebra.roots import Root
 from derive.errors import Unsupported
 from derive.language import quantities as q
 from derive.reporting.document import Block, Code, listed, say
+from derive.reporting.mathematics.functions import breakable
 from derive.reporting.mathematics.shortening import length
 from derive.reporting.sheet import Sheet
 
 MOST_UNKNOWNS = 4  # states times species; past this the formulas are long, and slow to find
-LONGEST_TRIED, LONGEST_SHOWN = 200, 75
+LONGEST_TRIED, LONGEST_SHOWN = 200, 100
 
 
 def correlations(sheet: Sheet) -> list[Block]:
@@ -31,7 +32,7 @@ def correlations(sheet: Sheet) -> list[Block]:
             value, condition = sheet.derived(quantity)
             if condition is sp.false:
                 continue
-            if (form := _shortest(sheet, value)) is None:
+            if (form := _if_short(sheet, value)) is None:
                 long.append(Code(str(quantity)))
                 continue
             equations.append(sheet.equation(quantity, form, condition=condition))
@@ -44,11 +45,8 @@ def correlations(sheet: Sheet) -> list[Block]:
     return [*blocks, say("The Python interface gives the longer {}.", listed(long))] if long else blocks
 
 
-def _shortest(sheet: Sheet, value: sp.Expr) -> sp.Expr | None:
-    """As it is, or with a coefficient for each exponential."""
+def _if_short(sheet: Sheet, value: sp.Expr) -> sp.Expr | None:
     if length(value) > LONGEST_TRIED or value.has(Root, sp.hyper):
         return None
-    factor, total = value.as_independent(sp.exp, as_Add=False)
-    forms = [value, sp.Add(*(factor * term for term in sp.Add.make_args(total)))]
-    best = min(forms, key=lambda form: length(sheet.shortened(form)))
+    best = breakable(value)
     return best if length(sheet.shortened(best)) <= LONGEST_SHOWN else None

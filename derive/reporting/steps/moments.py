@@ -12,7 +12,7 @@ from derive.language.syntax import Node, name, parse_formula
 from derive.measurement.effects import variance_parts
 from derive.model.records import count_symbol
 from derive.reporting.document import Block, Equation, joined, listed, say, sentence, text
-from derive.reporting.mathematics.functions import is_long_and_special
+from derive.reporting.mathematics.functions import breakable, is_long_and_special
 from derive.reporting.mathematics.shortening import length
 from derive.reporting.mathematics.trees import ONE, in_order, times, total
 from derive.reporting.sheet import Sheet
@@ -67,7 +67,7 @@ def moments(sheet: Sheet) -> list[Block]:
             if isinstance(quantity, q.Fano) and not _is_short(sheet, value):
                 continue
             value = _short_variance(sheet, quantity, value) if isinstance(quantity, q.Variance) else value
-            value = sheet.arranged(value) if value.has(sp.hyper) else value
+            value = sheet.arranged(value) if value.has(sp.hyper) else breakable(value)
         conditional |= condition is not sp.true
         equations.append(sheet.equation(quantity, value, condition=condition))
     higher = _factorial_moments(sheet) if len(sheet.model.species) <= 1 else _mixed_moments(sheet)
