@@ -131,6 +131,22 @@ def test_decay_is_given_for_each_gene_and_groups_are_compared_in_time(tmp_path):
 
 
 @slow
+def test_a_model_with_feedback_is_split_by_birth():
+    model = derive.parse_model(
+        'species = ["m"]\nparameters = ["k", "v"]\nreactions = ["0 -> m @ k/(1 + m)", "m -> 0 @ v"]'
+    )
+    counts = np.random.default_rng(6).poisson(1, (2, 60))
+    (row,) = derive.fit({"new": counts[0], "old": counts[1]}, model, time=1, intervals=False).rows()
+    n, identity = np.arange(16), np.eye(16)
+    decay, total = np.diag(row["v"] * n[1:], 1), np.add.outer(n, n).ravel()
+    rates = np.kron(np.eye(16, k=-1), identity) * row["k"] / (1 + total)
+    rates += np.kron(decay, identity) + np.kron(identity, decay)
+    stationary = np.cumprod([1, *(row["k"] / row["v"] / n[1:] ** 2)])
+    law = linalg.expm(rates - np.diag(rates.sum(axis=0)))[:, :16] @ stationary / stationary.sum()
+    assert row["loglik"] == pytest.approx(np.log(law.reshape(16, 16)[tuple(counts)]).sum())
+
+
+@slow
 def test_the_authors_fits_of_new_rna_are_matched_or_beaten(public):
     theirs = pd.read_csv(public / "nasc" / "authors_fits.csv", index_col=0)[::5]
     options = {"genes": "rows", "capture": "none", "time": 1.23, "values": {"v": 0.258}, "start": "off"}

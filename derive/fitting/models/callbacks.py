@@ -8,7 +8,7 @@ import numpy as np
 
 from derive.fitting.models.records import ArrayFunction
 from derive.runtime.compiled_law import CompiledLaw, Kernel
-from derive.runtime.simd.compiling import inner, kernel
+from derive.runtime.simd.compiling import compiler_lock, kernel
 
 _STEP = 1e-5
 _CALLBACKS: list[Callable[..., None]] = []
@@ -22,18 +22,21 @@ def _run(number: np.ndarray, *arguments: np.ndarray) -> bool:
     return True
 
 
-@inner
 def _run_in_interpreter(number: np.ndarray, arguments: tuple[np.ndarray, ...]) -> bool:
     with numba.objmode(done="boolean"):
         done = _run(number, *arguments)
     return bool(done)
 
 
+with compiler_lock():  # not `inner`, whose functions lack the environment that object mode needs
+    _in_interpreter = numba.njit(_run_in_interpreter)
+
+
 @kernel
 def _run_callback(
     number: np.ndarray, counts: np.ndarray, rates: np.ndarray, captures: np.ndarray, logp: np.ndarray, score: np.ndarray
 ) -> bool:
-    return _run_in_interpreter(number, (counts, rates, captures, logp, score))
+    return _in_interpreter(number, (counts, rates, captures, logp, score))
 
 
 def _as_kernel(callback: Callable[..., None]) -> Kernel:
