@@ -10,6 +10,7 @@ import numpy as np
 
 from derive.counts import Counts, Names
 from derive.errors import InputError, Unsupported, nearest
+from derive.fitting.ahead import compiling_ahead
 from derive.fitting.contrasts import compare_rows, contrasts_of
 from derive.fitting.driver import FitOptions, Plan, load_models, prepare
 from derive.fitting.estimates import Columns
@@ -98,7 +99,7 @@ def compare_checked(
     check: Callable[[Plan], None],
 ) -> Comparison:
     """As `compare`. `check` may refuse the plan before any gene is fitted."""
-    with waiting("Reading", silent=bool(options.get("progress"))) as wait:
+    with waiting("Reading", silent=bool(options.get("progress"))) as wait, compiling_ahead(options.get("threads")):
         loaded = load_models(model, options)
         if options.get("method", "ml") != "ml":
             raise Unsupported("a comparison rests on likelihood ratios, so it needs the method 'ml'")

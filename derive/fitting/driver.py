@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from derive.errors import InputError, Unsupported, nearest
+from derive.fitting.ahead import compiling_ahead
 from derive.fitting.experiment import DataOptions, Experiment, Run, Sample, read_experiment
 from derive.fitting.models.general import decay_needed
 from derive.fitting.models.planning import FittedModel, LoadedModel, load_all, parametrise_all, scheme_of
@@ -73,7 +74,7 @@ def fit_checked(
     counts: Sample, model: FittedModel | Sequence[FittedModel], options: FitOptions, check: Callable[["Plan"], None]
 ) -> Fits:
     """As `fit`. `check` may refuse the plan before any gene is fitted."""
-    with waiting("Reading", silent=bool(options.get("progress"))) as wait:
+    with waiting("Reading", silent=bool(options.get("progress"))) as wait, compiling_ahead(options.get("threads")):
         plan = prepare({None: counts}, load_models(model, options), options, wait)
         check(plan)
         runs = plan.run(partial(fit_parts, plan.parts, plan.settings), "Fitting", wait)

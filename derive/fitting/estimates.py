@@ -115,7 +115,7 @@ def _null_projections(
     times = max(len(np.unique(histograms.conditions[:, -1])) if model.design.times else 1, 1)
     high = len(histograms.conditions) // times * 2 // 3 * times
     conditions = histograms.conditions[high : high + times]
-    information = _fisher_information(model.space, *_probed_counts(histograms, genes), conditions, points)
+    information = fisher_information(model.space, *_probed_counts(histograms, genes), conditions, points)
     information = np.nan_to_num(information, posinf=0.0, neginf=0.0)
     on_bound = model.space.closed & (points <= model.space.lower)
     information[on_bound[:, :, None] | on_bound[:, None, :]] = 0.0
@@ -160,7 +160,7 @@ def _probed_counts(histograms: Histograms, genes: np.ndarray) -> tuple[np.ndarra
 
 
 @kernel
-def _fisher_information(
+def fisher_information(
     space: SearchSpace, offsets: np.ndarray, counts: np.ndarray, conditions: np.ndarray, points: np.ndarray
 ) -> np.ndarray:
     """Of one cell at each point, from that point's run of counts."""

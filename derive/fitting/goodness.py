@@ -51,7 +51,7 @@ def pearson_test(
     space: SearchSpace, histograms: Histograms, x: np.ndarray, inside: np.ndarray, strata: Strata, sizes: np.ndarray
 ) -> dict[str, np.ndarray]:
     """`inside` marks the coordinates that are off their bounds. NaN where too few classes are left for a test."""
-    statistic, freedom = _statistics(space, histograms, x, inside, strata.captures.reshape(-1, 1), sizes)
+    statistic, freedom = pearson_statistics(space, histograms, x, inside, strata.captures.reshape(-1, 1), sizes)
     untested = ~(freedom >= _LEAST_FREEDOM)
     statistic[untested] = freedom[untested] = np.nan
     return {"gof_chi2": statistic, "gof_df": freedom, "gof_p": special.chdtrc(freedom, statistic)}
@@ -104,7 +104,7 @@ def _absorbed(terms: Terms, jacobian: np.ndarray, classes: np.ndarray, pooled: n
 
 
 @kernel
-def _statistics(
+def pearson_statistics(
     space: SearchSpace,
     histograms: Histograms,
     x: np.ndarray,

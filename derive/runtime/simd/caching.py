@@ -33,6 +33,9 @@ class _CheckedFiles:
                 self.flush()
             return None
 
+    def is_empty(self) -> bool:
+        return not Path(self._files._index_path).exists()
+
     def save(self, key: Any, entry: Any) -> None:
         payload = dumps(entry)
         self._files.save(key, (_checksum(key, payload), payload))
@@ -65,3 +68,9 @@ def cache_for(function: Callable[..., Any]) -> Any:
         function.__qualname__ = f"{function.__name__}_of_{module.__name__.replace('.', '_')}_{edition:08x}"
         return _SafeCache(function)
     return NullCache()
+
+
+def awaits_saving(kernel: Any) -> bool:
+    """Whether the kernel is yet to be compiled, and will then be kept on disk."""
+    cache = kernel._cache
+    return not kernel.overloads and isinstance(cache, _SafeCache) and cache._cache_file.is_empty()

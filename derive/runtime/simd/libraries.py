@@ -9,16 +9,9 @@ from typing import Any
 from numba.core.codegen import JITCodeLibrary, ll
 
 
-def _has_references(module: Any) -> bool:
-    return any(function.name == "NRT_decref" for function in module.functions)
-
-
 class InnerLibrary(JITCodeLibrary):
     def add_ir_module(self, module: Any) -> None:
-        parsed = ll.parse_assembly(str(module))
-        if _has_references(parsed):  # most of their counting cancels, but only while a function stands alone
-            self._optimize_functions(parsed)
-        self._final_module.link_in(parsed)
+        self._final_module.link_in(ll.parse_assembly(str(module)))
 
     def finalize(self) -> None:
         self._finalized = True
@@ -38,9 +31,7 @@ class KernelLibrary(JITCodeLibrary):
                 if function.blocks:
                     function.attributes.add("noinline")
                     function.attributes.add("optnone")
-            self._final_module.link_in(ll.parse_assembly(str(module)))
-        else:
-            InnerLibrary.add_ir_module(self, module)
+        self._final_module.link_in(ll.parse_assembly(str(module)))
 
     def finalize(self) -> None:
         for name in _gather(self, self._final_module):
@@ -48,6 +39,12 @@ class KernelLibrary(JITCodeLibrary):
         self._linking_libraries = []
         self._final_module.verify()
         super().finalize()
+
+    def _optimize_final_module(self) -> None:
+        """Without Numba's preliminary round, which serves to cancel reference counts."""
+        built = self._codegen._module_pass_manager()
+        manager, *builder = built if isinstance(built, tuple) else [built]  # Numba 0.61 has no builder
+        manager.run(self._final_module, *builder)
 
 
 def _defined(module: Any) -> list[str]:
@@ -63,6 +60,5 @@ def _gather(library: Any, module: Any) -> list[str]:
             module.link_in(other._final_module, preserve=True)
     for other in needed:  # of Numba's own, only what is called by now gets linked
         if not isinstance(other, InnerLibrary):
-            library._reload_init.update(other._reload_init)
             module.link_in(other._get_module_for_linking(), preserve=True)
     return [name for name in _defined(module) if name not in own]

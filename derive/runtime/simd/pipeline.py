@@ -1,7 +1,10 @@
-"""Numba's passes, less those that the kernels do not need, and with two that save its later ones work."""
+"""Numba's passes, less those that the kernels do not need, and with less work for the others."""
 
+import operator
 import os
-from types import CodeType, ModuleType
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import BuiltinFunctionType, CodeType, ModuleType
 from typing import Any
 
 from numba import types
@@ -9,12 +12,38 @@ from numba.core import ir
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.ir_utils import get_definition, guard
+from numba.core.typed_passes import NativeLowering, NopythonTypeInference
 
+from .borrowing import BorrowingLower
 from .libraries import InnerLibrary, KernelLibrary
 from .substitutes import SUBSTITUTES
 
 _COPY = os.urandom(8).hex()  # each copy of this file must register its passes under names of their own
-_VIEWS = {"build_tuple", "cast", "exhaust_iter", "getiter", "iternext", "pair_first"}
+_OPERATORS = frozenset(value for value in vars(operator).values() if isinstance(value, BuiltinFunctionType))
+_RESOLVED: dict[tuple[Any, ...], Any] = {}
+
+
+@contextmanager
+def _remembering_operators() -> Iterator[None]:
+    """Numba tries dozens of templates for each use of an operator, several times over. It holds its lock meanwhile."""
+    resolve = types.Function.get_call_type
+
+    def remembered(function: Any, context: Any, arguments: Any, keywords: Any) -> Any:
+        if keywords or function.typing_key not in _OPERATORS:
+            return resolve(function, context, arguments, keywords)
+        key = (function, *arguments)
+        if key not in _RESOLVED:
+            _RESOLVED[key] = resolve(function, context, arguments, keywords)
+        return _RESOLVED[key]
+
+    is_outermost = "get_call_type" not in vars(types.Function)
+    if is_outermost:
+        types.Function.get_call_type = remembered
+    try:
+        yield
+    finally:
+        if is_outermost:
+            del types.Function.get_call_type
 
 
 def _global_value(function: Any, variable: Any) -> Any:
@@ -46,71 +75,38 @@ class _Substitute(FunctionPass):
         return True
 
 
-def _only_borrows(state: Any) -> bool:
-    """Whether every array in the function is an argument or a view of one, and none outlives the call."""
-
-    def is_counted(kind: Any) -> bool:
-        return state.targetctx.data_model_manager[kind].contains_nrt_meminfo()
-
-    def is_view(value: Any) -> bool:
-        if not isinstance(value, ir.Expr) or value.op in _VIEWS:
-            return True
-        if value.op == "call":
-            return isinstance(state.typemap[value.func.name], types.NamedTupleClass)
-        if value.op == "getattr":
-            return isinstance(state.typemap[value.value.name], types.BaseNamedTuple)
-        return value.op in ("getitem", "static_getitem") and sum(x.name in counted for x in value.list_vars()) == 1
-
-    counted = {name for name, kind in state.typemap.items() if is_counted(kind)}
-    if is_counted(state.return_type) or any(isinstance(state.typemap[name], types.List) for name in counted):
-        return False
-    for block in state.func_ir.blocks.values():
-        for statement in block.body:
-            if isinstance(statement, ir.Assign):
-                if statement.target.name in counted and not is_view(statement.value):
-                    return False
-            elif isinstance(statement, ir.SetItem | ir.StaticSetItem):
-                if sum(variable.name in counted for variable in statement.list_vars()) > 1:
-                    return False
-            elif not isinstance(statement, ir.Jump | ir.Branch | ir.Return | ir.Del | ir.SetAttr | ir.StaticRaise):
-                return False
-    return True
-
-
-@register_pass(mutates_CFG=False, analysis_only=False)
-class _Prepare(FunctionPass):
-    """For lowering. A function that only borrows arrays counts no references: it is quicker to compile and to call."""
-
-    _name = f"prepare_{_COPY}"
-
-    def __init__(self) -> None:
-        FunctionPass.__init__(self)
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Lower(NativeLowering):
+    _name = f"lower_{_COPY}"
+    lowering_class = BorrowingLower
 
     def run_pass(self, state: Any) -> bool:
-        changes: dict[str, Any] = {"enable_nrt": False} if _only_borrows(state) else {}
         if state.pipeline.library_class is InnerLibrary:
-            changes["get_executable"] = lambda *_: object().__sizeof__  # Numba knows a function by some built-in method
-        state.targetctx = state.targetctx.subtarget(**changes)
+            # There is no machine code yet. Numba needs only some built-in method, to know the function by.
+            state.targetctx = state.targetctx.subtarget(get_executable=lambda *_: object().__sizeof__)
         state.library = state.pipeline.library_class(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
-        return False
+        return super().run_pass(state)
 
 
 class KernelCompiler(CompilerBase):
     library_class: type = KernelLibrary
+
+    def compile_extra(self, function: Any) -> Any:
+        with _remembering_operators():
+            return super().compile_extra(function)
 
     def define_pipelines(self) -> list[Any]:
         manager = DefaultPassBuilder.define_nopython_pipeline(self.state)
         skipped = {"nopython_rewrites"}  # it fuses expressions of whole arrays
         if not any(isinstance(constant, CodeType) for constant in self.state.func_id.code.co_consts):
             skipped.add("inline_closure_likes")
-        before = {"nopython_type_inference": _Substitute, "ir_legalization": _Prepare}
         passes, manager.passes = manager.passes, []
         for step, description in passes:
-            if step.name() in before:
-                manager.add_pass(before[step.name()])
+            if step is NopythonTypeInference:
+                manager.add_pass(_Substitute)
             if step.name() not in skipped:
-                manager.add_pass(step, description)
+                manager.add_pass(_Lower if step is NativeLowering else step, description)
         manager.finalize()
         return [manager]
 

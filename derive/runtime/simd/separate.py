@@ -90,4 +90,6 @@ def separate(function: Callable[..., Any]) -> Any:
 
         return signature.return_type(types.StarArgTuple.from_types(arguments)), emit
 
-    return intrinsic(typed)
+    call = intrinsic(typed)
+    call.py_func = function  # as on a dispatcher
+    return call
