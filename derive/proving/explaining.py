@@ -51,7 +51,7 @@ def explained(
         try:
             writer = Writer(leaf.reader.case, names)
             if several and leaf.goal not in shown and is_short(leaf.goal):
-                yield Step("The next part to show is", equations=((leaf.goal,),))
+                yield Step("One part to show is", equations=((leaf.goal,),))
             if conditions := tuple(dict.fromkeys(_conditions(leaf, names, writer))):
                 yield Step("Take the case {}.", (sp.And(*conditions),))
             if leaf.goal not in shown and (identities := tuple(_identities(leaf.reader, writer))):

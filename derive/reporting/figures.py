@@ -78,8 +78,13 @@ def draw_laws(axes: "Axes", panel: Panel) -> None:
 
 
 def draw_joint(axes: "Axes", law: JointLaw) -> None:
+    from matplotlib.colors import PowerNorm
+
+    # On a square-root scale the tails can be seen.
     columns = list(zip(*law.heights, strict=True))
-    image = axes.imshow(columns, origin="lower", aspect="auto", cmap="Blues", vmin=0, interpolation="none")
+    image = axes.imshow(
+        columns, origin="lower", aspect="auto", cmap="Blues", norm=PowerNorm(0.5, 0), interpolation="none"
+    )
     axes.set(xlabel=law.labels[0], ylabel=law.labels[1])
     axes.locator_params(nbins=6, integer=True, steps=[1, 2, 5, 10])
     axes.figure.colorbar(image, ax=axes, label="probability")

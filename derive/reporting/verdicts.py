@@ -4,9 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+import sympy as sp
+
 from derive.derivation import Derivation
 from derive.errors import InputError
 from derive.findings import AuditRecord, Claim, Defined, ResultRecord
+from derive.language.quantities import Quantity
 from derive.language.syntax import Node, name, parse_formula
 from derive.master.process import Process
 from derive.model.records import Model
@@ -163,8 +166,19 @@ class Verdicts:
         facts = [fact for fact in account(result, corrections, self.model, spell) if fact.label not in omitted]
         verdict = result.verdict.capitalize() + ("." if result.as_expected else ", which was not expected.")
         blocks += self._paragraphs(result, facts, [(Strong(verdict),)])
-        steps = self._paragraphs(result, list(proof(result, spell)), [])
+        steps = self._paragraphs(result, [self._in_names(fact, claim) for fact in proof(result, spell)], [])
         return [*blocks, Aside("Proof", tuple(steps))] if steps else blocks
+
+    def _in_names(self, step: Fact, claim: Claim) -> Fact:
+        """With the author's names for the parts of its formulas that they stand for."""
+        parameters = {parameter.name: parameter for parameter in claim.model.parameters}
+        hidden, names = {*claim.integers, *claim.reals, *parameters, *dict(claim.at)}, {}
+        for head, body in ((entry.head.reading, entry.body.reading) for entry in self.definitions):
+            is_plain = body.args and body.atoms(sp.Symbol) and set(map(str, body.free_symbols)) <= parameters.keys()
+            if head.is_Symbol and head.name not in hidden and is_plain and not body.has(Quantity):
+                names[body.xreplace({symbol: parameters[symbol.name] for symbol in body.free_symbols})] = head
+        named = [tuple(x if isinstance(x, str) else x.xreplace(names) for x in sides) for sides in step.equations]
+        return step._replace(equations=named) if self.model and self.model.name == claim.model.name else step
 
     def _paragraphs(self, result: ResultRecord, facts: Sequence[Fact], opening: Sequence[Text]) -> list[Block]:
         """The facts run on as sentences, and a paragraph ends at each one that has equations to display."""

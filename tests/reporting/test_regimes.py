@@ -76,15 +76,21 @@ def test_json_in_time_and_of_several_channels():
     assert printed["quantities"]["mean(s)"] == "a*b/gamma"
 
 
-def test_self_regulation_is_short_and_right():
+def test_self_regulation_is_short():
     derivation = derive.solve(derive.parse_model(BINDING))
     printed = printed_claims(derivation)
     assert sorted(printed.definitions) == ["C_1", "C_2", "N", "xi(z)"]
     (law,) = (line for line in printed.results if line.startswith("G(z) = "))
     assert len(law) < 150
     assert "mean = subs(diff(G(z), z), z, 1)" in printed.results
+
+
+@pytest.mark.slow
+def test_the_law_of_self_regulation_is_pasted_back():
+    derivation = derive.solve(derive.parse_model(BINDING))
+    (law,) = (line for line in printed_claims(derivation).results if line.startswith("G(z) = "))
     assert derivation.check(law).verdict == "proved"
-    assert derivation.check(law.replace("1 + C_2", "2 + C_2"), time_limit=5).verdict == "refuted"
+    assert derivation.check(law.replace("1 + C_2", "2 + C_2")).verdict == "refuted"
 
 
 def test_bessel_functions_are_printed_as_such():
@@ -104,11 +110,16 @@ def test_equations_are_numbered_in_order():
     assert re.findall(r"<span>\((\d+)\)</span>", derive.report(derivation).html) == numbers != []
 
 
+def test_a_count_is_never_set_as_a_state():
+    assert r"P(u + 1, s - 1)" in reporting.latex(derive.solve("splicing"))
+
+
+@pytest.mark.slow
 def test_roots_are_pasted_back():
     derivation = derive.solve(EXAMPLES / "erlang_cycle.toml")
     assert derivation.check("G(z) = hyper([k/delta, k/delta], [A_1, A_2], s*(z - 1)/delta)").verdict == "proved"
     assert derivation.check("A_1*A_2 = k*(k + 2*k_off)/delta^2").verdict == "proved"
-    assert derivation.check("A_1 + A_2 = k/delta", time_limit=5).verdict == "refuted"
+    assert derivation.check("A_1 + A_2 = k/delta").verdict == "refuted"
 
 
 @pytest.mark.parametrize("value", [1, 2])

@@ -247,7 +247,7 @@ class Notation:
         ours = function not in self.functions
         if function in ("P", "G", "ddt") and ours and len(arguments) > 1 and key not in self.forms:
             # With several species, all arguments after the state are counts.
-            named = 1 if arguments[0].text in self.states else 0
+            named = 1 if arguments[0].kind == "name" and arguments[0].text in self.states else 0
             key, shown = f"{function}/{1 + named}", [*shown[:named], ", ".join(shown[named:])]
         if form := self.forms.get(key) or (ours and _CALLS.get(key)):
             return re.sub(r"#(\d)", lambda slot: shown[int(slot[1]) - 1], form)
@@ -303,7 +303,7 @@ class Notation:
 
     def _derivative(self, body: Node, variable: Node, order: Node) -> str:
         inside, letter = self.latex(body), self.latex(variable)
-        arguments = [child for child in body.children if child.text not in self.states]
+        arguments = [child for child in body.children if child.kind != "name" or child.text not in self.states]
         takes_prime = body.kind == "call" and (body.text in ("P", "G") or body.text in self.functions)
         if takes_prime and arguments == [variable] and inside.endswith(f"({letter})") and "^" not in inside:
             primes = r"\prime" * int(order.text) if order.text in ("1", "2", "3") else f"({self.latex(order)})"
