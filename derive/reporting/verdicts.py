@@ -173,6 +173,8 @@ class Verdicts:
         """With the author's names for the parts of its formulas that they stand for."""
         parameters = {parameter.name: parameter for parameter in claim.model.parameters}
         hidden, names = {*claim.integers, *claim.reals, *parameters, *dict(claim.at)}, {}
+        formulas = sp.Tuple(*(x for sides in step.equations for x in sides if not isinstance(x, str)))
+        hidden |= {symbol.name for symbol in formulas.atoms(sp.Symbol)}
         for head, body in ((entry.head.reading, entry.body.reading) for entry in self.definitions):
             is_plain = body.args and body.atoms(sp.Symbol) and set(map(str, body.free_symbols)) <= parameters.keys()
             if head.is_Symbol and head.name not in hidden and is_plain and not body.has(Quantity):

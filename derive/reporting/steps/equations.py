@@ -84,8 +84,8 @@ def _line(sheet: Sheet, line: Line) -> Equation:
 
 def _of_true_counts(sheet: Sheet, equation: Equation, is_master: bool = False) -> Equation:
     """In a claim, P and G are those of the observed counts, and the model's own equations hold before any averaging."""
-    is_hidden = sheet.model.extrinsic or _binds(sheet) or not set(_process(sheet).master.states) <= _named(sheet)
-    is_hidden = is_hidden or (not is_master and _process(sheet).system.instant)
+    is_hidden = bool(sheet.model.extrinsic) or _binds(sheet) or not set(_process(sheet).master.states) <= _named(sheet)
+    is_hidden = is_hidden or (not is_master and bool(_process(sheet).system.instant))
     is_observed = sheet.shows_true_counts or is_master
     return equation if is_observed and not is_hidden else replace(equation, role="premise")
 

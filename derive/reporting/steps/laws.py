@@ -106,7 +106,8 @@ def _true_law(sheet: Sheet) -> list[Block]:
 def _define_normaliser(sheet: Sheet) -> None:
     """As the numerator of G at 1, in the names that G has brought."""
     if isinstance(solution := sheet.solution, NamedSolution) and (normaliser := solution.normaliser) is not None:
-        numerator = sheet.arranged(value_at([replace(x, constant=sp.S.One) for x in solution.law.total.series], Z))
+        series = tuple(replace(term, constant=sp.S.One) for term in solution.law.total.series)
+        numerator = sheet.arranged(value_at(series, Z))
         sheet.glossary.meanings[normaliser] = sheet.shortened(numerator.xreplace({sheet.z: sp.S.One}))
 
 

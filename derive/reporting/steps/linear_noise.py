@@ -26,8 +26,8 @@ def equations(sheet: Sheet) -> list[Block]:
     )
     opening = "Let {} be the mean {} of {}. Mass action is taken for large counts, and the rate equations are"
     names = listed(Code(x.name) for x in rates.free)
-    blocks = [say(opening, listed(map(sheet.math, amounts.values())), "amounts" if rates.free[1:] else "amount", names)]
-    blocks += sheet.display(*drifts)
+    symbols, noun = listed(map(sheet.math, amounts.values())), "amounts" if rates.free[1:] else "amount"
+    blocks = [say(opening, symbols, noun, names), *sheet.display(*drifts)]
     jacobian, diffusion, covariance = (glossary.letter(letter) for letter in ("J", "D", "Sigma"))
     matrices = [
         sheet.matrix([[sheet.shortened(x) for x in row] for row in matrix.xreplace(amounts).tolist()], label)

@@ -71,7 +71,7 @@ def moments(sheet: Sheet) -> list[Block]:
         conditional |= condition is not sp.true
         equations.append(sheet.equation(quantity, value, condition=condition))
     higher = _factorial_moments(sheet) if len(sheet.model.species) <= 1 else _mixed_moments(sheet)
-    blocks = [] if sheet.time is None else [say("At the time {},", sheet.math(sheet.time))]
+    blocks: list[Block] = [] if sheet.time is None else [say("At the time {},", sheet.math(sheet.time))]
     blocks = [*blocks, *sheet.display(*equations, *higher)] if equations else []
     blocks += sheet.poles(*(quantity for quantity in quantities if not isinstance(quantity, q.Fano)))
     if conditional and not sheet.model.approximation:
