@@ -1,4 +1,4 @@
-"""Derive, audit and compile the stationary laws of stochastic gene expression."""
+"""Derive, audit, compile and fit the exact laws of stochastic gene expression."""
 
 import importlib
 from typing import TYPE_CHECKING

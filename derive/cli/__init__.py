@@ -90,4 +90,4 @@ class _Commands(click.Group):
 @click.group("derive", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="cme-derive")
 def main() -> None:
-    """Derive, audit and compile the stationary laws of stochastic gene expression."""
+    """Derive, audit, compile and fit the exact laws of stochastic gene expression."""
