@@ -67,7 +67,9 @@ def vocabulary(
         integers=frozenset(integers),
         defined={key: count for key, count in defined.items() if key not in declared},
         states=tuple(dict.fromkeys(state for model in models for state in model.states if state)),
-        species=tuple(dict.fromkeys(str(count) for model in models for count in model.species)),
+        species=tuple(
+            dict.fromkeys(str(count) for model in models for count in (*model.species, *dict(model.readouts)))
+        ),
         notation=notation,
         channels=len(models[0].observation.channels),
     )

@@ -46,6 +46,7 @@ class Setting:
             tuple(state for state in model.states if state),
             tuple(count.name for count in model.species),
             channels=tuple(channel.name for channel in model.observation.channels),
+            readouts=dict(model.readouts),
             decide=False,
             forms=ROOT_FORMS,
             settable=tuple(name for name in declared if name not in parameters),

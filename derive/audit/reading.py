@@ -169,6 +169,7 @@ def read_definitions(file: ClaimsFile) -> tuple[Defined, ...]:
     stubs = {name: _stub(definition) for name, definition in file.definitions.items()}
     scope = as_written(Scope({name: sp.Symbol(name) for name in names}, stubs, states, species))
     scope = replace(scope, channels=tuple(channels), dimension=max(len(file.model.species), 1))
+    scope = replace(scope, readouts={name: meant for model in models for name, meant in model.readouts})
     written = file.document.content.get("define", {}).items()
     defined = []
     for (key, given), definition in zip(written, file.definitions.values(), strict=True):

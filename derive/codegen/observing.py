@@ -17,6 +17,7 @@ from derive.language.names import python_name
 from derive.measurement.effects import kind_of
 from derive.measurement.kinds import BetaBinomial, Binomial, GammaPoisson, Poisson
 from derive.measurement.observation import Stage
+from derive.model.changes import with_switches
 from derive.model.copies import with_copies_expanded
 from derive.model.records import Before, Extrinsic, Feature, Model, Start
 
@@ -26,7 +27,6 @@ _MIXTURES: dict[str, tuple[str, Literal["beta", "gamma"]]] = {
     BetaBinomial.name: (Binomial.name, "beta"),
     GammaPoisson.name: (Poisson.name, "gamma"),
 }
-_NOW, _EARLIER = sp.Dummy("now", positive=True), sp.Dummy("earlier", positive=True)
 
 
 @dataclass(frozen=True)
@@ -59,20 +59,9 @@ def _steps(model: Model) -> tuple[list[tuple[Stage, tuple[int, ...]]], list[Extr
 def _bare(model: Model, variables: list[Extrinsic]) -> Model:
     """One copy, with no start or stages. Two last parameters choose between its reactions and those of a `before`."""
     model = with_copies_expanded(model).model
-    parameters, jumps, delays = (*model.parameters, *(x.symbol for x in variables)), model.jumps, model.delays
-    if isinstance(earlier := model.start, Before):
-        parameters, common = (*parameters, _NOW, _EARLIER), set(jumps) & set(earlier.jumps)
-        common = {jump for jump in common if jumps.count(jump) == earlier.jumps.count(jump)}
-        jumps = (
-            *(jump if jump in common else replace(jump, propensity=_NOW * jump.propensity) for jump in jumps),
-            *(replace(jump, propensity=_EARLIER * jump.propensity) for jump in earlier.jumps if jump not in common),
-        )
-        pairs = zip(delays, earlier.delays, strict=True)
-        delays = tuple(x if x == old else replace(x, time=_NOW * x.time + _EARLIER * old.time) for x, old in pairs)
-    observation = model.observation.with_stages(())
-    return replace(
-        model, parameters=parameters, jumps=jumps, delays=delays, observation=observation, start=None, extrinsic=()
-    )
+    model = replace(model, parameters=(*model.parameters, *(x.symbol for x in variables)), extrinsic=())
+    model = with_switches(model) if isinstance(model.start, Before) else model
+    return replace(model, observation=model.observation.with_stages(()), start=None)
 
 
 def starts_source(model: Model, arguments: list[sp.Symbol], formulas: Formulas) -> str:

@@ -11,13 +11,12 @@ from derive.codegen.graph import BasicBlock, CodeNode, constant, node
 from derive.codegen.lowering import Lowering
 from derive.codegen.routines import function, inputs
 from derive.codegen.staging import CAPTURE_STAGE
-from derive.errors import Unsupported
 from derive.language.names import python_name
+from derive.model.changes import with_switches
 from derive.model.copies import with_copies_expanded
-from derive.model.records import Before, Model, Start
+from derive.model.records import Model, Start
 from derive.model.writing import arrow_as_text
 
-_LATER, _EARLIER = sp.Dummy("later", positive=True), sp.Dummy("earlier", positive=True)
 Term = tuple[int, int, int, int, sp.Expr]
 
 
@@ -29,7 +28,8 @@ class SimulatedScheme(NamedTuple):
 
 def simulated_scheme(model: Model) -> SimulatedScheme:
     expanded, shares = with_copies_expanded(model)
-    flat = _switched(expanded)
+    rates = (*expanded.parameters, *(variable.symbol for variable in model.extrinsic))
+    flat = with_switches(replace(expanded, parameters=rates, extrinsic=()))
     functions, fields = [], {}
 
     def define(name: str, purpose: str, value: object) -> None:
@@ -78,25 +78,6 @@ def _channels(model: Model) -> Iterator[tuple[str, tuple[int, ...], tuple[int, .
         species = tuple(at for at, count in enumerate(model.species) if sp.Tuple(*channel.counted).has(count))
         hidden = tuple(at for at, counted in enumerate(channel.counted) if counted == 0)
         yield channel.name or "count", species, hidden
-
-
-def _switched(model: Model) -> Model:
-    """With the reactions of a `Before` beside the others. Each of the two switches is 1 in its time, and else 0."""
-    parameters = (*model.parameters, *(variable.symbol for variable in model.extrinsic), _LATER, _EARLIER)
-    model = replace(model, parameters=parameters, extrinsic=())
-    if not isinstance(before := model.start, Before):
-        return model
-    if [replace(x, time=0) for x in before.delays] != [replace(x, time=0) for x in model.delays]:
-        raise Unsupported("the simulator needs the same delayed reactions before time 0 and after it")
-    # A reaction that is the same at all times needs no switch, unless it stands twice.
-    same = [jump for jump in model.jumps if model.jumps.count(jump) == before.jumps.count(jump)]
-    jumps = [jump if jump in same else replace(jump, propensity=_LATER * jump.propensity) for jump in model.jumps]
-    jumps += [replace(jump, propensity=_EARLIER * jump.propensity) for jump in before.jumps if jump not in same]
-    delays = (
-        replace(later, time=_LATER * later.time + _EARLIER * earlier.time)
-        for later, earlier in zip(model.delays, before.delays, strict=True)
-    )
-    return replace(model, jumps=tuple(jumps), delays=tuple(delays), start=None)
 
 
 def _driver(model: Model, rate: sp.Expr) -> int | None:

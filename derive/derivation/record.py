@@ -182,7 +182,7 @@ class Derivation:
         states = tuple(state for state in self.full.states if state != ONLY_STATE)
         scope = Scope({**names, **placeholders}, {}, states, tuple(map(str, self.full.species)), quantities=True)
         channels = tuple(channel.name for channel in self.model.observation.channels)
-        scope = replace(scope, channels=channels, dimension=len(self.model.species))
+        scope = replace(scope, channels=channels, dimension=len(self.model.species), readouts=dict(self.full.readouts))
         asked = self.translate(read_value(text, scope))
         return self._value(asked.xreplace({placeholders[name]: meant for name, meant in self.model.definitions}))
 

@@ -72,6 +72,7 @@ class Scope:
     states: tuple[str, ...] = ()
     species: tuple[str, ...] = ()
     channels: tuple[str, ...] = field(default=(), kw_only=True)
+    readouts: Mapping[str, sp.Expr] = field(default_factory=dict, kw_only=True)  # named polynomials in the counts
     dimension: int = field(default=1, kw_only=True)  # the number of species of the model that is solved
     time: Node | None = field(default=None, kw_only=True)  # when quantities are taken; None: in the stationary state
     # Further special forms, whose values the packages above this one define.
@@ -353,6 +354,9 @@ def _quantity(name: str, arguments: tuple[Node, ...], scope: Scope) -> sp.Expr:
     _need_quantities(name, scope)
     if name in _PASSAGES or name == q.Expectation.spelling:
         return _of_microstates(name, arguments, scope)
+    has_readout = any(node.kind == "name" and node.text in scope.readouts.keys() - scope.channels for node in arguments)
+    if has_readout and (name, len(arguments)) in (("mean", 1), ("variance", 1), ("fano", 1), ("covariance", 2)):
+        return _of_readouts(name, arguments, scope)
     labels = {"state": scope.states, "species": (*scope.species, *scope.channels)}
     kinds = [kind for kind in _KINDS if kind.spelling == name]
     # A count that no state precedes is known by its name, so that a misspelt state is reported as one.
@@ -385,6 +389,15 @@ def _quantity(name: str, arguments: tuple[Node, ...], scope: Scope) -> sp.Expr:
     raise InputError("write " + " or ".join(f"{name}({', '.join(slots)})" for slots in forms))
 
 
+def _of_readouts(name: str, arguments: tuple[Node, ...], scope: Scope) -> sp.Expr:
+    first, last = arguments[0], arguments[-1]
+    mean, other, both = (
+        _of_microstates(q.Expectation.spelling, (node,), scope)
+        for node in (first, last, Node("product", children=(first, last), operators=("*",)))
+    )
+    return mean if name == "mean" else (both - mean * other) / (mean if name == "fano" else 1)
+
+
 def _forms(kind: type[q.Quantity], named: bool, repeats: int) -> tuple[type[q.Quantity], Slots, Slots]:
     """The kind, its slots with so many counts, and those that are written. A label beside a number may be left out."""
     slots = tuple(each for slot in kind.slots for each in [slot] * (repeats if slot in ("n", "z") else 1))
@@ -396,7 +409,10 @@ def _of_microstates(name: str, arguments: tuple[Node, ...], scope: Scope) -> sp.
     """A quantity whose first argument is a formula in states and true counts."""
     counts = {species: q.Label(species) for species in scope.species}
     states = {state: sp.Eq(q.Label(state), 1) for state in scope.states}
-    inside = replace(scope, names={**scope.names, **counts, **states}, quantities=False, decide=True, expanded={})
+    names = {**scope.names, **counts, **states}
+    for key, meant in scope.readouts.items():
+        names[key] = meant.xreplace({x: names.get(x.name, x) for x in meant.free_symbols})
+    inside = replace(scope, names=names, quantities=False, decide=True, expanded={})
     if name in _PASSAGES:
         kind = _PASSAGES[name]
         if len(arguments) != 1 + len(kind.slots):

@@ -11,13 +11,14 @@ from derive.language.documents import Origin
 from derive.language.functions import bounded
 from derive.language.meaning import Scope, parse_definition, read_value, value
 from derive.language.names import python_name
+from derive.language.quantities import Quantity
 from derive.language.syntax import parse_formula, shortened
 from derive.measurement.effects import kind_of
 from derive.measurement.observation import Observation, Stage
 from derive.model.changes import with_values
 from derive.model.channels import read_channels, read_stage, with_own_stages
 from derive.model.options import with_copies, with_start
-from derive.model.reactions import in_state, read_reaction
+from derive.model.reactions import in_state, names_a_state, read_reaction
 from derive.model.records import (
     FORMULA_WORDS,
     MODULE_FUNCTIONS,
@@ -70,17 +71,19 @@ def build_model(description: ModelDescription, source: str = "") -> Model:
     with origin.at("fit", "fix"):
         fixed = tuple((scope.names[name], read_value(text, Scope({}))) for name, text in description.fix.items())
     parameters = tuple(map(parameter_symbol, description.parameters))
+    species, defined = tuple(map(count_symbol, description.species)), _definitions(origin, scope, time)
     model = Model(
         name=description.name,
         title=description.title,
         states=states,
-        species=tuple(map(count_symbol, description.species)),
+        species=species,
         parameters=parameters,
         jumps=jumps,
         observation=observation,
         instant=instant,
         fast=tuple(map(parameter_symbol, dict.fromkeys(description.fast))),
-        definitions=_definitions(origin, scope, time),
+        definitions=tuple((name, meant) for name, meant in defined if not meant.has(*species)),
+        readouts=tuple((name, meant) for name, meant in defined if _is_readout(meant, species)),
         positive=tuple(parameter for parameter in parameters if parameter in scope.taken_positive),
         fit_fixed=fixed,
         fit_combinations=tuple(description.combinations),
@@ -170,19 +173,25 @@ def _scope(description: ModelDescription) -> Scope:
 
 
 def _definitions(origin: Origin, scope: Scope, time: sp.Symbol | None) -> tuple[tuple[str, sp.Expr], ...]:
-    """The defined values. A definition with arguments, or in counts or time, only abbreviates the rates."""
+    """The defined values. A definition with arguments, in time or that differs by state, only abbreviates the rates."""
     values = []
-    scope = replace(in_state(scope, ONLY_STATE), quantities=True)
-    varying = {*map(count_symbol, scope.species), time}
+    scopes = {state: replace(in_state(scope, state), quantities=True) for state in scope.states or (ONLY_STATE,)}
     for name, definition in scope.definitions.items():
+        arguments = {argument: sp.Dummy(argument) for argument in definition.arguments}
         with origin.at("define", name):
-            arguments = {argument: sp.Dummy(argument) for argument in definition.arguments}
-            meant = bounded(value(definition.body, replace(scope, bound=arguments, expanding=(name,))))
-            if meant.has(sp.nan, sp.zoo):
+            meant, *others = dict.fromkeys(
+                bounded(value(definition.body, replace(local, bound=arguments, expanding=(name,))))
+                for local in list(scopes.values())[: None if names_a_state(scope, definition.body) else 1]
+            )
+            if meant.has(sp.nan, sp.zoo) and not others:
                 raise InputError(f"'{name}' has no finite value")
-        if not arguments and not meant.free_symbols & varying:
+        if not (arguments or others or time in meant.free_symbols):
             values.append((name, meant))
     return tuple(values)
+
+
+def _is_readout(meant: sp.Expr, species: tuple[sp.Symbol, ...]) -> bool:
+    return meant.has(*species) and not meant.has(Quantity) and bool(meant.is_polynomial(*species))
 
 
 def _observation(description: ModelDescription, scope: Scope) -> Observation:

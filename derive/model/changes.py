@@ -5,12 +5,15 @@ from dataclasses import replace
 import sympy as sp
 
 from derive.errors import InputError
+from derive.language.functions import is_finite_real
 from derive.language.names import python_name
 from derive.language.values import GivenValue, Values, read_values
 from derive.measurement.effects import with_ranges
 from derive.model.channels import check_stage
-from derive.model.records import Jump, Model, Start
+from derive.model.records import Before, Jump, Model, Start
 from derive.model.substitution import checked_extrinsic, delays_at, jumps_at, start_at
+
+_NOW, _EARLIER = sp.Dummy("now", positive=True), sp.Dummy("earlier", positive=True)
 
 
 def exact_values(model: Model, values: Values) -> dict[sp.Symbol, sp.Expr]:
@@ -66,9 +69,28 @@ def specialise(model: Model, values: Values) -> Model:
             for name, meant in model.definitions
             if not (at_values := meant.subs(exact)).has(sp.nan, sp.zoo)
         ),
+        readouts=tuple((name, x) for name, meant in model.readouts if is_finite_real(x := meant.subs(exact))),
         values=tuple((parameter, meant.subs(exact)) for parameter, meant in model.values if parameter not in exact),
         fit_fixed=tuple(entry for entry in model.fit_fixed if entry[0] not in exact),
     )
+
+
+def with_switches(model: Model) -> Model:
+    """With the reactions of a `Before` beside the others, and no start.
+
+    Two last parameters choose between them: the first is 1 from time 0 on, the second until then, and else each is 0.
+    """
+    jumps, delays = model.jumps, model.delays
+    if isinstance(before := model.start, Before):
+        # A reaction that is the same at all times needs no switch, unless it stands twice.
+        same = {jump for jump in jumps if jumps.count(jump) == before.jumps.count(jump)}
+        jumps = (
+            *(jump if jump in same else replace(jump, propensity=_NOW * jump.propensity) for jump in jumps),
+            *(replace(jump, propensity=_EARLIER * jump.propensity) for jump in before.jumps if jump not in same),
+        )
+        pairs = zip(delays, before.delays, strict=True)
+        delays = tuple(x if x == old else replace(x, time=_NOW * x.time + _EARLIER * old.time) for x, old in pairs)
+    return replace(model, parameters=(*model.parameters, _NOW, _EARLIER), jumps=jumps, delays=delays, start=None)
 
 
 def without_bursts(model: Model) -> Model:

@@ -45,6 +45,7 @@ def marginal_model(model: Model, wanted: Collection[int]) -> Model:
         start=start,
         observation=Observation().of_all(species, len(model.states)),
         definitions=(),
+        readouts=(),
     )
 
 

@@ -44,7 +44,9 @@ def overridden(model: Model, overrides: Overrides, variables: Mapping[str, sp.Sy
         model = replace(model, values=())
     if overrides.observe:
         own = {channel.name: channel.stages for channel in model.observation.channels}
-        observation = with_own_stages(read_channels(overrides.observe, scope), own)
+        readouts = {name: x for name, x in model.readouts if name not in dict(overrides.observe)}
+        channels = read_channels(overrides.observe, replace(scope, names={**scope.names, **readouts}))
+        observation = with_own_stages(channels, own)
         model = replace(model, observation=replace(observation, shared=model.observation.shared))
     if overrides.approximation is not None:
         if overrides.approximation != "lna":

@@ -42,9 +42,7 @@ def read_reaction(text: str, scope: Scope, instant: tuple[str, ...], origin: str
     for sides, constant in zip(directions, line.constants, strict=True):
         left = _side(sides[0], in_state(scope, ONLY_STATE))
         timed = [state for state in scope.states or (ONLY_STATE,) if state not in instant]
-        names_state = left.state is not None or _names_a_state(
-            scope, constant, line.guard, *(x.batch for x in sides[1])
-        )
+        names_state = left.state is not None or names_a_state(scope, constant, line.guard, *(x.batch for x in sides[1]))
         for state in [left.state] if left.state else timed:
             local = in_state(scope, state)
             right = _side(sides[1], local)
@@ -61,7 +59,7 @@ def _is_call(node: Node, name: str) -> bool:
     return node.kind == "call" and node.text == name and len(node.children) == 1
 
 
-def _names_a_state(scope: Scope, *formulas: Node | None) -> bool:
+def names_a_state(scope: Scope, *formulas: Node | None) -> bool:
     waiting, opened = [formula for formula in formulas if formula], set()
     while waiting:
         node = waiting.pop()
@@ -95,7 +93,7 @@ def _delay(line: ReactionLine, scope: Scope, origin: str) -> Delay:
             "a delay takes one molecule to fixed products, as in u -> s @ after(tau), with no state, batch or condition"
         )
     time = _constant(line.constants[0].children[0], scope, "a delay")
-    if _names_a_state(scope, line.constants[0]):
+    if names_a_state(scope, line.constants[0]):
         raise InputError("a delay cannot depend on the state")
     if not may_be_positive(time):
         raise InputError(f"a delay must be positive and finite, not {time}")

@@ -170,6 +170,7 @@ class Model:
     extrinsic: tuple[Extrinsic, ...] = ()
     approximation: Literal["lna"] | None = None
     values: tuple[tuple[sp.Symbol, sp.Expr], ...] = ()  # the file's, not yet put in; they apply unless others are given
+    readouts: tuple[tuple[str, sp.Expr], ...] = ()  # the definitions that are polynomials in the counts
 
     @property
     def timed(self) -> tuple[str, ...]:

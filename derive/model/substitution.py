@@ -65,16 +65,21 @@ def checked_extrinsic(variable: Extrinsic) -> Extrinsic:
     return variable
 
 
+def may_be_count(model: Model, value: sp.Expr) -> bool:
+    is_drawn = value.has(*(variable.symbol for variable in model.extrinsic))
+    return is_finite_real(value) and not value.is_negative and bool(value.is_integer or not is_drawn)
+
+
 def checked_start(model: Model, start: Start) -> Start:
     """With its weights normalised."""
     for state, weight in zip(model.states, start.weights, strict=True):
         if not is_finite_real(weight) or weight.is_negative:
             raise InputError(f"the start cannot give '{state}' the weight {weight}")
-    total = sp.Add(*start.weights)
+    total = sp.together(sp.Add(*start.weights))
     if total.is_zero:
         raise InputError("the start gives every state the weight 0")
     for species, count in zip(model.species, start.counts, strict=True):
-        fits = count.is_Integer and 0 <= count <= MAX_START if count.is_number else not count.is_negative
+        fits = count.is_Integer and 0 <= count <= MAX_START if count.is_number else may_be_count(model, count)
         if not fits:
             raise InputError(f"'{species}' cannot start at {count}: a count is a whole number from 0 to {MAX_START:,}")
     return replace(start, weights=tuple(weight / total for weight in start.weights))

@@ -218,7 +218,7 @@ def describe_model(model: Model) -> ModelDescription:
         copies=model.copies,
         values={parameter.name: formula_as_text(meant) for parameter, meant in model.values},
         extrinsic={each.symbol.name: _call(each.distribution, each.arguments) for each in model.extrinsic},
-        define={name: formula_as_text(meant) for name, meant in model.definitions},
+        define={name: formula_as_text(meant) for name, meant in (*model.definitions, *model.readouts)},
         fix={parameter.name: formula_as_text(value) for parameter, value in model.fit_fixed},
         combinations=model.fit_combinations,
     )

@@ -168,7 +168,9 @@ def _reduced(full: Model) -> Reduction:
                 f"{jump.origin}: with several copies, this reaction of the cell cannot lead to a fast state"
             )
     observation = model.observation.with_arguments(lambda x, stage: finite_limit(x, model.fast, stage.name))
-    model = replace(model, title=f"{full.title}, reduced", fast=(), observation=observation, definitions=())
+    model = replace(
+        model, title=f"{full.title}, reduced", fast=(), observation=observation, definitions=(), readouts=()
+    )
     model = replace(model, jumps=tuple(jump for jump in model.jumps if not jump.is_idle))
     if full.start is None and _starts_as_default(model, full, twins):
         model = replace(model, start=None)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .given_starts import check_start_weights, whole_counts
 from .sampling import beta_draws, gamma_draws
 
 # An entry of the matrix of the first moments E[count; state]: from a state, to a state, from a count, to a count, and
@@ -31,20 +32,13 @@ def extrinsic_draws(distribution: str, a: float, b: float, paths: int, rng: np.r
     return gamma_draws(a, (paths,), rng) * b if distribution == "gamma" else beta_draws(a, b, (paths,), rng)
 
 
-def given_start(
-    promoter: Promoter, species: Sequence[str], start: Mapping[str, float] | str
-) -> tuple[list[float], list[float]]:
+def given_start(promoter: Promoter, species: Sequence[str], given: Mapping[int, float]) -> tuple[list[float], ...]:
     """The weights of one copy's states, and the counts. With no state named, it is the first timed one."""
-    start = {start: 1} if isinstance(start, str) else start
-    for name, given in start.items():
-        if name not in (*promoter.states, *species):
-            raise ValueError(f"start: '{name}' is neither a state nor a species")
-        if np.ndim(given):
-            raise ValueError(f"start: '{name}' must be one number")
-    if set(start).isdisjoint(promoter.states):
-        first = next(each[0] for at, each in enumerate(promoter.occupancies) if at not in promoter.instant)
-        start = {**start, promoter.states[first]: 1}
-    return [start.get(state, 0) for state in promoter.states], [start.get(name, 0) for name in species]
+    states = len(promoter.states)
+    if min(given, default=states) >= states:
+        given = {**given, next(x[0] for at, x in enumerate(promoter.occupancies) if at not in promoter.instant): 1}
+    entries = [given.get(at, 0) for at in range(states + len(species))]
+    return entries[:states], entries[states:]
 
 
 def first_microstates(
@@ -52,11 +46,8 @@ def first_microstates(
 ) -> np.ndarray:
     """A row for each path, or one for all: the state, then the counts."""
     weights, counts = (np.array(np.broadcast_arrays(*part, [0.0]), float)[:-1] for part in start)
-    for name, values in zip(species, counts, strict=True):
-        if (wrong := values[~((values >= 0) & (values <= 2**52) & (values == np.floor(values)))]).size:
-            raise ValueError(f"start: '{name}' cannot have the count {wrong[0]:g}")
-    if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.sum(axis=0).all()):
-        raise ValueError("start: the weights of the states must be finite, not negative, and not all 0")
+    counts = whole_counts(species, counts, 2**52)
+    check_start_weights(weights)
     copies = len(promoter.occupancies[0])
     if weights.shape[1] == 1 and np.count_nonzero(weights) == 1:
         drawn = np.full((1, copies), weights.argmax())

@@ -4,12 +4,14 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .arguments import Domain
+from .given_starts import start_or_before
 from .path_starts import Promoter, Term, burn_in, extrinsic_draws, first_microstates, given_start
 from .queues import MAX_DELAYED
 from .stages import AppliedStage, StageKind, measure_channels
@@ -19,7 +21,7 @@ MAX_EVENTS = 10**9
 MAX_RECORDED = 400_000_000
 # How a path ends; a positive number is that of the jump whose rate was negative or no number.
 FINISHED, TOO_MANY_EVENTS, NO_WAY_OUT, OVERFLOW, NEGATIVE_BATCH = 0, -1, -2, -3, -4
-NO_PROBABILITY, NO_DELAY, TOO_MANY_DELAYED = -5, -6, -7
+NO_PROBABILITY, NO_DELAY, TOO_MANY_DELAYED, DELAY_CHANGES = -5, -6, -7, -8
 # From the rates until time 0, or None for the model's own, to microstates as rows and their stationary probabilities.
 Stationary = Callable[[np.ndarray | None], tuple[np.ndarray, np.ndarray]]
 
@@ -64,10 +66,11 @@ class Paths:
     channels: dict[str, np.ndarray]  # after `observe`, the measurement stages and `capture`
     is_measured: bool  # whether any of those can make a channel differ from the count of its species
     events: np.ndarray
+    defined: dict[str, np.ndarray] = field(default_factory=dict)  # `derive.simulate` gives the model's readouts
 
     def __getitem__(self, name: str) -> np.ndarray:
-        """The true count of a species, or the count of another channel."""
-        return self.counts[name] if name in self.counts else self.channels[name]
+        """The true count of a species, the count of another channel, or a defined polynomial in the counts."""
+        return {**self.defined, **self.channels, **self.counts}[name]
 
     @property
     def observed(self) -> np.ndarray | None:
@@ -109,15 +112,17 @@ def run_paths(
         raise ValueError(f"size must not be negative, and a run may record {MAX_RECORDED:,} numbers")
     if not max_events >= 1:
         raise ValueError("max_events must be at least 1")
-    if start and before:
-        raise ValueError("give start or before, not both")
-    if unknown := [name for name in before or () if name not in given]:
-        raise ValueError(f"before: '{unknown[0]}' is not a parameter")
-    earlier = checked_rates(scheme, {**given, **before}) if before else None
+    members = (*scheme.promoter.states, *scheme.species)
+    domain = Domain(tuple(given), scheme.signed, scheme.positive)
+    named = start_or_before(domain, members, {start: 1} if isinstance(start, str) else start, before)
+    if any(value.ndim for value in named.values()):
+        raise ValueError("in a simulation, each entry of start or before must be one number")
+    entries = {at: float(value) for at, value in named.items()}
+    earlier = checked_rates(scheme, {**given, **{domain.names[at]: x for at, x in entries.items()}}) if before else None
     generator = np.random.default_rng(rng)
     streams = generator.integers(2**64, size=(paths, 4), dtype=np.uint64)
     with np.errstate(all="ignore"):
-        table, firsts = _beginnings(scheme, rates, earlier, start, stationary, streams)
+        table, firsts = _beginnings(scheme, rates, earlier, {} if before else entries, stationary, streams)
     record = np.empty((paths, stops.size, 1 + len(scheme.species)), np.int64)
     events = np.empty(paths, np.int64)
     limit = int(min(max_events, 2**62))
@@ -140,7 +145,7 @@ def _beginnings(
     scheme: Scheme,
     rates: np.ndarray,
     earlier: np.ndarray | None,
-    start: Mapping[str, float] | None,
+    start: Mapping[int, float],
     stationary: Stationary | None,
     streams: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -154,7 +159,7 @@ def _beginnings(
     later = np.array(np.broadcast_arrays(*rates, *drawn, [1.0], 0.0))
     if earlier is None and (start or scheme.start):
         own = None if start else scheme.start
-        first = own(later) if own else given_start(scheme.promoter, scheme.species, start or {})
+        first = own(later) if own else given_start(scheme.promoter, scheme.species, start)
         firsts = first_microstates(scheme.promoter, scheme.species, first, paths, new)
         return np.ascontiguousarray(later.T[:, None]), np.column_stack([firsts, np.zeros(len(firsts))])
     # The model's own earlier reactions have a switch; other values are put into the later ones.
@@ -223,5 +228,6 @@ def _explanation(scheme: Scheme, ending: int, limit: int) -> str:
         NEGATIVE_BATCH: "the mean of a geometric batch is negative or not finite",
         NO_PROBABILITY: "the chance to be kept at a division is not between 0 and 1",
         NO_DELAY: "a delay must be positive and finite",
+        DELAY_CHANGES: "'before' cannot change a delay, for the molecules that wait at time 0 would have two",
         TOO_MANY_DELAYED: f"a path reached more than {MAX_DELAYED:,} molecules of a delayed species",
     }[ending]

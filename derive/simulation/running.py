@@ -1,16 +1,19 @@
 """From a model and values to a call of its generated simulator."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
+import sympy as sp
 from numpy.typing import ArrayLike
 
 from derive.codegen.scheme import is_linear
 from derive.codegen.simulator import load_simulator
 from derive.errors import DeriveError, InputError
+from derive.language.functions import is_finite_real
 from derive.language.names import python_name
 from derive.model.changes import all_values, exact_values
 from derive.model.reading import ModelSource, load_model
@@ -49,8 +52,22 @@ def simulate(
 
             module = load_module(replace(chosen, values=(), definitions=()))
             law = module._LAWS.law_at_time_zero(numbers)
-            return module._simulate(numbers, 1.0, times, size, rng, start, max_events, before, law)
-        return load_simulator(chosen)._simulate(numbers, 1.0, times, size, rng, start, max_events, before)
+            paths = module._simulate(numbers, 1.0, times, size, rng, start, max_events, before, law)
+        else:
+            paths = load_simulator(chosen)._simulate(numbers, 1.0, times, size, rng, start, max_events, before)
+    return replace(paths, defined=dict(_readouts(chosen, numbers, paths)))
+
+
+def _readouts(model: Model, numbers: Mapping[str, np.ndarray], paths: Paths) -> Iterator[tuple[str, np.ndarray]]:
+    """But for those with an extrinsic variable, whose draws are not recorded."""
+    values = {parameter: sp.Float(float(numbers[python_name(parameter.name)])) for parameter in model.parameters}
+    for name, meant in model.readouts:
+        if (known := meant.xreplace(values)).free_symbols <= set(model.species) and is_finite_real(known):
+            total = np.zeros(paths.state.shape)
+            for powers, factor in sp.Poly(known, *model.species).terms():
+                counts = zip(paths.counts.values(), powers, strict=True)
+                total += float(factor) * math.prod(count.astype(float) ** power for count, power in counts if power)
+            yield name, total
 
 
 def _with_numbers_set_aside(request: ModelRequest) -> tuple[ModelRequest, dict[str, float], dict[str, float]]:

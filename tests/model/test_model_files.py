@@ -185,3 +185,14 @@ def test_a_parameter_that_settled_a_condition_by_being_positive_is_never_0():
     ):
         with pytest.raises(ValueError, match="must be positive"):
             route({"K": 0, **others})
+
+
+def test_a_start_with_formulas_as_weights_is_written_back_unchanged():
+    model = derive.parse_model('start = { on = "k_on", off = "k_off" }\n' + GOOD)
+    assert derive.parse_model(model_as_text(model)) == model
+
+
+@pytest.mark.parametrize("count", ["sqrt(-v)", "x"])
+def test_a_count_that_is_never_whole_is_no_start(count):
+    with pytest.raises(InputError, match="cannot start at"):
+        derive.parse_model(f'start = {{ m = "{count}" }}\n{GOOD}\n[extrinsic]\nx = "gamma(1, 1)"')

@@ -77,12 +77,50 @@ def test_the_files_values_apply_unless_overridden_or_dropped(tmp_path):
         ("q => m; q; q = 0.3", "no whole number"),
         ("blank: m => ;", "no kinetic law"),
         ("unit substance = 1e-9 mole", "counts molecules"),
+        ("unit extent = 1e-9 mole", "counts molecules"),
         ("m -> -> ", "not valid Antimony"),
     ],
 )
 def test_what_a_scheme_cannot_represent_is_refused_by_name(tmp_path, line, message):
     with pytest.raises(InputError, match=message):
         derive.load_model(antimony_model(tmp_path, f"=> m; 1\nm => ; m\nm = 0\n{line}\n"))
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "=> m; 3*(time < 1) + 1",
+        "function early(x) x < 1 end\n=> m; piecewise(3, early(time), 1)",
+        "function f(k, v) k/v end\n=> m; f(v, k); v = f(6, 2); k = 2",
+        "=> m; piecewise(5, h > 0, 1)*exp(g); h = 0; g = -1",
+        "make: => m; 2\n=> m; make/4",
+        "compartment c; c := 1 + time; species $s in c = 3\n=> m; s",
+        "compartment c = 2; species x in c = 3; x => m; x",
+    ],
+)
+@pytest.mark.parametrize("level", [(2, 4), (3, 2)])
+def test_the_mean_of_a_linear_model_is_libroadrunners(tmp_path, lines, level):
+    antimony, roadrunner = pytest.importorskip("antimony"), pytest.importorskip("roadrunner")
+    antimony.clearPreviousLoads()
+    assert antimony.loadAntimonyString(f"{lines}\nm = 2\n") >= 0
+    document = libsbml.readSBMLFromString(antimony.getSBMLString(antimony.getMainModuleName()))
+    assert document.setLevelAndVersion(*level, False)
+    libsbml.writeSBMLToFile(document, file := str(tmp_path / "model.xml"))
+    expected = roadrunner.RoadRunner(file).simulate(0, 2, 3, ["m"])[-1, 0]
+    assert float(derive.solve(file, time=2)["mean(m)"]) == pytest.approx(expected, 1e-4)
+
+
+def test_a_rule_in_the_counts_has_moments_and_can_be_observed(tmp_path):
+    file = antimony_model(tmp_path, "=> u; 6\nu => s; 3*u\ns => ; s\nu = 0; s = 0; w = 2; total := u + s; y := w*u")
+    assert [derive.solve(file)[text] for text in ("mean(y)", "fano(y)", "covariance(total, y)")] == [4, 2, 4]
+    assert derive.solve(file, observe="total").pmf(0) == sp.exp(-8)
+    assert derive.solve(file, symbolic=True).check(r"$\mathrm{Var}(y) = 2 w^2$").passed
+
+
+def test_a_rule_in_the_states_has_no_one_value(tmp_path):
+    text = "off => on; off\non => off; on\n=> m; r\nm => ; m\nr := 6*on/(on + off); off = 1; on = 0; m = 0"
+    derivation = derive.solve(antimony_model(tmp_path, text))
+    assert derivation.mean == 3 and not derivation.model.definitions
 
 
 def _is_expressible(model):

@@ -102,6 +102,13 @@ def test_delayed_molecules_keep_their_ages_at_time_0():
         )
 
 
+def test_before_cannot_change_a_delay():
+    delayed = model(["0 -> m @ 4", "m -> 0 @ after(d)"], rest='parameters = ["d"]')
+    for earlier in (0.5, 3):
+        with pytest.raises(InputError, match="cannot change a delay"):
+            derive.simulate(delayed, 1, values={"d": 1}, before={"d": earlier})
+
+
 CASES = [1, 2, 3, 4, 6, 7, 9, 10, 11, 12, 13, 14, 17, 19, 20, 22, 24, 26, 30, 31, 34, 37, 38]
 
 

@@ -162,7 +162,7 @@ def test_explosion_negative_rates_and_standstill():
         ({"times": np.inf}, "finite"),
         ({"size": 10**10}, "may record"),
         ({"start": {"x": 1}}, "neither a state nor a species"),
-        ({"start": {"m": 1.5}}, "cannot have the count"),
+        ({"start": {"m": 1.5}}, "cannot start at"),
     ],
 )
 def test_refusals(options, message):

@@ -28,6 +28,7 @@ _RELATIONS = {
     for word, sign in {"EQ": "==", "NEQ": "!=", "LT": "<", "LEQ": "<=", "GT": ">", "GEQ": ">="}.items()
 }
 _CONNECTIVES = {getattr(libsbml, f"AST_LOGICAL_{word.upper()}"): word for word in ("and", "or", "not", "implies")}
+_CONDITIONS = ("chain", *_CONNECTIVES.values())
 _SIGNS = {libsbml.AST_PLUS: "+", libsbml.AST_MINUS: "-", libsbml.AST_TIMES: "*", libsbml.AST_DIVIDE: "/"}
 _TYPES = {text: kind for table in (_FUNCTIONS, _RELATIONS, _CONNECTIVES, _SIGNS) for kind, text in table.items()}
 
@@ -46,14 +47,28 @@ def operation(sign: str, *operands: Node) -> Node:
     return Node(kind, children=(*children, *others), operators=(*signs, *[sign] * len(others))) if others else first
 
 
-def tree(formula: "ASTNode", meaning: Callable[[str], Node], depth: int = 0) -> Node:
-    """`meaning` gives what an id stands for."""
+def as_number(node: Node) -> Node:
+    """In SBML a condition counts as 1 or 0."""
+    return call("if", node, _ONE, _ZERO) if node.kind in _CONDITIONS else node
+
+
+def _as_condition(node: Node) -> Node:
+    return node if node.kind in _CONDITIONS else Node("chain", children=(node, _ZERO), operators=("!=",))
+
+
+def tree(formula: "ASTNode", meaning: Callable[..., Node], depth: int = 0) -> Node:
+    """`meaning` gives what an id stands for, with its arguments if it is a function's."""
     if depth > 5 * MAX_DEPTH:
         raise InputError("a formula is nested too deeply")
     kind = formula.getType()
     parts = [tree(formula.getChild(at), meaning, depth + 1) for at in range(formula.getNumChildren())]
-    if kind in (libsbml.AST_NAME, libsbml.AST_NAME_TIME):
-        return meaning(formula.getName() if kind == libsbml.AST_NAME else TIME)
+    if kind in (libsbml.AST_NAME, libsbml.AST_FUNCTION, libsbml.AST_NAME_TIME):
+        return meaning(TIME if kind == libsbml.AST_NAME_TIME else formula.getName(), *parts)
+    is_piecewise = kind == libsbml.AST_FUNCTION_PIECEWISE
+    parts = [
+        _as_condition(part) if kind in _CONNECTIVES or (is_piecewise and at % 2) else as_number(part)
+        for at, part in enumerate(parts)
+    ]
     if kind == libsbml.AST_RATIONAL:
         return operation("/", number(formula.getNumerator()), number(formula.getDenominator()))
     if formula.isNumber() or kind == libsbml.AST_NAME_AVOGADRO:
@@ -62,8 +77,6 @@ def tree(formula: "ASTNode", meaning: Callable[[str], Node], depth: int = 0) -> 
         return Node("minus", children=tuple(parts))
     if kind in _SIGNS:
         return operation(_SIGNS[kind], *parts or [_ZERO if kind == libsbml.AST_PLUS else _ONE])
-    if kind == libsbml.AST_FUNCTION:
-        return call(meaning(formula.getName()).text, *parts) if parts else meaning(formula.getName())
     if kind in _FUNCTIONS:
         return call(_FUNCTIONS[kind], *parts)
     if kind in _RELATIONS:

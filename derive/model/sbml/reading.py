@@ -12,16 +12,16 @@ from derive.errors import InputError
 from derive.language.documents import Origin
 from derive.language.meaning import Scope, parse_definition, value
 from derive.language.names import python_name
-from derive.language.syntax import Node, call, name, unparse, walk
+from derive.language.syntax import MAX_LENGTH, Node, call, name, unparse, walk
 from derive.model.records import RESERVED_NAMES, ModelDescription, count_symbol
-from derive.model.sbml.mathml import FUNCTION_NAMES, TIME, libsbml, number, operation, tree
+from derive.model.sbml.mathml import FUNCTION_NAMES, TIME, as_number, libsbml, number, operation, tree
 from derive.model.sbml.promoter import Sides, promoter_states
+from derive.model.sbml.refusals import check_element, is_net_law
 
 if TYPE_CHECKING:
     from libsbml import ASTNode, Model, Reaction, SBase, SBMLDocument, Species
 
 _ZERO, _ONE = Node("number", "0"), Node("number", "1")
-_HARMLESS_PACKAGES = ("layout", "render", "groups", "l3v2extendedmath")
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,8 @@ def described(
             raise InputError(f"{file}:{error.getLine()}: not valid SBML: {' '.join(error.getMessage().split())[:300]}")
     if document.getModel() is None:
         raise InputError(f"{file}: this SBML file has no model")
+    if document.getLevel() < 2:
+        raise InputError(f"{file}: SBML Level 1 is not read; save the model as Level 2 or 3")
     reader = _Reader(document.getModel(), file, with_lines)
     reader.names |= renamed or {}
     return reader.description(stem)
@@ -49,7 +51,9 @@ def described(
 class _Reader:
     def __init__(self, model: "Model", file: str, with_lines: bool) -> None:
         self.model, self.file, self.with_lines = model, file, with_lines
-        self._refuse_the_rest()
+        for element in (model, *model.getListOfAllElements()):
+            with self.at(element):
+                check_element(model, element)
         self.rules = {rule.getVariable(): rule for rule in model.getListOfRules()}
         self.assigned = {each.getSymbol(): each for each in model.getListOfInitialAssignments()}
         self.taken = {
@@ -59,6 +63,8 @@ class _Reader:
         self.parameters: dict[str, Node | None] = {}  # with their values
         self.definitions: dict[str, str] = {}
         self.opened: list[str] = []  # the ids whose initial values are being read
+        self.calling: list[str] = []  # the functions and reactions whose formulas are being read
+        self.locals: dict[str, dict[str, Node]] = {}  # by reaction
         self.species = [
             each.getId()
             for each in model.getListOfSpecies()
@@ -79,35 +85,6 @@ class _Reader:
                 raise
             raise InputError(f"{self.place(element)}: {error}") from None
 
-    def _refuse_the_rest(self) -> None:
-        model = self.model
-        elements = [model, *model.getListOfAllElements()]
-        kinds = {"event": "an event", "rateRule": "a rate rule", "algebraicRule": "an algebraic rule"}
-        kinds |= {"constraint": "a constraint", "stoichiometryMath": "a formula as a stoichiometry"}
-        for element in elements:
-            kind, package = element.getElementName(), element.getPackageName()
-            with self.at(element):
-                if kind in kinds:
-                    raise InputError(f"{kinds[kind]} cannot be represented")
-                if package not in ("core", *_HARMLESS_PACKAGES):
-                    raise InputError(f"the SBML package '{package}' is not supported")
-                if kind in ("model", "species") and element.isSetConversionFactor():
-                    raise InputError("a conversion factor cannot be represented")
-                if kind == "reaction" and element.getFast():
-                    raise InputError("a fast reaction cannot be represented; give it its rates, and use --fast")
-                if kind == "species":
-                    self._check_units(element.getSubstanceUnits() or model.getSubstanceUnits() or "substance")
-
-    def _check_units(self, units: str) -> None:
-        definition = self.model.getUnitDefinition(units)
-        if definition is None:
-            counts = units in ("item", "dimensionless", "substance")
-        else:
-            plain = (libsbml.UNIT_KIND_ITEM, libsbml.UNIT_KIND_DIMENSIONLESS)
-            counts = all(x.getKind() in plain and (x.getScale(), x.getMultiplier()) == (0, 1) for x in definition.units)
-        if not counts:
-            raise InputError(f"its amount is in '{units}', and a stochastic model counts molecules, in the unit 'item'")
-
     def named(self, identifier: str) -> str:
         """The id, unless the language reserves it."""
         if identifier not in self.names:
@@ -122,17 +99,36 @@ class _Reader:
     def formula(self, math: "ASTNode | None", local: Mapping[str, Node] | None = None) -> Node:
         if math is None:
             raise InputError("its formula is missing")
-        return tree(math, lambda identifier: (local or {}).get(identifier) or self.meaning(identifier))
+        return tree(math, lambda key, *given: (not given and (local or {}).get(key)) or self.meaning(key, *given))
 
-    def meaning(self, identifier: str) -> Node:
+    def written_out(self, element: "SBase", arguments: tuple[Node, ...]) -> Node:
+        """A function at these arguments, or the rate of a reaction."""
+        if element.getId() in self.calling or len(self.calling) > 20:
+            raise InputError(f"'{element.getId()}' depends on itself, or on too long a chain")
+        self.calling.append(element.getId())
+        if element.getElementName() == "reaction":
+            node = self.rate(element)
+        else:
+            ids = [element.getArgument(at).getName() for at in range(element.getNumArguments())]
+            if len(ids) != len(arguments):
+                raise InputError(f"'{element.getId()}' takes {len(ids)} argument(s), not {len(arguments)}")
+            node = self.formula(element.getBody(), dict(zip(ids, arguments, strict=True)))
+        if len(unparse(node)) > MAX_LENGTH:
+            raise InputError(f"'{self.calling[0]}' is too large when it is written out")
+        self.calling.pop()
+        return node
+
+    def meaning(self, identifier: str, *arguments: Node) -> Node:
         """What an id stands for in a formula."""
-        ours = name(self.named(identifier))
         if identifier == TIME:
-            return _ZERO if self.opened else ours
+            return _ZERO if self.opened else name(self.named(TIME))
         element = self.model.getElementBySId(identifier)
         kind = element.getElementName() if element else None
-        if kind == "functionDefinition":
-            return ours
+        if kind == "functionDefinition" or (kind == "reaction" and not arguments):
+            return self.written_out(element, arguments)
+        if arguments:
+            raise InputError(f"'{identifier}' is no function of the model")
+        ours = name(self.named(identifier))
         if identifier in self.rules:
             return self.initial(self.rules[identifier]) if self.opened else ours
         if kind == "parameter":
@@ -154,9 +150,20 @@ class _Reader:
             self.parameters.setdefault(ours.text, self.amount(element))
         elif self.opened:
             ours = self.amount(element) or _ZERO
-        return (
-            ours if element.getHasOnlySubstanceUnits() else operation("/", ours, self.meaning(element.getCompartment()))
-        )
+        if self.is_amount(element):
+            return ours
+        # A constant species keeps its concentration where the compartment grows, and any other its amount.
+        return operation("/", ours, self.size(element, at_start=element.getConstant()))
+
+    def is_amount(self, species: "Species") -> bool:
+        """Whether its id stands for its amount."""
+        home = self.model.getCompartment(species.getCompartment())
+        is_point = home is not None and home.getLevel() == 2 and home.getSpatialDimensions() == 0
+        return bool(species.getHasOnlySubstanceUnits() or is_point)
+
+    def size(self, species: "Species", at_start: bool) -> Node:
+        home = species.getCompartment()
+        return self.initial(self.rules[home]) if at_start and home in self.rules else self.meaning(home)
 
     def initial(self, assignment: "SBase") -> Node:
         """The value of its formula at time 0."""
@@ -164,19 +171,19 @@ class _Reader:
             raise InputError(f"the initial value of '{assignment.getId()}' depends on itself, or on too long a chain")
         self.opened.append(assignment.getId())
         with self.at(assignment):
-            formula = self.formula(assignment.getMath())
+            formula = as_number(self.formula(assignment.getMath()))
         self.opened.pop()
         return formula
 
     def amount(self, species: "Species") -> Node | None:
         if species.getId() in self.assigned:
-            given, is_amount = self.initial(self.assigned[species.getId()]), species.getHasOnlySubstanceUnits()
+            given, is_amount = self.initial(self.assigned[species.getId()]), self.is_amount(species)
         elif species.isSetInitialAmount() or species.isSetInitialConcentration():
             is_amount = species.isSetInitialAmount()
             given = number(species.getInitialAmount() if is_amount else species.getInitialConcentration())
         else:
             return None
-        return given if is_amount or given == _ZERO else operation("*", given, self.meaning(species.getCompartment()))
+        return given if is_amount or given == _ZERO else operation("*", given, self.size(species, at_start=True))
 
     def first_count(self, identifier: str) -> Node:
         """A number where it can be one. A concentration times a volume may miss a whole number by its rounding."""
@@ -203,9 +210,14 @@ class _Reader:
         return sides
 
     def rate(self, reaction: "Reaction") -> Node:
-        law, local = reaction.getKineticLaw(), {}
-        if law is None:
+        if not reaction.isSetKineticLaw():
             raise InputError("it has no kinetic law")
+        if reaction.getId() not in self.locals or not reaction.isSetId():
+            self.locals[reaction.getId()] = self.local_parameters(reaction)
+        return as_number(self.formula(reaction.getKineticLaw().getMath(), self.locals[reaction.getId()]))
+
+    def local_parameters(self, reaction: "Reaction") -> dict[str, Node]:
+        law, local = reaction.getKineticLaw(), {}
         for parameter in law.getListOfLocalParameters() if law.getLevel() > 2 else law.getListOfParameters():
             identifier = parameter.getId()
             laws = [other.getKineticLaw() for other in self.model.reactions if other.isSetKineticLaw()]
@@ -217,7 +229,7 @@ class _Reader:
             self.taken.add(key)
             local[identifier] = name(self.named(key))
             self.parameters[self.named(key)] = number(parameter.getValue()) if parameter.isSetValue() else None
-        return self.formula(law.getMath(), local)
+        return local
 
     def read_definitions(self) -> None:
         for parameter in self.model.getListOfParameters():
@@ -226,23 +238,30 @@ class _Reader:
                     given = number(parameter.getValue()) if parameter.isSetValue() else None
                     given = self.initial(self.assigned[identifier]) if identifier in self.assigned else given
                 self.parameters[self.named(identifier)] = given
-        for function in self.model.getListOfFunctionDefinitions():
-            ids = [function.getArgument(at).getName() for at in range(function.getNumArguments())]
-            local = {identifier: name(self.named(f"argument{at}")) for at, identifier in enumerate(ids, 1)}
-            head = self.named(function.getId()) + (f"({', '.join(map(unparse, local.values()))})" if ids else "")
-            with self.at(function):
-                self.definitions[head] = unparse(self.formula(function.getBody(), local))
         for identifier, rule in self.rules.items():
             with self.at(rule):
-                self.definitions[self.named(identifier)] = unparse(self.formula(rule.getMath()))
+                self.fix_numbers(formula := as_number(self.formula(rule.getMath())))
+            self.definitions[self.named(identifier)] = unparse(formula)
+
+    def fix_numbers(self, formula: Node) -> None:
+        """Our parameters are positive. So one that is negative, or a switch at 0, becomes a defined number."""
+        tests = [part.children for part in walk(formula) if part.kind == "chain"]
+        switches = {side.text for sides in tests if _ZERO in sides for side in sides}
+        for key, given in list(self.parameters.items()):
+            is_negative = given is not None and given.kind == "minus" and given.children[0].kind == "number"
+            if given is not None and (is_negative or (given == _ZERO and key in switches)):
+                self.definitions[key] = unparse(given)
+                del self.parameters[key]
 
     def reaction_text(self, reaction: "Reaction", sides: Sides) -> str:
         rate, (reactants, products) = self.rate(reaction), map(Counter, sides)
+        self.fix_numbers(rate)
         counts = {identifier: count_symbol(self.named(identifier)) for identifier in self.species}
         meant = self.numeric(rate, counts)
-        if _is_net_law(meant, [counts[each] for each in reactants], reaction.getReversible()):
+        if is_net_law(meant, [counts[each] for each in reactants], reaction.getReversible()):
             raise InputError(
                 "it has one net law for a reversible reaction; write two reactions, each with its own rate"
+                + (", or mark it irreversible (=> in Antimony) if it is" if reaction.getReversible() else "")
             )
         for identifier, count in counts.items():
             # A modifier that only multiplies the rate is a catalyst.
@@ -309,17 +328,3 @@ def _guarded(rate: Node) -> tuple[Node, Node | None]:
             test, inner, _ = factor.children
             return replace(rate, children=(*factors[:at], inner, *factors[at + 1 :])) if signs[1:] else inner, test
     return rate, None
-
-
-def _is_net_law(rate: sp.Expr, reactants: list[sp.Symbol], is_reversible: bool) -> bool:
-    """Whether the rate is negative with no reactant left; or for a reversible reaction, at some other counts."""
-    if rate.is_nonnegative:
-        return False
-    symbols = sorted(rate.free_symbols, key=str)
-    counts = [symbol for symbol in symbols if symbol.is_integer]
-    points = [{count: sp.Integer(level) for count in counts} for level in (0, 1, 3)]
-    points += [{**point, count: sp.Integer(10**9)} for point in points for count in counts]
-    if not is_reversible:
-        points = [{**point, **dict.fromkeys(reactants, sp.S.Zero)} for point in points if reactants]
-    others = {symbol: sp.Rational(1, 2 + at) for at, symbol in enumerate(symbols) if not symbol.is_integer}
-    return any(rate.subs(others).evalf(subs=point).is_negative for point in points)

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ..arguments import real_array
+from ..given_starts import Named
 from ..jets import ListFormula, values_of
 from ..law import NumericLaw
 from ..moments import Formula, SpeciesMoments, checked_order, defined_value, fano_factor
 from ..routes import Declined, Query
 from .regime import Regime
-from .starts import Named
 from .sums import mixed_moment
 from .tables import Observer, Setting
 

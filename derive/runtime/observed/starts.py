@@ -5,13 +5,12 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from ..arguments import Domain, real_array
+from ..arguments import Domain
+from ..given_starts import Named, check_start_weights, start_or_before, whole_counts
 from ..jets import ListFormula, jet_product, jets_of
 
 MAX_START = 10**9
-Named = Mapping[str, ArrayLike] | None
 
 
 class Origin(NamedTuple):
@@ -38,24 +37,7 @@ class Starts(NamedTuple):
 
     def read(self, start: Named, before: Named) -> dict[int, np.ndarray]:
         """The values that a call gives, by their places among the states and species, or among the parameters."""
-        for what, given in (("start", start), ("before", before)):
-            if given is not None and not isinstance(given, Mapping):
-                raise ValueError(f"{what} must be a dict of numbers by name")
-        if start and before:
-            raise ValueError("give start or before, not both: each says where the process is at time 0")
-        what, names = ("before", self.domain.names) if before else ("start", self.states + self.species)
-        values = {}
-        for name, value in (before or start or {}).items():
-            spelling = name if name in names or not before else f"{name}_"
-            if not name or spelling not in names:
-                kind = "no parameter" if before else "neither a state nor a species"
-                raise ValueError(f"{what}: '{name}' is {kind}; there are {', '.join(filter(None, names))}")
-            array = values[names.index(spelling)] = real_array(f"{what}: '{name}'", value).astype(float)
-            if before:
-                self.domain._replace(names=(spelling,)).check([array])
-            elif not ((array >= 0.0) & (array < np.inf)).all():
-                raise ValueError(f"start: '{name}' must be finite and not negative")
-        return values
+        return start_or_before(self.domain, self.states + self.species, start, before)
 
     def origin(self, rates: np.ndarray, given: Mapping[int, float], is_before: bool) -> Origin:
         """`rates` are jets, and `given` is one entry of each array from `read`."""
@@ -77,13 +59,8 @@ class Starts(NamedTuple):
         is_given = before is None and bool(given or self.own)
         if not is_given:
             return Origin(switched, jets[:states], (0,) * len(self.species), before, False)
-        return Origin(switched, _normalised(jets[:states]), self._counts(jets[states:, 0]), None, True)
-
-    def _counts(self, values: np.ndarray) -> tuple[int, ...]:
-        for name, value in zip(self.species, values, strict=True):
-            if not (0 <= value <= MAX_START and abs(value - round(value)) <= 1e-14 * value):
-                raise ValueError(f"'{name}' cannot start at {value:g}: a count is a whole number up to {MAX_START:,}")
-        return tuple(round(value) for value in values)
+        counts = tuple(map(int, whole_counts(self.species, jets[states:, 0], MAX_START)))
+        return Origin(switched, _normalised(jets[:states]), counts, None, True)
 
     def joint_weights(self, weights: np.ndarray) -> np.ndarray:
         """Those of the joint states, where each copy draws its own."""
@@ -103,6 +80,5 @@ class Starts(NamedTuple):
 
 def _normalised(weights: np.ndarray) -> np.ndarray:
     total = weights.sum(axis=0)
-    if not ((weights[:, 0] >= 0.0).all() and 0.0 < total[0] < np.inf):
-        raise ValueError("the weights of the start's states must be finite, not negative, and not all 0")
+    check_start_weights(weights[:, 0])
     return jet_product(weights, np.append(1.0, -total[1:] / total[0])) / total[0]
