@@ -14,7 +14,7 @@ from derive.model.records import Model
 from derive.pipeline import solve
 from derive.reporting import figures
 from derive.reporting.derivations import sections
-from derive.reporting.description import Description, Part, describe, prose
+from derive.reporting.description import FIGURES, Description, Part, describe, prose
 from derive.reporting.diagram import diagram
 from derive.reporting.document import Appendix, Block, Code, Document, Folded, Heading, numbered, say, sentence, text
 from derive.reporting.formats.markdown import as_markdown
@@ -39,21 +39,22 @@ class UnexpectedVerdict(DeriveError):
     """A claim of the library does not get the verdict that its file expects."""
 
 
-def derivation_blocks(sheet: Sheet, example: Derivation | None = None) -> list[Block]:
+def derivation_blocks(sheet: Sheet, example: Derivation | None = None, drawn: Sequence[str] = FIGURES) -> list[Block]:
     """With the diagram, and the law drawn where every parameter has a value, here or in the example."""
     blocks = sections(sheet, ["model", "reduction"])
     blocks += [*diagram(sheet, "reduced-states" if sheet.derivation.reduction else "states"), *sheet.where()]
     blocks += sections(sheet, [key for key in STEPS if key not in ("model", "reduction")])
-    return [*blocks, *_figures(sheet, example or sheet.derivation)]
+    return [*blocks, *_figures(sheet, example or sheet.derivation, drawn)]
 
 
-def _figures(sheet: Sheet, example: Derivation) -> list[Block]:
+def _figures(sheet: Sheet, example: Derivation, drawn: Sequence[str]) -> list[Block]:
     if example.model.parameters or example.regime.free_symbols:
         return []
     found: list[Block] = [say("The values are {}.", given_values(sheet, example.values))] if example.values else []
-    for draw in (_law_figure, _course_figure, _correlation_figure):
+    draw = {"law": _law_figure, "course": _course_figure, "correlation": _correlation_figure}
+    for name in drawn:
         try:
-            found += draw(example)
+            found += draw[name](example)
         except Unsupported as error:
             found.append(say("A figure is left out. {}", sentence(str(error))))
     return [Heading("Figures"), *found]
@@ -177,7 +178,8 @@ class _LibraryReport:
 
     def _derivation(self) -> list[Block]:
         example = self.description.example
-        blocks = derivation_blocks(self.full, self._example(example, False).derivation if example else None)
+        solved = exhibits.solved(self.model, {"values": example}) if example else None
+        blocks = derivation_blocks(self.full, solved, self.description.figures)
         if self.model.fast:
             blocks += [Heading("The reduced model"), *step("reduction", self.reduced)]
             blocks += sections(self.reduced, ["master", "law", "moments"], level=3)

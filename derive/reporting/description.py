@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -15,6 +15,7 @@ from derive.reporting.document import Code, Inline, Text
 from derive.reporting.mathematics.notation import Notation
 from derive.reporting.sheet import Sheet
 
+FIGURES = ("law", "course", "correlation")
 Part = Mapping[str, Any]  # a table of the file; docs/reports.md has its keys
 
 
@@ -28,6 +29,7 @@ class Description:
     full: Mapping[str, str] = field(default_factory=dict)
     errata: Mapping[str, Part] = field(default_factory=dict)  # by claim: a `heading`, and a `text` for its note
     example: Mapping[str, Any] = field(default_factory=dict)  # values at which the law is drawn
+    figures: Sequence[str] = FIGURES  # those that are drawn at the example
     part: list[Part] = field(default_factory=list)
 
     def notation_for(self, model: Literal["reduced", "full"] | None) -> Notation:
