@@ -1,5 +1,6 @@
 """What the adapters share: a law with some keywords fixed, called on NumPy arrays in a fixed order."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
@@ -28,6 +29,8 @@ class AdaptedLaw:
 
     @classmethod
     def of(cls, source: LawSource, fixed: Mapping[str, Keyword]) -> Self:
+        if isinstance(source, str | os.PathLike) and os.fspath(source).endswith(".py"):
+            raise InputError(f"{source} is a module's file; import it and pass the module, or pass the model's file")
         if not isinstance(source, ModuleType):
             from derive.codegen import load_module  # a module that is at hand needs no SymPy
 

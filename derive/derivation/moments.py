@@ -119,7 +119,10 @@ class _Writer:
         """None for a species, which stands for its true count."""
         observation = self.model.observation
         if name == q.WHOLE.name and not observation.is_single:
-            raise Unsupported("the model has several species; name one, as in mean(m), or set `observe`")
+            one = f"mean({observation.channels[0].name})"
+            raise Unsupported(
+                f'the model has several channels; name one, as in {one} or derivation["{one}"], or set `observe`'
+            )
         if name in map(str, self.model.species):
             return None
         for channel in observation.channels:

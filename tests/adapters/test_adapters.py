@@ -139,3 +139,8 @@ def test_a_gradient_that_there_is_not_is_refused():
         jax.grad(lambda capture: derive.adapters.jax("zinb")(1, **values, capture=capture))(0.5)
     with pytest.raises(InputError, match="did you mean 'lam'"):
         derive.adapters.scipy("zinb", lamb=1)
+
+
+def test_the_path_of_a_generated_module_is_not_read_as_a_model():
+    with pytest.raises(InputError, match="import it"):
+        derive.adapters.scipy("gene_law.py")
