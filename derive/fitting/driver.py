@@ -103,7 +103,7 @@ class Plan:
         experiment, progress, sizes = self.experiment, self.options.get("progress"), []
 
         def runs() -> Iterable[Run]:
-            size = 1024 if all(model.is_zinb for model in self.models) else 256 if experiment.design.is_plain else 128
+            size = 1024 if all(model.is_zinb for model in self.models) else 256
             for run in experiment.runs(size):
                 sizes.append(run.values.shape[0])
                 yield run

@@ -36,6 +36,7 @@ _COARSE = 1e-3  # the most by which the rule of the search may differ from the n
 _HIGHER = 1e-3  # a point that exceeds the maximum by more than this is explored afresh
 
 _EXPLORED_LEVEL, _ROUNDS = 0.95, 4
+_RETURNS = (3.5, 2.0, 1.0, 0.0, -1.0, -2.0)  # distances from a rate's centre, towards the limit that it is at
 _FEW_COORDINATES = 3  # with more, the search for limits misses local maxima, and profiles must look for them too
 
 
@@ -208,7 +209,7 @@ def _search(
     if model.is_zinb and len(histograms.conditions) == 1:
         by_root = histograms.counts[histograms.offsets[1:] - 1, 0] <= zinb_root.MAX_COUNT
         found.put(by_root, _by_root(model, subset(histograms, by_root)))
-    new_starts = moment_starts if model.is_zinb else partial(screened_starts, only_one=model.needs_one_start)
+    new_starts = moment_starts if model.is_zinb else partial(screened_starts, wanted=model.starts)
     for is_new in (True, False):
         if not (rows := ~by_root & (afresh == is_new)).any():
             continue
@@ -292,15 +293,35 @@ def _prefer_simpler(model: ParametrisedModel, histograms: Histograms, found: Max
         found.converged[rows] = True
 
 
+def _back_from_limits(model: ParametrisedModel, histograms: Histograms, found: Maxima, level: float) -> np.ndarray:
+    """For each rate that is at a limit, a point of the confidence region at which it is moderate; or NaN."""
+    genes, size = found.x.shape
+    points = np.full((genes, size, size), np.nan)
+    for index in np.flatnonzero(model.is_kind("rate")):
+        distance = found.x[:, index] - model.coordinates[index].centre
+        rows = np.abs(distance) > 3 * _RETURNS[0]
+        for offset in _RETURNS:
+            trial = found.x[rows]
+            trial[:, index] -= distance[rows] - np.sign(distance[rows]) * offset
+            trial = np.clip(trial, model.space.lower, model.space.upper)
+            there = log_likelihoods(model.space, subset(histograms, rows), trial[:, None].copy())[:, 0]
+            inside = found.loglik[rows] - there < 0.9 * critical_loss(level)
+            rows[rows] = inside
+            points[rows, index] = trial[inside]
+    return points
+
+
 def _profile(
     model: ParametrisedModel, histograms: Histograms, found: Maxima, level: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """As `interval_ends`, with the ends as genes x links x 2."""
-    x, limit_x = found.x, found.limits_within(critical_loss(level))
+    x, known = found.x, found.limits_within(critical_loss(level))
+    if not model.design.is_plain:  # a likelihood then costs far more than this bookkeeping
+        known = np.concatenate([known, _back_from_limits(model, histograms, found, level)], axis=1)
     if not model.links:
         return np.zeros((len(x), 0, 2)), x, np.zeros(len(x))
     registers, places = np.unique([model.registers[link.formula] for link in model.links.values()], return_inverse=True)
     space = model.space._replace(tape=model.space.tape._replace(callbacks=model.callbacks))
     signs, quantile = np.tile([-1.0, 1.0], len(registers)), special.ndtri((1 + level) / 2)
-    ends, best_x, gains = interval_ends(space, histograms, x, limit_x, np.repeat(registers, 2), signs, quantile)
+    ends, best_x, gains = interval_ends(space, histograms, x, known, np.repeat(registers, 2), signs, quantile)
     return ends.reshape(len(x), len(registers), 2)[:, places], best_x, gains

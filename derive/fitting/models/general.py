@@ -71,7 +71,8 @@ def parametrise_general(problem: FitProblem, law: FittedLaw) -> ParametrisedMode
     )
     kernel, family = law.kernel([parameter.name for parameter in held]), family_of(problem)
     is_poisson = family is not None and family.w == 0 and family.h == 0
-    has_mean = any(coordinate.kind == "mean" for coordinate in coordinates)
+    # A joint law is costly. With few rates, the search for limits meets any maximum but that of slow switching.
+    is_small = len(coordinates) <= 3 and any(coordinate.kind == "mean" for coordinate in coordinates)
     starts_filled = bool(design.times) and isinstance(model.start, Start) and any(model.start.counts)
     can_burst = not (is_poisson or starts_filled) and len(thinnings(problem.stages)) == len(problem.stages)
     return ParametrisedModel(
@@ -95,7 +96,7 @@ def parametrise_general(problem: FitProblem, law: FittedLaw) -> ParametrisedMode
         functions=functions,
         design=design,
         means=tuple(means),
-        needs_one_start=not design.is_plain and len(model.states) == 1 and len(coordinates) <= 3 and has_mean,
+        starts=min(len(model.states), 2) if is_small and not design.is_plain else 0,
         given=given,
         bursting_freedom=max(redundancy.rank - len(design.efficiencies), 0) if can_burst else 0,
         decays=() if starts_filled else tuple(map(str, decays)),

@@ -46,7 +46,7 @@ class ParametrisedModel:
     design: Design = Design()
     means: tuple[str, ...] = ("mean",)  # the columns of the channels' means
     unreported: tuple[str, ...] = ()  # defined names that were asked for, and have no column
-    needs_one_start: bool = False  # with no promoter and few rates, the search for limits meets any other maximum
+    starts: int = 0  # of the search; 0 for as many as its dimension asks for
     given: tuple[sp.Symbol, ...] = ()  # the parameters of `design.given`
     bursting_freedom: int = 0  # the coordinates that bursts add to a Poisson law; 0 if that test does not apply
     decays: tuple[str, ...] = ()  # free rates of decay that one channel at one time cannot fix

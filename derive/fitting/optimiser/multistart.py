@@ -66,7 +66,7 @@ def moment_starts(space: SearchSpace, coordinates: Sequence[Coordinate], histogr
 
 
 def screened_starts(
-    space: SearchSpace, coordinates: Sequence[Coordinate], histograms: Histograms, only_one: bool = False
+    space: SearchSpace, coordinates: Sequence[Coordinate], histograms: Histograms, wanted: int = 0
 ) -> np.ndarray:
     """For any law: the likeliest of some evenly spread candidates; of several, one has slow switching."""
     log_mean = np.log(factorial_moment(histograms, 1))
@@ -74,11 +74,11 @@ def screened_starts(
     offsets, powers = _design(kinds)
     centres = np.array([coordinate.centre for coordinate in coordinates])
     candidates = np.clip(centres + offsets + powers * log_mean[:, None, None], space.lower, space.upper)
-    wanted = 1 if only_one else 1 + 2 ** sum(kind != "mean" for kind in kinds[:5]) // 2
+    wanted = wanted or 1 + 2 ** sum(kind != "mean" for kind in kinds[:5]) // 2
     if len(offsets) <= wanted:
         return candidates
     best = np.argsort(-log_likelihoods(space, histograms, candidates), axis=1)[:, :wanted]
-    best[:, -1] = np.where((best == 0).any(axis=1) | only_one, best[:, -1], 0)
+    best[:, -1] = np.where((best == 0).any(axis=1) | (wanted == 1), best[:, -1], 0)
     return np.take_along_axis(candidates, best[:, :, None], axis=1)
 
 
