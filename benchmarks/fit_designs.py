@@ -44,7 +44,7 @@ def whole():
     counts = derive.read_counts(public("pbmc1k_v2"))
     group = np.random.default_rng(0).choice(["one", "other"], len(counts.cells))
     cells = pd.DataFrame({"half": group, "total_counts": counts.totals()}, index=counts.cells)
-    data = anndata.AnnData(counts.matrix().T.tocsr(), cells)[:, :: 50 if QUICK else 1]
+    data = anndata.AnnData(counts.matrix().T.tocsr(), cells)[:, :: 50 if QUICK else 1].copy()
     with tempfile.TemporaryDirectory() as folder:
         data.write_h5ad(path := Path(folder, "halves.h5ad"))
         line = (path, "--model", "bursty", "--group", "half")

@@ -41,9 +41,13 @@ class Comparison(Table):
     key = "compare"
 
     def summary(self) -> str:
-        each, lines = len(self) // len(self.counts.genes), []
+        """A line for each quantity and group, but for a quantity that repeats an earlier one under another name."""
+        each, lines, seen = len(self) // len(self.counts.genes), [], set()
         for row in range(each):
             q, ratio = self["q"][row::each], self["ratio"][row::each]
+            if (numbers := (*(self[name][row] for name in self._labels()[1:]), q.tobytes(), ratio.tobytes())) in seen:
+                continue
+            seen.add(numbers)
             up, down = (np.count_nonzero((q < DISCOVERY) & side) for side in (ratio > 1, ratio < 1))
             what = ", ".join(spelt(self[name][row]) for name in self._labels())
             tested = f"of {np.count_nonzero(q >= 0):,} genes tested, {up:,} up and {down:,} down at q < {DISCOVERY}"

@@ -70,8 +70,9 @@ def _name_highest(axes: Axes, x: np.ndarray, y: np.ndarray, names: np.ndarray, w
     for at in np.argsort(-y)[:_NAMED]:
         if all(abs(y[at] - y[other]) > 0.04 or abs(x[at] - x[other]) > 0.5 for other in named):
             named.append(at)
-            place, (shift, side) = (x[at] * width, y[at] * height), (-4, "right") if x[at] > 0 else (4, "left")
-            as_text(axes.annotate(names[at], place, (shift, 0), "data", "offset points", ha=side, fontsize=7))
+            place, (shift, side) = (x[at] * width, y[at] * height), (-8, "right") if x[at] > 0 else (8, "left")
+            line = {"arrowstyle": "-", "linewidth": 0.5, "shrinkA": 0, "shrinkB": 1}
+            as_text(axes.annotate(names[at], place, (shift, 8), "data", "offset points", line, ha=side, fontsize=7))
 
 
 def _is_finite(values: np.ndarray) -> np.ndarray:
