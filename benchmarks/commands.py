@@ -1,4 +1,7 @@
-"""Each command in a new process: on its first run, with nothing compiled, and on the next."""
+"""Each command in a new process: on its first run, with nothing compiled, and on the next.
+
+If DERIVE_RELEASED names a checkout of an earlier release, the time to a first result is also measured there.
+"""
 
 import itertools
 import json
@@ -12,6 +15,7 @@ from pathlib import Path
 import numpy as np
 from timing import duration, is_quick, print_table
 
+import derive
 from derive.library import library_names
 
 DERIVE = [sys.executable, "-m", "derive"]
@@ -30,12 +34,14 @@ def promoter(folder, name, switches):
     return [*DERIVE, "solve", name]
 
 
-def two_runs(folder, words):
+def two_runs(folder, words, checkout=None):
     with tempfile.TemporaryDirectory() as cache:
         times = []
         for _ in range(2):
-            start = time.perf_counter()
             environment = os.environ | {"NUMBA_CACHE_DIR": cache, "DERIVE_CACHE": cache}
+            if checkout:
+                environment["PYTHONPATH"] = str(checkout)
+            start = time.perf_counter()
             subprocess.run(words, cwd=folder, env=environment, check=True, capture_output=True)
             times.append(time.perf_counter() - start)
     return times
@@ -45,17 +51,7 @@ def rows(folder):
     names = library_names()[:2] if is_quick() else library_names()
     solving = max(two_runs(folder, [*DERIVE, "solve", name]) for name in names)
     yield ["`derive solve`, the slowest library model", *map(duration, solving), "3 s"]
-    np.savetxt(
-        folder / "counts.csv",
-        np.random.default_rng(0).negative_binomial(2, 0.3, (500, 20)),
-        "%d",
-        ",",
-        header=",".join(f"g{gene}" for gene in range(20)),
-        comments="",
-    )
     cycle = [(a, (a + 1) % 10) for a in range(10)]
-    fit = [*DERIVE, "fit", "counts.csv", "--genes", "columns", "--capture", "none", "-o", "fits.csv", "--model"]
-    call = [sys.executable, "-c"]
     jobs = [
         ("`derive --help`", [*DERIVE, "--help"], "0.3 s"),
         ("`derive check three_state`", [*DERIVE, "check", "three_state"], "10 s"),
@@ -68,19 +64,42 @@ def rows(folder):
         ("the same, reversible", promoter(folder, "c.toml", cycle + [(b, a) for a, b in cycle]), "10 s"),
         ("`derive generate three_state`", [*DERIVE, "generate", "three_state", "-o", "law.py"], ""),
         ("`derive regenerate`", [*DERIVE, "regenerate"], "60 s"),
-        ("import `zinb`, one `logpmf`", [*call, "from generated import zinb; zinb.logpmf(3, w=.3, lam=2, h=1)"], ""),
-        (
-            "import `telegraph`, one `pmf`",
-            [*call, "from generated import telegraph as t; t.pmf(3, k_on=1, k_off=2, k_syn=9, v=1)"],
-            "",
-        ),
-        ("`derive fit`, `zinb`, 20 genes", [*fit, "zinb"], ""),
-        ("`derive fit`, `telegraph`, 20 genes", [*fit, "telegraph"], ""),
     ]
     for work, words, target in jobs[: 2 if is_quick() else None]:
         yield [work, *map(duration, two_runs(folder, words)), target]
 
 
+def first_results(folder):
+    np.savetxt(
+        folder / "counts.csv",
+        np.random.default_rng(0).negative_binomial(2, 0.3, (500, 20)),
+        "%d",
+        ",",
+        header=",".join(f"g{gene}" for gene in range(20)),
+        comments="",
+    )
+    fit = [*DERIVE, "fit", "counts.csv", "--genes", "columns", "--capture", "none", "-o", "fits.csv", "--model"]
+    call = [sys.executable, "-c"]
+    jobs = [
+        ("import `zinb`, one `logpmf`", [*call, "from generated import zinb; zinb.logpmf(3, w=.3, lam=2, h=1)"]),
+        (
+            "import `telegraph`, one `pmf`",
+            [*call, "from generated import telegraph as t; t.pmf(3, k_on=1, k_off=2, k_syn=9, v=1)"],
+        ),
+        ("`derive fit`, `zinb`, 20 genes", [*fit, "zinb"]),
+        ("`derive fit`, `telegraph`, 20 genes", [*fit, "telegraph"]),
+    ]
+    released = os.environ.get("DERIVE_RELEASED")
+    for work, words in jobs[: 1 if is_quick() else None]:
+        first, warm = two_runs(folder, words, Path(derive.__file__).parents[1])
+        earlier = two_runs(folder, words, Path(released).resolve())[0] if released else None
+        compared = [duration(earlier), f"{first / earlier:.2f}"] if earlier else ["", ""]
+        yield [work, duration(first), duration(warm), *compared, "0.33"]
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         print_table(["Command", "First run", "Next run", "Target"], rows(Path(scratch)))
+    with tempfile.TemporaryDirectory() as scratch:  # another, for `derive regenerate` wrote a `generated` there
+        header = ["First result", "First run", "Next run", "First run of the release", "Ratio", "Target"]
+        print_table(header, first_results(Path(scratch)))

@@ -1,4 +1,4 @@
-"""The other functions of generated modules against SciPy, on one thread. The target is 2x in every row."""
+"""The other functions of generated modules against SciPy, on one thread. The target is 2x; for ZINB's score, 3x."""
 
 import numba
 import numpy as np

@@ -37,6 +37,12 @@ def drawn_rates(size, rng):
     }
 
 
+def spread_rates(size, rng):
+    """The same with means that are log-uniform from 0.01 to 100, before the zero inflation."""
+    rates = drawn_rates(size, rng)
+    return rates | {"h": 10 ** rng.uniform(-2, 2, size) / rates["lam"]}
+
+
 def on_threads(threads, call):
     """The call, with the module held to that many threads; unchanged if that is the number in force."""
     if threads == numba.get_num_threads():
@@ -82,9 +88,10 @@ def main():
         [
             logpmf_row(f"{many:,} counts, one set of parameters", "80x", many, SHARED),
             logpmf_row(
-                f"2,000 cells x {genes:,} genes, parameters per gene", "30x", (2000, genes), drawn_rates(genes, rng)
+                f"2,000 cells x {genes:,} genes, parameters per gene", "40x", (2000, genes), drawn_rates(genes, rng)
             ),
-            logpmf_row(f"{each:,} counts, parameters per element", "8x", each, drawn_rates(each, rng)),
+            logpmf_row("the same, means log-uniform from 0.01 to 100", "40x", (2000, genes), spread_rates(genes, rng)),
+            logpmf_row(f"{each:,} counts, parameters per element", "12x", each, drawn_rates(each, rng)),
             logpmf_row("one count", "20x", None, SHARED),
             logpmf_row("100 counts", "10x", 100, SHARED),
             row(f"`rvs`, {many:,} draws", "25x", *draws),

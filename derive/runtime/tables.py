@@ -13,6 +13,7 @@ from .simd.compiling import inlined, kernel
 from .streams import next_uniform, next_word
 
 DIRECT_CELLS = 2**12
+_SETS_IN_CACHE = 512
 
 
 @inlined
@@ -24,26 +25,26 @@ def _look_up(count: Any, table: Any, start: Any, size: Any) -> float:
 @kernel
 def gather(counts: Any, inner: int, first: int, starts: Any, table: Any, out: Any, missed: Any) -> int:
     """Entry i belongs to the set (first + i) // inner % sets. Returns how many were missed."""
-    sets, misses, at = len(starts) - 1, 0, 0
-    while at < len(out):
-        owner = (first + at) // inner % sets
-        if inner == 1:
-            stop = min(len(out), at + sets - owner)
-            for i in range(np.uint64(at), np.uint64(stop)):
-                row = np.uint64(owner - at + np.int64(i))
-                out[i] = value = _look_up(counts[i], table, starts[row], starts[row + np.uint64(1)] - starts[row])
-                if math.isnan(value):
-                    missed[misses] = i
-                    misses += 1
-        else:
-            stop = min(len(out), at + inner - (first + at) % inner)
-            start, size = starts[owner], starts[owner + 1] - starts[owner]
-            for i in range(np.uint64(at), np.uint64(stop)):
-                out[i] = value = _look_up(counts[i], table, start, size)
-                if math.isnan(value):
-                    missed[misses] = i
-                    misses += 1
-        at = stop
+    sets, misses = len(starts) - 1, 0
+    if inner == 1:
+        for low in range(0, sets, _SETS_IN_CACHE):  # all rows of some sets, while their tables are in the cache
+            for origin in range(-(first % sets), len(out), sets):
+                stop = max(min(origin + min(low + _SETS_IN_CACHE, sets), len(out)), 0)
+                for i in range(np.uint64(min(max(origin + low, 0), stop)), np.uint64(stop)):
+                    row = np.uint64(np.int64(i) - origin)
+                    out[i] = value = _look_up(counts[i], table, starts[row], starts[row + np.uint64(1)] - starts[row])
+                    if math.isnan(value):
+                        missed[misses] = i
+                        misses += 1
+        return misses
+    for origin in range(-(first % inner), len(out), inner):
+        owner = (first + origin) // inner % sets
+        start, size = starts[owner], starts[owner + 1] - starts[owner]
+        for i in range(np.uint64(max(origin, 0)), np.uint64(min(origin + inner, len(out)))):
+            out[i] = value = _look_up(counts[i], table, start, size)
+            if math.isnan(value):
+                missed[misses] = i
+                misses += 1
     return misses
 
 

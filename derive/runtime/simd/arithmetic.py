@@ -141,13 +141,21 @@ def _define_operator(operation: Any, name: str) -> None:
         lower_builtin(operation, *pair)(emit)
 
 
+def _as_words(builder: Any, mask: Any) -> Any:
+    """Behind a fence, for LLVM would pack the lanes of a mask into one register and unpack them again."""
+    words = builder.sext(broadcast(builder, mask, Mask.layout), ir.VectorType(ir.IntType(64), LANE_COUNT))
+    fenced = llvm_function(builder, "arithmetic.fence", builder.bitcast(words, Lanes.layout.elements[0]))
+    return builder.bitcast(fenced, words.type)
+
+
 def _define_connective(operation: Any, name: str) -> None:
     @type_callable(operation)
     def _typing(_context: Any) -> Any:
         return lambda left, right: MASK if MASK in (left, right) else None
 
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return getattr(builder, name)(*(broadcast(builder, value, Mask.layout) for value in values))
+        words = getattr(builder, name)(*(_as_words(builder, value) for value in values))
+        return builder.icmp_signed("<", words, words.type(None))
 
     for pair in ((Mask, Mask), (Mask, types.Boolean), (types.Boolean, Mask)):
         lower_builtin(operation, *pair)(emit)

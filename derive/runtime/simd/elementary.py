@@ -13,13 +13,33 @@ from numba.extending import overload
 from .arithmetic import DUAL, LANES
 from .compiling import inlined, inner
 from .pipeline import InnerCompiler
-from .primitives import chained, exponent_of, flat_power, flat_sqrt, floor, polynomial, primal, two_to, where
+from .primitives import (
+    chained,
+    exponent_of,
+    flat_power,
+    flat_sqrt,
+    floor,
+    leading_power,
+    polynomial,
+    primal,
+    two_to,
+    where,
+)
 
 LOG_TWO_HEAD = 0.693145751953125  # 15 bits, so that its multiples are exact
 LOG_TWO_REST = 1.4286068203094173e-06
-ODD_RECIPROCALS = tuple(1 / (2 * k + 3) for k in range(17))  # atanh(s) = s + s^3 (1/3 + s^2/5 + ...)
-_LOG_SERIES = ODD_RECIPROCALS[:10]
-_EXP_SERIES = tuple(1 / math.factorial(k + 2) for k in range(12))
+# Chebyshev fits, by mpmath's `chebyfit`, whose errors are below a third of the rounding error of the function.
+# 2 atanh(s) = 2 s + s^3 p(s^2), for |s| to (sqrt 2 - 1)/(sqrt 2 + 1)
+_LOG_SERIES = (
+    *(0.666666666666667, 0.39999999999899444, 0.2857142862600327, 0.22222211130259878),
+    *(0.18182889455674947, 0.15331710618210773, 0.14616585424888623),
+)
+# exp(x) = 1 + x + x^2 p(x), for |x| to log(2)/2
+_EXP_SERIES = (
+    *(0.5000000000000001, 0.16666666666666669, 0.04166666666662413, 0.008333333333330062),
+    *(0.0013888888917213717, 0.00019841269863053618, 2.4801521295954376e-05, 2.7557268459997064e-06),
+    *(2.7620088445409746e-07, 2.510038549551032e-08),
+)
 # B(2k) / (2k (2k - 1))
 _STIRLING_SERIES = (
     *(1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188),
@@ -46,19 +66,22 @@ def _extended(of_float: Callable[..., Any], of_lanes: Callable[..., Any], deriva
     return function
 
 
+@inlined
+def _log_from(x: Any, power: Any, s: Any) -> Any:
+    """log x, from the power of two that is nearest to it and s = (x - power)/(x + power)."""
+    shift = exponent_of(power)
+    rest = s * (s * s) * polynomial(s * s, _LOG_SERIES) + shift * LOG_TWO_REST
+    return shift * where(x > 1e-307, LOG_TWO_HEAD, math.nan) + (2.0 * s + rest)
+
+
 def _log_lanes(x: Any) -> Any:
-    shift = exponent_of(x * math.sqrt(2.0))
-    near_one = x * two_to(-shift)
-    s = (near_one - 1.0) / (near_one + 1.0)
-    value = shift * LOG_TWO_HEAD + (
-        2.0 * s + (2.0 * s * (s * s) * polynomial(s * s, _LOG_SERIES) + shift * LOG_TWO_REST)
-    )
-    return where((x > 1e-307) & (x < 1e307), value, math.nan)
+    power = 0.5 * leading_power(x * (2.0 * math.sqrt(2.0)))  # so that it is infinite before the sum overflows
+    return _log_from(x, power, (x - power) / (x + power))
 
 
 def _log1p_lanes(x: Any) -> Any:
-    rounded = 1.0 + x
-    return log(rounded) + (x - (rounded - 1.0)) * (1.0 / rounded)
+    power = 0.5 * leading_power((1.0 + x) * (2.0 * math.sqrt(2.0)))
+    return _log_from(1.0 + x, power, (x + (1.0 - power)) / (x + (1.0 + power)))
 
 
 @inlined

@@ -182,6 +182,20 @@ def exponent_of(_typing: Any, number: Any) -> Any:
 
 
 @intrinsic
+def leading_power(_typing: Any, number: Any) -> Any:
+    """The greatest power of two that is at most its size: 0 for a subnormal number, and infinite for NaN."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        value = parts(builder, x)[0]
+        field = builder.and_(
+            builder.bitcast(value, _words(value)), broadcast(builder, _WORD(0x7FF << 52), _words(value))
+        )
+        return joined(builder, number, builder.bitcast(field, value.type))
+
+    return number(number), _emitter(emit)
+
+
+@intrinsic
 def two_to(_typing: Any, number: Any) -> Any:
     """2 to an integer power: 0 below -1022, and infinite above 1023."""
 
@@ -206,6 +220,23 @@ def pointer_into(context: Any, builder: Any, array_type: Any, array: Any, offset
     else:
         data = context.make_array(array_type)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [offset]), context.get_value_type(number_type).as_pointer())
+
+
+@intrinsic
+def floats_of(_typing: Any, packed: Any) -> Any:
+    """A bytes argument as an array, which must not outlive the call."""
+    array_type = types.Array(FLOAT, 1, "C", readonly=True)
+
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        given, array = (
+            context.make_array(packed)(context, builder, values[0]),
+            context.make_array(array_type)(context, builder),
+        )
+        data, length = builder.bitcast(given.data, DOUBLE.as_pointer()), builder.lshr(given.nitems, _WORD(3))
+        context.populate_array(array, data=data, shape=[length], strides=[_WORD(8)], itemsize=_WORD(8), meminfo=None)
+        return array._getvalue()
+
+    return array_type(packed), emit
 
 
 @intrinsic
@@ -250,18 +281,18 @@ def floats_in(_typing: Any, number: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_typing: Any, address: Any) -> Any:
-    """Ask for the cache line at an address, which need not be valid."""
+def prefetch(_typing: Any, array: Any, offset: Any) -> Any:
+    """Ask for the cache line that `load` would read. It need not be valid."""
 
-    def emit(builder: Any, number: Any) -> None:
-        pointer, flag = builder.inttoptr(number, cgutils.voidptr_t), ir.IntType(32)
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        pointer, flag = pointer_into(context, builder, array, *values, types.int8), ir.IntType(32)
         number_type = ir.FunctionType(ir.VoidType(), [pointer.type, flag, flag, flag])
         builder.call(
             cgutils.get_or_insert_function(builder.module, number_type, "llvm.prefetch.p0"),
             [pointer, flag(0), flag(3), flag(1)],
         )
 
-    return types.void(types.int64), _emitter(emit)
+    return types.void(array, types.int64), emit
 
 
 def _vector_at(context: Any, builder: Any, address: Any, like: Any) -> Any:

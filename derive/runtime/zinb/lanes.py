@@ -8,7 +8,7 @@ import numpy as np
 from ..codes import LOGPMF, PMF, PPF, QUANTILE_SLACK, SF
 from ..programs import read_program
 from ..simd.arithmetic import LANE_COUNT
-from ..simd.calls import routine_result
+from ..simd.calls import run_routine_at
 from ..simd.compiling import inlined, kernel
 from ..simd.elementary import absolute, exp, expm1, log, minimum
 from ..simd.primitives import any_lane, as_lanes, floor, load, load_record, prefetch, store, where
@@ -16,9 +16,10 @@ from ..simd.separate import separate
 from .negative_binomial import FEW, log_p0, log_saddle, ratio_to_p0
 from .scalar import Zinb, is_finite_law
 
-_BLOCK = 136  # no power of two, so that the rows do not contend for the same cache sets
+_BLOCK = 264  # no power of two, so that the rows do not contend for the same cache sets
 _LAW_SIZE = len(Zinb._fields)
-_POINT, _LAW, _LOG_P0, _RESULT = 0, 1, 1 + _LAW_SIZE, 2 + _LAW_SIZE  # the rows of a block
+# The rows of a block. The laws lie in the last ones as the routine writes them, a group of lanes after another.
+_POINT, _LOG_P0, _RESULT, _LAW = range(4)
 _LONGEST_SUM, _LONGEST_WALK = 128, 512
 _RECIPROCALS = 1.0 / np.arange(1, _LONGEST_WALK + 1)
 
@@ -74,7 +75,13 @@ def _row(block: Any, row: int, i: int) -> Any:
 
 @inlined
 def _law_in(block: Any, i: int) -> Zinb:
-    return load_record(Zinb, block, _LAW * _BLOCK + i, _BLOCK, as_lanes(0.0))
+    return load_record(Zinb, block, _LAW * _BLOCK + i * _LAW_SIZE, LANE_COUNT, as_lanes(0.0))
+
+
+@inlined
+def _field_at(i: int, field: int) -> int:
+    lane = i & (LANE_COUNT - 1)
+    return _LAW * _BLOCK + (i - lane) * _LAW_SIZE + field * LANE_COUNT + lane
 
 
 @separate
@@ -84,9 +91,11 @@ def _add_saddles(size: int, block: Any, places: Any) -> None:
     for i in range(np.uint64(size)):
         places[many] = i
         many += np.uint64(block[_POINT, i] > FEW)
-    for row in range(np.uint64(_POINT), np.uint64(_LAW + 3)):  # the count, mean, h and residual
-        for i in range(many):
-            block[row, i] = block[row, places[i]]
+    for i in range(np.int64(many)):
+        place = np.int64(places[i])
+        store(block, i, load(block, place, 0.0))
+        for field in range(3):  # the mean, h and residual
+            store(block, _field_at(i, field), load(block, _field_at(place, field), 0.0))
     for i in range(0, np.int64(many), LANE_COUNT):
         count, law = _row(block, _POINT, i), _law_in(block, i)
         store(block, i, log_saddle(where(count > FEW, count, FEW), law.mean, law.h, law.residual))
@@ -135,28 +144,31 @@ def _fill_laws(address: int, start: int, size: int, rates: Any, lane_rates: Any,
                     owner = owners[np.uint64(start + min(i + lane, size - 1))]
                     lane_rates[np.uint64(at + lane)] = columns[j, np.uint64(owner)]
     for i in range(0, size, LANE_COUNT):
-        law = routine_result(Zinb, address, lane_rates, i * width, as_lanes(0.0))
-        for row in range(_LAW_SIZE):
-            store(block, (_LAW + row) * _BLOCK + i, law[row])
+        run_routine_at(address, lane_rates, i * width, block, _LAW * _BLOCK + i * _LAW_SIZE)
 
 
 @kernel
-def zinb_lanes(packed: Any, method: int, points: Any, owners: Any, columns: Any, sources: Any, out: Any) -> int:
+def zinb_lanes(
+    packed: Any, method: int, points: Any, are_integers: bool, owners: Any, columns: Any, sources: Any, out: Any
+) -> int:
     """The function at each point and its owner's column of rates, or the only column. Returns how many are left as NaN.
 
+    With `are_integers`, the points are int64 that are viewed as floats.
     Where `sources` has an address, that rate is read from there, one for each point; they must then fill the lanes.
     The work goes through a block in short passes, so that the processor can overlap one group's chain with the next.
     """
-    block, places, left = np.zeros((_RESULT + 1, _BLOCK)), np.empty(_BLOCK, np.uint64), 0
+    block, places, left = np.zeros((_LAW + _LAW_SIZE, _BLOCK)), np.empty(_BLOCK, np.uint64), 0
     lane_rates, results = np.empty(len(columns) * _BLOCK), block[_RESULT]
     for start in range(0, len(out), _BLOCK):
         size = min(_BLOCK, len(out) - start)
-        for i in range(np.uint64(size)):
-            block[_POINT, i] = points[np.uint64(start) + i]
+        for i in range(size):
+            store(block, i, float(load(points, start + i, 0)) if are_integers else load(points, start + i, 0.0))
         _fill_laws(read_program(packed).on_lanes, start, size, (owners, columns, sources), lane_rates, block)
         for i in range(0, size, LANE_COUNT):
-            for source in sources:  # the next block's rates arrive while this one is worked on
-                prefetch(source + 8 * (start + _BLOCK + i) * (source != 0))
+            prefetch(points, start + _BLOCK + i)  # what is needed next arrives while this block is worked on
+            prefetch(out, start + i)
+            for j in range(len(sources)):
+                prefetch(sources[j], (start + _BLOCK + i) * (sources[j] != 0))
             law = _law_in(block, i)
             store(block, _LOG_P0 * _BLOCK + i, log_p0(law.mean, law.h))
         if method in (LOGPMF, PMF):
@@ -171,3 +183,25 @@ def zinb_lanes(packed: Any, method: int, points: Any, owners: Any, columns: Any,
             out[np.uint64(start) + i] = value = results[i]
             left += value != value
     return left
+
+
+@kernel
+def log_table(laws: Any, starts: Any, anchors: Any, table: Any) -> None:
+    """log P(n) for each of the laws, in its run of a ragged table, from the ratios of successive probabilities.
+
+    A run has the count 0 and then whole groups of lanes. `anchors` has the value at 0 and at the start of each group,
+    so that no rounding error is carried far. What is out of range is left as NaN.
+    """
+    at = 0
+    for owner in range(len(laws)):
+        start, stop, mean, h = starts[owner], starts[owner + 1], laws[owner].mean, laws[owner].h
+        for first in range(start + 1, stop, LANE_COUNT):
+            ratio = 1.0
+            for lane in range(LANE_COUNT):
+                store(table, first + lane, ratio)
+                count = float(first - start + lane)
+                ratio *= (mean + count * h) / ((count + 1.0) * (1.0 + h))
+        table[start], at = anchors[at], at + 1
+        for first in range(start + 1, stop, LANE_COUNT):
+            store(table, first, log(load(table, first, as_lanes(0.0))) + anchors[at])
+            at += 1

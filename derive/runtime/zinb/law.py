@@ -19,13 +19,14 @@ from ..simd.calls import Routine
 from ..tables import accumulate, gather
 from ..threads import in_parts
 from .fused import fused
-from .lanes import zinb_lanes
+from .lanes import log_table, zinb_lanes
 from .scalar import ZINB_FIELDS, zinb_fill, zinb_laws, zinb_moments, zinb_one, zinb_score_few, zinb_scores
 
 _POINTS_FOR_LANES = 32
 _POINTS_FOR_TABLES = 2048
 _COUNT_TYPES = (np.dtype(np.int64), np.dtype(float))
 _REUSE_FOR_TABLES = 64  # results for each set of rates
+_ENTRIES_FOR_RATIOS = 4096  # in the tables of log-probabilities
 _POINTS_IN_A_PART = 2**15
 _WALKED_SPAN = 1024
 _WIDE_MEAN = 48.0
@@ -85,7 +86,7 @@ class ZinbLaw(NumericLaw):
         points, out = points.astype(float), np.empty(len(points))
         if len(out) < _POINTS_FOR_LANES:
             left: Any = slice(None)
-        elif zinb_lanes(self._compiled("on_lanes"), method, points, owners, columns, _NONE, out):
+        elif zinb_lanes(self._compiled("on_lanes"), method, points, False, owners, columns, _NONE, out):
             left = np.isnan(out)
         else:
             return out
@@ -100,16 +101,18 @@ class ZinbLaw(NumericLaw):
         sources = np.array([value.ctypes.data if per_point and value.ndim else 0 for value in grid.values])
 
         def job(part: slice) -> None:
-            floats, results = points[part].astype(float), out[part]
+            own, results = points[part], out[part]
             if not per_point:
-                results[:] = self._by_owner(method, floats, grid.owners(np.arange(part.start, part.stop)), columns)
+                results[:] = self._by_owner(method, own, grid.owners(np.arange(part.start, part.stop)), columns)
                 return
-            filled, moved = len(floats) - len(floats) % LANE_COUNT, sources + 8 * part.start * (sources != 0)
-            results[filled:] = np.nan
-            unsolved = zinb_lanes(self._compiled("on_lanes"), method, floats, _NONE, columns, moved, results[:filled])
-            if unsolved or filled < len(floats):
+            are_integers = own.dtype == np.int64 and own.flags.writeable
+            words = own.view(float) if are_integers else own.astype(float)
+            filled, moved = len(own) - len(own) % LANE_COUNT, sources + 8 * part.start * (sources != 0)
+            results[filled:], program = np.nan, self._compiled("on_lanes")
+            unsolved = zinb_lanes(program, method, words, are_integers, _NONE, columns, moved, results[:filled])
+            if unsolved or filled < len(own):
                 left = np.flatnonzero(np.isnan(results))
-                results[left] = self._singly(method, floats[left], grid.rows(left + part.start))
+                results[left] = self._singly(method, own[left].astype(float), grid.rows(left + part.start))
 
         in_parts(len(out), _POINTS_IN_A_PART, job)
         return out
@@ -123,8 +126,16 @@ class ZinbLaw(NumericLaw):
 
     def _table(self, method: int, grid: Grid, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         reuse = grid.outer * grid.inner
-        starts = run_starts(np.clip(spans, min(reuse // 64 + 2, 1024), reuse // 4).astype(np.int64))
-        return starts, self._by_owner(method, *run_positions(starts), grid.columns())
+        sizes = np.clip(spans, min(reuse // 64 + 2, 1024), reuse // 4).astype(np.int64)
+        if method != LOGPMF or sizes.sum() < _ENTRIES_FOR_RATIOS:
+            starts = run_starts(sizes)
+            return starts, self._by_owner(method, *run_positions(starts), grid.columns())
+        groups = (sizes + LANE_COUNT - 2) // LANE_COUNT
+        places, owners = run_positions(run_starts(groups + 1))
+        anchors = self._by_owner(LOGPMF, np.maximum(1.0 + LANE_COUNT * (places - 1.0), 0.0), owners, grid.columns())
+        starts = run_starts(1 + LANE_COUNT * groups)
+        log_table(self._laws(grid.rows()), starts, anchors, table := np.empty(starts[-1]))
+        return starts, table
 
     def evaluate(self, method: int, x: Any, values: Sequence[Any]) -> Any:
         plain_rates = are_plain(values)
@@ -207,12 +218,12 @@ class ZinbLaw(NumericLaw):
         if are_plain(values):
             self._dual_address = address = self._dual_address or self._routine.address(DUAL)
             if type(x) in SCALARS:
-                if zinb_score_few(address, _pack_one(x), self._pack(*values), found := np.empty(len(names))):
-                    return dict(zip(names, map(np.float64, found.tolist()), strict=True))
+                if zinb_score_few(address, _pack_one(x), False, self._pack(*values), found := np.empty(len(names))):
+                    return dict(zip(names, found))  # noqa: B905  # the keyword costs a tenth of the call
             elif type(x) is np.ndarray and x.ndim == 1 and len(x) < _POINTS_FOR_TABLES and x.dtype in _COUNT_TYPES:
                 found = np.empty((len(names), len(x)))
-                if zinb_score_few(address, x.astype(float).tobytes(), self._pack(*values), found.reshape(-1)):
-                    return dict(zip(names, found, strict=True))
+                if zinb_score_few(address, x.tobytes(), x.dtype.kind == "i", self._pack(*values), found.ravel()):
+                    return dict(zip(names, found))  # noqa: B905
         points = real_array("the count", x)
         shapes = [np.shape(value) for value in values]
         sets, size = (math.prod(np.broadcast_shapes(*shapes, *more)) for more in ((), (points.shape,)))

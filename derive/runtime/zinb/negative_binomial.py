@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from ..simd.arithmetic import DUAL_SIZE
 from ..simd.calls import check_interrupt
 from ..simd.compiling import inlined, inner
-from ..simd.elementary import ODD_RECIPROCALS, exp, log, log1p, stirling_remainder, stirling_series
+from ..simd.elementary import exp, log, log1p, stirling_remainder, stirling_series
 from ..simd.primitives import any_lane, cast_like, floats_in, floor, polynomial, where
 from ..simd.separate import separate
 
@@ -21,6 +21,12 @@ FEW = 16  # up to this count, the ratios of successive probabilities are multipl
 _SUMMED = 64  # up to this count, the lower tail is added up
 _MOST_TERMS = 10**8
 _LOG1P_SERIES = tuple((-1) ** k / (k + 1) for k in range(13))
+# atanh(v) = v + v^3 p(v^2), as a Chebyshev fit for |v| to 1/3
+_ATANH_SERIES = (
+    *(0.3333333333333333, 0.19999999999999762, 0.1428571428580005, 0.11111111099118386),
+    *(0.09090909948981357, 0.07692271982430275, 0.06667589315724629, 0.05867139530651599),
+    *(0.05422589197440007, 0.03746071897775383, 0.07815288900461426),
+)
 # log Gamma(1 + x) / x: Euler's constant, then zeta(k) / k, with alternating signs.
 _LOG_GAMMA_SERIES = (
     -0.5772156649015329,
@@ -44,12 +50,14 @@ def ratio_to_p0(count: Any, mean: Any, h: Any) -> Any:
     """P(count) / P(0), for at most FEW."""
     q = 1.0 / (1.0 + h)
     first, step = mean * q, h * q
-    # Two ratios at a time, as a quadratic in j; an odd count has one more.
-    squares, product = (first * first, first * step, step * step), cast_like(mean, 1.0)
+    # Two ratios at a time, as a quadratic that differences carry along; an odd count has one more.
+    pair, rise, bend = first * (first + step), step * (4.0 * first + 6.0 * step), 8.0 * step * step
+    running = product = cast_like(mean, 1.0)
+    scale = 1.0
     for j in range(0, FEW, 2):
-        scale = 1.0 / ((j + 1) * (j + 2))
-        pair = squares[0] * scale + squares[1] * ((2 * j + 1) * scale) + squares[2] * (j * (j + 1) * scale)
-        product = product * where(count > j + 1, pair, 1.0)
+        running, scale = running * pair, scale * ((j + 1) * (j + 2))
+        product = where(count > j + 1, running * (1.0 / scale), product)
+        pair, rise = pair + rise, rise + bend
     return product * where(count > 2.0 * floor(0.5 * count), (first + (count - 1.0) * step) / count, 1.0)
 
 
@@ -57,7 +65,7 @@ def ratio_to_p0(count: Any, mean: Any, h: Any) -> Any:
 def _relative_deviance(x: Any, expected: Any, excess: Any) -> Any:
     """(x log(x / expected) - excess) / excess, where excess = x - expected is known more exactly than they are."""
     v = excess / (x + expected)
-    series = v * (1.0 + (1.0 + v) * v * polynomial(v * v, ODD_RECIPROCALS))
+    series = v * (1.0 + (1.0 + v) * v * polynomial(v * v, _ATANH_SERIES))
     if any_lane(v * v > 1 / 9):
         return where(v * v > 1 / 9, x * log(x / expected) / excess - 1.0, series)
     return series

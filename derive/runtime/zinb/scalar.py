@@ -19,7 +19,7 @@ from ..simd.arithmetic import DERIVATIVE_COUNT, DUAL_SIZE
 from ..simd.calls import check_interrupt, routine_result
 from ..simd.compiling import inlined, inner, kernel
 from ..simd.elementary import exp, expm1, log, log1p, maximum, minimum
-from ..simd.primitives import as_dual, cast_like, derivative_of
+from ..simd.primitives import as_dual, cast_like, derivative_of, floats_of, load, store
 from ..simd.separate import separate
 from .negative_binomial import log_mass, log_p0, positive_tails
 
@@ -118,7 +118,7 @@ def _value(method: int, x: float, law: Zinb) -> float:
 @kernel
 def zinb_one(address: int, method: int, x: float, rates: bytes) -> float:
     """The function at one point, or NaN. Bytes are the quickest way in for any number of rates."""
-    law = routine_result(Zinb, address, np.frombuffer(rates, np.float64), 0, 0.0)
+    law = routine_result(Zinb, address, floats_of(rates), 0, 0.0)
     return _value(method, x, law) if is_law(law) else math.nan
 
 
@@ -192,27 +192,32 @@ def zinb_scores(packed: Any, counts: Any, owners: Any, rates: Any, logp: Any, sc
 
 
 @kernel
-def zinb_score_few(address: int, points: bytes, packed_rates: bytes, out: Any) -> bool:
+def zinb_score_few(address: int, points: bytes, are_integers: bool, packed_rates: bytes, out: Any) -> bool:
     """For one set of rates: `out` gets a run of the counts' scores for each rate. False if there is no law.
 
-    A small count that comes again is looked up.
+    The points are floats, or int64. A small count that comes again is looked up.
     """
-    counts, rates = np.frombuffer(points, np.float64), np.frombuffer(packed_rates, np.float64)
+    counts, rates = floats_of(points), floats_of(packed_rates)
     duals, seen = np.empty(len(rates) * DUAL_SIZE), np.empty(_REMEMBERED, np.int64)
     for first in range(0, max(len(rates) - 1, 1), DERIVATIVE_COUNT):
         seed_duals(rates, first, duals)
         law = routine_result(Zinb, address, duals, 0, as_dual(0.0))
         if not is_law(law):
             return False
-        for count in range(_REMEMBERED):
-            seen[count] = -1
-        for i in range(len(counts)):
-            is_small = is_count(counts[i]) and counts[i] < _REMEMBERED
-            earlier = seen[int(counts[i])] if is_small else -1
-            value = log_probability(counts[i], law) if earlier < 0 and is_count(counts[i]) else as_dual(-math.inf)
-            for j in range(first, min(first + DERIVATIVE_COUNT, len(rates) - 1)):
-                own = derivative_of(value, j - first) if value > -math.inf else math.nan
-                out[j * len(counts) + i] = own if earlier < 0 else out[j * len(counts) + earlier]
+        size, stop = len(counts), min(first + DERIVATIVE_COUNT, len(rates) - 1)
+        for i in range(_REMEMBERED):
+            seen[i] = -1
+        for i in range(size):
+            count = float(load(counts, i, 0)) if are_integers else counts[i]
+            is_small = is_count(count) and count < _REMEMBERED
+            earlier = seen[int(count)] if is_small else -1
+            if earlier >= 0:
+                for j in range(first, stop):
+                    store(out, j * size + i, load(out, j * size + earlier, 0.0))
+                continue
+            value = log_probability(count, law) if is_count(count) else as_dual(-math.inf)
+            for j in range(first, stop):
+                out[j * size + i] = derivative_of(value, j - first) if value > -math.inf else math.nan
             if is_small:
-                seen[int(counts[i])] = i
+                seen[int(count)] = i
     return True
