@@ -128,6 +128,8 @@ class Notation:
                 (left, right), *rest = [("", self._operand(child, node))] if fenced else self._lines(child, room)
                 lines += [(f"{word} {left}" if position else left, right), *rest]
             return lines
+        if node.kind == "sum" and _width(node) > room:
+            node = Node("chain", children=(node,))
         if node.kind != "chain":
             return [("", self.latex(node))]
         first, *others = node.children
