@@ -21,6 +21,7 @@ _SPELLINGS = {
     "besselj": "BesselJ",
     "besselk": "BesselK",
     "integral": "Integrate Integral",
+    "diff": "D Derivative",
     "variance": "Var var",
     "covariance": "Cov cov",
     **{
@@ -42,6 +43,10 @@ def in_usual_spelling(node: Node) -> Node:
             return call("gammainc", *arguments)
         case "sum" | "product" | "integral", (body, Node("list", _, (variable, low, high))):
             return call(function, body, variable, low, high)
+        case "diff", (body, Node("list", _, (variable, order))):
+            return call(function, body, variable, order)
+        case "Eq" | "Ne", (_, _):
+            return Node("chain", children=arguments, operators=("==" if function == "Eq" else "!=",))
         case "Hypergeometric0F1" | "hyp0f1", (lower, argument):
             return call("hyper", Node("list"), Node("list", children=(lower,)), argument)
     return call(function, *arguments)

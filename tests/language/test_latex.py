@@ -178,6 +178,13 @@ def test_what_cannot_be_read_is_refused(latex, message):
         parse_latex(latex, NAMES)
 
 
+def test_only_a_master_equation_may_have_a_time_that_is_not_declared():
+    names = Vocabulary(parameters=frozenset("a"), variables=frozenset("n"))
+    assert unparse(parse_latex(r"\frac{dP_n(t)}{dt} = a P(n - 1, t)", names)) == "ddt(n) == a*P(n - 1)"
+    with pytest.raises(InputError, match="the key `time`"):
+        parse_latex("P_n(t) = a", names)
+
+
 def test_declared_letters_hide_the_usual_ones_or_are_ambiguous():
     names = Vocabulary(parameters=frozenset({"e", "d", "B", "I_1", "x", "a", "b", "ab"}))
     assert unparse(parse_latex(r"e^2 \mathrm{e}^{x} B(x + a) I_1(x + a) \int_0^1 d x \,\mathrm{d}x", names)) == (
@@ -289,6 +296,8 @@ def _fields(vocabulary):
         ),
         ("Gamma[a, b] + BesselK[1, a] + Pochhammer[a, n]", "gammainc(a, b) + besselk(1, a) + rf(a, n)"),
         ("Sum[a^k/k!, {k, 0, Infinity}]", "sum(a^k/factorial(k), k, 0, inf)"),
+        ("Sum(hyper((k,), (), a), (k, 0, oo))", "sum(hyper([k], [], a), k, 0, inf)"),
+        ("Eq(D[a^3, {a, 2}], Derivative(a^2, a))", "diff(a^3, a, 2) == diff(a^2, a)"),
         ("subs(x^2 + a, x, b)", "b^2 + a"),
     ],
 )

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from derive.errors import InputError
 from derive.language.latex.cases import CONDITION_WORDS, OTHERWISE, rows_of, with_range, without_punctuation
 from derive.language.latex.cursor import Cursor
 from derive.language.latex.expressions import ENDS_A_TERM, LIMITING, RELATIONS, factor, formula, term
@@ -27,7 +28,19 @@ def parse_latex(text: str, vocabulary: Vocabulary) -> Node:
     >>> unparse(parse_latex(r"P(m) = \frac{(\lambda)_m}{m!} h^m, \quad m \geq 1", names))
     'm >= 1 implies P(m) == rf(lam, m)/factorial(m)*h^m'
     """
-    source = Source(text)
+    try:
+        return _parsed(Source(text), vocabulary)
+    except InputError:
+        if vocabulary.time or "t" in vocabulary.values:
+            raise
+        # A master equation holds at every time, so its P(n, t) needs none declared.
+        node = _parsed(Source(text), replace(vocabulary, time="t"))
+        if not any(part.kind == "call" and part.text == "ddt" for part in walk(node)):
+            raise
+        return node
+
+
+def _parsed(source: Source, vocabulary: Vocabulary) -> Node:
     cursor = Cursor(source, vocabulary, formula, term, factor)
     statements = _statements(cursor, _lines(cursor, layout(source)))
     if not statements:

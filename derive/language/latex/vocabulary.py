@@ -109,6 +109,8 @@ class Vocabulary:
         return (*forms, *(Form(key, pattern(text), USUAL) for key, text in timed))
 
     def is_time(self, row: Row) -> bool:
+        if self.time == "t" and "t" not in self.values:
+            return spelled(row) == "t"
         return any(form.key == self.time and spelled(form.pattern) == spelled(row) for form in self.forms)
 
     def noted(self, key: str) -> list[Form]:
