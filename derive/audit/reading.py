@@ -18,7 +18,7 @@ from derive.language.meaning import CONNECTIVES, Definition, Scope, meaning, par
 from derive.language.syntax import Node, unparse
 from derive.library import FOLDER, library_names
 from derive.model.formats.toml import observed
-from derive.model.reading import load_model
+from derive.model.reading import OTHER_FORMATS, load_model
 from derive.model.records import Model
 
 MAX_CLAIMS = 5000
@@ -42,7 +42,8 @@ class ClaimsFile:
 
 
 def is_claims_file(path: str | os.PathLike[str]) -> bool:
-    return os.path.isfile(path) and "claim" in read_document(Path(path)).content
+    is_toml = os.path.isfile(path) and Path(path).suffix.lower() not in OTHER_FORMATS
+    return is_toml and "claim" in read_document(Path(path)).content
 
 
 def read_claims_file(source: str | os.PathLike[str]) -> ClaimsFile:

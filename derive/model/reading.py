@@ -13,7 +13,7 @@ from derive.model.records import Model
 from derive.model.writing import model_as_text
 
 ModelSource = str | os.PathLike[str] | Model
-_OTHER_FORMATS = (".xml", ".sbml", ".ant")
+OTHER_FORMATS = (".xml", ".sbml", ".ant")
 
 
 def load_model(source: ModelSource, folder: Path | None = None) -> Model:
@@ -31,7 +31,7 @@ def load_model(source: ModelSource, folder: Path | None = None) -> Model:
     path = (folder or Path()) / source
     if not os.path.exists(path):
         raise InputError(f"'{path}' is neither a file nor a library model{nearest(str(source), library_names())}")
-    if path.suffix.lower() in _OTHER_FORMATS:
+    if path.suffix.lower() in OTHER_FORMATS:
         from derive.model.sbml import files  # an optional extra
 
         read = files.read_antimony if path.suffix.lower() == ".ant" else files.read_sbml
@@ -41,14 +41,14 @@ def load_model(source: ModelSource, folder: Path | None = None) -> Model:
 
 def save_model(model: Model, path: Path) -> None:
     ending = path.suffix.lower()
-    if ending in _OTHER_FORMATS:
+    if ending in OTHER_FORMATS:
         from derive.model.sbml import files
 
         text = files.antimony_text(model) if ending == ".ant" else files.sbml_text(model)
     elif ending == ".toml":
         text = model_as_text(model)
     else:
-        raise InputError(f"{path}: a model's file ends in .toml, {', '.join(_OTHER_FORMATS)}")
+        raise InputError(f"{path}: a model's file ends in .toml, {', '.join(OTHER_FORMATS)}")
     check_outputs([path], inputs=[model.source])
     write_text(path, text)
 

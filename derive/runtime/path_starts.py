@@ -23,6 +23,14 @@ class Promoter(NamedTuple):
     instant: tuple[int, ...] = ()  # of the simulator
 
 
+def as_rows(entries: Sequence[ArrayLike]) -> np.ndarray:
+    """Each is one number, or one for each path."""
+    rows = np.empty((len(entries), max(map(np.size, entries), default=1)))
+    for row, entry in zip(rows, entries, strict=True):
+        row[:] = entry
+    return rows
+
+
 def extrinsic_draws(distribution: str, a: float, b: float, paths: int, rng: np.random.Generator) -> np.ndarray:
     if not (0 < a < np.inf and 0 < b < np.inf):
         raise ValueError(f"{distribution}({a:g}, {b:g}) is no distribution: both must be positive")
@@ -45,20 +53,20 @@ def first_microstates(
     promoter: Promoter, species: Sequence[str], start: tuple[Sequence[ArrayLike], ...], paths: int, new: Generators
 ) -> np.ndarray:
     """A row for each path, or one for all: the state, then the counts."""
-    weights, counts = (np.array(np.broadcast_arrays(*part, [0.0]), float)[:-1] for part in start)
+    weights, counts = map(as_rows, start)
     counts = whole_counts(species, counts, 2**52)
     check_start_weights(weights)
     copies = len(promoter.occupancies[0])
     if weights.shape[1] == 1 and np.count_nonzero(weights) == 1:
-        drawn = np.full((1, copies), weights.argmax())
+        kinds, which = np.full((1, copies), weights.argmax()), np.zeros(1, int)
     else:
         edges = (np.cumsum(weights, axis=0) / weights.sum(axis=0))[:-1].T
         drawn = np.sort((new().random((paths, copies, 1)) >= edges[:, None, :]).sum(axis=2), axis=1)
-    kinds, which = np.unique(drawn, axis=0, return_inverse=True)
+        kinds, which = np.unique(drawn, axis=0, return_inverse=True)
     if not set(map(tuple, kinds.tolist())) <= set(promoter.occupancies):
         raise ValueError("start: several copies start in instant states only if the model's own start says so")
     states = np.array([promoter.occupancies.index(tuple(kind)) for kind in kinds.tolist()], int)[which.ravel()]
-    return np.column_stack(np.broadcast_arrays(states, *counts)).astype(float)
+    return as_rows([states, *counts]).T
 
 
 def burn_in(promoter: Promoter, species: int, terms: Sequence[Term]) -> np.ndarray:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from .arguments import Domain
 from .given_starts import start_or_before
-from .path_starts import Promoter, Term, burn_in, extrinsic_draws, first_microstates, given_start
+from .path_starts import Promoter, Term, as_rows, burn_in, extrinsic_draws, first_microstates, given_start
 from .queues import MAX_DELAYED
 from .stages import AppliedStage, StageKind, measure_channels
 from .threads import in_threads
@@ -135,7 +135,7 @@ def run_paths(
     if ending != FINISHED:
         raise ValueError(_explanation(scheme, ending, limit))
     channels, is_measured = _channels(scheme, table[:, -1], capture, record, generator)
-    state, *counts = np.moveaxis(record, 2, 0).reshape(1 + len(scheme.species), *shape, *times.shape)
+    state, *counts = record.transpose(2, 0, 1).reshape(1 + len(scheme.species), *shape, *times.shape)
     by_name = dict(zip(scheme.species, counts, strict=True))
     observed = {each.name: x.reshape(state.shape) for each, x in zip(scheme.channels, channels, strict=True)}
     return Paths(times, scheme.states, state, by_name, observed, is_measured, events.reshape(shape))
@@ -156,15 +156,15 @@ def _beginnings(
         return np.random.default_rng([next(numbers), *streams[:1].ravel().tolist()])
 
     drawn = [extrinsic_draws(*each, paths, new()) for each in scheme.extrinsic(rates)] if scheme.extrinsic else []
-    later = np.array(np.broadcast_arrays(*rates, *drawn, [1.0], 0.0))
+    later = as_rows([*rates, *drawn, 1.0, 0.0])
     if earlier is None and (start or scheme.start):
         own = None if start else scheme.start
         first = own(later) if own else given_start(scheme.promoter, scheme.species, start)
         firsts = first_microstates(scheme.promoter, scheme.species, first, paths, new)
-        return np.ascontiguousarray(later.T[:, None]), np.column_stack([firsts, np.zeros(len(firsts))])
+        return np.ascontiguousarray(later.T[:, None]), as_rows([*firsts.T, 0.0]).T.copy()
     # The model's own earlier reactions have a switch; other values are put into the later ones.
-    values, switches = (rates, ([0.0], 1.0)) if earlier is None else (earlier, ([1.0], 0.0))
-    former = np.array(np.broadcast_arrays(*values, *drawn, *switches))
+    values, switches = (rates, (0.0, 1.0)) if earlier is None else (earlier, (1.0, 0.0))
+    former = as_rows([*values, *drawn, *switches])
     if scheme.linear_terms:
         length = burn_in(scheme.promoter, len(scheme.species), scheme.linear_terms(former))
         empty = first_microstates(
@@ -194,10 +194,11 @@ def _channels(
         raise ValueError(f"capture: '{unknown[0]}' is not a channel")
     counts = np.array([record[..., [at + 1 for at in each.species]].sum(axis=-1) for each in scheme.channels])
     for channel, values in zip(scheme.channels, counts, strict=True):
-        values[np.isin(record[..., 0], channel.hidden)] = 0
+        for state in channel.hidden:
+            values[record[..., 0] == state] = 0
     is_measured = any(channel.hidden or len(channel.species) != 1 for channel in scheme.channels)
     # A stage's arguments differ from path to path only where they hold an extrinsic variable.
-    varies = any(np.ptp(x) for stages in scheme.stages(rates.T) for *_, values in stages for x in values)
+    varies = len(rates) > 1 and any(np.ptp(x) for own in scheme.stages(rates.T) for *_, values in own for x in values)
     parts = [slice(path, path + 1) for path in range(len(rates))] if varies else [slice(None)]
     for row, part in zip(rates, parts, strict=False):
         shared, *own = ([AppliedStage(*stage) for stage in stages] for stages in scheme.stages(row))

@@ -50,7 +50,7 @@ def simulate(
         if (before or isinstance(chosen.start, Before)) and not is_linear(chosen):  # the start is drawn from its law
             from derive.codegen import load_module
 
-            module = load_module(replace(chosen, values=(), definitions=()))
+            module = load_module(replace(chosen, definitions=()))
             law = module._LAWS.law_at_time_zero(numbers)
             paths = module._simulate(numbers, 1.0, times, size, rng, start, max_events, before, law)
         else:
@@ -89,6 +89,7 @@ def model_with_numbers(request: ModelRequest, values: Mapping[Any, Any]) -> tupl
     Values are given at the call, so that one compilation serves them all; only a reduction needs them beforehand.
     """
     values = dict[str, Any](all_values(request.load(), values))
+    request = replace(request, overrides=replace(request.overrides, symbolic=True))  # the file's are among `values`
     arrays = {key: given for key, given in values.items() if np.ndim(given)}
     single = {key: given for key, given in values.items() if key not in arrays}
     if request.reduced:

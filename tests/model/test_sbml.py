@@ -167,6 +167,18 @@ def test_libroadrunner_gives_our_mean_with_copies_and_a_varying_rate(tmp_path):
     assert roadrunner.RoadRunner(str(file)).simulate(0, 30, 4, ["m"])[-1, 0] == pytest.approx(2 * (5 / 3 + 1 / 3), 1e-5)
 
 
+def test_a_file_with_values_has_a_report(tmp_path):
+    derive.report(antimony_model(tmp_path, "=> m; k\nm => ; m\nk = 3; m = 0"), tmp_path / "report.md")
+    assert "Poisson" in (tmp_path / "report.md").read_text()
+
+
+@pytest.mark.slow
+def test_a_file_with_values_gives_an_experiment(tmp_path):
+    file = antimony_model(tmp_path, "=> m; k\nm => ; v*m\nk = 3; v = 1; m = 0")
+    reads = derive.simulate_experiment(file, cells=4000, values={"k": [2, 20]}, rng=0).reads
+    assert reads.mean(axis=0) == pytest.approx([2, 20], rel=0.05)
+
+
 def test_the_command_converts_either_way_and_keeps_values(tmp_path):
     sbml, back = str(tmp_path / "t.sbml"), str(tmp_path / "t.toml")
     first = CliRunner().invoke(main, ["convert", "telegraph", "--set", "v=1/3", "--set", "k_on=1", "-o", sbml])
