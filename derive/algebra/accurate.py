@@ -8,6 +8,7 @@ error as an imaginary part where conjugate roots meet; and it multiplies out a r
 import sympy as sp
 from sympy.printing.printer import Printer
 
+from derive.algebra.bell import ExpCoefficient
 from derive.algebra.enclosures import enclosed_value
 from derive.algebra.lambdifying import evaluating_code
 from derive.algebra.roots import Root
@@ -125,10 +126,16 @@ class Accurate(sp.UnevaluatedExpr):
 def _needs_care(expression: sp.Expr) -> bool:
     if expression.has(Quantity, sp.nan, sp.zoo):
         return False
-    return expression.has(Root, sp.Sum, sp.Product, sp.Integral, RemovablePole, LargeCount) or any(
-        len(function.bq) > 1 or any(abs(number) > _LARGEST_PLAIN for number in function.atoms(sp.Number))
-        for function in expression.atoms(sp.hyper)
-    )
+    hard = (Root, sp.Sum, sp.Product, sp.Integral, RemovablePole, LargeCount, ExpCoefficient)
+    return expression.has(*hard) or any(map(_may_fail, expression.atoms(sp.hyper)))
+
+
+def _may_fail(function: sp.hyper) -> bool:
+    """In mpmath, which also never accepts a value of exactly 0, as a series that ends may have."""
+    if len(function.bq) > 1 or any(abs(number) > _LARGEST_PLAIN for number in function.atoms(sp.Number)):
+        return True
+    ending = [*function.ap, *(c - a for a in function.ap for c in function.bq)]
+    return any(a.is_negative for a in ending)
 
 
 def at_count(formula: sp.Basic, symbol: sp.Symbol, count: sp.Expr) -> sp.Basic:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 
 import sympy as sp
 
+from derive.algebra.accurate import at_count
+from derive.algebra.bell import ExpCoefficient
 from derive.algebra.field import coefficients, tidy
 from derive.algebra.linear import add
 from derive.algebra.rational import TooLarge
@@ -18,9 +20,11 @@ MAX_FACTORS = 6  # each but the first costs a nested sum
 MAX_TERMS = 64
 MAX_PRODUCTS = 4000  # in the coefficient at given counts
 MAX_ORDER = 24
+MAX_RECURRENCE = 500
 Orders = tuple[int, ...]
 _LINEAR = (sp.Integral, sp.Sum, sp.Piecewise)
 _NO_FORM = "no closed form was found for the probabilities of all counts at once"
+_TOO_LONG = "at these counts the derivative of G is too long to write out; use a generated module"
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,20 @@ def coefficient(function: sp.Expr, z: sp.Symbol, n: sp.Expr, centre: int = 0) ->
     bound = {index for total in function.atoms(sp.Sum) for index in total.variables} | function.free_symbols
     indices = {index for total in found.atoms(sp.Sum) for index in total.variables} - bound
     return found.xreplace({index: sp.Dummy(index.name, **index.assumptions0) for index in indices})
+
+
+def by_recurrence(function: sp.Expr, z: sp.Symbol, n: int) -> sp.Expr:
+    """That of z^n in an exponential whose exponent has its coefficients in closed form: a compound Poisson law."""
+    constant, varying = function.as_independent(z, as_Add=False)
+    if isinstance(varying, sp.Piecewise) and not any(condition.has(z) for _, condition in varying.args):
+        return constant * _inside(varying, lambda branch: by_recurrence(branch, z, n))
+    factors = sp.Mul.make_args(varying)
+    if not 0 < n <= MAX_RECURRENCE or not all(isinstance(factor, sp.exp) for factor in factors):
+        raise NotDerived(_TOO_LONG)
+    exponent, k = sp.Add(*(factor.exp for factor in factors)), sp.Dummy("k", integer=True, positive=True)
+    term = coefficient(exponent, z, k)
+    series = ExpCoefficient(*(at_count(term, k, sp.Integer(order)) for order in range(1, n + 1)))
+    return constant * sp.exp(exponent.xreplace({z: sp.S.Zero})) * series
 
 
 def _inside(linear: sp.Expr, operator: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
@@ -180,7 +198,7 @@ class Differentiator:
     def _spend(self, orders: Orders) -> None:
         self._products += 1
         if self._products > MAX_PRODUCTS or sum(orders) > MAX_ORDER:
-            raise NotDerived("at these counts the derivative of G is too long to write out; use a generated module")
+            raise NotDerived(_TOO_LONG)
 
     def _compute(self, function: sp.Expr, orders: Orders) -> sp.Expr:
         if not any(orders):

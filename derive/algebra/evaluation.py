@@ -25,6 +25,7 @@ from derive.algebra.balls import (
     TooCostly,
     Undefined,
 )
+from derive.algebra.bell import ExpCoefficient, exponential_coefficient
 from derive.algebra.hypergeometric import hypergeometric
 from derive.algebra.positive_roots import PositiveRoot, positive_roots
 from derive.algebra.roots import Root
@@ -60,6 +61,7 @@ _FUNCTIONS: dict[type, Any] = {
     sp.rf: balls.rising,
     sp.ff: lambda x, count: balls.rising(x - count + 1, count),
     sp.binomial: balls.binomial,
+    ExpCoefficient: lambda *series: exponential_coefficient(series),
     sp.conjugate: lambda x: acb(x).conjugate(),
     sp.re: lambda x: acb(acb(x).real),
     sp.im: lambda x: acb(acb(x).imag),

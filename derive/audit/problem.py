@@ -11,6 +11,7 @@ from derive.algebra.roots import Root
 from derive.audit.boundaries import radicands
 from derive.audit.calculus.context import Oracle
 from derive.audit.distributions import AnyDistribution
+from derive.audit.motion import by_moment_equations
 from derive.audit.naming import Setting, as_written
 from derive.audit.oracles import MOMENTS, Derived, NoModel
 from derive.audit.rewriting import equalities, in_plain_language, words
@@ -28,6 +29,7 @@ from derive.pipeline import derivation_of
 _UNEVALUABLE = (sp.Derivative, sp.Subs, sp.Heaviside, sp.sign, sp.nan, sp.zoo)
 _PROCESSES = (sp.Sum, sp.Product, sp.Integral, sp.Limit, sp.Derivative, sp.Subs)
 _ALONG_TIME = (q.Autocovariance, q.Autocorrelation, q.Spectrum, q.PassageSurvival, q.PassageDensity)
+_TIMES_TRIED = 23
 _Values = tuple[tuple[sp.Symbol, sp.Expr], ...]
 
 
@@ -159,6 +161,22 @@ class Problem:
         parts += [each.counts[0] for each in self.quantities if isinstance(each, _ALONG_TIME)]
         return [variable for variable in self.variables if sp.Tuple(*parts).has(variable) and not variable.is_integer]
 
+    @cached_property
+    def rates_on_the_way(self) -> list[sp.Expr]:
+        """Each rate that may turn negative, at some times up to the claim's. A formula would not notice that it has."""
+        if not (self.derived and self.has_law):
+            return []
+        ends = {each.regime.time for each in self.quantities if isinstance(each.regime, q.AtTime)}
+        ends |= {each.counts[0] for each in self.quantities if isinstance(each, q.PassageSurvival | q.PassageDensity)}
+        process = self.derived.derivation.solutions.process
+        return [
+            rate.xreplace({process.model.time: end * step / _TIMES_TRIED})
+            for rate in process.unsure_in_time
+            for end in ends
+            if end.free_symbols <= set(self.variables)
+            for step in range(_TIMES_TRIED, -1, -1)
+        ]
+
     def read(self, tree: Node, scope: Scope | None = None) -> sp.Basic:
         """A statement in this claim's names and manner, with its quantities."""
         scope = scope or self.scope
@@ -181,6 +199,11 @@ class Problem:
                 found[each] = sp.Piecewise((found[each], sp.And(*(abs(z) <= 1 for z in each.counts))))
         if found:
             expression = self.closed_value(expression.xreplace(found))
+        if self.derived and not self.claim.reduced and expression.has(sp.Derivative):
+            model = self.derived.model
+            moved = {part: by_moment_equations(model, part) for part in expression.atoms(sp.Derivative)}
+            if moved := {part: value for part, value in moved.items() if value != part}:
+                expression = self.closed_value(expression.xreplace(moved))
         if expression.has(sp.Derivative):
             expression = expression.replace(lambda part: isinstance(part, sp.Derivative | sp.Subs), _carried_out)
         return expression

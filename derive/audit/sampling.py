@@ -68,7 +68,10 @@ def _beside(variable: sp.Symbol, edge: fmpq) -> tuple[list[fmpq], list[fmpq]]:
 
 
 class Sampler:
-    """`costly` keeps the sample small and its values within a few decades, for the reference or an integral."""
+    """`costly` keeps the sample small and its values within a few decades, for the reference or an integral.
+
+    No point is taken at which one of the `rates` is negative.
+    """
 
     def __init__(
         self,
@@ -78,9 +81,11 @@ class Sampler:
         oracle: Oracle,
         costly: bool,
         times: Sequence[sp.Symbol] = (),
+        rates: Sequence[sp.Expr] = (),
     ) -> None:
         self.variables, self.domain, self.statement = variables, domain, statement
         self.oracle, self.costly, self.times = oracle, costly, times
+        self._negative = [sp.Lt(rate, 0, evaluate=False) for rate in rates]
         self.branches = [test for test in boundaries.branches(statement) if self._steerable(test)]
         endless = any(product.has(sp.oo) for product in statement.atoms(sp.Product))
         self.is_slow = costly or endless or statement.has(sp.Sum)
@@ -146,6 +151,8 @@ class Sampler:
 
     def _meets(self, goal: sp.Basic, point: Point) -> bool:
         try:
+            if any(truth_at(test, point, self.oracle) is Truth.TRUE for test in self._negative):
+                return False
             return settle(goal, point, self.oracle) is Truth.TRUE
         except Undefined:
             return False

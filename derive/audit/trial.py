@@ -1,7 +1,7 @@
 """A problem tried at its sample points, and the verdict that follows."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 import sympy as sp
@@ -22,7 +22,7 @@ from derive.audit.margins import goals
 from derive.audit.problem import Problem, infinite_processes, on_sides
 from derive.audit.proofs import by_substitution, with_formulas_put_in
 from derive.audit.sampling import Sampler, is_moderate, spelled
-from derive.audit.worker import clock
+from derive.audit.worker import allowance, clock
 from derive.findings import Verdict
 from derive.language.quantities import Probability, Quantity
 from derive.proving import Proof, proof_of, prove
@@ -31,6 +31,12 @@ _MOST_TIES = 3
 _MOST_POLES = 10
 _MOST_MISSED, _MOST_SLOW_MISSES = 25, 2
 _MOST_MOVES = 5
+_SHARE_OF_GUARD = 0.15
+
+
+def _taken_until(points: Iterator[Point], is_enough: Callable[[], bool]) -> Iterator[Point]:
+    while not is_enough() and (point := next(points, None)) is not None:
+        yield point
 
 
 class Trial:
@@ -39,7 +45,13 @@ class Trial:
     def __init__(self, problem: Problem, deadline: float) -> None:
         self.problem, self.deadline = problem, deadline
         self.sampler = Sampler(
-            problem.variables, problem.domain, problem.statement, problem.oracle, problem.is_costly, problem.times
+            problem.variables,
+            problem.domain,
+            problem.statement,
+            problem.oracle,
+            problem.is_costly,
+            problem.times,
+            problem.rates_on_the_way,
         )
         self.failure: Point | None = None
         self.proof: Proof | None = None
@@ -49,12 +61,17 @@ class Trial:
     def verdict(self) -> tuple[Verdict, str]:
         """With its method or reason."""
         problem = self.problem
-        self._try(self.sampler.first_points())
+        first = self.sampler.first_points()
+        # Where the reference is slow, the points that guard a proof must leave time for it.
+        until = clock() + (self.deadline - clock()) * (_SHARE_OF_GUARD if problem.needs_reference else 1)
+        self._try(_taken_until(first, lambda: clock() > until and self.evidence.is_meaningful))
         if self.failure is None and self.evidence.is_meaningful:
             proof = self._proof()
-            self.proof = with_formulas_put_in(problem, proof) if proof else by_substitution(problem, self._halfway())
+            end = max(self._halfway(), time.monotonic() + allowance(_SHARE_OF_GUARD))  # one point may have taken all
+            self.proof = with_formulas_put_in(problem, proof) if proof else by_substitution(problem, end)
             if self.proof:
                 return "proved", self.proof.method
+        self._try(first)
         covered = self._try(self.sampler.edge_points())
         if problem.times or (problem.derived and len(problem.derived.model.species) > 1):
             covered = covered and self._try(self.sampler.time_points())

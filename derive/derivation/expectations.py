@@ -202,6 +202,8 @@ class Expectations:
         """At the lag T."""
         if not self.model.delays:
             return self._weighted(first, second).at(T)
+        if skipped := self._past_the_delay(first, second):
+            return Expectations(self.solutions.part(_skipped)).autocovariance(*skipped)
         # The count is the number of births in a window, and two windows overlap.
         delay, window = self._window(first, second)
         spread = window.at(T)
@@ -214,19 +216,32 @@ class Expectations:
         ]
         return Formula(sp.Piecewise(*cases), spread.condition)
 
+    def _past_the_delay(self, *forms: Form) -> list[Form] | None:
+        """In the model whose first delay is skipped, if all they count follows from it: that path is only shifted."""
+        split, timed = self.solutions.part(_split), self.model.timed
+        for form in forms:
+            counted = {at for _, orders in form for at, order in enumerate(orders) if order}
+            alike = all(form.get((state, orders)) == x for (_, orders), x in form.items() for state in timed)
+            if not (alike and counted <= split.downstream):
+                return None
+        at = split.delay.species
+        return [{(state, ns[:at] + ns[at + 1 :]): x for (state, ns), x in form.items()} for form in forms]
+
     def _window(self, first: Form, second: Form) -> tuple[sp.Expr, Course]:
         """The delay, and the mean square of the number of waiting molecules that are made within a time."""
         split = self.solutions.part(_split)
         orders = tuple(int(index == split.delay.species) for index in range(len(self.model.species)))
         if split.decay != 0 or not first == second == {(state, orders): 1 for state in self.model.timed}:
             raise NotDerived(
-                "with delays, a correlation is derived for the first waiting species, if it does not decay"
+                "with delays, a correlation is derived for a waiting species that does not decay, and past the delay"
             )
         initial = self._none_waiting(Expectations(self.solutions.part(_skipped)).stationary)
         return split.delay.time, course(self.model, split.waiting, product(first, first), initial)
 
     def spectrum(self, form: Form, frequency: sp.Expr) -> Formula:
         if self.model.delays:
+            if skipped := self._past_the_delay(form):
+                return Expectations(self.solutions.part(_skipped)).spectrum(*skipped, frequency)
             delay, window = self._window(form, form)
             field, square = window.evolution.transform(window.form)
             # The square of the mean adds a term in 1/S, which has no real part.

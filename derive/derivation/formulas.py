@@ -24,7 +24,7 @@ def formula(solutions: Solutions, expression: sp.Basic) -> Formula:
         else:
             conditions.append(solutions.condition_in_time)
         if isinstance(quantity.regime, q.AtTime):
-            conditions.append(quantity.regime.time >= 0)
+            conditions.extend([quantity.regime.time >= 0, solutions.process.validity_until(quantity.regime.time)])
         found = (law_formula if is_of_law(quantity) else moment_formula)(solutions, quantity)
         conditions.append(found.condition)
         return found.expression

@@ -7,7 +7,7 @@ from functools import partial
 import sympy as sp
 
 from derive.algebra.accurate import in_limit
-from derive.algebra.coefficients import Differentiator, as_series, coefficient
+from derive.algebra.coefficients import Differentiator, as_series, by_recurrence, coefficient
 from derive.algebra.field import sign, tidy
 from derive.algebra.series import Exponential, Power, Term
 from derive.derivation.counts import at_any_count
@@ -22,6 +22,7 @@ from derive.solvers.stationary.law import Distribution
 from derive.solvers.stationary.moments import Formula
 from derive.solvers.stationary.zinb import ZinbParameters, recognise
 
+_MOST_WRITTEN_OUT = 8  # the count past which a recurrence is shorter than a derivative
 Generating = Callable[..., sp.Expr]  # of one point for each channel
 
 
@@ -133,5 +134,8 @@ def _coefficient(function: sp.Expr, variables: Sequence[sp.Symbol], counts: Sequ
         with suppress(NotDerived):
             return at_any_count(in_closed_form, counts[0])
     orders = tuple(int(counts[index]) for index in given)
+    if len(variables) == 1 and orders[0] > _MOST_WRITTEN_OUT:
+        with suppress(NotDerived):
+            return by_recurrence(function, *variables, *orders)
     derivative = Differentiator([variables[index] for index in given]).coefficient(function, orders)
     return _coefficient(derivative, [variables[index] for index in others], [counts[index] for index in others])

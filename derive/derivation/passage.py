@@ -66,7 +66,7 @@ def _law(model: Model, passage: q.Passage, time: sp.Symbol, density: bool) -> Fo
         return Formula(sp.Integer(not density))
     try:
         chain, condition = _finite(model, passage)
-    except TooManyMicrostates:
+    except NotDerived:
         if (found := _none_yet(model, passage, time)) is None:
             raise
         return Formula(-found.expression.diff(time) if density else found.expression, found.condition)
@@ -109,7 +109,7 @@ def _moment(model: Model, passage: q.Passage, variance: bool) -> Formula:
     except NotDerived as failure:
         if summed := birth_death_passage(model, passage, variance):
             return summed
-        if not isinstance(failure, TooManyMicrostates):
+        if not (isinstance(failure, TooManyMicrostates) or model.delays):
             raise
     time = sp.Dummy("t", positive=True)
     found = _law(model, passage, time, density=False)

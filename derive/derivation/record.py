@@ -202,7 +202,12 @@ class Derivation:
         """With a branch for each pole, on which the model is solved again."""
         expression = self._in_regime(expression)
         general, counts = with_symbols_for_large_counts(expression)
-        found = formula(self.solutions, general)
+        try:
+            found = formula(self.solutions, general)
+        except NotDerived:
+            if not counts:
+                raise
+            found, counts = formula(self.solutions, expression), {}
         if written_out(found.condition) is sp.false:
             return self._with_infinite_moments(expression)
         branches, singular = [], self._poles(found)

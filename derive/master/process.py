@@ -179,6 +179,29 @@ class Process:
         hidden = {model.time, *(variable.symbol for variable in model.extrinsic)}
         return sp.And(*(condition for condition in conditions if not condition.free_symbols & hidden))
 
+    @cached_property
+    def unsure_in_time(self) -> tuple[sp.Expr, ...]:
+        """The factors of rates, and the burst sizes, that depend on time and are not known to stay at or above 0."""
+        model, now = self.model, sp.Dummy(positive=True)
+        splits = [sp.factor_terms(x.rate).as_independent(*model.species, as_Add=False) for x in model.jumps]
+        parts = [factor for factor, rest in splits if rest.is_nonnegative]
+        parts += [mean for jump in model.jumps for _, mean in jump.bursts]
+        known = {model.time, *model.parameters}
+        varying = (x for x in dict.fromkeys(parts) if model.time in x.free_symbols and x.free_symbols <= known)
+        return tuple(x for x in varying if not x.xreplace({model.time: now}).is_nonnegative)
+
+    def validity_until(self, time: sp.Expr) -> sp.Basic:
+        """That a rate which is a line in the time, or in one exponential of it, is not negative at either end."""
+        clock, conditions, x = self.model.time, [], sp.Dummy()
+        for factor in self.unsure_in_time:
+            for part in (clock, *(e for e in factor.atoms(sp.exp) if len(coefficients(e.exp, clock) or ()) == 2)):
+                if not (line := factor.xreplace({part: x})).has(clock) and len(coefficients(line, x) or ()) == 2:
+                    # A line whose ends are both at or above 0 stays so, and an exponential that falls ends at 0.
+                    first, last = factor.xreplace({clock: sp.S.Zero}), factor.xreplace({clock: time})
+                    falls = part != clock and part.exp.diff(clock).is_negative
+                    conditions += [first >= 0, (falls and line.xreplace({x: sp.S.Zero}).is_nonnegative) or last >= 0]
+        return sp.And(*conditions)
+
 
 def _least(rate: sp.Expr, time: sp.Symbol | None) -> sp.Basic:
     """That a rate a + b cos(w t), or one with a sine, is never negative. Of any other, nothing is asked."""

@@ -34,6 +34,9 @@ def read_before(model: Model, entries: Mapping[str, str], scope: Scope) -> Befor
     for name, text in entries.items():
         if name not in parameters:
             raise InputError(f"'before' names '{name}', which is not a parameter{nearest(name, parameters)}")
+        for variable in model.extrinsic:
+            if sp.Tuple(*variable.arguments).has(parameters[name]):
+                raise InputError(f"'before' cannot change '{name}': '{variable.symbol}' is drawn once for each cell")
         meant = values[parameters[name]] = bounded(read_value(text, scope))
         if not is_finite_real(meant) or meant.is_negative or (meant.is_zero and parameters[name] in model.positive):
             raise InputError(f"before time 0, '{name}' cannot be {meant}")

@@ -167,6 +167,22 @@ def reachable(model: Model) -> Support:
     return Support((), frozenset(state for state, _ in members), graph.threshold)
 
 
+def escape_routes(model: Model) -> list[Support]:
+    """Outside the closed class, each set of states in which a given start can lead to ever larger counts, and stay."""
+    graph, settled = _graph(model), closed_class(model).tail
+    if not isinstance(start := graph.chain.start, Start):
+        return []
+    far = [(state, n) for state, n in graph.reached(start) if n >= graph.rim - graph.reach and state not in settled]
+    edges = {(state, target) for state, n in far for target, _ in graph.successors[state, n]}
+    states = sorted({state for edge in edges for state in edge})
+    components = map(frozenset, strongly_connected_components((states, sorted(edges))))
+    return [
+        Support((), members, graph.threshold)
+        for members in components
+        if not members & settled and all(target in members for state, target in edges if state in members)
+    ]
+
+
 def _by_count(microstate: Microstate) -> tuple[int, str]:
     return microstate[::-1]
 

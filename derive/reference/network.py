@@ -51,6 +51,12 @@ class Network:
     def present(self) -> list[int]:
         return [index for index in range(len(self.species)) if index not in self.absent]
 
+    def removes(self, index: int, outright: bool = True) -> bool:
+        """Whether each molecule of a species goes at a constant rate in every timed state; `outright`, into nothing."""
+        decays = (x for x in self.reactions if x.change[index] < 0 and not (outright and any(x.produced)))
+        states = {x.source for x in decays if (rate := x.rate / self.species[index]).is_number and rate.is_positive}
+        return states >= {state for state, timed in enumerate(self.timed) if timed}
+
     def shares(self, label: Label) -> list[sp.Rational]:
         """For each state, the share of the copies that are in the model's state of this name."""
         return [

@@ -5,6 +5,7 @@ by the mean and the second moment of what it changes.
 """
 
 import itertools
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from decimal import getcontext
@@ -137,9 +138,10 @@ class RateEquations:
 
         point, length = origin, 10 / (abs(jacobian(0, origin)).max() or 1)
         for _ in range(_MOST_STRETCHES):
-            path = solve_ivp(
-                lambda _, x: floats(drift, x), (0, length), point, "LSODA", jac=jacobian, rtol=1e-6, atol=1e-9
-            )
+            with warnings.catch_warnings(action="ignore"):  # a failure shows in the path
+                path = solve_ivp(
+                    lambda _, x: floats(drift, x), (0, length), point, "LSODA", jac=jacobian, rtol=1e-6, atol=1e-9
+                )
             point, length = path.y[:, -1], length * (10 if path.t.size < 200 else 1)
             if not path.success or not abs(point).max() < 1e30:
                 break

@@ -56,10 +56,21 @@ def schedule_of(model: Model, absent: frozenset[int], time: sp.Expr | None) -> S
     if earlier is None:
         return Schedule(None, start, shift.phases(), last, model.time)
     if start and any(counts[delay.species] for _, counts in start for delay in model.delays):
-        raise Undecided("the reference cannot choose a stationary law by a start with molecules in a fixed delay")
+        if not _forgets_waiting(now, model):
+            raise Undecided("the reference cannot choose a stationary law by a start with molecules in a fixed delay")
+        waiting = shift.delays.keys()
+        start = {(x, tuple(n * (at not in waiting) for at, n in enumerate(ns))): p for (x, ns), p in start.items()}
     phases = shift.phases()
     stationary = replace(shift.network(phases[0].begin - 1), absent=absent | shift.delays.keys())
     return Schedule(stationary, start, phases, last, model.time)
+
+
+def _forgets_waiting(network: Network, model: Model) -> bool:
+    """Whether nothing is left in the end of a molecule that waits."""
+    others = set(network.present) - {delay.species for delay in model.delays}
+    if not any(any(delay.produced) for delay in model.delays):
+        return True
+    return all(network.removes(index) for index in others)
 
 
 class _Shift:

@@ -37,9 +37,8 @@ class StationarySolver:
         try:
             least = least_tops(network, corner, deadline)
         except (Undecided, NoStationaryLaw):
-            # A start may keep to a finite set, whatever happens elsewhere.
             least = enclosing(network, [2 * sum(corner) + FIRST_MARGIN] * len(corner))
-            if start is None or (self._graph(least).targets < 0).any():
+            if start is None or not self._comes_to_rest(least):
                 raise
         # A closed class of one species may be finite while the start lies among counts that escape.
         if any(corner) and len(network.present) == 1:
@@ -53,6 +52,17 @@ class StationarySolver:
     def _graph(self, tops: Counts) -> Graph:
         graph = graph_of(self._network, tops, self._deadline)
         return graph.within(graph.reached(graph.nodes(self._start))) if self._start else graph
+
+    def _comes_to_rest(self, tops: Counts) -> bool:
+        """Whether the start keeps to a finite set, or leaves the box only while molecules last that nothing makes."""
+        graph, reactions = self._graph(tops), self._network.reactions
+        leaving = graph.counts[graph.sources[graph.targets < 0]]
+        return not len(leaving) or any(
+            leaving[:, index].all()
+            and all(x.change[index] <= 0 for x in reactions)
+            and self._network.removes(index, outright=False)
+            for index in self._network.present
+        )
 
     def solve(self, accuracy: int) -> Stationary:
         while True:

@@ -201,3 +201,14 @@ def test_copies_with_instant_states_and_division():
     )
     assert close(both.value(empty := at(q.Probability(ALL, 0), 1)), one.value(empty) ** 2, 11)
     assert close(reference("0 -> m @ 1", "0 -> keep(1/2) m @ 1", extra="copies = 3").value(q.Mean(ALL)), 6)
+
+
+def test_a_stable_product_of_molecules_that_run_out():
+    found = reference("m -> m + p @ 1", "m -> 0 @ 1", species="m p", extra="start = { m = 2 }", digits=15)
+    assert close(found.value(q.Probability(ALL, 0, 3)), R(4, 32), 15)
+
+
+def test_the_stationary_law_forgets_molecules_that_start_in_a_delay():
+    reactions = "0 -> u @ 2", "u -> s @ after(1)", "s -> 0 @ 1"
+    found = reference(*reactions, species="u s", extra="start = { u = 3 }", digits=15)
+    assert close(found.value(q.Probability(ALL, 1, 2)), poisson(1, 2) * poisson(2, 2), 15)

@@ -298,3 +298,22 @@ def test_feedback_is_refused_by_its_cause():
         derive.solve("self_repression", time="t").pmf()
     with pytest.raises(NotDerived, match="linear-noise"):
         derive.solve("bursty", approximation="lna").pmf()
+
+
+def test_a_compound_poisson_law_has_large_counts():
+    values = {"k_m": 4, "k_p": 10, "v_m": 2, "v_p": 1}
+    derived, exact = derive.solve("two_stage", values=values), Reference(derive.load_model("two_stage"), values, 12)
+    for n in (9, 30, 110):
+        assert float(derived.pmf(n)) == pytest.approx(float(exact.value(q.Probability(q.WHOLE, n))), rel=1e-11, abs=0)
+
+
+def test_a_law_in_time_has_a_value_where_one_of_its_series_is_zero():
+    leaky = scheme(*TELEGRAPH, "off -> off + m @ l", "m -> 0 @ 1", before={"a": "2*a", "l": 0}, **GENE)
+    values = dict(zip(leaky.parameters, (2, R(1, 2), 1, R(1, 2)), strict=True))
+    exact = Reference(leaky, values, 12).pmf(2, time=2)[2]
+    assert float(derive.solve(leaky, time=2).pmf(2).subs(values)) == pytest.approx(float(exact), rel=1e-11)
+
+
+def test_before_cannot_change_the_law_of_an_extrinsic_variable():
+    with pytest.raises(InputError, match="drawn once"):
+        scheme(CONSTANT, DECAY, parameters=["k", "v"], extrinsic={"s": "gamma(k, 1)"}, before={"k": "2*k"})

@@ -226,3 +226,10 @@ def test_the_bessel_k_solves_the_equation_and_is_no_law():
     formula = sp.sqrt(1 + z) * sp.besselk(1, 2 * sp.sqrt(1 + z))
     assert prove(sp.Eq((z - 1) * formula + (1 - z**2) * formula.diff(z, 2), 0, evaluate=False))
     assert sp.lambdify(z, formula.diff(z), "mpmath")(0) < 0
+
+
+def test_a_start_must_lead_to_the_closed_class():
+    reactions = ("m -> 2 m @ a", "m -> 0 @ b", "m + p -> m @ c", "p -> 0 @ c")
+    keys = {"species": "m p", "start": {"m": 1}}
+    assert proof(reactions, keys, "G(x, y) == 1") is None
+    assert proof(reactions[1:], keys, "G(x, y) == 1")

@@ -8,7 +8,7 @@ from derive.algebra.rational import TooLarge
 from derive.errors import NoStationaryLaw
 from derive.master.process import Process
 from derive.model.records import Jump
-from derive.model.support import closed_class
+from derive.model.support import Support, closed_class, escape_routes
 from derive.solvers.stationary.tail import tail_jumps
 
 
@@ -47,8 +47,16 @@ def _may_vanish(rate: sp.Expr, count: sp.Symbol, start: int) -> bool:
 
 
 def existence(process: Process) -> sp.Basic | None:
-    """For one species: that the mean drift is negative at large counts. None where that does not settle it."""
-    chain, support, (count,) = process.chain, closed_class(process.model), process.model.species
+    """For one species: that the mean drift is negative at large counts. None where that does not settle it.
+
+    A start outside the closed class must lead to it, and not to infinity.
+    """
+    found = [_comes_down(process, part) for part in (closed_class(process.model), *escape_routes(process.model))]
+    return None if None in found else sp.And(*found)
+
+
+def _comes_down(process: Process, support: Support) -> sp.Basic | None:
+    chain, (count,) = process.chain, process.model.species
     jumps = tail_jumps(chain, support)
     leading = [_leading(jump.propensity, count) for jump in jumps]
     degrees = [lead[0] for lead in leading if lead]
