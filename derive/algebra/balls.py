@@ -34,6 +34,14 @@ class TooCostly(OutOfReach):
     """There is a method, but the numbers at this point are too large for it."""
 
 
+class MayDiverge(OutOfReach):
+    """An integral was not shown to converge."""
+
+
+class MayHavePole(TooCostly):
+    """An integrand was not bounded within its range."""
+
+
 class NotAnalytic(Imprecise):
     """A kink, a step or a branch cut may lie within the disc."""
 

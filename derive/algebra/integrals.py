@@ -13,7 +13,18 @@ from flint import acb, arb, ctx
 from sympy.core.relational import Relational
 
 from derive.algebra import balls
-from derive.algebra.balls import MAX_TERMS, ONE, ZERO, Imprecise, Number, OutOfReach, TooCostly, Undefined
+from derive.algebra.balls import (
+    MAX_TERMS,
+    ONE,
+    ZERO,
+    Imprecise,
+    MayDiverge,
+    MayHavePole,
+    Number,
+    OutOfReach,
+    TooCostly,
+    Undefined,
+)
 from derive.algebra.envelopes import TailBounds, as_branches
 from derive.algebra.evaluation import Evaluator, peeled, symbols_of
 from derive.algebra.integrands import Integrand, integrand
@@ -131,7 +142,7 @@ class _Quadrature:
         # It may end only once it has bounds, which shows that the integral exists.
         ends = [2**k for k in (*range(2, 16), *range(16, 64, 2), *range(64, 513, 16))]
         if self.bounds(t, ends[-1], self.at).tail(body) is None:
-            raise OutOfReach("an integral was not shown to converge")
+            raise MayDiverge("an integral was not shown to converge")
         size = _size(function, [(acb(x := arb(2) ** k * 1.37), x) for k in _OCTAVES])
         for end in ends:
             rest = self.bounds(t, end, self.at).tail(body)
@@ -159,9 +170,9 @@ class _Quadrature:
         found = acb.integral(counted, first, last, rel_tol=self.share, abs_tol=tolerance, eval_limit=most)
         self.at.spend(used := next(calls))
         if used >= most and not found.rad() < (size + found.abs_lower()) * self.share * 2**_SPARE_BITS:
-            raise TooCostly("an integral needs too many values, or its integrand has a pole")
+            raise MayHavePole("an integral needs too many values, or its integrand has a pole")
         if not found.is_finite():
-            raise TooCostly("an integrand has no bound on its range")
+            raise MayHavePole("an integrand has no bound on its range")
         return found
 
 

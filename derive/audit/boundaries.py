@@ -52,7 +52,7 @@ def branches(statement: sp.Basic) -> list[sp.Basic]:
     # A condition on the index of a sum starts to matter once the sum reaches that far.
     for each in statement.atoms(sp.Sum, sp.Product, sp.Integral):
         ends = {index: last for index, _, last in each.limits if last.free_symbols}
-        found += [test.xreplace(ends) for test in found if test.has(*ends)]
+        found += [test.xreplace(ends) for test in found if test.has(*ends) and not test.has(each)]
     return _ordered(test for test in found if symbols_of(test))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import sympy as sp
 from flint import ctx
 
-from derive.algebra.balls import DIGITS, Imprecise, NoValue, Undefined
+from derive.algebra.balls import DIGITS, Imprecise, MayDiverge, MayHavePole, NoValue, Undefined
 from derive.algebra.evaluation import Point, Truth
 from derive.audit.distributions import without_distribution
 from derive.audit.evaluation import FIRST_PRECISION, ClaimEvaluator, truth_at
@@ -31,6 +31,12 @@ class Evidence:
         if (self.problem.maybe_infinite and self.poles) or any(isinstance(error, NoValue) for _, error in self.missed):
             return False
         return bool(self.missed) or any(point not in self.rescued for point in self.held)
+
+    @property
+    def may_diverge(self) -> bool:
+        """Whether at some point an integral that the author wrote was not shown to converge."""
+        doubts = (MayDiverge,) if self.held else (MayDiverge, MayHavePole)  # a sharp peak looks like a pole
+        return self.problem.open.has(sp.Integral) and any(isinstance(error, doubts) for _, error in self.missed)
 
     @property
     def digits(self) -> int:

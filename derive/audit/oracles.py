@@ -6,6 +6,7 @@ import time
 import sympy as sp
 from flint import arb, ctx, fmpq
 from mpmath import mpf
+from sympy.core.relational import Relational
 
 from derive.algebra import balls
 from derive.algebra.balls import DIGITS, Number, OutOfReach, TooCostly, Undefined
@@ -29,6 +30,13 @@ _HIGHEST_COUNT = 20_000
 _PASSAGE_MOMENTS = (q.PassageMean, q.PassageVariance)
 MOMENTS = (q.Mean, q.Variance, q.Moment, q.FactorialMoment, *_PASSAGE_MOMENTS)
 _STEPS = (sp.Piecewise, sp.Abs, sp.Min, sp.Max, sp.floor)
+
+
+def _has_hidden_steps(integral: sp.Integral) -> bool:
+    """As a square wave has. Quadrature cannot place them, and the reference can."""
+    body, x = integral.function, integral.variables[0]
+    gaps = [test.lhs - test.rhs for test in body.atoms(Relational)]
+    return any(step.has(x) for step in body.atoms(sp.floor)) or any(gap.diff(x).has(x) for gap in gaps)
 
 
 class NoModel:
@@ -173,6 +181,8 @@ class Derived(OfModel):
             return None, sp.true
         if found.condition is sp.false and isinstance(quantity, MOMENTS):
             return sp.oo, sp.true
+        if any(map(_has_hidden_steps, found.expression.atoms(sp.Integral))):
+            return None, sp.true
         now = self._now if quantity.regime is None else {}
         return opaque(found.expression).xreplace(now), found.condition.xreplace(now)
 

@@ -17,6 +17,7 @@ from derive.audit.oracles import MOMENTS, Derived, NoModel
 from derive.audit.rewriting import equalities, in_plain_language, words
 from derive.audit.roots import in_every_numbering
 from derive.errors import InputError
+from derive.errors import InputError
 from derive.findings import Claim
 from derive.language import quantities as q
 from derive.language.meaning import Definition, Scope, condition
@@ -253,4 +254,12 @@ class Problem:
         if self.derived and self.has_law and stationary and self.claim.model.approximation is None:
             yield from sp.And.make_args(self.derived.derivation.condition)
         else:
-            yield from sp.And.make_args(Process(self.claim.model).validity.subs(self.setting.values))
+            yield from sp.And.make_args(self._validity())
+
+    def _validity(self) -> sp.Basic:
+        try:
+            return Process(self.claim.model).validity.subs(self.setting.values)
+        except InputError:  # a rate such as k (N - m) is valid only once N has its value
+            if not self.derived:
+                raise
+            return self.derived.derivation.solutions.process.validity

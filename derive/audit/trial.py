@@ -67,6 +67,8 @@ class Trial:
         self._try(_taken_until(first, lambda: clock() > until and self.evidence.is_meaningful))
         if self.failure is None and self.evidence.is_meaningful:
             proof = self._proof()
+            if proof and proof.needs_convergence and self.evidence.may_diverge:
+                return "undecided", self.evidence.doubt() or ""
             end = max(self._halfway(), time.monotonic() + allowance(_SHARE_OF_GUARD))  # one point may have taken all
             self.proof = with_formulas_put_in(problem, proof) if proof else by_substitution(problem, end)
             if self.proof:

@@ -82,7 +82,8 @@ class Case:
         self.known_functions: dict[str, Ratio] = {}
         self.jets: list[tuple[Any, list[Ratio]]] = []  # of the pFq that contiguous relations have reached
         self.sign_of: Callable[[Case, Ratio], int | None] | None = None  # of a constant, from a rigorous bound
-        self.methods: set[str] = set()  # this and the next are shared by all cases
+        self.methods: set[str] = set()  # this and the next two are shared by all cases
+        self.unshown: set[str] = set()  # the steps that take an integral to converge
         self._factored: dict[str, tuple[fmpq, list[tuple[Polynomial, int]]]] = {}
 
     def branch(self) -> "Case":

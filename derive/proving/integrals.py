@@ -79,6 +79,7 @@ def integrated(case: Case, body: Ratio, variable: int) -> Ratio:
                 ) is not None:
                     case.methods.add("a change of the variable of integration")
                     return total + found
+    case.unshown.add("left standing")
     own = signs(case, rest)
     own = own if own <= NONNEGATIVE or own <= NONPOSITIVE else ANY
     atom = Atom("integral", (rest,), variable, own, case.is_real(rest), integrated, bound=variable)

@@ -253,6 +253,7 @@ class Reader:
             raise Unprovable
         if (moved := under_the_sign(expression)) is not None:
             case.methods.add("differentiation under the integral sign")
+            case.unshown.add("differentiated")
             return self.value(moved)
         # Signs are read at the point itself, so a formula that changes its branch there has no derivative.
         step = case.add(Atom("real"))

@@ -31,9 +31,10 @@ _SECONDS_TO_EXPLAIN = 3
 class Proof:
     method: str
     steps: Callable[[], Iterable[Step]]  # written only on demand, for most proofs are never shown
+    needs_convergence: bool = False  # whether it holds only where some integrals converge, which it does not show
 
     def after(self, step: Step, opening: str = "") -> "Proof":
-        return Proof(opening + self.method, lambda: (step, *self.steps()))
+        return Proof(opening + self.method, lambda: (step, *self.steps()), self.needs_convergence)
 
 
 def prove(
@@ -126,6 +127,7 @@ class _Search:
         return Proof(
             f"{method}, with {'; '.join(used)}" if used else method,
             lambda: explained(self._leaves, self._names, used, time.monotonic() + _SECONDS_TO_EXPLAIN),
+            bool(self._start.unshown),
         )
 
     def _shown(self, case: Case, goals: list[sp.Basic], depth: int, past_poles: bool) -> int:

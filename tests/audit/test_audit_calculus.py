@@ -196,3 +196,15 @@ def test_the_derivative_of_a_value_of_the_reference(tmp_path, stage, verdicts):
     # Under the first stage the mean is 1 - u times the true one, and so 0 here. The second has a kink here.
     found = findings(tmp_path, "diff(mean, u) == -mean(m)", "diff(mean, u) == 0", model="gene.toml", at={"u": 1})
     assert [finding.verdict for finding in found] == verdicts
+
+
+@pytest.mark.slow
+def test_integrals_that_diverge_prove_nothing(tmp_path):
+    claims = [
+        "integral(x/(1 + x^2), x, -inf, inf) == 0",
+        "diff(integral(exp(-z*x)*x^(a - 2), x, 0, 1), z) == -integral(exp(-z*x)*x^(a - 1), x, 0, 1)",
+        "integral(1/(x^3 - 2), x, 0, inf) == integral(x/(1 - 2*x^3), x, 0, inf)",
+        "integral(x*exp(-x^4), x, -inf, inf) == 0",
+    ]
+    found = findings(tmp_path, *claims, reals=["a", "z"])
+    assert [finding.verdict for finding in found] == ["undecided"] * 3 + ["proved"]

@@ -1,7 +1,10 @@
 """Claims at the edges of a model: a start that may never settle, a rate that turns negative, and open moments."""
 
 import pytest
+import sympy as sp
 from claims import claim, findings, toml
+
+from derive.audit.boundaries import branches
 
 
 def verdicts(folder, reactions, *claims, species="m", parameters="", **keys):
@@ -45,3 +48,19 @@ def test_what_follows_a_delay_is_only_shifted(tmp_path):
         claim("passage_survival(m >= 1, r) == exp(-a*h/(1 + h)*max(r - T, 0))", reals=["r"], at={"d": 0}),
     ]
     assert verdicts(tmp_path, reactions, *claims, species="u m", parameters="a h T d") == ["proved"] * 3
+
+
+def test_a_rate_that_needs_its_value_has_it_at_a_time_too(tmp_path):
+    filling = claim("mean == 3*(1 - exp(-2*t))/2", time="t", at={"N": 3})
+    assert verdicts(tmp_path, ["0 -> m @ N - m", "m -> 0 @ 1"], filling, parameters="N") == ["proved"]
+
+
+def test_a_square_wave(tmp_path):
+    later = claim("mean == (1 - exp(-pi))*exp(pi - 4)", time=4)
+    assert verdicts(tmp_path, ["0 -> m @ if(sin(t) > 0, 1, 0)", "m -> 0 @ 1"], later, time="t") == ["confirmed"]
+
+
+def test_an_integral_under_a_kink():
+    a, x = sp.symbols("a x", positive=True)
+    area = sp.Integral(sp.cos(x**3), (x, a, 2 * a))
+    assert set(branches(sp.Eq(sp.Abs(area, evaluate=False), a, evaluate=False))) == {area < 0, area > 0}
