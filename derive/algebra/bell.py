@@ -1,20 +1,20 @@
 """A coefficient of the exponential of a power series. Written out, it has a term for each partition of its order."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import sympy as sp
 
-Value = TypeVar("Value")
+from derive.algebra.balls import Number
 
 
-def exponential_coefficient(series: Sequence[Value]) -> Value:
+def exponential_coefficient(series: Sequence[Number]) -> Number:
     """That of z^n in exp(c1 z + ... + cn z^n), by the recurrence that the derivative gives.
 
-    >>> exponential_coefficient(sp.symbols("a b")).expand()
-    a**2/2 + b
+    >>> from flint import fmpq
+    >>> exponential_coefficient([fmpq(1), fmpq(2)])
+    5/2
     """
-    slopes, found = [k * c for k, c in enumerate(series, start=1)], list[Value]()  # type: ignore[operator]
+    slopes, found = [k * c for k, c in enumerate(series, start=1)], list[Number]()
     for n, slope in enumerate(slopes, start=1):
         found.append(sum((a * b for a, b in zip(slopes, reversed(found), strict=False)), slope) / n)
     return found[-1]

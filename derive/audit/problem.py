@@ -17,7 +17,6 @@ from derive.audit.oracles import MOMENTS, Derived, NoModel
 from derive.audit.rewriting import equalities, in_plain_language, words
 from derive.audit.roots import in_every_numbering
 from derive.errors import InputError
-from derive.errors import InputError
 from derive.findings import Claim
 from derive.language import quantities as q
 from derive.language.meaning import Definition, Scope, condition

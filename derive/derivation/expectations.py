@@ -241,7 +241,7 @@ class Expectations:
     def spectrum(self, form: Form, frequency: sp.Expr) -> Formula:
         if self.model.delays:
             if skipped := self._past_the_delay(form):
-                return Expectations(self.solutions.part(_skipped)).spectrum(*skipped, frequency)
+                return Expectations(self.solutions.part(_skipped)).spectrum(skipped[0], frequency)
             delay, window = self._window(form, form)
             field, square = window.evolution.transform(window.form)
             # The square of the mean adds a term in 1/S, which has no real part.

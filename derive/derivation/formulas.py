@@ -6,6 +6,7 @@ from derive.derivation.laws import is_of_law, law_formula
 from derive.derivation.moments import moment_formula
 from derive.derivation.rates import rate_formula
 from derive.derivation.solutions import Solutions
+from derive.errors import InputError
 from derive.language import quantities as q
 from derive.solvers.stationary.moments import Formula
 
@@ -25,6 +26,9 @@ def formula(solutions: Solutions, expression: sp.Basic) -> Formula:
             conditions.append(solutions.condition_in_time)
         if isinstance(quantity.regime, q.AtTime):
             conditions.extend([quantity.regime.time >= 0, solutions.process.validity_until(quantity.regime.time)])
+        # A moment whose condition is false is taken to be infinite, and that is not what has happened here.
+        if solutions.model.time is not None and sp.And(solutions.process.validity, conditions[-1]) is sp.false:
+            raise InputError("a rate that depends on time turns negative")
         found = (law_formula if is_of_law(quantity) else moment_formula)(solutions, quantity)
         conditions.append(found.condition)
         return found.expression

@@ -198,7 +198,7 @@ class Process:
                 if not (line := factor.xreplace({part: x})).has(clock) and len(coefficients(line, x) or ()) == 2:
                     # A line whose ends are both at or above 0 stays so, and an exponential that falls ends at 0.
                     first, last = factor.xreplace({clock: sp.S.Zero}), factor.xreplace({clock: time})
-                    falls = part != clock and part.exp.diff(clock).is_negative
+                    falls = isinstance(part, sp.exp) and part.exp.diff(clock).is_negative
                     conditions += [first >= 0, (falls and line.xreplace({x: sp.S.Zero}).is_nonnegative) or last >= 0]
         return sp.And(*conditions)
 

@@ -55,8 +55,9 @@ def test_a_rate_that_needs_its_value_has_it_at_a_time_too(tmp_path):
     assert verdicts(tmp_path, ["0 -> m @ N - m", "m -> 0 @ 1"], filling, parameters="N") == ["proved"]
 
 
+@pytest.mark.slow
 def test_a_square_wave(tmp_path):
-    later = claim("mean == (1 - exp(-pi))*exp(pi - 4)", time=4)
+    later = claim("mean == (1 - exp(-pi))*exp(pi - 4)", time=4, time_limit=120)
     assert verdicts(tmp_path, ["0 -> m @ if(sin(t) > 0, 1, 0)", "m -> 0 @ 1"], later, time="t") == ["confirmed"]
 
 

@@ -317,3 +317,9 @@ def test_a_law_in_time_has_a_value_where_one_of_its_series_is_zero():
 def test_before_cannot_change_the_law_of_an_extrinsic_variable():
     with pytest.raises(InputError, match="drawn once"):
         scheme(CONSTANT, DECAY, parameters=["k", "v"], extrinsic={"s": "gamma(k, 1)"}, before={"k": "2*k"})
+
+
+@pytest.mark.parametrize("rate", ["1 - t", "1 + 2*sin(t)"])
+def test_a_rate_that_has_turned_negative_is_refused(rate):
+    with pytest.raises(InputError, match="turns negative"):
+        derive.solve(scheme(f"0 -> m @ {rate}", "m -> 0 @ 1", parameters=[], time="t"), time=5).mean  # noqa: B018

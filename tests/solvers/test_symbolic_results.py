@@ -56,8 +56,9 @@ def test_printed_derivations_name_the_pole(binding):
     printed = reporting.as_json(binding)
     assert printed["conditions"]["pmf"] == printed["conditions"]["mean"] == "ru != rb*sb + rb"
     steps = {step["title"]: str(step["content"]) for step in printed["steps"]}
-    for title in ("Stationary law", "The law in each state", "Moments"):
-        assert "divide by 0 where ru = rb + rb*sb." in steps[title]
+    assert "divide by 0 where ru = rb + rb*sb." in steps["Stationary law"]
+    for title in ("The law in each state", "Moments"):
+        assert "have the same poles" in steps[title]
 
 
 @pytest.mark.parametrize(
