@@ -17,6 +17,8 @@ _PLAIN_OPERATIONS = {"build_tuple", "cast", "exhaust_iter", "getiter", "iternext
 class BorrowingLower(Lower):
     """A variable borrows its arrays if it holds a part or a view of something that is sure to outlive it."""
 
+    context: Any
+
     def pre_lower(self) -> None:
         super().pre_lower()
         _ = self.context.nrt  # it is made on first use, and would remember a moment without counting

@@ -36,7 +36,7 @@ class KernelLibrary(JITCodeLibrary):
     def finalize(self) -> None:
         for name in _gather(self, self._final_module):
             self._final_module.get_function(name).linkage = "internal"
-        self._linking_libraries = []
+        self._linking_libraries.clear()
         self._final_module.verify()
         super().finalize()
 

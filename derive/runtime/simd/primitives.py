@@ -285,7 +285,7 @@ def prefetch(_typing: Any, array: Any, offset: Any) -> Any:
     """Ask for the cache line that `load` would read. It need not be valid."""
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
-        pointer, flag = pointer_into(context, builder, array, *values, types.int8), ir.IntType(32)
+        pointer, flag = pointer_into(context, builder, array, values[0], values[1], types.int8), ir.IntType(32)
         number_type = ir.FunctionType(ir.VoidType(), [pointer.type, flag, flag, flag])
         builder.call(
             cgutils.get_or_insert_function(builder.module, number_type, "llvm.prefetch.p0"),

@@ -28,15 +28,15 @@ def _declared(annotation: Any, known: dict[Any, Any]) -> Any:
     return None if None in parts else types.Tuple(parts)
 
 
-def _address(context: Any, builder: Any, symbol: str, signature: Any) -> Any:
-    """At the first call, the Python function behind the symbol is asked for it."""
+def _address(context: Any, builder: Any, symbol: str, request: Any) -> Any:
+    """At the first call, the Python function behind the symbol is given the request, and answers with it."""
     name = builder.module.get_unique_name("address")
     slot = cgutils.add_global_variable(builder.module, cgutils.intp_t, name)
     slot.linkage, slot.initializer = "internal", cgutils.intp_t(0)
     with builder.if_then(cgutils.is_null(builder, builder.load(slot)), likely=False):
         python = context.get_python_api(builder)
         lock = python.gil_ensure()
-        wanted = python.unserialize(python.serialize_object(signature))
+        wanted = python.unserialize(python.serialize_object(request))
         found = python.call_function_objargs(python.get_c_object(symbol), [wanted])
         python.decref(wanted)
         with builder.if_then(cgutils.is_null(builder, found)):
@@ -69,8 +69,12 @@ def separate(function: Callable[..., Any]) -> Any:
     if symbol == name:  # `cache_for` found no module, and so no name that is the function's alone
         return inner(function)
 
-    def address(signature: Any) -> int:
-        found = compiled.get_compile_result(signature)
+    def compile_for(arguments: tuple[Any, ...], result: Any) -> Any:
+        compiled.compile(arguments if result is None else result(*arguments))
+        return compiled.overloads[arguments]
+
+    def address(request: tuple[Any, Any]) -> int:
+        found = compile_for(*request)
         return found.library.get_pointer_to_function(found.fndesc.llvm_func_name)
 
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(address))  # machine code keeps its address for good
@@ -81,12 +85,11 @@ def separate(function: Callable[..., Any]) -> Any:
         pairs = zip(annotated.parameters.values(), arguments, strict=True)
         known = {own.annotation: kind for own, kind in pairs if own.annotation not in (Any, np.ndarray)}
         result = _declared(annotated.return_annotation, known | _PLAIN)
-        if result is None:
-            compiled.compile(arguments)
-        signature = compiled.overloads[arguments].signature if result is None else result(*arguments)
+        signature = compile_for(arguments, None).signature if result is None else result(*arguments)
 
         def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-            return emit_call(context, builder, _address(context, builder, symbol, signature), signature, values[0])
+            found = _address(context, builder, symbol, (arguments, result))
+            return emit_call(context, builder, found, signature, values[0])
 
         return signature.return_type(types.StarArgTuple.from_types(arguments)), emit
 

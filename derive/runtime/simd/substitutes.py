@@ -75,7 +75,7 @@ def _allocators(cleared: bool) -> tuple[Any, Any]:
 
 
 # By the function and the number of its arguments.
-SUBSTITUTES = {
+SUBSTITUTES: dict[tuple[Any, int], Any] = {
     (min, 2): _extreme(operator.lt),
     (max, 2): _extreme(operator.gt),
     (int, 1): _integer,
