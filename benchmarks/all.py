@@ -18,6 +18,7 @@ SCRIPTS = (
     "known_truth",
     "fit",
     "fit_data",
+    "adapters",
     "fit_designs",
     "fit_peers",
     "census",

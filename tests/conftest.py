@@ -15,7 +15,11 @@ def public():
 
 
 # Each route compiles its own kernels, so its tests stay with one worker.
-ROUTE_NAMES = [pytest.param(x, marks=pytest.mark.xdist_group(x)) for x in ("generated", "load_module", "standalone")]
+# A standalone module compiles every helper again for itself.
+ROUTE_NAMES = [
+    pytest.param(name, marks=[pytest.mark.xdist_group(name), *([pytest.mark.slow] if name == "standalone" else [])])
+    for name in ("generated", "load_module", "standalone")
+]
 
 
 @pytest.fixture(scope="session", params=ROUTE_NAMES)

@@ -12,10 +12,11 @@ from derive.codegen.lowering import Lowering
 from derive.codegen.printing import print_blocks
 from derive.codegen.rendering import LocalNames
 from derive.codegen.routines import FUNCTION, function
+from derive.runtime.jets import array_log_gamma
 
 
 def evaluated(result, **arguments):
-    names = {"np": np, "math": math}
+    names = {"np": np, "math": math, "array_log_gamma": array_log_gamma}
     exec(function("f", "", BasicBlock([node("return", result)]), list(arguments)), names)
     return names["f"](**arguments)
 

@@ -162,4 +162,4 @@ def test_every_helper_can_be_linked_under_other_names():
 def test_parameters_and_species_keep_their_own_names():
     own_code = derive.generate("telegraph").partition("# The model's own code.")[2]
     assert "def _variance(k_on, k_off, k_syn, v):" in own_code
-    assert {"k_on = rates[0]", "m = first_counts[0]"} <= set(map(str.strip, own_code.splitlines()))
+    assert {"k_on = rates[0]", "m = firsts[row, 1]"} <= set(map(str.strip, own_code.splitlines()))
