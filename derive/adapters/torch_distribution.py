@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import FunctionCtx, once_differentiable
+from torch.autograd.function import FunctionCtx
 from torch.distributions import Distribution, constraints
 
 from derive.adapters.adapted import AdaptedLaw, BoundCall
+from derive.errors import InputError
 
 
 def _array(tensor: Tensor) -> np.ndarray:
@@ -22,6 +23,18 @@ def _float_type(tensors: Sequence[Tensor]) -> torch.dtype:
     return max(types, key=lambda dtype: dtype.itemsize, default=torch.get_default_dtype())
 
 
+class _Score(torch.autograd.Function):
+    """It ties a score to the parameters, for autograd would take it for a constant, with the derivative 0."""
+
+    @staticmethod
+    def forward(_context: FunctionCtx, score: Tensor, *_parameters: Tensor) -> Tensor:
+        return score.clone()
+
+    @staticmethod
+    def backward(_context: FunctionCtx, _gradient: Tensor) -> None:
+        raise InputError("a law has gradients of first order only")
+
+
 class _LogProbability(torch.autograd.Function):
     @staticmethod
     def forward(context: FunctionCtx, call: BoundCall, dtype: torch.dtype, value: Tensor, *tensors: Tensor) -> Tensor:
@@ -29,12 +42,14 @@ class _LogProbability(torch.autograd.Function):
         found = call.value_and_score(counts, arrays, np.float64 if dtype == torch.float64 else np.float32)
         logp, *scores = (torch.as_tensor(row, dtype=dtype, device=value.device) for row in found)
         context.save_for_backward(*scores)
+        context.parameters = tensors
         return logp
 
     @staticmethod
-    @once_differentiable
     def backward(context: FunctionCtx, gradient: Tensor) -> tuple[Tensor | None, ...]:
         needed, scores = context.needs_input_grad[3:], context.saved_tensors
+        if torch.is_grad_enabled():  # the gradient may be differentiated in turn
+            scores = [_Score.apply(score, *context.parameters) for score in scores]
         # Autograd itself sums each over the axes along which its parameter was broadcast.
         return None, None, None, *(gradient * scores[at] if is_needed else None for at, is_needed in enumerate(needed))
 

@@ -141,6 +141,19 @@ def test_a_gradient_that_there_is_not_is_refused():
         derive.adapters.scipy("zinb", lamb=1)
 
 
+def test_a_second_derivative_is_refused_and_not_taken_for_0():
+    torch = pytest.importorskip("torch")
+    law = derive.adapters.torch("zinb", w=0.1, lam=2)
+
+    def loglik(h):
+        return law(h=h).log_prob(torch.tensor(1.0))
+
+    with pytest.raises(InputError, match="first order"):
+        torch.autograd.functional.hessian(loglik, torch.tensor(3.0))
+    slope = torch.autograd.functional.jvp(loglik, torch.tensor(3.0), torch.tensor(1.0))[1]
+    assert float(slope) == pytest.approx(1 / 3 - 3 / 4, 1e-5)
+
+
 def test_the_path_of_a_generated_module_is_not_read_as_a_model():
     with pytest.raises(InputError, match="import it"):
         derive.adapters.scipy("gene_law.py")

@@ -122,6 +122,7 @@ def test_the_tree_is_that_of_the_plain_formula(latex, plain):
         ("|a| b |c|", "|a| b |c|", "|a |b| c|"),
         ("P(0) = a, a > b", "the condition", "the claim"),
         ("a(t)", "a at t", "a*(t)"),
+        (r"\int_0^t a(t') dt'", "a at t^", "a*(t^"),
         ("P_n(0)", "P(n) at 0", "P(n)*(0)"),
         ("P_n(t - a)", "P(n) at t-a", "P(n)*(t-a)"),
         ("P_1(n + 1)", "P(1) at n+1", "P(1)*(n+1)"),
@@ -176,6 +177,12 @@ def test_an_ambiguous_formula_shows_the_place_and_both_readings(latex, first, se
 def test_what_cannot_be_read_is_refused(latex, message):
     with pytest.raises(InputError, match=message):
         parse_latex(latex, NAMES)
+
+
+def test_a_definition_in_time_is_no_factor_of_another_time():
+    names = Vocabulary(**{**_fields(NAMES), "implicit": frozenset("t")})
+    with pytest.raises(InputError, match="a1t at t-a"):
+        parse_latex(r"\tilde a_1(t - a)", names)
 
 
 def test_only_a_master_equation_may_have_a_time_that_is_not_declared():

@@ -110,6 +110,39 @@ def test_the_mean_of_a_linear_model_is_libroadrunners(tmp_path, lines, level):
     assert float(derive.solve(file, time=2)["mean(m)"]) == pytest.approx(expected, 1e-4)
 
 
+@pytest.mark.parametrize("level", [(2, 1), (2, 4), (3, 1)])
+def test_local_parameters_shadow_parameters_species_and_each_other(tmp_path, level):
+    document = libsbml.SBMLDocument(*level)
+    model = document.createModel()
+
+    def element(create, identifier, **attributes):
+        made = create()
+        made.setId(identifier)
+        for key, given in attributes.items():
+            getattr(made, f"set{key}")(given)
+        return made
+
+    element(model.createCompartment, "cell", Size=0.5, Constant=True)
+    element(model.createParameter, "k1", Value=7, Constant=True)
+    flags = {"Compartment": "cell", "HasOnlySubstanceUnits": False, "BoundaryCondition": False, "Constant": False}
+    element(model.createSpecies, "m", InitialConcentration=6, **flags)
+    laws = [("cell*k1", {}), ("cell*k1", {"k1": 3}), ("m*k1", {"m": 2, "k1": 5}), ("cell*k1*m", {"k1": 4})]
+    for at, (formula, local) in enumerate(laws):
+        reaction = element(model.createReaction, f"r{at}", Reversible=False, Fast=False)
+        reference = reaction.createReactant() if at == 3 else reaction.createProduct()
+        reference.setSpecies("m")
+        reference.setStoichiometry(1)
+        reference.setConstant(True)
+        law = reaction.createKineticLaw()
+        law.setMath(libsbml.parseL3Formula(formula))
+        for identifier, given in local.items():
+            element(law.createLocalParameter if level[0] == 3 else law.createParameter, identifier, Value=given)
+    libsbml.writeSBMLToFile(document, file := str(tmp_path / "model.xml"))
+    assert derive.solve(file).mean == sp.Rational(15, 4)
+    assert derive.solve(file, values={"k1": 1, "r3_k1": 2}).mean == 6
+    assert derive.solve(file, time=0).mean == 3
+
+
 def test_a_rule_in_the_counts_has_moments_and_can_be_observed(tmp_path):
     file = antimony_model(tmp_path, "=> u; 6\nu => s; 3*u\ns => ; s\nu = 0; s = 0; w = 2; total := u + s; y := w*u")
     assert [derive.solve(file)[text] for text in ("mean(y)", "fano(y)", "covariance(total, y)")] == [4, 2, 4]

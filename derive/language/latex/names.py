@@ -56,8 +56,9 @@ def _with_time(cursor: Cursor, node: Node, base: Node) -> Node:
     is_quantity = base.text in _OF_TIME and base.text not in vocabulary.values
     if vocabulary.is_time(inside) and (is_quantity or base.text in vocabulary.defined):
         return powered(cursor, node, cursor.take().sup)
-    is_alone = not others and first.kind in ("symbol", "number") and not first.sup
-    is_shifted = is_quantity and vocabulary.is_time((first,))
+    is_alone = not others and first.kind in ("symbol", "number") and all(x.text == r"\prime" for x in first.sup)
+    may_vary = is_quantity or (base.text in vocabulary.defined and vocabulary.time in vocabulary.implicit)
+    is_shifted = may_vary and vocabulary.is_time((first,))
     # In P_1(n + 1), the 1 may be a state that has no notation yet.
     is_numbered = base.text == "P" and spelled(cursor.row[cursor.at - 1].sub).isdecimal()
     is_count = is_numbered and vocabulary.states and first.text in vocabulary.integers
