@@ -48,7 +48,9 @@ def _with_derivative(call: BoundCall, dtype: np.dtype) -> Callable[..., Array]:
         moving = {at: x for at, x in enumerate(tangents[channels:]) if not isinstance(x, SymbolicZero)}
         if max(moving, default=-1) >= parameters:
             raise call.no_gradient(max(moving))
-        logp, *scores = on_host(lambda *given: list(call.value_and_score(*given, dtype)), 1 + parameters, arrays)
+        logp, *scores = on_host(
+            lambda counts, given: list(call.value_and_score(counts, given, dtype)), 1 + parameters, arrays
+        )
         return logp, sum((scores[at] * tangent for at, tangent in moving.items()), jnp.zeros_like(logp))
 
     function.defjvp(derivative, symbolic_zeros=True)

@@ -80,7 +80,7 @@ class _Law(Distribution):
 
     def expand(self, batch_shape: Sequence[int], _instance: Distribution | None = None) -> Distribution:
         keywords = self._call.keywords([tensor.expand(batch_shape) for tensor in self._tensors])
-        expanded = type(self)(validate_args=self._validate_args, **keywords)  # type: ignore[arg-type]
+        expanded = type(self)(validate_args=self._validate_args, **keywords)
         expanded._dtype, expanded._device = self._dtype, self._device
         return expanded
 
@@ -106,7 +106,7 @@ class _Law(Distribution):
         compute = self._adapted.law.quantity(function)
         assert compute
         found = compute(**self._call.keywords(list(map(_array, self._tensors))))
-        found = np.stack(found, axis=-1) if self._adapted.is_joint else found
+        found = np.stack(list(found), axis=-1) if self._adapted.is_joint else found
         return torch.as_tensor(found, dtype=self._dtype, device=self._device)
 
     @property
