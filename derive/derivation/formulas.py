@@ -26,6 +26,10 @@ def formula(solutions: Solutions, expression: sp.Basic) -> Formula:
             conditions.append(solutions.condition_in_time)
         if isinstance(quantity.regime, q.AtTime):
             conditions.extend([quantity.regime.time >= 0, solutions.process.validity_until(quantity.regime.time)])
+        elif isinstance(quantity, q.PassageSurvival | q.PassageDensity):
+            conditions.append(solutions.process.validity_until(sp.Max(*quantity.counts, 0)))
+        elif isinstance(quantity.regime, q.Passage) and solutions.process.turns_negative:
+            conditions.append(sp.false)
         # A moment whose condition is false is taken to be infinite, and that is not what has happened here.
         if solutions.model.time is not None and sp.And(solutions.process.validity, conditions[-1]) is sp.false:
             raise InputError("a rate that depends on time turns negative")

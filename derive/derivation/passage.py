@@ -114,5 +114,7 @@ def _moment(model: Model, passage: q.Passage, variance: bool) -> Formula:
     time = sp.Dummy("t", positive=True)
     found = _law(model, passage, time, density=False)
     survival, condition = found.expression, found.condition
+    if not survival.has(sp.Integral, sp.Piecewise) and survival.xreplace({time: sp.oo}).is_positive:
+        return Formula(sp.oo, condition)  # the target may never be reached
     mean = sp.Integral(survival, (time, 0, sp.oo))
     return Formula(2 * sp.Integral(time * survival, (time, 0, sp.oo)) - mean**2 if variance else mean, condition)

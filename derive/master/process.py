@@ -190,6 +190,11 @@ class Process:
         varying = (x for x in dict.fromkeys(parts) if model.time in x.free_symbols and x.free_symbols <= known)
         return tuple(x for x in varying if not x.xreplace({model.time: now}).is_nonnegative)
 
+    @cached_property
+    def turns_negative(self) -> bool:
+        """Whether a rate is known to end below 0."""
+        return any(factor.xreplace({self.model.time: sp.oo}).is_extended_negative for factor in self.unsure_in_time)
+
     def validity_until(self, time: sp.Expr) -> sp.Basic:
         """That a rate which is a line in the time, or in one exponential of it, is not negative at either end."""
         clock, conditions, x = self.model.time, [], sp.Dummy()

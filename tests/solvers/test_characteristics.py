@@ -323,3 +323,10 @@ def test_before_cannot_change_the_law_of_an_extrinsic_variable():
 def test_a_rate_that_has_turned_negative_is_refused(rate):
     with pytest.raises(InputError, match="turns negative"):
         derive.solve(scheme(f"0 -> m @ {rate}", "m -> 0 @ 1", parameters=[], time="t"), time=5).mean  # noqa: B018
+    for passage in ("passage_mean(m >= 1)", "passage_survival(m >= 1, 5)"):
+        with pytest.raises(InputError, match="turns negative"):
+            derive.solve(scheme(f"0 -> m @ {rate}", parameters=[], time="t"))[passage]
+
+
+def test_a_source_that_fades_may_never_make_a_molecule():
+    assert derive.solve(scheme("0 -> m @ k*exp(-t)", parameters=["k"], time="t"))["passage_mean(m >= 1)"] == sp.oo
