@@ -132,8 +132,6 @@ def _phase(model: Model, species: list[int]) -> _Phase:
     common, delays = moves[model.timed[0]], _delays(model.delays, species)
     if any(moves[state] != ({} if state in model.instant else common) for state in model.states):
         raise NotIndependent
-    if any(target in delays for _, target in common):  # a delay must begin at birth, or where another ends
-        raise NotIndependent
     return _Phase(jumps, common, delays)
 
 
@@ -161,6 +159,8 @@ def independent_model(model: Model) -> IndependentModel | None:
         ),
         channels=len(counted),
     )
+    if scheme.late >= 0 and (len(delays) > 1 or scheme.late in scheme.feeders):
+        return None
 
     def values(phase: _Phase) -> tuple[sp.Expr, ...]:
         jumps = [phase.jumps.get(key, (sp.S.Zero, (sp.S.Zero,) * len(key.made))) for key in keys]

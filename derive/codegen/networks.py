@@ -1,6 +1,6 @@
 """A model's reactions as the tables and formulas of the general route."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import sympy as sp
@@ -58,6 +58,34 @@ def _switches(part: sp.Basic) -> Iterator[tuple[sp.Expr, sp.Expr]]:
         yield sp.Piecewise((1, sp.Lt(left, right, evaluate=False)), (0, True), evaluate=False), left - right
 
 
+def _shapes(part: sp.Basic) -> Iterator[sp.Expr]:
+    """Functions whose zeros and turning points show where this part of a rate may change within a short time."""
+    if isinstance(part, Relational):
+        yield part.lhs - part.rhs
+    elif isinstance(part, sp.Add):  # where a term takes over from the others, or cancels them
+        yield from (part, *(part - 2 * term for term in part.args))
+    elif isinstance(part, sp.Pow | sp.Function) and not isinstance(part, sp.Piecewise):
+        yield from part.args
+        if isinstance(part, sp.Pow) and not part.exp.is_number:
+            yield from _shapes(sp.exp(part.exp * sp.log(part.base), evaluate=False))
+        if isinstance(part, sp.exp | sp.tanh | sp.erf | sp.cosh | sp.sinh):
+            yield from (part.args[0] - 1, part.args[0] + 1)
+
+
+def _landmarks(model: Model, rates: sp.Tuple, formulas: Formulas) -> list[str]:
+    def of_time(parts: Iterable[sp.Basic]) -> list[sp.Basic]:
+        return list(sp.ordered({x for x in parts if x.has(model.time) and not x.has(*model.species)} - {model.time}))
+
+    parts = [x for x in sp.preorder_traversal(rates) if x.has(model.time)]
+    shapes = (shape for part in parts for shape in _shapes(part) if isinstance(shape, sp.Expr))
+    peaks = (x.args[0] / sp.pi + (sp.S.Half if isinstance(x, sp.sin) else 0) for x in rates.atoms(sp.sin, sp.cos))
+    arguments = [*model.parameters, model.time]
+    return [
+        formulas.listed("_rate_shapes", arguments, of_time(shapes)),
+        formulas.listed("_half_turns", arguments, of_time(sp.floor(x, evaluate=False) for x in peaks)),
+    ]
+
+
 def _schedule(model: Model, rates: sp.Tuple, formulas: Formulas) -> str:
     timed = [x for x in sp.ordered(rates.atoms(Relational, sp.floor, sp.Abs, sp.Min, sp.Max)) if x.has(model.time)]
     switches = [pair for x in timed if not x.has(*model.species) for pair in _switches(x)]
@@ -67,10 +95,11 @@ def _schedule(model: Model, rates: sp.Tuple, formulas: Formulas) -> str:
     fields = [
         formulas.listed("_switches", arguments, [jumping for jumping, _ in switches]),
         formulas.listed("_switch_levels", arguments, [level for _, level in switches]),
+        *_landmarks(model, rates, formulas),
         f"is_smooth={rates.xreplace(hidden).has(model.time)}",
         f"has_moving_guard={any(x.has(*model.species) and x.has(*model.parameters) for x in steps)}",
     ]
-    return f"Schedule({', '.join(fields)}).evolve"
+    return f"{called('Schedule', fields)}.evolve"
 
 
 def box_route(model: Model, formulas: Formulas) -> str:

@@ -255,6 +255,56 @@ def test_decay_during_and_after_a_delay(law, time, before):
 
 
 @slow
+@pytest.mark.parametrize(("time", "earlier"), [(1.0, 0), (5.0, 0), (1.0, 3), (5.0, 3), (math.inf, 20)])
+def test_a_delay_that_a_conversion_leads_to(law, time, earlier):
+    """With a constant source the counts are independent, and Poisson. Some molecules pass the delay by."""
+    reactions = ["0 -> m @ s", "m -> p @ b", "m -> q @ h", "p -> 0 @ a", "p -> q @ after(k)", "q -> 0 @ v"]
+    scheme, now = model(reactions), min(time, 5.0)
+
+    def first(t):
+        return (20 + (earlier - 20) * mpmath.exp(-4.7 * max(t, 0))) / 4.7
+
+    waiting = mpmath.quad(lambda t: 1.7 * first(t) * mpmath.exp(0.6 * (t - now)), [now - 2, max(now - 2, 0), now])
+    last = mpmath.quad(
+        lambda t: (3 * first(t) + 1.7 * first(t - 2) * mpmath.exp(-1.2)) * mpmath.exp(t - now),
+        [-50, -5, 0, min(now, 2), now],
+    )
+    counts, before = np.ogrid[:12, :20, :30], {"s": earlier} if earlier else None
+    found = law(scheme).pmf(*counts, **rates_of(scheme), time=time, before=before)
+    close(found, math.prod(map(stats.poisson.pmf, counts, map(float, (first(now), waiting, last)))))
+
+
+@slow
+def test_bursts_that_are_spliced_and_then_last_a_fixed_time(law):
+    scheme = model([BURSTS[0], "m -> p @ b", "p -> 0 @ after(k)"])
+    module, rates, counts = law(scheme), rates_of(scheme), np.array([[2, 3], [0, 7]])
+    close(module.mean(**rates, time=1e9), [1.8 / 1.7, 3.6])
+    close(module.pmf(0, 1, **rates | {"a": 0}, time=3, start={"m": 1}), math.exp(-1.7) - math.exp(-5.1))
+    close(module.pmf(np.arange(9), 0, **rates | {"k": 0}), stats.nbinom.pmf(np.arange(9), 0.6 / 1.7, 0.25))
+    logp, score = likelihoods(likelihood_kernel(scheme, False), counts, rates, [[1, 1]])
+    close(logp[0], module.logpmf(*counts.T, **rates), 1e-7)
+    close(score[0].T, list(module.score(*counts.T, **rates).values()), 1e-5)
+    with pytest.raises(ValueError, match="promoter and its sources only"):
+        module.pmf(1, 1, **rates, time=1, before={"b": 1})
+
+
+@slow
+def test_score_just_past_the_end_of_a_delay(law):
+    module, times = law(model(["0 -> m @ s", "m -> p @ after(k)"], observe="p")), np.array([2.001, 3.0])
+    close(module.score(1, s=20, k=2, time=times)["k"], 20 - 1 / (times - 2), 1e-8)
+
+
+@slow
+def test_fits_confirm_their_mesh_at_the_smallest_counts(law):
+    scheme, counts = model(BURSTS[:1] + SPLICING), np.array([[0, 0], [3, 3], [0, 3], [3, 0]])
+    module, kernel = law(scheme), likelihood_kernel(scheme, False)
+    for row in 10.0 ** np.random.default_rng(0).uniform([-3, -3, -2, -2], [0, 3, 6, 1], (300, 4)):
+        rates = dict(zip(module.PARAMETERS, row, strict=True))
+        logp, _ = likelihoods(kernel, counts, rates, [[1, 1]])
+        assert np.abs(logp[0] - module.logpmf(*counts.T, **rates)).max() < 2e-7
+
+
+@slow
 @pytest.mark.parametrize("observe", [["m", "p"], ["p", "m"], ["p"]])
 def test_mrna_and_protein(law, observe):
     scheme, rates = model(PROTEIN, observe=observe), {"s": 2.0, "k": 4.0, "h": 3.0, "v": 2.0}
@@ -301,7 +351,8 @@ def test_what_cannot_be_vouched_for_is_declined(law, changes, cause):
         ["off + m -> on @ a", "on -> off @ b", "0 -> m @ s"],
         [*SWITCH, "0 -> m @ s", "m -> 0 @ v if on"],
         [*SWITCH, "on -> on + m @ s", *PROTEIN[1:]],
-        ["0 -> m @ s", "m -> p @ v", "p -> 0 @ after(k)"],
+        ["0 -> m @ s", "m -> p @ v", "p -> m @ after(k)"],
+        ["0 -> m @ s", "m -> p @ v", "p -> q @ after(k)", "q -> 0 @ after(k)"],
         ["0 -> m @ s", "m -> p @ after(k)", "p -> m @ after(k)"],
     ],
 )

@@ -32,9 +32,10 @@ class Stepper:
         # The rate of leaving a node is one more edge, from the node to itself.
         targets = np.concatenate([self.places[chain.targets], self.places])
         self._by_target = np.argsort(targets, kind="stable")
-        self._sources = np.concatenate([self.places[chain.sources], self.places])[self._by_target]
-        self._starts = np.searchsorted(targets[self._by_target], np.arange(chain.size + 1))
-        self.from_timed = self._sources >= self.instant
+        self.sources = np.concatenate([self.places[chain.sources], self.places])[self._by_target]
+        self.targets = targets[self._by_target]
+        self._starts = np.searchsorted(self.targets, np.arange(chain.size + 1))
+        self.from_timed = self.sources >= self.instant
 
     def placed(self, law: Law) -> np.ndarray:
         columns = np.zeros((self.chain.size, 1 + GROUPS), self.chain.parameters.dtype)
@@ -64,7 +65,7 @@ class Stepper:
         """
         size, rates = self.chain.size, polynomials * np.where(self.from_timed, step, 1.0)
         shift = 1.02 * max(-rates[0].real.min(), 0.0)
-        starts, offsets = self._starts, self._sources
+        starts, offsets = self._starts, self.sources
         if len(rates) > 1:
             edges, powers = np.nonzero(rates.T)
             starts, offsets = np.searchsorted(edges, starts), powers * size + offsets[edges]

@@ -1,6 +1,8 @@
 """The law under rates that vary in time. Between switches, they are polynomials on panels that adapt to them."""
 
-from collections.abc import Sequence
+import functools
+import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,78 +10,128 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 from ..jets import ListFormula, values_of
 from .chain import BAD_RATE, GROUPS, Chain, Evolution, Law, Network, occupied, too_large
+from .kernels import COMPLEX_STEP
 from .transient import LONGEST_STEP, MOST_WORK, Stepper, check_doubt, evolve
 
 MOST_SWITCHES = 10_000
 MOST_PANELS = 20_000
 _SAMPLES = 4096  # times at which the conditions are first tested
-_LEAST_PANELS = 24  # so that a smooth pulse is not stepped over
+_MOST_PASSES = 5
+_LEAST_PANELS = 24
 _DEGREE = 11
+_BINOMIALS = np.array([[math.comb(n, k) for n in range(_DEGREE + 1)] for k in range(_DEGREE + 1)])
 _MOST_CANCELLATION = 30.0
+
+
+def _parts(values: np.ndarray) -> np.ndarray:
+    """The sizes of the rates and of their derivatives, on a new axis before the last."""
+    return np.abs(np.stack([values.real, values.imag], axis=-2))
 
 
 class _Panels:
     """Follows a law through smooth rates."""
 
-    def __init__(self, stepper: Stepper, end: float) -> None:
+    def __init__(self, stepper: Stepper, end: float, probes: np.ndarray) -> None:
         self.stepper, self.end, self.tried = stepper, end, 0
         angles = np.pi * np.arange(_DEGREE + 1) / _DEGREE
         self.nodes = (1.0 - np.cos(angles)) / 2.0
         self.to_chebyshev = np.linalg.inv(np.polynomial.chebyshev.chebvander(-np.cos(angles), _DEGREE))
         powers = [Chebyshev.basis(j, [0, 1]).convert(kind=Polynomial).coef for j in range(_DEGREE + 1)]
         self.to_powers = np.array([np.pad(row, (0, _DEGREE + 1 - len(row))) for row in powers]).T
-        self.largest = np.zeros((2, 1))  # so far, of each rate and of its derivative
+        self.lasting = -self._edges(end * self.nodes[1:]).real.min(axis=1).max()  # the fastest rate but for pulses
+        # Of each rate and of its derivative. No error is allowed that is more than a rounding of these.
+        self.largest = np.max(
+            [_parts(self._edges(part)).max(axis=0) for part in np.array_split(probes, len(probes) // 32 + 1)], axis=0
+        )
 
-    def _fitted(self, values: np.ndarray, later: float, step: float, part: int) -> tuple[np.ndarray, bool]:
-        """Chebyshev coefficients without those that are rounding errors, and whether the last ones are such."""
-        series, size = self.to_chebyshev @ (values - values[0]), np.abs(values).max(axis=0)
-        noise = 1e-15 * np.maximum(size, self.largest[part]) + 1e-15 * later / step * np.abs(series[1])
-        resolved = (np.abs(series[-2:]) <= 2.0 * noise).all()
-        series[1:][np.abs(series[1:]) <= 0.25 * noise] = 0.0
-        series[0] += values[0]
-        return series, bool(resolved)
+    def _edges(self, times: np.ndarray) -> np.ndarray:
+        return self.stepper.generator(self.stepper.chain.rates_at(times)).edges
+
+    def _roundings(self, first: float, last: float) -> np.ndarray:
+        """The rounding errors of the formulas: what a fit leaves on a sliver, where a smooth function leaves nothing.
+
+        A formula that does not move there has no digits left for its change.
+        """
+        width, errors = 1e-4 * (last - first), []
+        for begin in (first, (first + last) / 2.0, last - width):
+            values = self._edges(begin + width * self.nodes)
+            errors.append(_parts(self.to_chebyshev[1:] @ (values - values[0])))
+        return np.where(np.any(errors, axis=(0, 1)), 8.0 * np.max(errors, axis=0)[-6:].max(axis=0), np.inf)
+
+    def _harmless(self, columns: np.ndarray, step: float) -> np.ndarray:
+        """For each rate and its derivative, an error whose flow is nothing beside what its target holds."""
+        law = columns[:, 0].real
+        ratios = law[self.stepper.targets] / np.maximum(law[self.stepper.sources], 1e-300) * self.stepper.from_timed
+        return np.outer([1e-19, 1e-19 * COMPLEX_STEP], ratios / step)
+
+    def _fitted(
+        self, edges: np.ndarray, columns: np.ndarray, first: float, last: float
+    ) -> tuple[np.ndarray | None, np.ndarray]:
+        """Chebyshev coefficients without those that are noise, or None if the last ones are not.
+
+        Also the error of each rate that is allowed only for being harmless to this law.
+        """
+        series, size = self.to_chebyshev @ (edges - edges[0]), _parts(edges).max(axis=0)
+        sizes, waived = _parts(series), np.zeros_like(size)
+        noise, left = 1e-15 * (size + last / (last - first) * sizes[1]) + 1e-320, sizes[-2:].max(axis=0) / 2.0
+        most = noise + 1e-12 * size + 1e-15 * self.largest
+        if (left > noise).any() and (left <= most).all():
+            harmless = np.minimum(self._harmless(columns, last - first), most)
+            if (left > np.maximum(noise, harmless)).any():
+                noise = np.where(left > noise, np.clip(self._roundings(first, last), noise, most), noise)
+            waived = np.where(left > noise, harmless, 0.0)
+            noise = np.maximum(noise, waived)
+        if (left > noise).any():
+            return None, waived
+        kept = sizes > 0.25 * noise
+        kept[0] = True
+        series = series.real * kept[:, 0] + (1j * series.imag * kept[:, 1] if edges.dtype.kind == "c" else 0.0)
+        series[0] += edges[0]
+        return series, waived
 
     def advanced(self, columns: np.ndarray, now: float, end: float) -> np.ndarray:
         """The rates are read just within the interval, for a switch may stand at either end."""
         stepper, longest = self.stepper, end / _LEAST_PANELS
-        inside, step = (now + 1e-13 * end * (now > 0.0) + 1e-300, end * (1.0 - 1e-13)), longest
+        inside, step = (now * (1.0 + 1e-13) + 1e-300, end * (1.0 - 1e-13)), longest
         while now < end:
             later = min(now + step, end)
             step, self.tried = later - now, self.tried + 1
             # At an end, the panel's nodes are moved in together, and its polynomial reaches out again.
             first, last = max(now, min(inside[0], now + step / 4)), min(later, max(inside[1], later - step / 4))
             edges, blocked, bad = stepper.generator(stepper.chain.rates_at(first + (last - first) * self.nodes))
-            fastest, is_least = max(-edges.real.min(), 1e-300), step <= 1e-15 * end
-            if self.tried > MOST_PANELS or fastest * (self.end - now) * edges.shape[1] > MOST_WORK:
+            fastest, is_least = max(-edges.real.min(), 1e-300), step <= 1e-15 * max(later, 1e-15 * end)
+            if self.tried > MOST_PANELS or min(fastest, self.lasting) * (self.end - now) * edges.shape[1] > MOST_WORK:
                 raise too_large(f"too many steps in time on {stepper.chain.size:,} microstates")
             if fastest * step > LONGEST_STEP / 2 and not is_least:
                 step = LONGEST_STEP / 3 / fastest
                 continue
-            series, resolved = self._fitted(edges.real, later, step, 0)
-            if edges.dtype.kind == "c":
-                derivative, is_smooth = self._fitted(edges.imag, later, step, 1)
-                series, resolved = series + 1j * derivative, resolved and is_smooth
             moved, cancellation = columns, np.inf
             if is_least:
                 moved, cancellation = stepper.advanced(columns, edges[-1:], blocked[-1], step)
-            elif resolved:
-                polynomials = self._stretched((now - first) / (last - first), step / (last - first)) @ series
-                moved, cancellation = stepper.advanced(columns, polynomials, blocked.max(axis=0), step)
+            else:
+                series, waived = self._fitted(edges, columns, first, last)
+                if series is not None:
+                    polynomials = self._stretched((now - first) / (last - first), step / (last - first)) @ series
+                    moved, cancellation = stepper.advanced(columns, polynomials, blocked.max(axis=0), step)
+                    if waived.any() and (waived > 1e3 * self._harmless(moved, step)).any():
+                        cancellation = np.inf
             if not cancellation <= _MOST_CANCELLATION and not is_least:
                 step /= 2.0
                 continue
             if self._reaches(bad.max(axis=0), moved):
                 raise ValueError(BAD_RATE)
             columns, now = moved * (moved[:, :1].real >= 0.0), later
-            self.largest = np.maximum(self.largest, [np.abs(edges.real).max(axis=0), np.abs(edges.imag).max(axis=0)])
+            self.largest = np.maximum(self.largest, _parts(edges).max(axis=0))
             step = min(step * (1.6 if cancellation < 4.0 else 1.0), longest)
             check_doubt(columns)
         return columns
 
     def _stretched(self, origin: float, length: float) -> np.ndarray:
-        """From Chebyshev coefficients in x to powers of y, where x = origin + length y; the two are all but equal."""
+        """From Chebyshev coefficients in x to powers of y, where x = origin + length y."""
         powers = np.arange(_DEGREE + 1)
-        return (np.diag(length**powers) + np.diag(origin * powers[1:], 1)) @ self.to_powers
+        return (
+            _BINOMIALS * length ** powers[:, None] * origin ** np.maximum(powers - powers[:, None], 0)
+        ) @ self.to_powers
 
     def _reaches(self, bad: np.ndarray, columns: np.ndarray) -> bool:
         """An instant node holds nothing, so those that lead to it are asked."""
@@ -90,33 +142,73 @@ class _Panels:
         return bool(columns[places[bad], 0].real.any())
 
 
+def _changes(function: Callable[[np.ndarray], np.ndarray], grid: np.ndarray) -> np.ndarray:
+    """The times at which some row of a step function changes, by bisection of every interval whose ends differ."""
+    lows, highs, least, found = grid[:-1], grid[1:], 1e-30 * grid[-1], [np.zeros(0)]
+    while len(lows) and len(values := function(lows)):
+        differ = (np.nan_to_num(values) != np.nan_to_num(function(highs))).any(axis=0)
+        lows, highs = lows[differ], highs[differ]
+        if len(lows) > MOST_SWITCHES:
+            raise too_large(f"more than {MOST_SWITCHES:,} switches or turns of the rates")
+        middles = (lows + highs) / 2.0
+        wide = (lows < middles) & (middles < highs) & (highs > least)
+        found.append(highs[~wide & (highs > least)])
+        lows, highs = np.append(lows[wide], middles[wide]), np.append(middles[wide], highs[wide])
+    return np.sort(np.concatenate(found))
+
+
+def _with_marks(stops: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    """Without those that all but coincide with a stop or with one another."""
+    marks = marks[np.diff(marks, prepend=0.0) > 1e-11 * marks]
+    is_apart = np.searchsorted(stops, marks * (1.0 - 1e-11)) == np.searchsorted(stops, marks * (1.0 + 1e-11))
+    return np.union1d(stops, marks[is_apart])
+
+
 class Schedule(NamedTuple):
     """How a network's rates depend on time. Its `evolve` is an `Evolve`."""
 
     # Of the parameters and the time, both: what jumps at a switch, and for each a smooth function that makes it jump.
     switches: ListFormula
     levels: ListFormula
+    # Landmarks, at which a panel ends so that no pulse is stepped over: where a shape has a zero or turns, and
+    # where a count of a wave's half turns steps.
+    shapes: ListFormula
+    half_turns: ListFormula
     is_smooth: bool  # whether the rates change between the switches too
     has_moving_guard: bool  # whether a condition holds the time, a count and a parameter
 
     def _signs(self, parameters: np.ndarray, times: np.ndarray) -> np.ndarray:
         return np.array(np.broadcast_arrays(times, *values_of(self.switches, [*parameters.real, times]))[1:])
 
-    def _switch_times(self, parameters: np.ndarray, end: float) -> np.ndarray:
-        """By bisection of every interval whose ends differ. Switches that agree to 13 digits are one."""
+    def _marks(self, parameters: np.ndarray, times: np.ndarray) -> np.ndarray:
+        shapes = values_of(self.shapes, [*parameters.real, times + 1j])
+        signs = (part > 0.0 for shape in shapes for part in (shape.real, shape.imag))
+        return np.array(np.broadcast_arrays(times, *signs, *values_of(self.half_turns, [*parameters.real, times]))[1:])
+
+    def _stops(self, parameters: np.ndarray, end: float) -> tuple[np.ndarray, np.ndarray]:
+        """The switches, and the landmarks of the rates. Each that is found joins the grid, and may show others."""
         grid = np.linspace(0.0, end, _SAMPLES)
-        lows, highs, found = grid[:-1], grid[1:], [np.zeros(0)]
-        while len(lows) and len(signs := self._signs(parameters, lows)):
-            differ = np.nan_to_num(signs) != np.nan_to_num(self._signs(parameters, highs))
-            lows, highs = lows[differ.any(axis=0)], highs[differ.any(axis=0)]
-            if len(lows) > MOST_SWITCHES:
-                raise too_large(f"more than {MOST_SWITCHES:,} switches of the rates")
-            middles = (lows + highs) / 2.0
-            wide = (lows < middles) & (middles < highs) & (highs > 1e-30 * end)
-            found.append(highs[~wide & (highs > 1e-30 * end)])
-            lows, highs = np.append(lows[wide], middles[wide]), np.append(middles[wide], highs[wide])
-        times = np.sort(np.concatenate(found))
-        return times[np.diff(times, prepend=0.0) > 1e-13 * times]
+        for _ in range(_MOST_PASSES):
+            switches, marks = (_changes(functools.partial(f, parameters), grid) for f in (self._signs, self._marks))
+            found = np.concatenate([switches, marks])
+            known, grid = len(grid), np.union1d(grid, np.concatenate([found, np.nextafter(found, 0.0)]))
+            if len(grid) == known:
+                break
+        switches = switches[np.diff(switches, prepend=0.0) > 1e-13 * switches]
+        return self._polished(parameters, switches) if len(switches) else switches, marks
+
+    def _polished(self, parameters: np.ndarray, switches: np.ndarray) -> np.ndarray:
+        """By a step of Newton's, for a condition takes sides that agree to 14 digits for equal, and clips a pulse."""
+        levels = np.array(np.broadcast_arrays(switches, *values_of(self.levels, [*parameters.real, switches + 1j]))[1:])
+        is_cause = self._signs(parameters, switches) != self._signs(parameters, np.nextafter(switches, 0.0))
+        shifts = np.zeros(len(switches))
+        for shift, causes in zip(
+            [*((levels.real - np.rint(levels.real)) / levels.imag), *(levels.real / levels.imag)],
+            [*is_cause] * 2,
+            strict=True,
+        ):
+            shifts = np.where(causes & (np.abs(shift) < 5e-14 * switches), shift, shifts)
+        return switches - shifts
 
     def _delay(self, parameters: np.ndarray, switch: float) -> complex:
         """By how much the imaginary parts of the parameters put off a switch."""
@@ -131,7 +223,11 @@ class Schedule(NamedTuple):
         if self.has_moving_guard and parameters.imag.any():
             raise ValueError("`score` is not available with a condition on the time, a count and a parameter")
         stepper = Stepper(Chain(network, parameters, box, start, None))
-        panels, switches = _Panels(stepper, times[-1]), self._switch_times(parameters, times[-1])
+        switches, marks = self._stops(parameters, times[-1])
+        stops = np.union1d(times, switches)
+        if self.is_smooth:
+            stops = _with_marks(stops, marks)
+            panels = _Panels(stepper, times[-1], stops[:: len(stops) // 64 + 1])
 
         def pushed(columns: np.ndarray, time: float, step: complex) -> np.ndarray:
             edges, blocked, _ = stepper.generator(stepper.chain.rates_at(np.array([time])))
@@ -139,7 +235,7 @@ class Schedule(NamedTuple):
 
         columns, now, doubt, is_settled = pushed(stepper.placed(start), 0.0, 0.0), 0.0, np.zeros(GROUPS), False
         laws, unplaced = [], []
-        for stop in np.union1d(times, switches):
+        for stop in stops:
             if stop > now and self.is_smooth:
                 columns = panels.advanced(columns, now, stop)
             elif stop > now:

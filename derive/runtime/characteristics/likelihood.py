@@ -14,7 +14,7 @@ from .solver import Goal, fates_of, fill_tables, new_problem, prepare, settle
 from .start import SETTLED
 
 _FLOOR = 1e-280  # scaled; a probability below it is taken for 0
-_GOAL = Goal(0.75, 1e-7, _FLOOR, False, 6)
+_GOAL = Goal(0.75, 1e-7, _FLOOR, False)
 _STEP = 2.0**-23  # of a forward difference, relative
 _MOST_CELLS = 2**22
 
@@ -69,7 +69,7 @@ def joint_likelihood(program: Any, counts: Any, rates: Any, conditions: Any, log
 
     An entry of `counts` has a count for each channel. A row of `conditions` has a capture for each, and then the time
     if the program is timed. Rows with equal captures should be adjacent. The mesh is confirmed at the largest captures,
-    unless the counts are very small, and scores are differences on that mesh.
+    and scores are differences on that mesh.
     """
     layout = layout_of(program)
     channels, width = layout.channels, layout.channels + layout.timed
@@ -88,7 +88,7 @@ def joint_likelihood(program: Any, counts: Any, rates: Any, conditions: Any, log
     values, known, phases = np.zeros(size), np.zeros(size), 2 if layout.stationary_start else 1
     molecular, batch = layout.moves + layout.species, 1 if phases == 2 else distinct
     for first in range(0, distinct, batch):
-        problem = new_problem(program, values, times[first : first + batch], phases, lattice)
+        problem = new_problem(program, values, times[first : first + batch], phases, lattice, 1.0)
         for j in range(-1, len(rates) if score.size else 0):  # -1 is the point itself
             step = 0.0
             for i in range(len(rates)):

@@ -96,6 +96,7 @@ def _next_change(program: Any, values: Any, age: float, lag: float) -> float:
     layout, nearest = layout_of(program), math.inf
     for birth in range(layout.births):
         species = program[layout.birth_at + birth]
+        species = layout.late if layout.feeders >> species & 1 else species
         end = delay_of(program, values, species)
         while end < math.inf:
             nearest = min(nearest, end if end > age else math.inf, end - lag if end - lag > age else math.inf)

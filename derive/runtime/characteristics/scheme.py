@@ -50,6 +50,8 @@ class Layout(NamedTuple):
     width: int  # of the values of one phase
     is_simple: int
     is_compound: int  # whether there is one state, and no molecule is seen in two channels
+    late: int  # the species with a delay that a conversion at a rate leads to, or -1; there is then no other delay
+    feeders: int  # the species that lead to it, as bits
     jump_at: int
     factor_at: int
     move_at: int
@@ -163,6 +165,20 @@ class RateTables(NamedTuple):
         singly = all(not made or (made == ((0, False),) and source == target) for source, target, made in self.jumps)
         return singly and self.species == ((1, -1),) and self.channels == 1 and not any(self.instant)
 
+    @property
+    def late(self) -> int:
+        return next(
+            (target for _, target in self.moves if target < len(self.species) and self.species[target][1] >= 0), -1
+        )
+
+    @property
+    def feeders(self) -> set[int]:
+        """The species that can become the late one. It is among them if a molecule can come back."""
+        steps, found = [*self.moves, *((j, then) for j, (_, then) in enumerate(self.species) if then >= 0)], set[int]()
+        for _ in self.species:
+            found |= {source for source, target in steps if target == self.late or target in found}
+        return found
+
     def program(self, *for_likelihood: int) -> np.ndarray:
         births = sorted({species for _, _, made in self.jumps for species, _ in made})
         jumps, factors = list[Transition](), list[Factor]()
@@ -179,7 +195,6 @@ class RateTables(NamedTuple):
         sizes = (len(self.species), self.channels, len(jumps), len(factors), len(self.moves), len(births), len(marks))
         width = len(jumps) + len(factors) + len(self.moves) + len(self.species)
         is_compound = len(self.instant) == 1 and all(mark.bit_count() <= 1 for mark in marks)
-        head = Layout(
-            len(self.instant), self.active, *sizes, width, self.is_simple, is_compound, *starts, *for_likelihood
-        )
+        kind = (self.is_simple, is_compound, self.late, sum(1 << j for j in self.feeders))
+        head = Layout(len(self.instant), self.active, *sizes, width, *kind, *starts, *for_likelihood)
         return np.concatenate([np.array(head, np.int64), *parts])

@@ -10,13 +10,13 @@ from .collocation import collocate
 from .lattice import lattice_below
 from .mesh import Fineness, divided_mesh, graded_mesh, panel_loads
 from .panjer import panjer
-from .scheme import SCALE, SMALLEST, borrowing, layout_of
+from .scheme import SCALE, borrowing, layout_of
 from .start import IMMORTAL, SETTLED, TOO_MUCH_WORK, UNCONFIRMED, start_weights
 from .survival import (
     DONE,
     HORIZON,
     add_start,
-    build_ladder,
+    build_ladders,
     factor_lanes,
     fates_on,
     fill_chances,
@@ -25,6 +25,7 @@ from .survival import (
 )
 
 _LEVELS = 8
+_TWELVE_DIGITS = 3e-11  # the finer of two meshes has a third more panels, and under a thirtieth of the other's error
 _PANJER_TIMES = 24  # it starts anew for each time, so for more of them collocation is quicker
 _MOST_FLOATS = 2**25  # in one array of work
 
@@ -34,11 +35,6 @@ class Goal(NamedTuple):
     tolerance: float  # of the relative difference between two meshes
     floor: float  # below this scaled probability, the difference is taken relative to it
     keeps_finer: bool
-    trusted: int  # up to this sum of the counts, a quadrature for one or two species needs no second mesh
-
-
-# The finer of two meshes has a third more panels, and under a thirtieth of the other's error.
-_TWELVE_DIGITS = Goal(1.0, 3e-11, SMALLEST * SCALE, True, -1)
 
 
 class Problem(NamedTuple):
@@ -49,6 +45,7 @@ class Problem(NamedTuple):
     times: Any
     phases: int
     lattice: Any
+    tilt: float  # a table's entry is multiplied by this to the power of the sum of its counts
     ladder: Any
     weights: Any
     chances: Any
@@ -56,10 +53,12 @@ class Problem(NamedTuple):
 
 
 @inner
-def new_problem(program: Any, values: Any, times: Any, phases: int, lattice: Any) -> Problem:
+def new_problem(program: Any, values: Any, times: Any, phases: int, lattice: Any, tilt: float) -> Problem:
     layout = layout_of(program)
-    chances, work = np.empty((layout.marks + 1, layout.species + 1)), np.empty(24 * layout.species + layout.marks + 32)
-    return Problem(program, values, times, phases, lattice, new_ladder(program), np.empty(layout.states), chances, work)
+    chances, work = np.empty((layout.marks + 1, layout.species + 2)), np.empty(32 * layout.species + layout.marks + 40)
+    return Problem(
+        program, values, times, phases, lattice, tilt, new_ladder(program), np.empty(layout.states), chances, work
+    )
 
 
 @inner
@@ -67,17 +66,18 @@ def prepare(problem: Problem, molecules: bool) -> int:
     """Check the values, and find the weights of the states and, if asked, the ladders of the molecules."""
     program, values, times = problem.program, problem.values, problem.times
     status = start_weights(program, values, problem.phases, times[0], problem.weights)
-    for phase in range(problem.phases if molecules and status == SETTLED else 0):
-        if not build_ladder(program, values, phase, math.inf if phase else times[-1], problem.ladder, problem.work):
-            return IMMORTAL
-    return status
+    if not molecules or status != SETTLED:
+        return status
+    return (
+        SETTLED if build_ladders(program, values, problem.phases, times[-1], problem.ladder, problem.work) else IMMORTAL
+    )
 
 
 @inner
 def _emissions(problem: Problem, mesh: Any, fates: Any, captures: Any) -> Any:
     layout = layout_of(problem.program)
     emissions = np.empty(2 * len(mesh) * factor_lanes(layout, layout.factors))
-    fill_chances(problem.program, problem.values, captures, problem.chances)
+    fill_chances(problem.program, problem.values, captures, problem.tilt, problem.chances)
     fill_emissions(problem.program, problem.values, mesh, fates, problem.chances, emissions)
     return emissions
 
@@ -166,8 +166,6 @@ def settle(problem: Problem, captures: Any, cells: Any, goal: Goal, most: int) -
         fates = fates_of(problem, mesh)
         if not fill_tables(problem, mesh, fates, captures, by_panjer, fine):
             by_panjer, level = False, 0
-        elif by_panjer and top <= goal.trusted and layout.species <= 2:
-            return SETTLED, fine, mesh, fates, True
         elif level and _agree(coarse, fine, cells, goal.tolerance, goal.floor):
             if goal.keeps_finer:
                 return SETTLED, fine, mesh, fates, by_panjer
@@ -178,16 +176,18 @@ def settle(problem: Problem, captures: Any, cells: Any, goal: Goal, most: int) -
 
 
 @kernel
-def settled_tables(program: Any, values: Any, times: Any, phases: int, captures: Any, tops: Any, most: int) -> Any:
-    """The status, and for each time the flat box of probabilities times SCALE."""
+def settled_tables(
+    program: Any, values: Any, times: Any, phases: int, captures: Any, tops: Any, most: int, tilt: float, floor: float
+) -> Any:
+    """The status, and for each time the flat box of tilted probabilities times SCALE, confirmed down to the floor."""
     size = 1
     for top in tops:
         size *= top + 1
     box = np.empty(size, np.int64)
     for at in range(size):
         box[at] = 1
-    problem = new_problem(program, values, times, phases, lattice_below(program, tops, box))
-    status, tables, _, _, _ = settle(problem, captures, box, _TWELVE_DIGITS, most)
+    problem = new_problem(program, values, times, phases, lattice_below(program, tops, box), tilt)
+    status, tables, _, _, _ = settle(problem, captures, box, Goal(1.0, _TWELVE_DIGITS, floor, True), most)
     boxes = np.empty((len(times), size))
     for i in range(len(times)):
         for at in range(size):

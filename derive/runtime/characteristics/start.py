@@ -9,7 +9,7 @@ from ..simd.compiling import inner
 from .scheme import delay_of, jump_of, layout_of
 
 # Why there is no table; `route` has the words.
-SETTLED, BAD_VALUE, IMMORTAL, SEVERAL_LAWS, TOO_MUCH_WORK, UNCONFIRMED = range(6)
+SETTLED, BAD_VALUE, IMMORTAL, SEVERAL_LAWS, TOO_MUCH_WORK, UNCONFIRMED, LATE_CHANGE = range(7)
 _MOST_MOLECULES = 3000  # of a start; each adds a rounding error
 
 
@@ -71,10 +71,13 @@ def start_weights(program: Any, values: Any, phases: int, earliest: float, weigh
                 return BAD_VALUE
         if abs(total - 1.0) > 1e-9:
             return BAD_VALUE
+    for at in range(layout.jumps + layout.factors, layout.width - layout.species):
+        if phases == 2 and layout.late >= 0 and values[at] != values[layout.width + at]:
+            return LATE_CHANGE
     for j in range(layout.species):
         count, delay = values[2 * layout.width + layout.states + j], delay_of(program, values, j)
         changes = phases == 2 and delay < math.inf and delay != values[2 * layout.width - layout.species + j]
-        if count != math.floor(count) or delay == 0.0 or changes:
+        if count != math.floor(count) or changes:
             return BAD_VALUE
         if count > _MOST_MOLECULES:
             return TOO_MUCH_WORK

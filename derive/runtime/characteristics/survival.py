@@ -20,6 +20,11 @@ ORIGIN, OFFSET, WIDTH, PHASE, SHIFT, DONE, COLUMNS = range(7)
 # matrices over STEP, 2 STEP, 4 STEP and so on. Next to no molecule outlives the HORIZON.
 STEP, RUNGS, HORIZON, FASTEST = range(4)
 _MOST_RUNGS = 160
+_LEAST_CHANCE = 1e-312  # a smaller one has too few digits for a scaled table, and is taken for 0
+# Where a conversion leads to a delay, a molecule older than that delay is followed in another order. For its age less
+# the delay, it moves by the phase's ladder, in which leaving the feeders takes it at once to where it would be a delay
+# later. If it is then still a feeder, it moves for the delay by the true rates, which are in the ladder _PLAIN.
+_PLAIN = 2
 # Emissions have these lanes for each jump: its rate, that of its firing unseen and seen, and its rate times the
 # quadrature's weight. Then for each factor: the chance that it is unseen, that all up to its origin are, and from
 # SEEN on the coefficient of each mark.
@@ -73,25 +78,49 @@ def _evolve(ladder: Any, phase: int, size: int, duration: Any, work: Any) -> Non
             total += value
         source, old, new = new, new, old
     for j in range(size):
-        store(work, 8 * j, load(work, source + 8 * j, zero) / total)
+        chance = load(work, source + 8 * j, zero) / total
+        store(work, 8 * j, where(chance < _LEAST_CHANCE, zero, chance))
 
 
 @inner
 def new_ladder(program: Any) -> Any:
-    return np.empty((2, _MOST_RUNGS + 2, (layout_of(program).species + 1) ** 2))
+    return np.empty((3, _MOST_RUNGS + 2, (layout_of(program).species + 1) ** 2))
+
+
+@inlined
+def _place(work: Any, size: int, species: int) -> None:
+    for j in range(size):
+        store(work, 8 * j, as_lanes(1.0 if j == species else 0.0))
 
 
 @borrowing
-def build_ladder(program: Any, values: Any, phase: int, reach: float, ladder: Any, work: Any) -> bool:
-    """For durations up to `reach`. False if molecules live too long for that."""
+def build_ladders(program: Any, values: Any, phases: int, time: float, ladder: Any, work: Any) -> bool:
+    """False if molecules live too long for that time, or for a stationary law before it."""
+    late = layout_of(program).late
+    for phase in range(-1 if late >= 0 else 0, phases):
+        reach = delay_of(program, values, late) if phase < 0 else math.inf if phase else time
+        if not _build_ladder(program, values, _PLAIN if phase < 0 else phase, reach, ladder, work):
+            return False
+    return True
+
+
+@inlined
+def _build_ladder(program: Any, values: Any, phase: int, reach: float, ladder: Any, work: Any) -> bool:
     layout = layout_of(program)
-    size, rates = layout.species + 1, phase * layout.width + layout.jumps + layout.factors
+    size, rates = layout.species + 1, (phase == 1) * layout.width + layout.jumps + layout.factors
     for at in range(size * size):
         ladder[phase, 1, at] = 0.0
     fastest = delays = 0.0
     for i in range(layout.moves):
         source, target = move_of(program, i)
-        ladder[phase, 1, source * size + target] += values[rates + i]
+        if phase != _PLAIN and layout.feeders >> source & 1 > layout.feeders >> target & 1:
+            _place(work, size, target)
+            _evolve(ladder, _PLAIN, size, as_lanes(delay_of(program, values, layout.late)), work)
+            for j in range(size):
+                then = species_of(program, j).successor if j == layout.late else j
+                ladder[phase, 1, source * size + then] += values[rates + i] * work[8 * j]
+        else:
+            ladder[phase, 1, source * size + target] += values[rates + i]
         ladder[phase, 1, source * size + source] -= values[rates + i]
         fastest = max(fastest, -ladder[phase, 1, source * size + source])
     for i in range(size):
@@ -101,8 +130,7 @@ def build_ladder(program: Any, values: Any, phase: int, reach: float, ladder: An
     ladder[phase, 0, STEP], ladder[phase, 0, RUNGS] = span, 0.0
     ladder[phase, 0, HORIZON], ladder[phase, 0, FASTEST] = math.inf, fastest
     for i in range(size):
-        for j in range(size):
-            store(work, 8 * j, as_lanes(1.0 if i == j else 0.0))
+        _place(work, size, i)
         _evolve(ladder, phase, size, as_lanes(span), work)
         for j in range(size):
             ladder[phase, 2, i * size + j] = work[8 * j]
@@ -124,10 +152,32 @@ def build_ladder(program: Any, values: Any, phase: int, reach: float, ladder: An
         ladder[phase, 0, RUNGS] = rung - 1.0
         if alive < 1e-20:
             ladder[phase, 0, HORIZON] = min(ladder[phase, 0, HORIZON], delays + (span if mortal else 0.0))
-        if span > reach or (alive < 1e-300 and span > delays):
+        if span > reach or (alive < 0.1 * _LEAST_CHANCE and span > delays):
             return True
         span *= 2.0
     return False
+
+
+@inlined
+def _feeder_fate(program: Any, values: Any, ladder: Any, phase: int, origin: float, offsets: Any, work: Any) -> None:
+    """The molecule was born origin + offsets before the observation."""
+    layout, zero = layout_of(program), as_lanes(0.0)
+    size, delay = layout.species + 1, delay_of(program, values, layout.late)
+    if (origin - delay) + work[len(work) - 1] < 0.0:
+        _evolve(ladder, _PLAIN, size, where(origin + offsets < delay, origin + offsets, as_lanes(delay)), work)
+        return
+    spent, feeding, passed = (origin - delay) + offsets, zero, 24 * size
+    _evolve(ladder, phase, size, where(spent < 0.0, zero, spent), work)
+    for j in range(size):
+        chance, feeds = load(work, 8 * j, zero), float(layout.feeders >> j & 1)
+        feeding += chance * feeds
+        store(work, passed + 8 * j, chance * (1.0 - feeds))
+    for j in range(size):  # `_evolve` takes a distribution
+        given = load(work, 8 * j, zero) * float(layout.feeders >> j & 1) / feeding
+        store(work, 8 * j, where(feeding > 0.0, given, as_lanes(1.0 / size)))
+    _evolve(ladder, _PLAIN, size, as_lanes(delay), work)
+    for j in range(size):
+        store(work, 8 * j, load(work, passed + 8 * j, zero) + feeding * load(work, 8 * j, zero))
 
 
 @borrowing
@@ -140,8 +190,10 @@ def fate(
     long ago. The caller puts at work[-1] an offset amid these, which settles on which side of a delay they all lie.
     """
     size, zero, begin, middle = layout_of(program).species + 1, as_lanes(0.0), 0.0, work[len(work) - 1]
-    for j in range(size):
-        store(work, 8 * j, as_lanes(1.0 if j == species else 0.0))
+    _place(work, size, species)
+    if layout_of(program).feeders >> species & 1:  # both phases then have the same rates
+        _feeder_fate(program, values, ladder, int(since >= 0.0), origin + max(since, 0.0), offsets, work)
+        return
     while True:
         delay, lag = delay_of(program, values, species), max(since, 0.0)
         room = as_lanes(delay)
@@ -178,8 +230,11 @@ def fates_on(program: Any, values: Any, ladder: Any, mesh: Any, time: float, wor
 
 
 @borrowing
-def fill_chances(program: Any, values: Any, captures: Any, chances: Any) -> None:
-    """chances[mark, species]: that it is seen in just those channels. The last mark is that of being unseen."""
+def fill_chances(program: Any, values: Any, captures: Any, tilt: float, chances: Any) -> None:
+    """chances[mark, species]: that it is seen in just those channels. The last mark is that of being unseen.
+
+    A last column has the mark's factor: the `tilt` for each of its channels.
+    """
     layout = layout_of(program)
     for m in range(layout.marks + 1):
         mark = program[layout.mark_at + m] if m < layout.marks else 0
@@ -190,6 +245,9 @@ def fill_chances(program: Any, values: Any, captures: Any, chances: Any) -> None
                 capture = captures[c] * values[len(values) - layout.channels + c] * (seen >> c & 1)
                 chance *= capture if mark >> c & 1 else 1.0 - capture
             chances[m, j] = chance
+        chances[m, layout.species + 1] = 1.0
+        for c in range(layout.channels):
+            chances[m, layout.species + 1] *= tilt if mark >> c & 1 else 1.0
 
 
 @borrowing
@@ -210,7 +268,7 @@ def fill_emissions(program: Any, values: Any, mesh: Any, fates: Any, chances: An
                             fates, 8 * ((half * layout.births + factor.birth) * size + i), zero
                         )
                     if m < layout.marks:
-                        store(emissions, at + SEEN + 8 * m, unseen)
+                        store(emissions, at + SEEN + 8 * m, unseen * chances[m, size])
                 if factor.geometric:
                     mean = values[phase + layout.jumps + f]
                     unseen = 1.0 / (1.0 + mean * seen)
@@ -242,7 +300,7 @@ def add_start(
             for m in range(layout.marks + 1):
                 work[marks + m] = 0.0
                 for j in range(layout.species + 1):
-                    work[marks + m] += chances[m, j] * work[8 * j]
+                    work[marks + m] += chances[m, j] * work[8 * j] * chances[m, layout.species + 1]
         for _ in range(count):
             for cell in range(len(table) - 1, -1, -1):
                 total = work[marks + layout.marks] * table[cell]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ..arguments import real_array
+from ..codes import PPF
 from ..given_starts import Named
 from ..jets import ListFormula, values_of
 from ..law import NumericLaw
@@ -19,6 +20,7 @@ from .sums import mixed_moment
 from .tables import Observer, Setting
 
 Reward = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of states and counts
+_LEAST_SPREAD = 1e8 * float(np.finfo(np.longdouble).eps)  # of a variance, relative to the second moment
 
 
 class GeneralRoute(Protocol):
@@ -115,16 +117,24 @@ class Call:
     def _answer(
         self, values: Sequence[Any], ask: Callable[[Any, Sequence[Any]], Any], general: Callable[..., Any]
     ) -> Any:
-        """A stationary law that is unique owes nothing to the start."""
+        """A stationary law that is unique owes nothing to a start that is sure to reach it."""
         regime = self.regime(values)
         if self.laws.stationary and self._is_stationary(regime):
             captured = regime.columns(values) if isinstance(values[-1], Mapping) else values
             try:
-                return ask(self.laws.stationary, captured)
+                if not self._may_escape(self.laws.stationary, captured):
+                    return ask(self.laws.stationary, captured)
             except ValueError:
                 if self.is_before or not (self.given or self.observer.starts.own):
                     raise
         return general(regime, values)
+
+    def _may_escape(self, stationary: NumericLaw, values: Sequence[Any]) -> bool:
+        """Whether the start lies past the end of the stationary law, so that the count may never come down to it."""
+        starts, count = self.observer.starts, self.given.get(len(self.observer.starts.states), 0.0)
+        if starts.own and not self.given:
+            count = values_of(starts.own, starts.domain.arrays(values[:-1]))[-1]
+        return not self.is_before and bool(np.any(count) and np.any(stationary.evaluate(PPF, 1.0, values) < count))
 
     def evaluate(self, method: int, x: Any, values: Sequence[Any]) -> Any:
         return self._answer(values, *[lambda law, given: law.evaluate(method, x, given)] * 2)
@@ -223,6 +233,12 @@ class Call:
 
         def true_moment(setting: Setting, central: bool) -> np.ndarray:
             first, second, both = self.observer.averaged(setting, raw)[..., 0].T
+            if (
+                central
+                and keys[0] == keys[-1]
+                and (both - first * second < _LEAST_SPREAD * both)[setting.times > 0].any()
+            ):
+                raise Declined("the variance is lost in the difference")
             return np.maximum(both - first * second, 0.0 if keys[0] == keys[-1] else -np.inf) if central else first
 
         return self._captured(regime, values, keys, true_moment)

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,9 @@ from ..law import open_uniform, with_slack
 from ..sampling import binomial_draws
 from .sums import FAR, cumulated, distribution, reaches, survival, whole_marginal, whole_table
 from .tables import Observer, Setting
+from .underflow import small_logarithms
 
+_LEAST_ACCURATE = 1e-290  # of a table's probabilities
 _TIMES_AT_ONCE = 128
 _CELLS_AT_ONCE = 2**21
 Places = slice | np.ndarray
@@ -28,6 +31,12 @@ def _distinct(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         np.stack(np.broadcast_arrays(*columns), -1).reshape(-1, len(columns)), False, True, axis=0
     )
     return rows, numbers.reshape(shape)
+
+
+def _ends(law: np.ndarray, last: int) -> bool:
+    """A law that ends stops short of the smallest floats; one that goes on fades into them."""
+    *_, before, final = np.append(1.0, law[law > 0.0])
+    return bool(last < len(law) * 7 // 8 and final * min(final / before, 1.0) > 1e-280)
 
 
 class Regime:
@@ -133,13 +142,26 @@ class Regime:
             out[np.isnan(counts).any(axis=0)] = np.nan
         return out.reshape(*shape, out.shape[1])
 
+    def _logarithms(self, x: Any, values: Sequence[Any], probabilities: np.ndarray) -> np.ndarray:
+        flat = probabilities.ravel()
+        logs, is_small = np.log(flat), flat < _LEAST_ACCURATE
+        if is_small.any():
+            columns, shape, counts = self._points(x, values)
+            is_small &= ((counts >= 0.0) & (counts < np.inf) & (counts == np.floor(counts))).all(axis=0)
+            numbers = np.arange(len(flat))
+            for setting, places, when in self.settings(columns, shape):
+                for at in np.unique(when[is_small[places]]):
+                    own, one = numbers[places][is_small[places] & (when == at)], setting.times[at : at + 1]
+                    logs[own] = small_logarithms(self.observer, setting._replace(times=one), counts[:, own], flat[own])
+        return logs.reshape(probabilities.shape)
+
     def evaluate(self, method: int, x: Any, values: Sequence[Any]) -> Any:
         with np.errstate(all="ignore"):
             if method == PPF:
                 return self.each_channel(lambda channel: self._quantiles(channel, x, values))
             if method in (PMF, LOGPMF):
                 probabilities = self._jets(x, values, False)[..., 0]
-                return (np.log(probabilities) if method == LOGPMF else probabilities)[()]
+                return (self._logarithms(x, values, probabilities) if method == LOGPMF else probabilities)[()]
             columns, shape, counts = self._points(x, values)
             out, valid = np.full(counts.shape[1], np.nan), counts.min(axis=0) >= 0.0
             function, whole = distribution if method == CDF else survival, np.where(valid, np.floor(counts), 0.0)
@@ -166,12 +188,14 @@ class Regime:
         asked, out = np.broadcast_to(asked, shape).ravel(), np.full(math.prod(shape), np.nan)
         for setting, places, when in self.settings(columns, shape):
             table, own = whole_marginal(self.observer, setting, channel), asked[places]
+            if (own == 1.0).any() and table.shape[1] < FAR:  # the law may end far past its bulk
+                with suppress(ValueError):
+                    table = whole_marginal(self.observer, setting, channel, 0, _LEAST_ACCURATE, FAR)
             cdf, found = with_slack(cumulated(table)), np.empty(len(own))
             for at, row in enumerate(table):
-                # A law that ends stops short of the smallest floats; one that goes on fades into them.
                 last = np.flatnonzero(row)[-1]
                 found[when == at] = np.minimum(np.searchsorted(cdf[at], own[when == at]), last)
-                found[(when == at) & (own == 1.0)] = last if last < len(row) * 7 // 8 and row[last] > 1e-200 else np.inf
+                found[(when == at) & (own == 1.0)] = last if _ends(row, last) else np.inf
             out[places] = np.where((own > 0.0) & (own <= 1.0), found, np.where(own == 0.0, -1.0, np.nan))
         return out.reshape(shape)[()]
 

@@ -91,6 +91,20 @@ class Observer(NamedTuple):
         on = frozenset(range(len(tops)) if wanted is None else wanted)
         return self.averaged(setting, lambda observer, given: _Stages(observer, given).table(tops, on))
 
+    def log_table(self, setting: Setting, wanted: np.ndarray) -> np.ndarray:
+        """At one time, the logarithms of probabilities however small, for the `wanted` counts. NaN where unknown."""
+        route = self.routes[0]
+        if self.variables or not hasattr(route, "log_table"):
+            return np.full(wanted.shape, np.nan)
+        stages = _Stages(self, setting)
+        if not all(step.kind.inflates and len(step.channels) == wanted.ndim for step, _ in stages.steps):
+            return np.full(wanted.shape, np.nan)
+        logs = route.log_table(self.query(setting, stages.captures, tuple(n - 1 for n in wanted.shape)), wanted)
+        if stages.steps:
+            logs += sum(np.log1p(-values[0, 0]) for _, values in stages.steps)
+            logs.flat[0] = np.nan
+        return logs
+
 
 def check_size(setting: Setting, tops: Tops) -> None:
     if math.prod(top + 1 for top in tops) * len(setting.times) > MOST_CELLS:

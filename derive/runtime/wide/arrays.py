@@ -25,6 +25,8 @@ class WideArray(np.lib.mixins.NDArrayOperatorsMixin):
         return np.ldexp(self.mantissa, np.nan_to_num(np.clip(self.exponent - exponent, -2000, 2000)).astype(np.intc))
 
     def __array_ufunc__(self, function: np.ufunc, method: str, *arguments: Any, **options: Any) -> Any:
+        if any(map(_is_wrapper, arguments)):
+            return NotImplemented
         x, y = _widened(arguments[0]), _widened(arguments[-1])
         if function in (np.minimum, np.maximum):
             return np.where(x < y, x, y) if function is np.minimum else np.where(x < y, y, x)
@@ -46,10 +48,17 @@ class WideArray(np.lib.mixins.NDArrayOperatorsMixin):
         return WideArray(function(*map(np.asarray, arguments)))
 
     def __array_function__(self, function: Callable[..., Any], kinds: object, arguments: Any, options: Any) -> Any:
+        if any(map(_is_wrapper, arguments)):
+            return NotImplemented
         if function is np.where:
             condition, x, y = arguments[0], _widened(arguments[1]), _widened(arguments[2])
             return WideArray(np.where(condition, x.mantissa, y.mantissa), np.where(condition, x.exponent, y.exponent))
         return function(*(np.asarray(x) if isinstance(x, WideArray) else x for x in arguments), **options)
+
+
+def _is_wrapper(x: object) -> bool:
+    """Another kind of number, such as one with a derivative, holds wide ones and has the first word."""
+    return isinstance(x, np.lib.mixins.NDArrayOperatorsMixin) and not isinstance(x, WideArray)
 
 
 def _widened(x: WideArray | ArrayLike) -> WideArray:
