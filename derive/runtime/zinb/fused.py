@@ -32,7 +32,7 @@ from ..simd.primitives import (
 from ..threads import in_parts
 from .negative_binomial import FEW, log_saddle
 
-_BLOCK, _ROW = 128, 136  # elements at a time, and the room for them
+_BLOCK, _ROW = 256, 264  # elements at a time, and the room for them
 # The rows of a block; the large counts have four.
 _COUNT, _PER_MEAN, _PER_H, _Q, _LOG_KEPT, _P0, _POSITIVE, _RATIO, _SUM, _VALUE, _LARGE = range(11)
 _TYPES = (np.float64, np.float32, np.int64)
@@ -234,7 +234,7 @@ def fused(address: int, arrays: Sequence[np.ndarray], shape: tuple[int, ...], dt
 
     And whether any log-probability is left as NaN. There must be at least eight elements.
     """
-    rows = math.prod(shape[:-1]) if shape[-1] >= _BLOCK // 2 else 1
+    rows = math.prod(shape[:-1]) if shape[-1] >= _BLOCK // 4 else 1
     tables, sources = zip(*(_source(array, shape, rows) for array in arrays), strict=True)
     out, columns = np.empty((len(arrays) - 1, *shape), dtype), tables[0].shape[1]
     described, targets = np.array(sources), out.ctypes.data + out.strides[0] * np.arange(len(out))
