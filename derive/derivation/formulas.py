@@ -33,6 +33,8 @@ def formula(solutions: Solutions, expression: sp.Basic) -> Formula:
         # A moment whose condition is false is taken to be infinite, and that is not what has happened here.
         if solutions.model.time is not None and sp.And(solutions.process.validity, conditions[-1]) is sp.false:
             raise InputError("a rate that depends on time turns negative")
+        if solutions.model.extrinsic and solutions.process.validity is sp.false:
+            raise InputError("in some cells, an extrinsic variable makes a rate negative or a chance greater than 1")
         found = (law_formula if is_of_law(quantity) else moment_formula)(solutions, quantity)
         conditions.append(found.condition)
         return found.expression

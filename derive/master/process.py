@@ -17,7 +17,7 @@ from derive.master.transitions import BurstLaw, burst_law, direct_transitions, e
 from derive.measurement.effects import range_conditions, with_ranges
 from derive.model.changes import without_bursts
 from derive.model.copies import with_copies_expanded
-from derive.model.records import Feature, Jump, Model, Start
+from derive.model.records import Extrinsic, Feature, Jump, Model, Start
 from derive.model.support import Support, closed_class, reachable
 from derive.model.thresholds import settled_count
 
@@ -155,7 +155,7 @@ class Process:
     def validity(self) -> sp.Basic:
         """That no constant of a rate, such as k (1 - f), is negative, and that no probability is above 1.
 
-        It is a condition on the parameters alone, so it leaves out what depends on time or on an extrinsic variable.
+        It is a condition on the parameters alone, so of the time and of extrinsic variables it knows only plain cases.
         """
         model = self.model
         constants = [
@@ -172,6 +172,8 @@ class Process:
         conditions = [positive(constant) for constant in unsure if not constant.is_positive and sign(constant) is None]
         conditions += [_least(constant, model.time) for constant in unsure if model.time in constant.free_symbols]
         conditions += [x for jump in model.jumps for _, kept in jump.kept for x in (kept >= 0, kept <= 1)]
+        lost = [1 - kept for jump in model.jumps for _, kept in jump.kept]
+        conditions += [_in_every_cell(x, variable) for x in unsure + lost for variable in model.extrinsic]
         conditions += [weight >= 0 for weight in model.start.weights] if isinstance(model.start, Start) else []
         for argument, allowed in with_ranges(model.observation.all_stages):
             # Like the parameters, a formula in them is taken not to be negative.
@@ -206,6 +208,14 @@ class Process:
                     falls = isinstance(part, sp.exp) and part.exp.diff(clock).is_negative
                     conditions += [first >= 0, (falls and line.xreplace({x: sp.S.Zero}).is_nonnegative) or last >= 0]
         return sp.And(*conditions)
+
+
+def _in_every_cell(constant: sp.Expr, variable: Extrinsic) -> sp.Basic:
+    """That a line in an extrinsic variable is not negative on its range. Of any other constant, nothing is asked."""
+    line = coefficients(constant, variable.symbol) if constant.has(variable.symbol) else None
+    if not line or len(line) != 2:
+        return sp.true
+    return sp.And(line[0] >= 0, (sum(line) if variable.distribution == "beta" else line[1]) >= 0)
 
 
 def _least(rate: sp.Expr, time: sp.Symbol | None) -> sp.Basic:

@@ -330,3 +330,11 @@ def test_a_rate_that_has_turned_negative_is_refused(rate):
 
 def test_a_source_that_fades_may_never_make_a_molecule():
     assert derive.solve(scheme("0 -> m @ k*exp(-t)", parameters=["k"], time="t"))["passage_mean(m >= 1)"] == sp.oo
+
+
+def test_an_extrinsic_variable_must_leave_the_rates_valid():
+    lines = "0 -> m @ k - s", "m -> 0 @ 1"
+    with pytest.raises(InputError, match="in some cells"):
+        derive.solve(scheme(*lines, parameters=["k"], extrinsic={"s": "gamma(2, 1)"})).mean  # noqa: B018
+    bounded = derive.solve(scheme(*lines, parameters=["k"], extrinsic={"s": "beta(2, 2)"}))
+    assert [bounded.condition.subs(*bounded.model.parameters, k) for k in (R(1, 2), 1)] == [False, True]
