@@ -154,7 +154,8 @@ class ZinbLaw(NumericLaw):
             points = points.astype(float, copy=False)
             out, missed = tabled_quantiles(grid, *self._table(CDF, grid, self._spans(grid, 6.0)), points)
         else:
-            out, missed = _gathered(grid, *self._table(method, grid, self._spans(grid, 3.0)), points)
+            out = np.empty(len(points))
+            missed = _gather_into(out, grid, *self._table(method, grid, self._spans(grid, 3.0)), points)
         if len(missed):
             out[missed] = self._by_owner(method, points[missed], grid.owners(missed), grid.columns())
         return out.reshape(grid.shape)
@@ -233,12 +234,13 @@ class ZinbLaw(NumericLaw):
         points = grid.flat(points)
         if _has_tables(grid):
             starts = run_starts(np.minimum(self._spans(grid, 3.0), grid.outer * grid.inner // 4).astype(np.int64))
-            read = [_gathered(grid, starts, table, points) for table in self._scores(*run_positions(starts), grid)]
-            scores, missed = [out for out, _ in read], read[0][1] if read else _NONE
+            scores, missed = np.empty((len(names), len(points))), _NONE  # one block, which takes fewer page faults
+            for out, table in zip(scores, self._scores(*run_positions(starts), grid), strict=True):
+                missed = _gather_into(out, grid, starts, table, points)
             for out, late in zip(scores, self._scores(points[missed], grid.owners(missed), grid), strict=True):
                 out[missed] = late
         else:
-            scores = list(self._scores(points, grid.owners(np.arange(len(points))), grid))
+            scores = self._scores(points, grid.owners(np.arange(len(points))), grid)
         return {name: out.reshape(grid.shape)[()] for name, out in zip(names, scores, strict=True)}
 
     def _scores(self, counts: np.ndarray, owners: np.ndarray, grid: Grid) -> np.ndarray:
@@ -284,12 +286,11 @@ def _has_tables(grid: Grid) -> bool:
     return reuse >= _REUSE_FOR_TABLES and reuse * grid.sets >= _POINTS_FOR_TABLES
 
 
-def _gathered(grid: Grid, starts: np.ndarray, table: np.ndarray, counts: np.ndarray) -> tuple[Any, Any]:
-    out, starts = np.empty(len(counts)), starts.view(np.uint64)
+def _gather_into(out: np.ndarray, grid: Grid, starts: np.ndarray, table: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Returns the positions that the table does not cover."""
+    starts = starts.view(np.uint64)
     counts = counts if counts.dtype.isnative and counts.dtype.char not in "eg" else counts.astype(float)
-    return out, scan_parts(
-        out, lambda at, missed: gather(counts[at], grid.inner, at.start, starts, table, out[at], missed)
-    )
+    return scan_parts(out, lambda at, missed: gather(counts[at], grid.inner, at.start, starts, table, out[at], missed))
 
 
 def _as_counts(quantiles: np.ndarray, generator: np.random.Generator) -> np.ndarray:
