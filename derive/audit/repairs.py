@@ -1,6 +1,7 @@
 """The smallest edit that makes a refuted claim true."""
 
 import itertools
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -201,4 +202,14 @@ def _described(edit: _Edit) -> str:
         return f"write '{after}' for '{before}'"
     around = edit.site.parent
     context = f" in '{shortened(unparse(around))}'" if around and not old.children and not edit.site.is_side else ""
-    return f"write '{shortened(unparse(new))}' for '{shortened(unparse(old))}'{context}"
+    after, before = _at_difference(unparse(new), unparse(old))
+    return f"write '{after}' for '{before}'{context}"
+
+
+def _at_difference(*texts: str) -> list[str]:
+    """Long texts are cut, so they begin shortly before the place where they differ."""
+    start = 0
+    if any(shortened(text) != text for text in texts):
+        shared = os.path.commonprefix(texts)
+        start = shared.rfind(" ", 0, max(len(shared) - 15, 0)) + 1
+    return [shortened(("..." if start else "") + text[start:]) for text in texts]

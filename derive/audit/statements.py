@@ -35,9 +35,12 @@ class _Inline(Excerpt):
 
 
 def _words(formula: str, origin: _Inline, model: Model) -> Iterable[str]:
-    """In LaTeX, every letter that is no part of a macro may be a name, but only n, k and z are free."""
+    """In LaTeX, every letter that is no part of a macro may be a name, so only the usual variables are free."""
     if is_latex(formula):
-        return set(re.sub(r"\\[A-Za-z]+", "", formula)) & set("nkz")
+        letters = set(re.sub(r"\\[A-Za-z]+", "", formula))
+        further = (letters & set("jxy")) | (set(re.findall(r"\\([A-Za-z]+)", formula)) & {"tau", "omega"})
+        channels = (channel.name for channel in model.observation.channels)
+        return (letters & set("nkz")) | (further - {*map(str, model.species), *channels})
     with origin.at():
         return value_names(parse_formula(as_statement(formula)), model)
 

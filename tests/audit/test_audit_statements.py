@@ -37,3 +37,15 @@ def test_the_command_takes_the_models_options():
     assert [each["verdict"] for each in json.loads(run.stdout)["claims"]] == ["proved", "proved", "refuted"]
     assert run.exit_code == 1
     assert CliRunner().invoke(main, ["check", "bursty", "--set", "b=2"]).exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("model", "latex"),
+    [
+        ("bursty", r"$\mathrm{autocorrelation}(\tau) = e^{-v \tau}$"),
+        ("splicing", r"$G(x, 1) = (1 + b (1 - x))^{-a/\beta}$"),
+        ("poisson", r"$\sum_{j=0}^{\infty} j P(j) = \max\{\langle m \rangle, 0\}$"),
+    ],
+)
+def test_latex_has_the_usual_free_variables(model, latex):
+    assert derive.solve(model).check(latex).verdict == "proved"

@@ -99,6 +99,12 @@ def test_a_repair_may_be_in_a_definition(tmp_path):
     assert (found.repair.definition, found.repair.formula.text) == ("k", "k_on + k_off")
 
 
+def test_a_repair_late_in_a_long_sum_is_shown(tmp_path):
+    nothing = " + ".join(f"k_syn^{power}/v - k_syn^{power}/v" for power in range(2, 7))
+    (found,) = findings(tmp_path, f"mean == {nothing} + 2*k_syn/v + k_syn/v", model="poisson")
+    assert found.repair.edit.count("'...") == 2 and "2*k_syn/v + k_syn/v'" in found.repair.edit
+
+
 def test_a_repair_under_a_derivative_and_a_sum(tmp_path):
     define = {"F(x)": "sum(P(j)*x^j, j, 0, inf)"}
     wrong = claim("diff(F(z), z) == k_syn*v*F(z)", reals=["z"], assume=["z < 1"])
