@@ -25,7 +25,7 @@ def command(counts: tuple[str, ...], models: tuple[str, ...], output: str, plots
     own = ("reference", "quantities", "fits", "volcano", "overview")
     reference, quantities, fits, volcano, overview = map(options.pop, own)
     images = [*(path for _, path in plots), *filter(None, [overview, volcano])]
-    check_files(counts, models, [output, *filter(None, [fits])], images, options)
+    check_files(counts, models, {"compare": output, "fit": fits}, images, options)
     sources = named_paths(counts) or (list(counts) if len(counts) > 1 else counts[0])
     found = compare_checked(sources, list(models), reference, quantities, options, plot_check(plots, overview))  # type: ignore[arg-type]
     others: dict[str, Callable[[str], object]] = {path: partial(found.fits.plot, gene) for gene, path in plots}

@@ -22,7 +22,7 @@ def command(
     channels = named_paths(counts)
     if len(counts) > 1 and not channels:
         raise click.UsageError("several files are channels, each as CHANNEL=PATH; for groups, see derive compare")
-    check_files(counts, models, [output], [*(path for _, path in plots), *filter(None, [overview])], options)
+    check_files(counts, models, {"fit": output}, [*(path for _, path in plots), *filter(None, [overview])], options)
     fits = fit_checked(channels or counts[0], list(models), options, plot_check(plots, overview))  # type: ignore[arg-type]
     images = {path: partial(fits.plot, gene) for gene, path in plots}
     write_all(fits, output, {**images, **({overview: fits.plot_overview} if overview else {})})

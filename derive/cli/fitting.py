@@ -112,14 +112,24 @@ def named_paths(given: Sequence[str]) -> dict[str, str] | None:
 
 
 def check_files(
-    counts: Sequence[str], models: Sequence[str], tables: Sequence[str], images: Sequence[str], options: dict[str, Any]
+    counts: Sequence[str],
+    models: Sequence[str],
+    tables: Mapping[str, str | None],
+    images: Sequence[str],
+    options: dict[str, Any],
 ) -> None:
-    outputs = [*tables, *images]
+    """`tables` has the paths by their key in an AnnData."""
+    from derive.fitting.annotating import check_replaceable
+
+    outputs = [*filter(None, tables.values()), *images]
     inputs = [*counts, *(named_paths(counts) or {}).values(), *models]
     inputs += [options[name] for name in ("capture", "ladder", "gene_values")]
     check_outputs([Path(path) for path in outputs], inputs)
     if len({Path(path).resolve() for path in outputs}) < len(outputs):
         raise click.UsageError("each output needs a file of its own")
+    for key, table in tables.items():
+        if table:
+            check_replaceable(table, key)
     for path in images:
         from derive.fitting.plots import image_format
 

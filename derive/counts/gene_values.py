@@ -13,7 +13,7 @@ from derive.counts.tables import numbers, read_table
 from derive.errors import InputError
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
+    from pandas import DataFrame, Index
 
 GeneValueSource: TypeAlias = "str | os.PathLike[str] | DataFrame | Mapping[str, Mapping[str, float] | ArrayLike]"
 
@@ -46,7 +46,7 @@ def read_gene_values(given: GeneValueSource, counts: Counts, wanted: Collection[
 
 def _from_python(name: str, column: "Mapping[str, float] | ArrayLike", counts: Counts) -> GeneColumn:
     place, index = f"the genes' values of {name}", getattr(column, "index", None)
-    is_named = isinstance(column, Mapping) or getattr(index, "dtype", np.dtype(int)).kind not in "iu"
+    is_named = isinstance(column, Mapping) or (hasattr(index, "dtype") and _names_genes(index, counts))
     by_name = [*column.items()] if is_named else []  # type: ignore[union-attr]
     try:
         values = np.asarray([value for _, value in by_name] if is_named else column, float)
@@ -55,6 +55,14 @@ def _from_python(name: str, column: "Mapping[str, float] | ArrayLike", counts: C
     if not is_named and values.shape != (len(counts.all_genes),):
         raise InputError(f"{place} need the genes' names, or one value for each of {len(counts.all_genes)} genes")
     return _matched(place, tuple(str(gene) for gene, _ in by_name) if is_named else counts.all_genes, values, counts)
+
+
+def _names_genes(index: "Index", counts: Counts) -> bool:
+    """Whole numbers are names, as Entrez ids are, if some gene has one and they are not merely 0, 1, 2 and so on."""
+    if index.dtype.kind not in "iu":
+        return True
+    names, known = {*map(str, index)}, {*counts.all_genes, *(counts.source.gene_ids or ())}
+    return names <= known or (bool(names & known) and not np.array_equal(index, np.arange(len(index))))
 
 
 def _matched(place: str, names: tuple[str, ...], values: np.ndarray, counts: Counts) -> GeneColumn:

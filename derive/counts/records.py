@@ -159,7 +159,7 @@ class Counts:
     def labels(self, name: str) -> np.ndarray:
         """An annotation that names groups: `None` is then a label even among numbers, as in a column of doses."""
         values = self.annotation(name)
-        return values if self.source.label_columns is None else self.source.label_columns[name]
+        return as_labels(values if self.source.label_columns is None else self.source.label_columns[name])
 
     def totals(self, genes: np.ndarray | None = None) -> np.ndarray:
         """Each cell's sum over its own genes, chosen or not, or over a mask on `all_genes`. Missing is skipped."""
@@ -189,6 +189,16 @@ class Counts:
         """All chosen genes as one block's values."""
         (block,) = self.blocks(int(self.stored[self.chosen].sum()))
         return block.values
+
+
+def as_labels(values: np.ndarray) -> np.ndarray:
+    """Values that read as they were written, where Python's own would not: dates, bytes and short floats."""
+    if values.dtype.kind in "mM":
+        texts = np.datetime_as_string(values, "auto") if values.dtype.kind == "M" else values.astype(str)
+        return np.where(np.isnat(values), "", texts)
+    if values.dtype.kind == "f" and values.itemsize < 8:
+        return values.astype(str).astype(float)
+    return np.char.decode(values, "utf-8", "replace") if values.dtype.kind == "S" else values
 
 
 def matrix_source(place: str, matrix: storage.Matrix, genes_in_rows: bool) -> Source:

@@ -4,6 +4,7 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -40,28 +41,54 @@ def annotate(adata: "AnnData", results: Results) -> None:
 def write_annotated(path: str | os.PathLike[str], results: Results) -> None:
     anndata, origin = require("anndata"), results.experiment.origin
     if isinstance(origin, anndata.AnnData):
-        origin = origin.filename if origin.isbacked else origin
-    if isinstance(origin, str | os.PathLike) and is_h5ad(origin):
+        if origin.isbacked and _patch_copy(origin.filename, path, results, origin):
+            return
+        data = origin.to_memory(copy=True) if origin.isbacked else origin.copy()
+    elif isinstance(origin, str | os.PathLike) and is_h5ad(origin):
         if _patch_copy(Path(origin), path, results):
             return
         data = anndata.read_h5ad(origin)
     else:
-        data = origin.copy() if isinstance(origin, anndata.AnnData) else _from_counts(results.experiment)
+        data = _from_counts(results.experiment)
     annotate(data, results)
     write_h5ad(path, data)
 
 
-def _patch_copy(origin: Path, path: str | os.PathLike[str], results: Results) -> bool:
-    """A copy of the file gets the results, so no matrix is loaded. False for a file from before anndata 0.8."""
+def check_replaceable(path: str | os.PathLike[str], key: str) -> None:
+    """An h5ad that is there already may hold someone's analysis. Only an earlier result of this kind is replaced."""
+    if not (is_h5ad(path) and Path(path).is_file() and require("h5py").is_hdf5(path)):
+        return
+    with suppress(OSError), require("h5py").File(path, "r") as file:
+        if f"uns/{key}/var_columns" in file:
+            return
+    raise InputError(
+        f"{path} holds other data, which would be lost; choose another name. "
+        "To add results to its data, give it as the counts"
+    )
+
+
+def _patch_copy(origin: Path, path: str | os.PathLike[str], results: Results, backed: "AnnData | None" = None) -> bool:
+    """A copy of the file gets the results, so no matrix is loaded. False for a file from before anndata 0.8.
+
+    It also gets what an AnnData that is `backed` by the file has in memory, which may have changed.
+    """
     h5py, io = require("h5py"), require("anndata").io
     with h5py.File(origin, "r") as file:
         if "encoding-type" not in file.attrs:
             return False
-        earlier = file.get(f"uns/{results.key}")
-        var, entry = _entries(io.read_elem(file["var"]), None if earlier is None else io.read_elem(earlier), results)
+        if backed is None:
+            stored = file.get(f"uns/{results.key}")
+            var, earlier = io.read_elem(file["var"]), None if stored is None else io.read_elem(stored)
+        else:
+            var, earlier = backed.var, backed.uns.get(results.key)
+    var, entry = _entries(var, earlier, results)
     with replacing(path) as scratch:
         shutil.copyfile(origin, scratch)
         with h5py.File(scratch, "r+") as file:
+            if backed is not None:
+                io.write_elem(file, "obs", backed.obs)
+                for name in ("uns", "obsm", "varm", "obsp", "varp", "layers"):
+                    io.write_elem(file, name, dict(getattr(backed, name)))
             if "uns" not in file:
                 io.write_elem(file, "uns", {})
             io.write_elem(file, "var", var)
@@ -71,7 +98,12 @@ def _patch_copy(origin: Path, path: str | os.PathLike[str], results: Results) ->
 
 def _from_counts(experiment: Experiment) -> "AnnData":
     counts = experiment.counts
-    per_cell = {_key(name): _storable(values) for name, values in counts.annotations.items()}
+    genes = set(counts.all_genes)  # any column of a table can serve as an annotation
+    per_cell = {_key(name): _storable(values) for name, values in counts.annotations.items() if name not in genes}
+    if None not in experiment.groups and "group" not in per_cell:
+        per_cell["group"] = np.full(len(counts.cells), "", object)
+        for label, cells in experiment.groups.items():
+            per_cell["group"][cells.positions] = spelt(label)
     per_gene = {"gene_ids": counts.gene_ids} if counts.gene_ids else {}
     matrices = [layer.matrix().T.tocsr() for layer in experiment.layers]
     data = annotated(sum(matrices[1:], matrices[0]), counts.cells, counts.genes, per_cell, per_gene)

@@ -199,6 +199,10 @@ def by_cell(counts: Counts, given: ArrayLike, what: str) -> np.ndarray:
     """One value a cell. A pandas Series that names the cells is matched by name."""
     names = [str(name) for name in getattr(given, "index", ())] if hasattr(given, "iloc") else []
     values = np.asarray(given)
+    if np.ma.is_masked(given):
+        values = np.where(np.ma.getmaskarray(given), None, values)  # type: ignore[arg-type, call-overload]
+    elif values.dtype.kind == "U" and isinstance(given, list | tuple):
+        values = np.array(given, object)  # NumPy would make a NaN among words the word 'nan'
     if names and tuple(names) != counts.cells:
         places = {name: place for place, name in enumerate(names)}
         if len(places) == len(names) and places.keys() >= set(counts.cells):

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from derive.counts import Counts, CountSource, Names, Orientation, read_counts
 from derive.counts.combining import aligned, joint_blocks, pooled, summed
 from derive.counts.gene_values import GeneValueSource, read_gene_values
+from derive.counts.records import as_labels
 from derive.errors import InputError, Unsupported, nearest
 from derive.fitting.capture import CaptureFactors, CaptureSource, LadderSource, by_cell, find_capture
 from derive.fitting.cells import Cells
@@ -79,13 +80,11 @@ def read_experiment(
     group, capture, time = options.get("group"), options.get("capture"), _as_number(time)
     columns = [*group] if isinstance(group, list | tuple) and len(group) < 10 else [group]
     describing = [name for name in (capture, time, *columns) if isinstance(name, str)]
-    channels, layers, sizes = _read_layers(samples, describing, options)
+    channels, layers, parts = _read_layers(samples, describing, options)
     counts = summed(layers)
     if len(samples) > 1:
-        capture = _pooled_values(capture, samples)
-        time = _pooled_values(time, samples)
-        if group is None:
-            group = np.repeat(np.array([*samples], object), sizes)
+        capture, time = _pooled_values(capture, parts, "capture"), _pooled_values(time, parts, "time")
+        group = _pooled_values({label: label for label in parts} if group is None else group, parts, "group")
     factors = find_capture(counts, capture, options.get("ladder"))
     times = _find_times(counts, time)
     values = options.get("gene_values")
@@ -111,8 +110,8 @@ def read_experiment(
 
 def _read_layers(
     samples: Mapping[Hashable, Sample], describing: list[str], options: DataOptions
-) -> tuple[tuple[str, ...], list[Counts], list[int]]:
-    """The channels' names, their counts over all samples, and the number of cells in each sample."""
+) -> tuple[tuple[str, ...], list[Counts], dict[Hashable, Counts]]:
+    """The channels' names, their counts over all samples, and each sample's own in the first channel."""
     layer, select = options.get("layer"), options.get("select")
     select = [*select] if isinstance(select, Iterator) else select
     layout = {"genes": options.get("genes"), "select": select, "besides": options.get("besides")}
@@ -128,7 +127,7 @@ def _read_layers(
         )
     first, *others = read.values()
     layers = [pooled({label: own[at] for label, own in read.items()}) for at in range(len(first))] if others else first
-    return tuple(name for name in names if name is not None), layers, [len(own[0].cells) for own in read.values()]
+    return tuple(name for name in names if name is not None), layers, {label: own[0] for label, own in read.items()}
 
 
 def _sources(sample: Sample, layer: str | Mapping[str, str] | None) -> dict[str | None, tuple[CountSource, str | None]]:
@@ -148,13 +147,21 @@ def _sources(sample: Sample, layer: str | Mapping[str, str] | None) -> dict[str 
     return {str(name): (sample, own) for name, own in layer.items()}
 
 
-def _pooled_values(given: object, samples: Mapping[Hashable, Sample]) -> "ArrayLike | None":
-    """Values for the cells may come as an array for each sample."""
-    if isinstance(given, Mapping) and given.keys() == samples.keys():
-        given = [given[label] for label in samples]
-    if isinstance(given, list | tuple) and len(given) == len(samples) and all(np.ndim(own) == 1 for own in given):
-        return np.concatenate(given)
-    return given  # type: ignore[return-value]
+def _pooled_values(given: object, samples: Mapping[Hashable, Counts], what: str) -> "ArrayLike | None":
+    """Values may come by sample, in a list or a dict: for each an array, or one value for all its cells."""
+    if isinstance(given, list | tuple) and len(given) == len(samples):
+        cells = sum(len(counts.cells) for counts in samples.values())
+        if not any(isinstance(own, str) or np.shape(own) == (cells,) for own in given):  # columns to be crossed
+            given = dict(zip(samples, given, strict=True))
+    if not isinstance(given, Mapping):
+        return given  # type: ignore[return-value]
+    if given.keys() != samples.keys():
+        raise InputError(f"a dict for the {what} needs the samples' labels as its keys: {', '.join(map(str, samples))}")
+    parts = []
+    for label, counts in samples.items():
+        own = given[label] if np.ndim(given[label]) else [given[label]] * len(counts.cells)
+        parts.append(by_cell(counts, own, f"{what} of '{label}'"))
+    return np.concatenate([*map(as_labels, parts)], dtype=object) if what == "group" else np.concatenate(parts)
 
 
 def _as_number(time: object) -> object:
@@ -170,6 +177,10 @@ def _find_times(counts: Counts, given: object) -> np.ndarray | None:
     if isinstance(given, str) and given not in counts.annotations:
         raise InputError(f"the time '{given}' is no number and no column{nearest(given, counts.annotations)}")
     column = counts.annotation(given) if isinstance(given, str) else by_cell(counts, given, "time")  # type: ignore[arg-type]
+    if column.dtype.kind in "mM":
+        raise InputError(
+            "the times are dates or durations; give numbers from time 0, in the unit that rates should have"
+        )
     try:
         times = np.asarray(column, float)
     except (TypeError, ValueError) as error:

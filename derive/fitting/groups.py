@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from derive.counts import Counts
+from derive.counts.records import as_labels
 from derive.errors import InputError, nearest
 from derive.fitting.capture import by_cell
 
@@ -18,17 +19,28 @@ def find_groups(counts: Counts, given: GroupSource | None) -> dict[Hashable, np.
     if given is None:
         return {None: np.arange(len(counts.cells))}
     names = [given] if isinstance(given, str) else _column_names(counts, given)
-    columns = [counts.labels(name) for name in names] or [by_cell(counts, given, "group")]
+    columns = [counts.labels(name) for name in names] or [
+        as_labels(by_cell(counts, column, "group")) for column in _crossed(given)
+    ]
     groups: dict[tuple[Hashable, ...], list[int]] = {}
+    by_spelling: dict[tuple[str, ...], tuple[Hashable, ...]] = {}  # one file may have 1 where another has "1"
     for cell, labels in enumerate(zip(*(column.tolist() for column in columns), strict=True)):
         if all(map(_is_label, labels)):
-            groups.setdefault(labels, []).append(cell)
+            groups.setdefault(by_spelling.setdefault(tuple(map(spelt, labels)), labels), []).append(cell)
     if not groups:
         raise InputError("no cell has a group")
     found = {own[0] if len(own) == 1 else ",".join(map(spelt, own)): np.array(cells) for own, cells in groups.items()}
     if len(found) < len(groups):
         raise InputError("two groups would have the same name, for their labels hold commas; rename those")
     return found
+
+
+def _crossed(given: GroupSource) -> list[ArrayLike]:
+    """The columns of a DataFrame, the arrays of a list, or else the one array."""
+    if hasattr(given, "columns") and hasattr(given, "items"):
+        return [column for _, column in given.items()]
+    is_several = isinstance(given, list | tuple) and given and all(getattr(x, "ndim", 0) == 1 for x in given)
+    return [*given] if is_several else [given]  # type: ignore[misc]
 
 
 def _column_names(counts: Counts, given: GroupSource) -> list[str]:
@@ -42,7 +54,7 @@ def _column_names(counts: Counts, given: GroupSource) -> list[str]:
 
 
 def _is_label(label: object) -> bool:
-    return str(label) not in ("None", "nan", "<NA>", "") or (isinstance(label, str) and bool(label))
+    return str(label) not in ("None", "nan", "<NA>", "NaT", "") or (isinstance(label, str) and bool(label))
 
 
 def spelt(label: Hashable) -> str:
@@ -57,6 +69,8 @@ def find_reference(labels: Sequence[Hashable], given: Hashable) -> Hashable:
         raise InputError(f"a comparison needs two groups or more{only}. Give --group COLUMN, or a file for each group")
     if given is None:
         return labels[0]
+    if isinstance(given, tuple | list) and given not in labels:
+        given = ",".join(map(spelt, given))
     by_name = {spelt(label): label for label in labels}
     with suppress(TypeError, ValueError):
         given = given if spelt(given) in by_name else float(given)  # type: ignore[arg-type]

@@ -265,7 +265,7 @@ def _prefer_limit(found: Maxima) -> None:
     """Move each maximum to its best limit, where that is as good."""
     if found.limit_loss.size:
         best, loss = found.limit_loss.argmin(axis=1), found.limit_loss.min(axis=1)
-        tied = loss <= _TIE / 4 + 1e-12 * np.abs(found.loglik)
+        tied = np.isfinite(found.loglik) & (loss <= _TIE / 4 + 1e-12 * np.abs(found.loglik))
         found.x[tied] = found.limit_x[tied, best[tied]]
         found.loglik[tied] -= loss[tied]
         found.limit_loss[tied] -= loss[tied, None]
