@@ -85,11 +85,23 @@ def test_score_where_a_part_of_a_rate_underflows():
     assert varying.score(3, s=2, v=800, time=1)["s"] == pytest.approx(0.5, rel=1e-12)
 
 
+def test_a_decay_rate_that_is_next_to_0_in_some_cells():
+    cells = module(BIRTHS, "[extrinsic]", 'v = "gamma(3, 1)"', parameters="s")
+    counts = np.arange(12)
+    expected = 2 ** ((counts + 3) / 2) * special.kv(3 - counts, math.sqrt(8)) / special.factorial(counts)
+    np.testing.assert_allclose(cells.pmf(counts, s=2), expected, rtol=1e-12)
+
+
 def test_a_start_that_may_escape_has_no_stationary_law():
     branching = module(["m -> 2 m @ s", "m -> 0 @ v"], "start = { m = 1 }")
     assert branching.pmf(0, s=1, v=2) == 1.0
     with pytest.raises(ValueError, match="grow without bound"):
         branching.pmf(0, s=2, v=1)
+
+
+def test_a_box_that_cannot_be_followed_is_refused_before_it_grows():
+    with pytest.raises(ValueError, match=r"steps on [0-9]{3},[0-9]{3} microstates.*`simulate`"):
+        derive.load_module("toggle").pmf(1, 1, k_bind=0.5, k_unbind=0.1, k_syn=3000, v=1, time=5)
 
 
 def test_a_variance_far_below_the_square_of_the_mean():

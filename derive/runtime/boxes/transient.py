@@ -136,6 +136,8 @@ class _Course:
         allowed = min(squaring, MOST_WORK) if size <= MOST_SQUARED else MOST_WORK
         if jumps * edges > allowed:
             allowed = max(min(allowed / 4, _WORK_OF_A_TRY), 4.0 * min(size, MOST_SQUARED) * edges)
+            if allowed > MOST_WORK / 2 and size > MOST_SQUARED:  # so large a box does not settle within a try
+                allowed = -1.0
         laws, unplaced = np.empty((len(times), *self.start.shape), self.start.dtype), np.zeros((len(times), GROUPS))
         columns, now = self.start, 0.0
         for i, time in enumerate(times):

@@ -50,11 +50,12 @@ class Characteristics:
 
         A tilt multiplies each probability by a number to the power of the sum of its counts. That lifts a tail.
         """
-        inputs, degrees = [jets[:, 0] for jets in _inputs(query)], np.indices(wanted.shape).sum(axis=0)
+        rates, before, weights, captures = (jets[:, 0] for jets in _inputs(query))
+        degrees = np.indices(wanted.shape).sum(axis=0)
         logs, slope = np.full(wanted.shape, np.nan), 0.0
         with suppress(Declined):
             for _ in range(_MOST_TILTS):
-                table = self._scaled(query, *inputs, tilt=math.exp(slope))[0]
+                table = self._scaled(query, rates, before, weights, captures, math.exp(slope))[0]
                 is_new = np.isnan(logs) & (table > max(_FLOOR, table.max() * _FLOOR / SCALE))
                 logs[is_new] = np.log(table[is_new]) - math.log(SCALE) - slope * degrees[is_new]
                 if not (is_new & (degrees > 0)).any() or not np.isnan(logs[wanted]).any():

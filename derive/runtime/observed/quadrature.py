@@ -53,10 +53,17 @@ class Variable(NamedTuple):
         centre, total = len(values) // 2, np.zeros(())
         ends = []
         for direction in (1, -1):
-            at, quiet = centre - (direction < 0), 0
+            at, quiet, is_empty = centre - (direction < 0), 0, False
             while quiet < 2 and 0 < at < len(values) - 1 and weights[at] > 1e-305:
-                term = _term(function(values[at]), weights[at], scores[at])
-                total = total + term
+                try:
+                    term = _term(function(values[at]), weights[at], scores[at])
+                except ValueError:
+                    if not (is_empty and total.any()):
+                        raise
+                    # The law has already left the table for counts that are out of reach, as when decay is very slow.
+                    at, quiet = at - direction, 0
+                    break
+                total, is_empty = total + term, not term[..., 0].any()
                 matters = weights[at] > 1e-16 or np.any(term[..., 0] > 1e-15 * total[..., 0] + floor)
                 at, quiet = at + direction, 0 if matters else quiet + 1
             ends.append(at - centre - direction * max(quiet - 1, 0))
