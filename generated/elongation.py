@@ -274,7 +274,7 @@ def _simulate_paths(table, firsts, times, max_events, streams, record, events):
     for path in range(len(streams)):
         stream = (streams[path, 0], streams[path, 1], streams[path, 2], streams[path, 3])
         row = min(path, len(firsts) - 1)
-        state, clock, left, width = int(firsts[row, 0]), -firsts[row, -1], max_events, 1.0
+        state, clock, left = int(firsts[row, 0]), -firsts[row, -1], max_events
         m = firsts[row, 1]
         queue_0 = empty_queue()
         former_0 = 0.0

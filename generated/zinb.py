@@ -440,7 +440,7 @@ def _simulate_paths(table, firsts, times, max_events, streams, record, events):
     for path in range(len(streams)):
         stream = (streams[path, 0], streams[path, 1], streams[path, 2], streams[path, 3])
         row = min(path, len(firsts) - 1)
-        state, clock, left, width = int(firsts[row, 0]), -firsts[row, -1], max_events, 1.0
+        state, clock, left = int(firsts[row, 0]), -firsts[row, -1], max_events
         m = firsts[row, 1]
         for phase in range(table.shape[1]):
             rates, is_last = table[min(path, len(table) - 1), phase], phase == table.shape[1] - 1

@@ -8,7 +8,7 @@ from derive import check
 def toml(entry):
     if isinstance(entry, dict):
         return "{ " + ", ".join(f"{json.dumps(key)} = {toml(value)}" for key, value in entry.items()) + " }"
-    return json.dumps(entry, ensure_ascii=False)
+    return json.dumps(entry, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def write_claims(folder, claims, **top):

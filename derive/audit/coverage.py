@@ -53,6 +53,10 @@ def irrational_points(problem: Problem, held: Sequence[Point]) -> str | None:
             and not _has_only_sampled_zeros(gap, problem.variables)
         ):
             return f"no proof was found, and {formula_as_text(test)} may hold at points that are no fractions"
+    inequalities = sp.Tuple(*(test for test in statement.atoms(Relational) if not isinstance(test, sp.Eq)))
+    for wave in sorted(inequalities.atoms(sp.sin, sp.cos), key=str):
+        if any(variable.is_integer for variable in wave.free_symbols & variables):
+            return f"no proof was found, and {formula_as_text(wave)} may come nearest to its bounds at any large count"
     for derivative in statement.atoms(sp.Derivative):
         for test in sorted(sp.Tuple(*boundaries.branches(derivative.expr)).atoms(Relational), key=str):
             gap = test.lhs - test.rhs

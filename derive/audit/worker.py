@@ -109,7 +109,8 @@ def _serve(tasks: IO[bytes], results: IO[bytes], subject: object) -> None:
                 _send(results, "result", result)
             _send(results, "done", None)
         except DeriveError as error:
-            _send(results, "refused", error)
+            # The message alone: once Dask is imported, an error is pickled with all that its traceback holds.
+            _send(results, "refused", type(error)(str(error)))
         except Exception as error:
             _send(results, "failed", f"a fault in derive, not in the claim: {type(error).__name__}: {error}")
         _end_after(0)

@@ -59,6 +59,7 @@ FALSE = [
     claim("P(n + 1)^2 >= P(n)*P(n + 2)", assume=["k_on >= 0.999*v"]),
 ]
 OPEN = [
+    claim("sin(n) < 0.99999999", integers=["n"]),
     claim("x == x", assume=["x < 0"]),
     claim("x == 2*x", assume=["x > 2", "x < 1"]),
     "x < 0 implies x == 2",

@@ -24,7 +24,8 @@ def test_every_verdict_is_as_expected(name):
 
 def test_the_paper_has_five_errata_and_all_else_is_proved():
     audit = audited("three_state")
-    errata = [result for result in audit.results if result.verdict != "proved"]
+    assert audit["wait-for-a-burst"].verdict == "confirmed"  # a claim of ours, beyond the paper
+    errata = [result for result in audit.results if result.verdict != "proved" and result.id != "wait-for-a-burst"]
     assert [result.id for result in errata] == [
         "bimodal",
         "generating-function",
