@@ -403,7 +403,8 @@ def _simulate_paths(table, firsts, times, max_events, streams, record, events):
         state, clock, left = int(firsts[row, 0]), -firsts[row, -1], max_events
         m = firsts[row, 1]
         for phase in range(table.shape[1]):
-            rates, is_last = table[min(path, len(table) - 1), phase], phase == table.shape[1] - 1
+            is_last = phase == table.shape[1] - 1
+            rates = table[min(path, len(table) - 1), phase]
             a_ = rates[0]
             b = rates[1]
             v = rates[2]

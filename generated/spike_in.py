@@ -429,7 +429,7 @@ def _simulate_paths(table, firsts, times, max_events, streams, record, events):
         row = min(path, len(firsts) - 1)
         state, clock, left = int(firsts[row, 0]), -firsts[row, -1], max_events
         for phase in range(table.shape[1]):
-            rates, is_last = table[min(path, len(table) - 1), phase], phase == table.shape[1] - 1
+            is_last = phase == table.shape[1] - 1
             wait, word, stream = try_exponential(stream)
             for moment in range(len(times) if is_last else 1):
                 until, due = times[moment] if is_last else 0.0, False

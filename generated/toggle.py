@@ -265,7 +265,8 @@ def _simulate_paths(table, firsts, times, max_events, streams, record, events):
         p = firsts[row, 1]
         q = firsts[row, 2]
         for phase in range(table.shape[1]):
-            rates, is_last = table[min(path, len(table) - 1), phase], phase == table.shape[1] - 1
+            is_last = phase == table.shape[1] - 1
+            rates = table[min(path, len(table) - 1), phase]
             k_bind = rates[0]
             k_unbind = rates[1]
             k_syn = rates[2]

@@ -352,7 +352,8 @@ def _simulate_paths(table, firsts, times, max_events, streams, record, events):
         m = firsts[row, 1]
         p = firsts[row, 2]
         for phase in range(table.shape[1]):
-            rates, is_last = table[min(path, len(table) - 1), phase], phase == table.shape[1] - 1
+            is_last = phase == table.shape[1] - 1
+            rates = table[min(path, len(table) - 1), phase]
             k_m = rates[0]
             v_m = rates[1]
             k_p = rates[2]
