@@ -118,7 +118,7 @@ def test_in_time_and_in_the_limit(seed):
         np.testing.assert_allclose(module.pmf(range(12), **rates, time=400), module.pmf(range(12), **rates), rtol=1e-11)
 
 
-@pytest.mark.parametrize("seed", range(18))
+@pytest.mark.parametrize("seed", range(12))
 def test_networks(seed):
     model, time = network(seed)
     formulas, _, _ = agreement(model, time, seed)

@@ -23,12 +23,24 @@ class Abbreviation(sp.Symbol):
 
     terms: int
     meaning: Callable[[], sp.Expr]
+    inner: Callable[[], list[tuple[sp.Expr, int]]]  # its generators that hold others, and in how many terms each stands
 
 
 def written_out(expression: sp.Basic) -> sp.Basic:
     while abbreviations := expression.atoms(Abbreviation):
         expression = expression.xreplace({name: name.meaning() for name in abbreviations})
     return expression
+
+
+def written_terms(expression: sp.Basic, known: dict[int, int]) -> int:
+    """About how many terms `written_out` would give, with a part counted each time that it stands."""
+    if id(expression) not in known:
+        if isinstance(expression, Abbreviation):
+            size = expression.terms + sum(times * written_terms(part, known) for part, times in expression.inner())
+        else:
+            size = sum(written_terms(argument, known) for argument in expression.args) or 1
+        known[id(expression)] = size
+    return known[id(expression)]
 
 
 def _generators(expression: sp.Expr, found: set[sp.Expr]) -> None:
@@ -163,6 +175,11 @@ class Field:
         positive = {"positive": True} if self.sign(Ratio(polynomial)) == 1 else {"real": True}
         name = Abbreviation("D" + hashlib.sha256(content.encode()).hexdigest()[:24], **positive)
         name.terms, name.meaning = len(polynomial), cache(meaning)
+        name.inner = lambda: [
+            (x, sum(1 for exponents in polynomial.monoms() if exponents[at]))
+            for at, x in enumerate(self.generators)
+            if x.has(Abbreviation)
+        ]
         return name
 
 

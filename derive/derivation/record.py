@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import sympy as sp
 
-from derive.algebra.field import Abbreviation, written_out
+from derive.algebra.field import written_out, written_terms
 from derive.algebra.series import PUBLIC_Z
 from derive.derivation.formulas import formula
 from derive.derivation.laws import family_of, time_of
@@ -157,10 +157,10 @@ class Derivation:
     def generic_formula(self, expression: sp.Basic, most_terms: float = math.inf) -> Formula:
         """For the engine: plain, and with the condition for the quantities to have values, which may hold poles.
 
-        It is refused if its long polynomials have more than `most_terms`, for those are slow to write out.
+        It is refused if it has more than `most_terms` when written out, for that is slow.
         """
         found = formula(self.solutions, self._in_regime(expression))
-        if sum(name.terms for name in found.expression.atoms(Abbreviation)) > most_terms:
+        if most_terms < math.inf and written_terms(found.expression, {}) > most_terms:
             raise NotDerived(f"the formula has more than {most_terms} terms")
         return Formula(written_out(found.expression), written_out(found.condition))
 

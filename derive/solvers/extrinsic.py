@@ -3,11 +3,13 @@
 import sympy as sp
 
 from derive.algebra.exponentials import by_cases
-from derive.algebra.field import Field, coefficients, positive, written_out
+from derive.algebra.field import Field, coefficients, positive, written_out, written_terms
 from derive.algebra.rational import Ratio, collect
 from derive.errors import NotDerived
 from derive.model.records import Extrinsic, Model
 from derive.solvers.stationary.moments import Formula
+
+_MOST_TERMS = 20_000  # written out; a longer formula takes minutes
 
 
 def averaged(model: Model, formula: Formula) -> Formula:
@@ -17,6 +19,8 @@ def averaged(model: Model, formula: Formula) -> Formula:
     """
     if not model.extrinsic:
         return formula
+    if written_terms(formula.expression, {}) > _MOST_TERMS:
+        raise NotDerived(f"its formula has more than {_MOST_TERMS} terms before the mean over the cells")
     expression, conditions = written_out(formula.expression), [written_out(formula.condition)]
     for variable in model.extrinsic:
         if sp.And(*conditions).has(variable.symbol):
