@@ -28,6 +28,19 @@ def _declared(annotation: Any, known: dict[Any, Any]) -> Any:
     return None if None in parts else types.Tuple(parts)
 
 
+def _taken_apart(kind: Any) -> Any:
+    """A pickled tuple type may name another module's class, for Numba shares its union of members by name."""
+    if isinstance(kind, types.BaseTuple):
+        return tuple(map(_taken_apart, kind.types)), getattr(kind, "instance_class", None)
+    return kind
+
+
+def _put_together(parts: Any) -> Any:
+    if isinstance(parts, tuple):
+        return types.BaseTuple.from_types([_put_together(part) for part in parts[0]], parts[1])
+    return parts
+
+
 def _address(context: Any, builder: Any, symbol: str, request: Any) -> Any:
     """At the first call, the Python function behind the symbol is given the request, and answers with it."""
     name = builder.module.get_unique_name("address")
@@ -74,7 +87,7 @@ def separate(function: Callable[..., Any]) -> Any:
         return compiled.overloads[arguments]
 
     def address(request: tuple[Any, Any]) -> int:
-        found = compile_for(*request)
+        found = compile_for(tuple(map(_put_together, request[0])), _put_together(request[1]))
         return found.library.get_pointer_to_function(found.fndesc.llvm_func_name)
 
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(address))  # machine code keeps its address for good
@@ -88,7 +101,7 @@ def separate(function: Callable[..., Any]) -> Any:
         signature = compile_for(arguments, None).signature if result is None else result(*arguments)
 
         def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-            found = _address(context, builder, symbol, (arguments, result))
+            found = _address(context, builder, symbol, (tuple(map(_taken_apart, arguments)), _taken_apart(result)))
             return emit_call(context, builder, found, signature, values[0])
 
         return signature.return_type(types.StarArgTuple.from_types(arguments)), emit
