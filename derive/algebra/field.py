@@ -32,15 +32,16 @@ def written_out(expression: sp.Basic) -> sp.Basic:
     return expression
 
 
-def written_terms(expression: sp.Basic, known: dict[int, int]) -> int:
+def written_terms(expression: sp.Basic) -> int:
     """About how many terms `written_out` would give, with a part counted each time that it stands."""
-    if id(expression) not in known:
-        if isinstance(expression, Abbreviation):
-            size = expression.terms + sum(times * written_terms(part, known) for part, times in expression.inner())
-        else:
-            size = sum(written_terms(argument, known) for argument in expression.args) or 1
-        known[id(expression)] = size
-    return known[id(expression)]
+
+    @cache
+    def terms(part: sp.Basic) -> int:
+        if isinstance(part, Abbreviation):
+            return part.terms + sum(times * terms(inner) for inner, times in part.inner())
+        return sum(map(terms, part.args)) or 1
+
+    return terms(expression)
 
 
 def _generators(expression: sp.Expr, found: set[sp.Expr]) -> None:
@@ -177,8 +178,8 @@ class Field:
         name.terms, name.meaning = len(polynomial), cache(meaning)
         name.inner = lambda: [
             (x, sum(1 for exponents in polynomial.monoms() if exponents[at]))
-            for at, x in enumerate(self.generators)
-            if x.has(Abbreviation)
+            for at, (x, degree) in enumerate(zip(self.generators, polynomial.degrees(), strict=False))
+            if degree and x.has(Abbreviation)  # an unused generator may hold this very name
         ]
         return name
 

@@ -160,7 +160,7 @@ class Derivation:
         It is refused if it has more than `most_terms` when written out, for that is slow.
         """
         found = formula(self.solutions, self._in_regime(expression))
-        if most_terms < math.inf and written_terms(found.expression, {}) > most_terms:
+        if most_terms < math.inf and written_terms(found.expression) > most_terms:
             raise NotDerived(f"the formula has more than {most_terms} terms")
         return Formula(written_out(found.expression), written_out(found.condition))
 

@@ -100,7 +100,7 @@ def test_an_unexpected_verdict_is_an_error_and_nothing_is_written(run, tmp_path,
     claims = tmp_path_factory.mktemp("library") / "claims.toml"
     claims.write_text('model = "poisson"\n[[claim]]\nid = "wrong"\nstatement = "fano == 2"\n')
     audit = derive.check(claims)
-    monkeypatch.setattr(reports, "check", lambda _: audit)
+    monkeypatch.setattr(reports, "check", lambda _, **options: audit)
     monkeypatch.setattr(regeneration, "ProcessPoolExecutor", ThreadPoolExecutor)  # so that the jobs see the patch
     result = run()
     assert (result.exit_code, contents(tmp_path)) == (1, {})
