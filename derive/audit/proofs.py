@@ -27,8 +27,11 @@ def by_substitution(problem: Problem, deadline: float) -> Proof | None:
     law = proof_of_law(derivation.model, laws, problem.assumptions, deadline)
     if law is None or others is sp.true:
         return law
-    rest = proof_of(others, [test for test in problem.assumptions if not test.has(Quantity)], deadline)
-    return rest and Proof(f"{law.method}; for the rest, {rest.method}", lambda: (*law.steps(), *rest.steps()))
+    rest = proof_of(others, [test for test in problem.assumptions if not test.has(Quantity)], deadline, problem.open)
+    if rest is None:
+        return None
+    method = f"{law.method}; for the rest, {rest.method}"
+    return Proof(method, lambda: (*law.steps(), *rest.steps()), law.needs_convergence or rest.needs_convergence)
 
 
 def with_formulas_put_in(problem: Problem, proof: Proof) -> Proof:
@@ -43,4 +46,4 @@ def with_formulas_put_in(problem: Problem, proof: Proof) -> Proof:
         ]
         return [*put, *proof.steps()]
 
-    return Proof(proof.method, steps)
+    return Proof(proof.method, steps, proof.needs_convergence)

@@ -67,12 +67,12 @@ class Trial:
         self._try(_taken_until(first, lambda: clock() > until and self.evidence.is_meaningful))
         if self.failure is None and self.evidence.is_meaningful:
             proof = self._proof()
-            if proof and proof.needs_convergence and self.evidence.may_diverge:
-                return "undecided", self.evidence.doubt() or ""
             end = max(self._halfway(), time.monotonic() + allowance(_SHARE_OF_GUARD))  # one point may have taken all
-            self.proof = with_formulas_put_in(problem, proof) if proof else by_substitution(problem, end)
-            if self.proof:
-                return "proved", self.proof.method
+            if proof := with_formulas_put_in(problem, proof) if proof else by_substitution(problem, end):
+                if proof.needs_convergence and self.evidence.may_diverge:
+                    return "undecided", self.evidence.doubt() or ""
+                self.proof = proof
+                return "proved", proof.method
         self._try(first)
         covered = self._try(self.sampler.edge_points())
         if problem.times or (problem.derived and len(problem.derived.model.species) > 1):
@@ -246,7 +246,8 @@ class Trial:
         if problem.needs_reference or not all(isinstance(left, Probability) for left in whole.atoms(Quantity)):
             return None
         statement, *assumptions = whole
-        if proof := proof_of(statement, assumptions, self._halfway()):
+        written = problem.open if problem.quantities else None
+        if proof := proof_of(statement, assumptions, self._halfway(), written):
             return proof
         probabilities = problem.oracle.all_microstates() if isinstance(problem.oracle, AnyDistribution) else None
         if not probabilities or not whole.atoms(Probability) <= set(probabilities):
@@ -254,7 +255,7 @@ class Trial:
         # The prover knows only that no probability is negative. Here they also add up to 1.
         rest = {probabilities[0]: 1 - sp.Add(*probabilities[1:])}
         statement, *assumptions = (on_sides(part, lambda side: side.xreplace(rest)) for part in whole)
-        return proof_of(statement, assumptions, self._halfway())
+        return proof_of(statement, assumptions, self._halfway(), written)
 
     def _halfway(self) -> float:
         """As a value of time.monotonic()."""

@@ -16,6 +16,7 @@ from derive.proving.explaining import Leaf, explained
 from derive.proving.generating import by_generating_functions
 from derive.proving.hypergeometric import FAMILIES
 from derive.proving.normal import Pole, Reader
+from derive.proving.poles import extends_by_continuity, is_excused_on_edge
 from derive.proving.reordering import reordered
 from derive.proving.rewriting import resolved
 from derive.proving.signs import holds
@@ -23,7 +24,6 @@ from derive.proving.signs import holds
 DEFAULT_SECONDS = 20
 MAX_CASES = 1500
 MAX_DEPTH = 24
-_JUMPING = (sp.Piecewise, sp.floor, sp.ceiling, sp.sign, sp.KroneckerDelta, sp.Limit, sp.Integral, sp.Sum, sp.Product)
 _SECONDS_TO_EXPLAIN = 3
 
 
@@ -55,35 +55,41 @@ def prove(
 
 
 def proof_of(
-    statement: sp.Basic, assumptions: sp.Basic | Iterable[sp.Basic] = sp.true, deadline: float | None = None
+    statement: sp.Basic,
+    assumptions: sp.Basic | Iterable[sp.Basic] = sp.true,
+    deadline: float | None = None,
+    written: sp.Basic | None = None,
 ) -> Proof | None:
-    """As `prove`, with the steps."""
+    """As `prove`, with the steps.
+
+    If formulas were put into the statement, `written` is what its author wrote. The proof then covers their poles too.
+    """
     given = list(assumptions) if isinstance(assumptions, Iterable) else [assumptions]
     whole = sp.Tuple(statement, *given)
     if whole.has(Abbreviation):
         whole = written_out(whole)
     end = time.monotonic() + DEFAULT_SECONDS if deadline is None else deadline
     with suppress(TimeoutError, RecursionError):
-        if proof := _attempt(whole, end, past_poles=True):
+        if proof := _attempt(whole, written, end, past_poles=True):
             return proof
         for total, other in reordered(whole[0]) if isinstance(whole[0], sp.Eq) else ():
             changed = sp.Eq(*(side.xreplace({total: other}) for side in whole[0].args), evaluate=False)
-            if proof := _attempt(sp.Tuple(changed, *whole[1:]), end, past_poles=True):
+            if proof := _attempt(sp.Tuple(changed, *whole[1:]), written, end, past_poles=True):
                 return proof.after(Step("A finite sum is taken in another order:", equations=((total, other),)))
         series = by_generating_functions(whole[0], list(whole[1:]))
-        if series and (summed := _attempt(series, end, past_poles=False)):
+        if series and (summed := _attempt(series, written, end, past_poles=False)):
             first = Step("Two sequences are equal if their generating functions are, so those are compared.")
             return summed.after(first, "equal generating functions, by ")
     return None
 
 
-def _attempt(whole: sp.Tuple, deadline: float, past_poles: bool) -> Proof | None:
+def _attempt(whole: sp.Tuple, written: sp.Basic | None, deadline: float, past_poles: bool) -> Proof | None:
     # Contiguous relations are slow and hide signs, so they come second, and only if there was a use for them.
     sizes, contiguous = list(RING_SIZES), False
     while sizes:
         case = Case(sizes[0], deadline, contiguous)
         try:
-            return _Search(whole, case).proof(past_poles)
+            return _Search(whole, written, case).proof(past_poles)
         except RingFull:
             sizes.pop(0)
         except DEAD_ENDS:
@@ -100,9 +106,9 @@ def _symbols(whole: sp.Basic) -> list[sp.Symbol]:
 
 
 class _Search:
-    def __init__(self, whole: sp.Tuple, case: Case) -> None:
+    def __init__(self, whole: sp.Tuple, written: sp.Basic | None, case: Case) -> None:
         self._statement, *self._assumptions = whole
-        self._start, self._cases = case, 0
+        self._written, self._start, self._cases = written, case, 0
         self._leaves: list[Leaf] = []
         self._names = {symbol: self._variable(symbol) for symbol in _symbols(whole)}
 
@@ -133,8 +139,7 @@ class _Search:
     def _shown(self, case: Case, goals: list[sp.Basic], depth: int, past_poles: bool) -> int:
         """The number of cases within the assumptions. It raises Unprovable unless the goals hold in all.
 
-        A pole is passed over in a case that the assumptions alone made, such as the edge of w <= 1, and where
-        `_extends_by_continuity`.
+        `past_poles` holds while the assumptions alone have made the case.
         """
         self._cases += 1
         if not depth or self._cases > MAX_CASES:
@@ -152,7 +157,7 @@ class _Search:
                     _require(reader, goals[0])
                     self._leaves.append(Leaf(goals[0], reader))
                 except Pole:
-                    if not (past_poles and goals[0].is_Relational) and not _extends_by_continuity(reader, goals[0]):
+                    if not self._is_excused(reader, goals[0], past_poles):
                         raise
                     defined = False
                 goals = goals[1:]
@@ -168,21 +173,10 @@ class _Search:
         others = self._shown(case, goals[1:], depth, past_poles) if count and goals[1:] else 1
         return max(count, others) if defined and others else 0
 
-
-def _extends_by_continuity(reader: Reader, goal: sp.Basic) -> bool:
-    """Whether both sides of an equality divide by 0, where two real variables are equal, and neither can jump there."""
-    if not (isinstance(goal, sp.Eq) and reader.case.is_thin) or goal.has(*_JUMPING):
-        return False
-    # 0^x jumps at x = 0.
-    return all(power.base != 0 for power in goal.atoms(sp.Pow)) and all(_has_pole(reader, side) for side in goal.args)
-
-
-def _has_pole(reader: Reader, side: sp.Expr) -> bool:
-    try:
-        reader.extended(side)
-    except Pole:
-        return True
-    return False
+    def _is_excused(self, reader: Reader, goal: sp.Basic, on_edge: bool) -> bool:
+        if on_edge:
+            return is_excused_on_edge(reader, goal, self._assumptions, self._written)
+        return extends_by_continuity(reader, goal)
 
 
 def _require(reader: Reader, goal: sp.Basic) -> None:

@@ -142,3 +142,13 @@ def test_a_bad_key_is_reported_at_its_line(tmp_path, keys, message):
 def test_an_inequality_in_time_is_searched_with_the_kernel(tmp_path):
     claims = ["mean < s*t", "fano < 12"]
     assert verdicts(tmp_path, *claims, model="self_repression", time="t", time_limit=120) == ["confirmed", "refuted"]
+
+
+def test_a_pole_of_the_derived_formula_on_an_edge_of_the_assumptions_is_not_passed_over(tmp_path):
+    (tmp_path / "chain.toml").write_text(
+        'species = ["u", "s"]\nparameters = ["a", "b"]\nobserve = "s"\n'
+        'reactions = ["0 -> u @ a", "u -> s @ b", "s -> 0 @ 7/3"]'
+    )
+    claims = ["variance <= mean + b - 7/3", "variance < mean + b - 7/3"]
+    closed, strict = verdicts(tmp_path, *claims, model="chain.toml", time="t", assume=["b >= 7/3"])
+    assert closed == "proved" and strict in ("refuted", "undecided")

@@ -18,7 +18,7 @@ from derive.audit.oracles import NoModel
 from derive.errors import InputError
 from derive.language.meaning import Scope, read_condition
 from derive.language.quantities import WHOLE, Generating, Mean, Probability
-from derive.proving import prove
+from derive.proving import proof_of, prove
 
 NAMES = {name: sp.Symbol(name, positive=True) for name in "abchsz"}
 NAMES |= {name: sp.Symbol(name, integer=True, nonnegative=True) for name in "mn"}
@@ -183,3 +183,22 @@ def test_limits_of_time_and_size():
     assert prove(read("(a + b)^2 == a^2 + 2*a*b + b^2"), deadline=time.monotonic() - 1) is None
     assert prove(read("(a + b + c + h + s + z)^900 == 1")) is None
     assert not equal(sp.Float(0.1) * 3 + a, sp.Float(0.1) * 3 + a)
+
+
+@pytest.mark.parametrize(
+    ("written", "assumptions", "holds"),
+    [
+        ("s <= s + a - b", "a >= b", True),
+        ("s == s", "a/b >= 1 and c < 1", True),
+        ("s > 1/(b - a)", "a >= b", True),  # the author's own pole
+        ("s < s + a - b", "a >= b", False),
+        ("s*floor(b/a) == 0", "a >= b", False),
+        ("s*max(c, 1) == s*c", "a == b or c > 1", False),
+        ("s*max(c, 1) == s*c", "(a - b)^2*(c - 1) >= 0", False),
+    ],
+)
+def test_a_pole_that_was_put_in_is_covered_only_by_continuity(written, assumptions, holds):
+    written, form = read(written), (sp.exp(a) - sp.exp(b)) / (a - b)
+    statement = written.func(*(side.xreplace({s: form}) for side in written.args), evaluate=False)
+    assert prove(statement, read(assumptions))
+    assert bool(proof_of(statement, read(assumptions), written=written)) == holds

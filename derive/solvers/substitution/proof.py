@@ -23,7 +23,7 @@ from derive.language.functions import OpaqueSum
 from derive.language.steps import Step
 from derive.model.copies import with_copies_expanded
 from derive.model.records import Feature, Model, Start
-from derive.proving import Proof, prove
+from derive.proving import Proof, proof_of, prove
 from derive.proving.analytic import Analysis, approached
 from derive.proving.case import Unprovable
 from derive.proving.constants import generating_function
@@ -78,7 +78,9 @@ class _Substitution:
         self._renamed = self._exact_symbols(claims)
         self._steps: list[Step] = []
         self._removable: set[tuple[sp.Symbol, int]] = set()
-        self._proved = cache(lambda statement, more: bool(prove(statement, more, deadline)))
+        self._needs_convergence = False
+        written = sp.Tuple(*(formula for _, formula in claims))
+        self._proof_of = cache(lambda statement, more: proof_of(statement, more, deadline, written))
         if isinstance(first, q.Probability):
             taken = list(sp.Tuple(*model.parameters, *moving, *(formula for _, formula in claims)).free_symbols)
             names = ["z"] if len(arguments) == 1 else [f"z_{count}" for count in model.species]
@@ -125,7 +127,9 @@ class _Substitution:
             related.update(*(test.free_symbols for test in self._assumptions if test.free_symbols & related))
         whole = [statement, *(test for test in self._assumptions if test.free_symbols <= related), *more, *inside]
         statement, *assumptions = (_renamed(part, self._renamed) for part in whole)
-        return self._proved(statement, tuple(assumptions))
+        proof = self._proof_of(statement, tuple(assumptions))
+        self._needs_convergence |= proof is not None and proof.needs_convergence
+        return proof is not None
 
     def _equal(self, left: sp.Expr, right: sp.Expr | int) -> None:
         _require(left == right or self._holds(sp.Eq(left, right, evaluate=False)))
@@ -174,7 +178,7 @@ class _Substitution:
         steps = (*self._steps, *analysis.grounds, Step(_CONCLUSIONS[time is None]))
         condition = "G(1) = 1" if time is None else "the start"
         method = f"substitution into the equations for G, with {condition} and G analytic on the closed unit disc"
-        return Proof(method, lambda: steps)
+        return Proof(method, lambda: steps, self._needs_convergence)
 
     def _equations(self, model: Model, time: sp.Symbol | None) -> Equations:
         equations = equations_of(model, self._disc, time, self._holds)
