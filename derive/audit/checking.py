@@ -1,10 +1,11 @@
-"""The audit of a claims file, one claim at a time, each under its time limit."""
+"""The audit of a claims file, claim by claim, each under its time limit."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from derive.audit.deciding import findings
 from derive.audit.entries import check_seconds
@@ -17,6 +18,8 @@ from derive.findings import Claim, Defined, Finding
 from derive.model.request import ModelRequest
 
 _READING_SECONDS = 10.0
+_CLAIMS_FOR_A_WORKER = 8  # at least, for each worker derives the model anew
+Found = TypeVar("Found")
 
 
 def _definitions(file: ClaimsFile) -> Iterator[tuple[Defined, ...]]:
@@ -71,22 +74,27 @@ class Auditor:
     def close(self) -> None:
         self._worker.close()
 
+    def abandon(self) -> None:
+        self._worker.abandon()
+
 
 def check(
     source: str | os.PathLike[str],
     *,
     only: Sequence[str] = (),
     time_limit: float | None = None,
+    processes: int | None = None,
 ) -> Audit:
     """Audit a claims file, given by its path or by the name of a library model.
 
-    `only` chooses claims by id. `time_limit` is in seconds for each claim. A false claim is a result, and no error;
-    a file that cannot be read raises DeriveError.
+    `only` chooses claims by id. `time_limit` is in seconds for each claim. A long file is shared among so many
+    `processes`, by default one for each core. A false claim is a result, and no error; a file that cannot be read
+    raises DeriveError.
 
     >>> check("three_state", only=["w-estimator"])["w-estimator"].verdict
     'refuted'
     """
-    return _audit(Auditor(source, time_limit), only)
+    return _audit(read_claims_file(source), time_limit, only, processes)
 
 
 def check_statements(
@@ -99,18 +107,33 @@ def check_statements(
 ) -> Audit:
     """Audit statements about a model, with no file. The other arguments are as the keys of a claim."""
     integers, reals, assume = ([given] if isinstance(given, str) else given for given in (integers, reals, assume))
-    return _audit(Auditor(as_claims_file(request, statements, integers, reals, assume), time_limit), ())
+    return _audit(as_claims_file(request, statements, integers, reals, assume), time_limit, (), None)
 
 
-def _audit(auditor: Auditor, only: Sequence[str]) -> Audit:
-    with closing(auditor):
-        file = auditor.file
-        ids = [entry.id for entry in file.entries]
-        only = [only] if isinstance(only, str) else only
-        for name in only:
-            if name not in ids:
-                raise InputError(f"{file.name}: no claim has the id '{name}'{nearest(name, ids)}")
-        definitions = auditor.definitions()
-        claims = {number: auditor.claim(number) for number, name in enumerate(ids) if name in only or not only}
-        results = [auditor.result(number, claim) for number, claim in claims.items()]
-    return Audit(file.name, file.title, file.source, file.note, file.model, definitions, tuple(results))
+def _audit(file: ClaimsFile, time_limit: float | None, only: Sequence[str], processes: int | None) -> Audit:
+    ids = [entry.id for entry in file.entries]
+    only = [only] if isinstance(only, str) else only
+    for name in only:
+        if name not in ids:
+            raise InputError(f"{file.name}: no claim has the id '{name}'{nearest(name, ids)}")
+    numbers = [number for number, name in enumerate(ids) if name in only or not only]
+    count = max(min(processes or _cores(), len(numbers) // _CLAIMS_FOR_A_WORKER), 1)
+    with ExitStack() as stack:
+        # Each auditor has a thread that waits for its worker. Abandoning the auditors first ends those waits.
+        threads = [stack.enter_context(ThreadPoolExecutor(1)) for _ in range(count)]
+        auditors = [Auditor(file, time_limit) for _ in threads]
+        for auditor in auditors:
+            stack.callback(auditor.abandon)
+
+        def for_each_claim(job: Callable[[Auditor, int], Found]) -> dict[int, Found]:
+            futures = [threads[at % count].submit(job, auditors[at % count], n) for at, n in enumerate(numbers)]
+            return {number: future.result() for number, future in zip(numbers, futures, strict=True)}
+
+        definitions = auditors[0].definitions()
+        claims = for_each_claim(Auditor.claim)
+        results = for_each_claim(lambda auditor, number: auditor.result(number, claims[number]))
+    return Audit(file.name, file.title, file.source, file.note, file.model, definitions, tuple(results.values()))
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -213,6 +213,8 @@ class Problem:
         whole = sp.Tuple(self.statement, *map(self.closed, assumed))
         kept, indices = infinite_processes(whole), whole.atoms(sp.Dummy)
         lost = {closed for closed in map(self.closed_value, self._processes) if infinite_processes(closed) - kept}
+        # SymPy's cache may give an equal `subs` with another bound variable.
+        lost -= whole.atoms(sp.Subs)
         # SymPy merges a sum of sums into one, in which the inner index remains.
         lost = {part for part in lost if not (isinstance(part, sp.Sum) and indices >= set(part.variables))}
         return sorted((part for part in lost if not any(other != part and other.has(part) for other in lost)), key=str)

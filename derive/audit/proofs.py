@@ -38,7 +38,8 @@ def with_formulas_put_in(problem: Problem, proof: Proof) -> Proof:
     """The proof of the statement with formulas for its quantities, as one of the claim."""
 
     def steps() -> list[Step]:
-        forms = [(each, form) for each in problem.quantities if (form := problem.oracle.form(each)) is not None]
+        distinct = {str(each): each for each in problem.quantities}.values()  # bound variables may share a name
+        forms = [(each, form) for each in distinct if (form := problem.oracle.form(each)) is not None]
         short = tuple(pair for pair in forms if is_short(*pair))
         put = [Step("The derived formulas are put in:", equations=short)] if short else []
         put += [

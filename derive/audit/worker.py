@@ -5,6 +5,7 @@ again wherever it cannot fork.
 """
 
 import functools
+import gc
 import io
 import math
 import os
@@ -32,6 +33,8 @@ _MOST_SECONDS_OFF_THE_CLOCK = 300
 _GRACE_SECONDS = 5
 _UNEVALUATED = (Relational, sp.factorial, sp.gamma, sp.binomial, sp.rf, sp.uppergamma)
 Task = Callable[..., Iterator[Any]]
+# No thread may fork while another holds the far end of a new pipe, or imports what a message needs.
+_FORKING = threading.Lock()
 
 
 class Stopped(Exception):
@@ -99,6 +102,8 @@ def _end_after(seconds: float) -> None:
 def _serve(tasks: IO[bytes], results: IO[bytes], subject: object) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     _Child.results = results
+    gc.freeze()  # SymPy makes many objects and few cycles
+    gc.set_threshold(100_000)
     _send(results, "ready", None)
     while tasks.peek(1):  # type: ignore[attr-defined]
         task, arguments, seconds = pickle.loads(pickle.load(tasks))
@@ -174,7 +179,7 @@ class Worker:
     """It keeps what it has derived from task to task, and is started anew after it had to be stopped."""
 
     def __init__(self, subject: object) -> None:
-        self._subject = subject
+        self._subject, self._is_abandoned = subject, False
         self._running: tuple[IO[bytes], queue.Queue[bytes | None], Callable[[], None]] | None = None
 
     def run(self, task: Task, *arguments: object, seconds: float) -> Iterator[Any]:
@@ -200,23 +205,35 @@ class Worker:
             raise content if kind == "refused" else Stopped(content)
 
     def _message(self, seconds: float | None) -> tuple[str, Any]:
-        assert self._running
-        message = self._running[1].get(timeout=seconds)
+        running = self._running
+        message = running and running[1].get(timeout=seconds)
         if message is None:
             raise EOFError
-        return pickle.loads(message)
+        with _FORKING:
+            return pickle.loads(message)
 
     def _started(self) -> IO[bytes]:
-        if self._running is None:
+        with _FORKING:
+            if self._is_abandoned:
+                raise EOFError
+            if self._running is not None:
+                return self._running[0]
             tasks, results, end = (_forked if FORKS else _spawned)(self._subject)
             self._running = tasks, queue.Queue(), end
             threading.Thread(target=_listen, args=(results, self._running[1]), daemon=True).start()
-            self._message(None)
-        return self._running[0]
+        self._message(None)
+        return tasks
 
     def close(self) -> None:
-        if self._running is not None:
-            (tasks, _, end), self._running = self._running, None
+        with _FORKING:
+            running, self._running = self._running, None
+        if running is not None:
+            tasks, _, end = running
             end()
             with suppress(OSError):
                 tasks.close()
+
+    def abandon(self) -> None:
+        """Close it for good, from any thread."""
+        self._is_abandoned = True
+        self.close()

@@ -192,7 +192,7 @@ class _LibraryReport:
 
 def report_files(name: str) -> dict[str, str]:
     """The text of each file of a library model's report, by its path. Every verdict must be the one expected."""
-    audit = check(name, time_limit=300)  # so that no verdict depends on how busy the machine is
+    audit = check(name, time_limit=300, processes=1)  # no verdict should depend on how busy the machine is
     if unexpected := [f"'{result.id}' is {result.verdict}" for result in audit.results if not result.as_expected]:
         raise UnexpectedVerdict(f"of the claims of {name}, {', '.join(unexpected)}; see derive check {name}")
     document = library_document(load_model(name), audit)

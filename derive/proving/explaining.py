@@ -16,7 +16,7 @@ from derive.proving.normal import Reader
 from derive.proving.rewriting import resolved
 from derive.proving.signs import signs
 
-MOST_CASES = 8
+MOST_CASES, _SAMPLE_OF_CASES = 8, 2  # of a proof with more, only a sample is printed
 LONGEST_FORMULA = 400  # in nodes
 _MOST_TERMS, _MOST_IDENTITIES = 120, 10
 _UNWRITTEN = (*DEAD_ENDS, Split, OpenFloor, RingFull, TimeoutError)
@@ -46,7 +46,7 @@ def explained(
         yield Step(f"The proof uses {'; '.join(rules)}.")
     several, shown = len({leaf.goal for leaf in leaves}) > 1, set()
     others = len(leaves)
-    for leaf in leaves[:MOST_CASES]:
+    for leaf in leaves[: MOST_CASES if len(leaves) <= MOST_CASES else _SAMPLE_OF_CASES]:
         leaf.reader.case.deadline = deadline
         try:
             writer = Writer(leaf.reader.case, names)

@@ -24,7 +24,7 @@ from derive.proving.signs import holds
 DEFAULT_SECONDS = 20
 MAX_CASES = 1500
 MAX_DEPTH = 24
-_SECONDS_TO_EXPLAIN = 3
+_SECONDS_TO_EXPLAIN = 10
 
 
 @dataclass(frozen=True)

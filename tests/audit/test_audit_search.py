@@ -10,6 +10,7 @@ from scipy import stats
 
 from derive import check
 from derive.audit import worker
+from derive.errors import DeriveError
 from derive.master.equation import MasterEquation
 
 MODELS = {
@@ -136,6 +137,15 @@ def test_an_audit_that_cannot_fork_finds_the_same(tmp_path, monkeypatch):
     forked = check(path).to_json()
     monkeypatch.setattr(worker, "FORKS", False)
     assert check(path).to_json() == forked
+
+
+def test_several_processes_find_what_one_does_and_report_the_first_error(tmp_path):
+    statements = [f"mean + {k} > {k}" if k % 5 else f"fano + {k} == {k + 2}" for k in range(17)]
+    path = write_claims(tmp_path, statements)
+    assert check(path, processes=2).to_json() == check(path, processes=1).to_json()
+    statements[3], statements[4] = "mean > third", "mean > fourth"
+    with pytest.raises(DeriveError, match="third"):
+        check(write_claims(tmp_path, statements), processes=2)
 
 
 def test_a_slice_of_the_claims_whose_truth_is_known(monkeypatch):
