@@ -21,17 +21,21 @@ from derive.library import library_names
 DERIVE = [sys.executable, "-m", "derive"]
 
 
-def promoter(folder, name, switches):
+def model_file(folder, name, **keys):
+    (folder / name).write_text("\n".join(f"{key} = {json.dumps(entry)}" for key, entry in keys.items()))
+    return name
+
+
+def promoter(folder, name, switches, synthesis="g0 -> g0 + m @ s"):
     """A model file with one active state, and a rate of its own for each switch."""
     rates = {f"k{a}_{b}": f"g{a} -> g{b}" for a, b in switches}
-    keys = {
-        "states": sorted({f"g{a}" for a, _ in switches}),
-        "species": ["m"],
-        "parameters": [*rates, "s", "v"],
-        "reactions": [*(f"{step} @ {rate}" for rate, step in rates.items()), "g0 -> g0 + m @ s", "m -> 0 @ v"],
-    }
-    (folder / name).write_text("\n".join(f"{key} = {json.dumps(entry)}" for key, entry in keys.items()))
-    return [*DERIVE, "solve", name]
+    states = sorted({f"g{a}" for a, _ in switches})
+    reactions = [*(f"{step} @ {rate}" for rate, step in rates.items()), synthesis, "m -> 0 @ v"]
+    return model_file(folder, name, states=states, species=["m"], parameters=[*rates, "s", "v"], reactions=reactions)
+
+
+def cycle(states):
+    return [(a, (a + 1) % states) for a in range(states)]
 
 
 def two_runs(folder, words, checkout=None):
@@ -51,18 +55,22 @@ def rows(folder):
     names = library_names()[:2] if is_quick() else library_names()
     solving = max(two_runs(folder, [*DERIVE, "solve", name]) for name in names)
     yield ["`derive solve`, the slowest library model", *map(duration, solving), "3 s"]
-    cycle = [(a, (a + 1) % 10) for a in range(10)]
+    solve, generate = [*DERIVE, "solve"], [*DERIVE, "generate", "-o", "law.py"]
+    connected = promoter(folder, "a.toml", list(itertools.permutations(range(5), 2)))
+    reversible = promoter(folder, "b.toml", cycle(10) + [(b, a) for a, b in cycle(10)])
+    capped = promoter(folder, "c.toml", cycle(2), "g0 -> g0 + m @ s if m < 20")
+    batches = ["0 -> 100 m @ s", "m -> 0 @ v"]
+    hundreds = model_file(folder, "d.toml", species=["m"], parameters=["s", "v"], reactions=batches)
     jobs = [
         ("`derive --help`", [*DERIVE, "--help"], "0.3 s"),
-        ("`derive check three_state`", [*DERIVE, "check", "three_state"], "10 s"),
-        (
-            "`derive solve`, 5 fully connected states",
-            promoter(folder, "a.toml", list(itertools.permutations(range(5), 2))),
-            "10 s",
-        ),
-        ("`derive solve`, a cycle of 10 states", promoter(folder, "b.toml", cycle), "10 s"),
-        ("the same, reversible", promoter(folder, "c.toml", cycle + [(b, a) for a, b in cycle]), "10 s"),
-        ("`derive generate three_state`", [*DERIVE, "generate", "three_state", "-o", "law.py"], ""),
+        ("`derive check three_state`", [*DERIVE, "check", "three_state"], "3 s"),
+        ("`derive solve`, 5 fully connected states", [*solve, connected], "10 s"),
+        ("`derive solve`, a cycle of 10 states", [*solve, promoter(folder, "e.toml", cycle(10))], "10 s"),
+        ("the same, reversible", [*solve, reversible], "10 s"),
+        ("`derive solve`, a cycle of 64 states", [*solve, promoter(folder, "f.toml", cycle(64))], "3 s"),
+        ("`derive solve`, `0 -> 100 m`", [*solve, hundreds], "3 s"),
+        ("`derive generate`, telegraph with synthesis `if m < 20`", [*generate, capped], "3 s"),
+        ("`derive generate three_state`", [*generate, "three_state"], ""),
         ("`derive regenerate`", [*DERIVE, "regenerate"], "60 s"),
     ]
     for work, words, target in jobs[: 2 if is_quick() else None]:

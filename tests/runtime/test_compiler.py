@@ -3,15 +3,17 @@
 import itertools
 import math
 import sys
+from collections import namedtuple
 from typing import NamedTuple
 
 import numba
 import numpy as np
 import pytest
 from numba.core.runtime import _nrt_python, rtsys
+from numba.core.serialize import dumps
 
 from derive.runtime.simd.compiling import inner, kernel
-from derive.runtime.simd.separate import separate
+from derive.runtime.simd.separate import _put_together, _taken_apart, separate
 
 
 class Pair(NamedTuple):
@@ -76,6 +78,14 @@ def test_errors_come_out_of_a_separate_function_and_out_of_its_compilation():
         _shuffled(np.zeros((2, 3)), 60)
     with pytest.raises(numba.TypingError, match="no_such_field"):
         _shuffled(np.zeros((2, 3)), -1)
+
+
+def test_a_request_to_compile_names_no_class_of_a_module_that_was_loaded_before():
+    twins = [namedtuple("Twin", "rows size", module=module) for module in ("earlier_module", "later_module")]
+    _, later = (numba.typeof((twin(np.zeros(1), 1), 0.5)) for twin in twins)
+    request = dumps(_taken_apart(later))
+    assert b"later_module" in request and b"earlier_module" not in request
+    assert _put_together(_taken_apart(later))[0].instance_class is twins[1]
 
 
 @kernel
