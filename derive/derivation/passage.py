@@ -10,9 +10,9 @@ from derive.derivation.laws import law_formula
 from derive.derivation.solutions import Solutions
 from derive.errors import NotDerived
 from derive.language import quantities as q
-from derive.master.marginals import influences, marginal
 from derive.master.microstates import Microstate, TooManyMicrostates
 from derive.master.process import Process
+from derive.model.marginals import marginal_model
 from derive.model.records import Before, Model, Start
 from derive.model.substitution import jumps_at
 from derive.solvers.extrinsic import averaged
@@ -27,7 +27,7 @@ def passage_formula(solutions: Solutions, quantity: q.Quantity, passage: q.Passa
         raise NotDerived("with several copies of the gene, a passage is derived only to a condition on the counts")
     if unknown := names - {*model.states, *map(str, model.species)}:
         raise NotDerived(f"a passage is derived for states and species, and '{min(unknown)}' is neither")
-    model = marginal(model, influences(model, [at for at, count in enumerate(model.species) if count.name in names]))
+    model = marginal_model(model, [at for at, count in enumerate(model.species) if count.name in names])
     if isinstance(quantity, q.PassageSurvival | q.PassageDensity):
         (time,), density = quantity.counts, isinstance(quantity, q.PassageDensity)
         found = averaged(model, _law(model, passage, at := sp.Dummy("t", positive=True), density))

@@ -10,7 +10,7 @@ from sympy.core.relational import Relational
 from derive.algebra.linear import add
 from derive.errors import InputError, NotDerived
 from derive.master.joint import survivors
-from derive.model.records import Jump, Model
+from derive.model.records import Jump, Model, Start
 
 MAX_MICROSTATES = 400
 Microstate = tuple[str, tuple[int, ...]]
@@ -25,6 +25,20 @@ class TooManyMicrostates(NotDerived):
 class FiniteChain:
     rows: dict[Microstate, dict[Microstate, sp.Expr]]  # the time derivative of each probability
     exits: dict[Microstate, sp.Expr]  # the rates into the target
+
+    @property
+    def flows(self) -> list[tuple[Microstate, Microstate, sp.Expr]]:
+        """The source, the destination and the rate of each step."""
+        return [(source, key, rate) for key, row in self.rows.items() for source, rate in row.items() if source != key]
+
+
+def start_weights(chain: Model) -> dict[Microstate, sp.Expr] | None:
+    """The probability of each microstate at time 0; None unless the start gives numbers for the counts."""
+    start = chain.initial
+    if not isinstance(start, Start) or not all(count.is_Integer for count in start.counts):
+        return None
+    counts = tuple(map(int, start.counts))
+    return {(state, counts): weight for state, weight in zip(chain.states, start.weights, strict=True) if weight != 0}
 
 
 def finite_chain(

@@ -16,22 +16,24 @@ Entry = TypeVar("Entry")
 def marginal_model(model: Model, wanted: Collection[int]) -> Model:
     """Of one copy of the gene, without the species that bear on neither the state nor those wanted, which are indices.
 
-    What is left is observed as it is.
-
     >>> import derive
     >>> marginal_model(derive.load_model("two_stage"), [0]).species
     (m,)
     """
-    before = model.start if isinstance(model.start, Before) else Before((), ())
+    jumps = model.jumps + (model.start.jumps if isinstance(model.start, Before) else ())
     kept = set(wanted)
     while True:
-        rates = [jump.rate for jump in model.jumps + before.jumps if not _jump_on(jump, sorted(kept)).is_idle]
+        rates = [jump.rate for jump in jumps if not _jump_on(jump, sorted(kept)).is_idle]
         causes = {index for index, count in enumerate(model.species) if any(rate.has(count) for rate in rates)}
         causes |= {delay.species for delay in model.delays if any(delay.produced[index] for index in kept)}
         if causes <= kept:
-            break
+            return with_species(model, sorted(kept))
         kept |= causes
-    indices, start = sorted(kept), model.start
+
+
+def with_species(model: Model, indices: list[int]) -> Model:
+    """With only these species, which are observed as they are."""
+    start = model.start
     if isinstance(start, Start):
         start = replace(start, counts=_chosen(start.counts, indices))
     elif isinstance(start, Before):

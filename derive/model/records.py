@@ -182,10 +182,13 @@ class Model:
         return self.observation.stages
 
     @property
-    def initial(self) -> Start | Before:
-        """The start, or the default one."""
+    def default_start(self) -> Start:
         weights = tuple(sp.Integer(state == self.timed[0]) for state in self.states)
-        return self.start or Start(weights, (sp.S.Zero,) * len(self.species))
+        return Start(weights, (sp.S.Zero,) * len(self.species))
+
+    @property
+    def initial(self) -> Start | Before:
+        return self.start or self.default_start
 
     @property
     def features(self) -> tuple[Feature, ...]:

@@ -1,12 +1,12 @@
 """Which microstates of a one-species model have probability, found from the graph of its jumps."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
 import sympy as sp
 from sympy.utilities.iterables import strongly_connected_components
 
+from derive.algebra.graphs import closed_classes, reached, reaching
 from derive.errors import InputError, NoStationaryLaw, NotDerived, Unsupported
 from derive.model.changes import without_bursts
 from derive.model.records import ONLY_STATE, Jump, Model, Start
@@ -64,24 +64,20 @@ class _Graph:
     trusted: int  # the count below which no path was cut
     rim: int  # a path that is lost above this count was only cut
 
+    @property
+    def edges(self) -> list[tuple[Microstate, Microstate]]:
+        return [(source, target) for source, targets in self.successors.items() for target in targets]
+
     def reached(self, start: Start) -> set[Microstate]:
         (count,) = start.counts
         far = range(self.trusted - self.reach if count.is_Integer else 0, self.trusted)
         counts = [int(count)] if count.is_Integer and count < self.trusted else far
         states = [state for state, weight in zip(self.chain.states, start.weights, strict=True) if weight != 0]
-        return _closure(((state, n) for state in states for n in counts), self.successors)
+        return reached(((state, n) for state in states for n in counts), self.edges)
 
     def require_valid_rates(self, members: set[Microstate]) -> None:
-        if reached := members & self.faults.keys():
-            raise InputError(self.faults[min(reached, key=_by_count)] + ", which the model reaches")
-
-
-def _closure(first: Iterable[Microstate], neighbours: dict[Microstate, list[Microstate]]) -> set[Microstate]:
-    found = frontier = set(first)
-    while frontier:
-        frontier = {other for microstate in frontier for other in neighbours[microstate]} - found
-        found = found | frontier
-    return found
+        if faulty := members & self.faults.keys():
+            raise InputError(self.faults[min(faulty, key=_by_count)] + ", which the model reaches")
 
 
 @lru_cache(maxsize=8)
@@ -153,8 +149,8 @@ def reachable(model: Model) -> Support:
             )
     else:
         earlier = closed_class(model.until_time_zero())
-        members = _closure(
-            ((x, n) for x, n in graph.successors if x in model.timed and x in earlier.states_at(n)), graph.successors
+        members = reached(
+            ((x, n) for x, n in graph.successors if x in model.timed and x in earlier.states_at(n)), graph.edges
         )
     graph.require_valid_rates(members)
     for state, n in sorted(members, key=_by_count):
@@ -175,12 +171,8 @@ def escape_routes(model: Model) -> list[Support]:
     far = [(state, n) for state, n in graph.reached(start) if n >= graph.rim - graph.reach and state not in settled]
     edges = {(state, target) for state, n in far for target, _ in graph.successors[state, n]}
     states = sorted({state for edge in edges for state in edge})
-    components = map(frozenset, strongly_connected_components((states, sorted(edges))))
-    return [
-        Support((), members, graph.threshold)
-        for members in components
-        if not members & settled and all(target in members for state, target in edges if state in members)
-    ]
+    classes = map(frozenset, closed_classes(states, sorted(edges)))
+    return [Support((), members, graph.threshold) for members in classes if not members & settled]
 
 
 def _by_count(microstate: Microstate) -> tuple[int, str]:
@@ -209,8 +201,7 @@ def _kinds_of_rate(rate: sp.Expr, count: sp.Symbol, turns: set[int], top: int) -
 
 def _only_closed_class(model: Model, graph: _Graph) -> set[Microstate]:
     successors, trusted, rim, faults = graph.successors, graph.trusted, graph.rim, graph.faults
-    edges = [(source, target) for source, targets in successors.items() for target in targets]
-    classes = [set(component) for component in strongly_connected_components((list(successors), edges))]
+    classes = [set(component) for component in strongly_connected_components((list(successors), graph.edges))]
     closed = [
         members
         for members in classes
@@ -220,9 +211,9 @@ def _only_closed_class(model: Model, graph: _Graph) -> set[Microstate]:
     (count,) = model.species
     start = graph.chain.start
     if len(closed) > 1 and isinstance(start, Start):
-        reached = graph.reached(start)
-        graph.require_valid_rates(reached)
-        closed, faults = [members for members in closed if members & reached], {}
+        visited = graph.reached(start)
+        graph.require_valid_rates(visited)
+        closed, faults = [members for members in closed if members & visited], {}
         # A Support cannot tell the even counts from the odd ones.
         if len(closed) > 1 or (closed and len(set(_levels(graph, closed[0])[-graph.reach :])) > 1):
             raise NotDerived("the stationary law depends on the start, and no single formula was found for it")
@@ -243,11 +234,7 @@ def _only_closed_class(model: Model, graph: _Graph) -> set[Microstate]:
         )
         raise NoStationaryLaw(f"the stationary law is not unique: no path joins {first} and {second}")
     # A start from which the class is out of reach keeps its mass away from it for ever.
-    predecessors: dict[Microstate, list[Microstate]] = {microstate: [] for microstate in successors}
-    for source, target in edges:
-        predecessors[target].append(source)
-    reaching = _closure(closed[0], predecessors)
-    if not any((state, 0) in reaching for state in model.states):
+    if reaching(closed[0], graph.edges).isdisjoint((state, 0) for state in model.states):
         raise NoStationaryLaw(f"no stationary law: from {count} = 0 the count grows without bound")
     return closed[0]
 

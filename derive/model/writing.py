@@ -64,9 +64,6 @@ class _Printer(sp.StrPrinter):
 
     _print_Product = _print_Integral = _print_Sum
 
-    def _print_uppergamma(self, call: sp.uppergamma) -> str:
-        return self._call("gammainc", *call.args)
-
     def _print_Root(self, root: sp.Expr, name: str = "root", sign: int = -1) -> str:
         """Its arguments are its number from 0, and the coefficients of a monic polynomial in `sign` times the root."""
         taken = set(map(str, root.free_symbols))

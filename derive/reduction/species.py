@@ -7,8 +7,8 @@ import sympy as sp
 from derive.algebra.field import tidy
 from derive.errors import Unsupported
 from derive.master.instants import followed_by
-from derive.master.marginals import marginal
 from derive.model.changes import without_bursts
+from derive.model.marginals import with_species
 from derive.model.records import Jump, Model, Start
 from derive.reduction.states import moved_start
 
@@ -112,7 +112,7 @@ def without_short_lived(
     if observation.automatic:
         observation = observation.of_all(species, len(model.states))
     smaller = replace(
-        marginal(replace(model, jumps=(), start=moved_start(model, model.states + added)), remaining),
+        with_species(replace(model, jumps=(), start=moved_start(model, model.states + added)), remaining),
         states=model.states + added,
         instant=model.instant + added,
         observation=observation.with_hidden_states(len(added)),

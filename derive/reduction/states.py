@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import sympy as sp
-from sympy.utilities.iterables import strongly_connected_components
 
 from derive.algebra.field import shorter
+from derive.algebra.graphs import closed_classes
 from derive.algebra.linear import balance
 from derive.errors import Unsupported
 from derive.model.records import Jump, Model, Start
@@ -35,11 +35,9 @@ def moved_start(model: Model, states: tuple[str, ...], successor: Callable[[str]
 
 def fast_classes(model: Model, fast: list[Jump]) -> Iterator[tuple[list[str], list[Jump]]]:
     """Each class of states that the fast jumps never leave, with those jumps."""
-    edges = [(jump.source, jump.target) for jump in fast]
-    for component in strongly_connected_components((list(model.states), edges)):
-        inside = [jump for jump in fast if jump.source in component]
-        if inside and all(jump.target in component for jump in inside):
-            yield [state for state in model.states if state in component], inside
+    for members in closed_classes(model.states, ((jump.source, jump.target) for jump in fast)):
+        if inside := [jump for jump in fast if jump.source in members]:
+            yield members, inside
 
 
 def averaged(

@@ -1,49 +1,35 @@
 """The stationary law that a start leads to, where it can reach only a few microstates."""
 
-import operator
+from contextlib import suppress
 
 import sympy as sp
 
 from derive.algebra.field import shorter
+from derive.algebra.graphs import closed_classes
 from derive.algebra.linear import CONSTANT, add, balance, solve
 from derive.algebra.rational import TooLarge
-from derive.errors import InputError, NotDerived
+from derive.errors import NotDerived
+from derive.master.microstates import Microstate, finite_chain, start_weights
 from derive.model.changes import without_bursts
-from derive.model.records import Model, Start
-from derive.solvers.characteristics.network import closed_classes
+from derive.model.records import Model
 from derive.solvers.stationary.law import MAX_MICROSTATES
 
-Microstate = tuple[str, tuple[int, ...]]
 Flow = tuple[Microstate, Microstate, sp.Expr]
 
 
 def law_from_start(model: Model) -> dict[Microstate, sp.Expr] | None:
     """Each closed class has its own law, weighted by the chance to end in it. None past the size limit."""
     chain = without_bursts(model)
-    start = chain.start
-    if model.features or not isinstance(start, Start) or not all(count.is_Integer for count in start.counts):
+    if model.features or model.start is None or (first := start_weights(chain)) is None:
         return None
-    counts = tuple(map(int, start.counts))
-    first = {(state, counts): weight for state, weight in zip(chain.states, start.weights, strict=True) if weight != 0}
-    members, flows = list(first), list[Flow]()
-    for state, counts in members:
-        for jump in chain.jumps_from(state):
-            rate = jump.rate.subs(dict(zip(chain.species, counts, strict=True)))
-            if rate.is_negative or rate.has(sp.zoo, sp.nan):
-                raise InputError(
-                    f"{jump.origin}: the rate {jump.propensity} is {rate} at counts that the model reaches"
-                )
-            if rate != 0:
-                flows.append(
-                    ((state, counts), target := (jump.target, tuple(map(operator.add, counts, jump.change))), rate)
-                )
-                members += [] if target in members else [target]
-        if len(members) > MAX_MICROSTATES or any(flow[2].has(sp.Piecewise) for flow in flows[-1:]):
-            return None
     try:
-        return _mixture(chain, first, members, flows)
-    except TooLarge:
+        found = finite_chain(chain, first)
+    except NotDerived:
         return None
+    with suppress(TooLarge):
+        if len(found.rows) <= MAX_MICROSTATES:
+            return _mixture(chain, first, list(found.rows), found.flows)
+    return None
 
 
 def _mixture(

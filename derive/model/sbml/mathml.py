@@ -16,8 +16,8 @@ else:
     libsbml = require("libsbml", "sbml")
 
 TIME = ""  # no id is empty
-_ZERO, _ONE = Node("number", "0"), Node("number", "1")
-_TRUE = Node("chain", children=(_ZERO, _ZERO), operators=("==",))
+ZERO, ONE = Node("number", "0"), Node("number", "1")
+_TRUE = Node("chain", children=(ZERO, ZERO), operators=("==",))
 _FUNCTIONS = {
     getattr(libsbml, f"AST_FUNCTION_{'LN' if function == 'log' else function.upper()}"): function
     for function in ("exp", "log", "abs", "floor", "factorial", "min", "max", "sin", "cos", "sinh", "cosh", "tanh")
@@ -49,11 +49,11 @@ def operation(sign: str, *operands: Node) -> Node:
 
 def as_number(node: Node) -> Node:
     """In SBML a condition counts as 1 or 0."""
-    return call("if", node, _ONE, _ZERO) if node.kind in _CONDITIONS else node
+    return call("if", node, ONE, ZERO) if node.kind in _CONDITIONS else node
 
 
 def _as_condition(node: Node) -> Node:
-    return node if node.kind in _CONDITIONS else Node("chain", children=(node, _ZERO), operators=("!=",))
+    return node if node.kind in _CONDITIONS else Node("chain", children=(node, ZERO), operators=("!=",))
 
 
 def tree(formula: "ASTNode", meaning: Callable[..., Node], depth: int = 0) -> Node:
@@ -76,7 +76,7 @@ def tree(formula: "ASTNode", meaning: Callable[..., Node], depth: int = 0) -> No
     if kind == libsbml.AST_MINUS and len(parts) == 1:
         return Node("minus", children=tuple(parts))
     if kind in _SIGNS:
-        return operation(_SIGNS[kind], *parts or [_ZERO if kind == libsbml.AST_PLUS else _ONE])
+        return operation(_SIGNS[kind], *parts or [ZERO if kind == libsbml.AST_PLUS else ONE])
     if kind in _FUNCTIONS:
         return call(_FUNCTIONS[kind], *parts)
     if kind in _RELATIONS:
@@ -95,7 +95,7 @@ def _other(formula: "ASTNode", parts: list[Node]) -> Node:
         case libsbml.AST_POWER | libsbml.AST_FUNCTION_POWER, [_, _]:
             return Node("^", children=tuple(parts))
         case libsbml.AST_FUNCTION_ROOT, [degree, radicand]:
-            return Node("^", children=(radicand, operation("/", _ONE, degree)))
+            return Node("^", children=(radicand, operation("/", ONE, degree)))
         case libsbml.AST_FUNCTION_LOG, [base, argument]:
             return operation("/", call("log", argument), call("log", base))
         case libsbml.AST_FUNCTION_CEILING, [argument]:
@@ -109,7 +109,7 @@ def _other(formula: "ASTNode", parts: list[Node]) -> Node:
         case libsbml.AST_CONSTANT_PI, _:
             return name("pi")
         case libsbml.AST_CONSTANT_E, _:
-            return call("exp", _ONE)
+            return call("exp", ONE)
         case libsbml.AST_CONSTANT_TRUE | libsbml.AST_CONSTANT_FALSE, _:
             return _TRUE if formula.getType() == libsbml.AST_CONSTANT_TRUE else Node("not", children=(_TRUE,))
     raise InputError(f"the function in '{libsbml.formulaToL3String(formula)[:80]}' cannot be represented")

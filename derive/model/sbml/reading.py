@@ -14,14 +14,12 @@ from derive.language.meaning import Scope, parse_definition, value
 from derive.language.names import python_name
 from derive.language.syntax import MAX_LENGTH, Node, call, name, unparse, walk
 from derive.model.records import RESERVED_NAMES, ModelDescription, count_symbol
-from derive.model.sbml.mathml import FUNCTION_NAMES, TIME, as_number, libsbml, number, operation, tree
+from derive.model.sbml.mathml import FUNCTION_NAMES, ONE, TIME, ZERO, as_number, libsbml, number, operation, tree
 from derive.model.sbml.promoter import Sides, promoter_states
 from derive.model.sbml.refusals import check_element, is_net_law
 
 if TYPE_CHECKING:
     from libsbml import ASTNode, Model, Reaction, SBase, SBMLDocument, Species
-
-_ZERO, _ONE = Node("number", "0"), Node("number", "1")
 
 
 @dataclass(frozen=True)
@@ -121,7 +119,7 @@ class _Reader:
     def meaning(self, identifier: str, *arguments: Node) -> Node:
         """What an id stands for in a formula."""
         if identifier == TIME:
-            return _ZERO if self.opened else name(self.named(TIME))
+            return ZERO if self.opened else name(self.named(TIME))
         element = self.model.getElementBySId(identifier)
         kind = element.getElementName() if element else None
         if kind == "functionDefinition" or (kind == "reaction" and not arguments):
@@ -145,11 +143,11 @@ class _Reader:
         if kind != "species":
             raise InputError(f"'{identifier}' is no species, parameter or compartment, so it cannot stand in a formula")
         if identifier in self.states and not self.opened:
-            ours = call("if", ours, _ONE, _ZERO)
+            ours = call("if", ours, ONE, ZERO)
         elif identifier not in self.species:
             self.parameters.setdefault(ours.text, self.amount(element))
         elif self.opened:
-            ours = self.amount(element) or _ZERO
+            ours = self.amount(element) or ZERO
         if self.is_amount(element):
             return ours
         # A constant species keeps its concentration where the compartment grows, and any other its amount.
@@ -183,12 +181,12 @@ class _Reader:
             given = number(species.getInitialAmount() if is_amount else species.getInitialConcentration())
         else:
             return None
-        return given if is_amount or given == _ZERO else operation("*", given, self.size(species, at_start=True))
+        return given if is_amount or given == ZERO else operation("*", given, self.size(species, at_start=True))
 
     def first_count(self, identifier: str) -> Node:
         """A number where it can be one. A concentration times a volume may miss a whole number by its rounding."""
         with self.at(species := self.model.getSpecies(identifier)):
-            amount = self.amount(species) or _ZERO
+            amount = self.amount(species) or ZERO
             if any(part.kind == "name" for part in walk(amount)):
                 return amount
             count = value(amount, Scope({}))
@@ -246,10 +244,10 @@ class _Reader:
     def fix_numbers(self, formula: Node) -> None:
         """Our parameters are positive. So one that is negative, or a switch at 0, becomes a defined number."""
         tests = [part.children for part in walk(formula) if part.kind == "chain"]
-        switches = {side.text for sides in tests if _ZERO in sides for side in sides}
+        switches = {side.text for sides in tests if ZERO in sides for side in sides}
         for key, given in list(self.parameters.items()):
             is_negative = given is not None and given.kind == "minus" and given.children[0].kind == "number"
-            if given is not None and (is_negative or (given == _ZERO and key in switches)):
+            if given is not None and (is_negative or (given == ZERO and key in switches)):
                 self.definitions[key] = unparse(given)
                 del self.parameters[key]
 
@@ -279,7 +277,7 @@ class _Reader:
         """With the file's values where they are numbers, and a state as a count."""
         names = {key: sp.Symbol(key, positive=True) for key in (*self.parameters, *self.names.values())}
         names |= {
-            key: value(x, Scope({})) for key, x in self.parameters.items() if x and x.kind == "number" and x != _ZERO
+            key: value(x, Scope({})) for key, x in self.parameters.items() if x and x.kind == "number" and x != ZERO
         }
         names |= {count.name: sp.Eq(count, 1) if each in self.states else count for each, count in counts.items()}
         definitions = [parse_definition(head, body) for head, body in self.definitions.items()]
@@ -291,7 +289,7 @@ class _Reader:
             with self.at(reaction):
                 reactions.append((reaction, self.sides(reaction)))
         start = {identifier: self.first_count(identifier) for identifier in self.species}
-        ones, zeros = ([each for each in self.species if start[each] == count] for count in (_ONE, _ZERO))
+        ones, zeros = ([each for each in self.species if start[each] == count] for count in (ONE, ZERO))
         states = promoter_states([sides for _, sides in reactions], ones, zeros)
         self.states = states if len(states) < len(self.species) else frozenset()
         self.read_definitions()
@@ -303,7 +301,7 @@ class _Reader:
                     texts.append(self.reaction_text(reaction, sides))
                 places[texts[-1]] = self.place(reaction)
         ordered = [each for each in self.species if each in self.states]
-        started = {self.named(each): unparse(count) for each, count in start.items() if count != _ZERO}
+        started = {self.named(each): unparse(count) for each, count in start.items() if count != ZERO}
         is_default = list(started) == [self.named(each) for each in ordered[:1]]
         return ModelDescription(
             name=stem,
@@ -324,7 +322,7 @@ def _guarded(rate: Node) -> tuple[Node, Node | None]:
     """A factor if(condition, x, 0) is x under a guard."""
     signs, factors = (("*", *rate.operators), rate.children) if rate.kind == "product" else (("*",), (rate,))
     for at, (sign, factor) in enumerate(zip(signs, factors, strict=True)):
-        if sign == "*" and factor.text == "if" and factor.children[2] == _ZERO and factor.children[0].kind != "name":
+        if sign == "*" and factor.text == "if" and factor.children[2] == ZERO and factor.children[0].kind != "name":
             test, inner, _ = factor.children
             return replace(rate, children=(*factors[:at], inner, *factors[at + 1 :])) if signs[1:] else inner, test
     return rate, None

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import sympy as sp
 
+from derive.algebra.graphs import closed_classes
 from derive.algebra.linear import CONSTANT, solve
 from derive.algebra.terms import in_unit_form
 from derive.errors import NotDerived
 from derive.model.records import Feature, Model
-from derive.solvers.characteristics.network import closed_classes, edges_of, network_of
+from derive.solvers.characteristics.network import edges_of, network_of
 
 _GENERATION = sp.Dummy("j", integer=True, nonnegative=True)
 

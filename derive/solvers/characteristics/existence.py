@@ -3,16 +3,10 @@
 import sympy as sp
 
 from derive.algebra.field import positive, tidy
+from derive.algebra.graphs import closed_classes, reached
 from derive.errors import NoStationaryLaw
 from derive.model.records import Model
-from derive.solvers.characteristics.network import (
-    Network,
-    closed_classes,
-    edges_of,
-    network_of,
-    reached,
-    species_blocks,
-)
+from derive.solvers.characteristics.network import Network, edges_of, network_of, species_blocks
 
 
 def linear_existence(model: Model) -> sp.Basic | None:

@@ -4,10 +4,9 @@ U(age) is the generating function, less 1, of what a molecule that was made that
 It obeys U' = motion(U). The generating functions by the state of that time obey H' = (Q + K(U)) H.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
-from typing import TypeVar
 
 import sympy as sp
 from sympy.utilities.iterables import strongly_connected_components
@@ -17,8 +16,6 @@ from derive.algebra.terms import in_unit_form
 from derive.errors import NotDerived
 from derive.master.instants import exit_generating, products_generating
 from derive.model.records import Jump, Model
-
-Node = TypeVar("Node", bound=Hashable)
 
 
 @cache
@@ -113,22 +110,6 @@ def _linear_rate(model: Model, jump: Jump) -> tuple[sp.Expr, dict[int, sp.Expr]]
     if slopes and (jump.source != jump.target or jump.kept or -1 in map(sign, (constant, *slopes.values()))):
         raise refusal
     return constant, slopes
-
-
-def closed_classes(nodes: Sequence[Node], edges: Iterable[tuple[Node, Node]]) -> list[list[Node]]:
-    """The sets of nodes that reach each other, and nothing else."""
-    edges = list(edges)
-    classes = map(set, strongly_connected_components((list(nodes), edges)))
-    closed = [members for members in classes if all(to in members for node, to in edges if node in members)]
-    return [[node for node in nodes if node in members] for members in closed]
-
-
-def reached(first: Iterable[Node], edges: Sequence[tuple[Node, Node]]) -> set[Node]:
-    found = frontier = set(first)
-    while frontier:
-        frontier = {to for node, to in edges if node in frontier} - found
-        found = found | frontier
-    return found
 
 
 def edges_of(matrix: sp.MatrixBase) -> list[tuple[int, int]]:

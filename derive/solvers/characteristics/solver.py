@@ -7,13 +7,14 @@ import sympy as sp
 from sympy.core.relational import Relational
 
 from derive.algebra.field import coefficients, sign, tidy
+from derive.algebra.graphs import closed_classes, reached
 from derive.algebra.linear import CONSTANT, solve
 from derive.algebra.terms import exponential, gathered, in_unit_form
 from derive.errors import NotDerived
 from derive.model.records import Before, Feature, Model, Start
 from derive.model.substitution import jumps_at
 from derive.solvers.characteristics.molecules import Molecules, Unsolved, Values
-from derive.solvers.characteristics.network import Network, closed_classes, edges_of, entered, network_of, reached
+from derive.solvers.characteristics.network import Network, edges_of, entered, network_of
 from derive.solvers.characteristics.promoter import propagated, weighted
 from derive.solvers.characteristics.steps import AGE, Order, Steps, in_each_order, without_repeats
 from derive.solvers.stationary.moments import Formula

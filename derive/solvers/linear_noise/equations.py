@@ -106,8 +106,7 @@ def _conserved(
     laws = sp.Matrix(len(changes), len(names), [x for row in changes for x in row]).nullspace()
     if len(laws) > 1 and (start is None or sum(weight != 0 for weight in start.weights) > 1):
         raise NotDerived("a total is conserved, so the linear-noise approximation needs a start in one state")
-    default = Start(tuple(sp.Integer(x == model.timed[0]) for x in model.states), (sp.S.Zero,) * len(model.species))
-    initial = starting_amounts(model, start if start and len(laws) > 1 else default)
+    initial = starting_amounts(model, start if start and len(laws) > 1 else model.default_start)
     order = [*range(len(model.species), len(names)), *reversed(range(len(model.species)))]
     reduced, pivots = sp.Matrix([[law[at] for at in order] for law in laws]).rref()
     moved = [amount_symbol(names[at]) - initial[names[at]] for at in order]

@@ -15,8 +15,8 @@ import sympy as sp
 from derive.algebra.field import tidy
 from derive.errors import NotDerived
 from derive.master.instants import timed_jumps
-from derive.master.marginals import marginal
 from derive.master.moments import MomentEquations, changed_species
+from derive.model.marginals import with_species
 from derive.model.records import Before, Delay, Feature, Jump, Model, Start
 
 
@@ -72,7 +72,7 @@ def split_at_delay(model: Model) -> DelaySplit:
         decay,
         frozenset(later),
         MomentEquations(list(model.timed), [jump for jump in jumps if jump not in later], model.species),
-        marginal(skipped, [index for index in range(len(model.species)) if index != delay.species]),
+        with_species(skipped, [index for index in range(len(model.species)) if index != delay.species]),
     )
 
 

@@ -10,7 +10,7 @@ from derive.algebra.field import positive
 from derive.algebra.laplace import S, at_zero
 from derive.algebra.linear import balance
 from derive.errors import NotDerived
-from derive.master.microstates import Microstate, TooManyMicrostates, finite_chain
+from derive.master.microstates import Microstate, TooManyMicrostates, finite_chain, start_weights
 from derive.master.moments import Form, MomentEquations, Unknown
 from derive.model.changes import without_bursts
 from derive.model.records import Model, Start
@@ -83,22 +83,16 @@ def finite_course(model: Model, form: Form, earlier: Form | None = None) -> Cour
     With `earlier`, it is the stationary covariance of that form at time 0 with `form`.
     """
     chain = without_bursts(model)
-    start, clock = chain.initial, {model.time: TIME}
-    if not isinstance(start, Start) or not all(count.is_Integer for count in start.counts):
+    clock = {model.time: TIME}
+    if (initial := start_weights(chain)) is None or len((found := finite_chain(chain, initial)).rows) > MAX_BLOCK:
         raise TooManyMicrostates
-    counts = tuple(map(int, start.counts))
-    initial = {(state, counts): x for state, x in zip(chain.states, start.weights, strict=True) if x != 0}
-    found = finite_chain(chain, initial).rows
-    timed = [key for key in found if key[0] not in chain.instant]
-    if len(found) > MAX_BLOCK:
-        raise TooManyMicrostates
+    timed = [key for key in found.rows if key[0] not in chain.instant]
     if earlier is not None:
-        flows = [(source, key, rate) for key, row in found.items() for source, rate in row.items() if source != key]
-        if (law := balance(flows, list(found), timed)) is None:
+        if (law := balance(found.flows, list(found.rows), timed)) is None:
             raise TooManyMicrostates
         mean = sp.Add(*(law[key] * _at(earlier, key) for key in timed))
         initial = {key: law[key] * (_at(earlier, key) - mean) for key in timed}
-    rows = {key: {source: rate.xreplace(clock) for source, rate in row.items()} for key, row in found.items()}
+    rows = {key: {source: rate.xreplace(clock) for source, rate in row.items()} for key, row in found.rows.items()}
     values = {key: _at(form, key).xreplace(clock) for key in rows}
     return Course(Evolution(rows, initial, frozenset(rows.keys() - set(timed))), values, sp.true)
 

@@ -7,12 +7,13 @@ import sympy as sp
 
 from derive.algebra.exponentials import compact
 from derive.algebra.field import positive, sign
+from derive.algebra.graphs import reaching
 from derive.algebra.linear import CONSTANT, eliminate, in_field
 from derive.errors import NotDerived
 from derive.language.quantities import Label, Passage
-from derive.master.microstates import MAX_MICROSTATES, Microstate, TooManyMicrostates, finite_chain
+from derive.master.microstates import MAX_MICROSTATES, Microstate, TooManyMicrostates, finite_chain, start_weights
 from derive.model.changes import without_bursts
-from derive.model.records import Model, Start
+from derive.model.records import Before, Model
 from derive.model.thresholds import guard_threshold
 from derive.solvers.moments.evolution import TIME, Evolution
 
@@ -28,17 +29,12 @@ class FinitePassage:
 
     def __init__(self, model: Model, passage: Passage, earlier: Callable[[Microstate], sp.Expr]) -> None:
         self.model, self.passage = without_bursts(model), passage
-        start = self.model.initial
-        if isinstance(start, Start):
-            if not all(count.is_Integer for count in start.counts):
-                raise NotDerived(
-                    "a passage from a count that is a symbol is derived only for a chain of births and deaths"
-                )
-            counts = tuple(map(int, start.counts))
-            weights = {(state, counts): x for state, x in zip(self.model.states, start.weights, strict=True) if x != 0}
+        if isinstance(self.model.start, Before):
+            self.initial = {key: weight for key in self._short_of_target() if (weight := earlier(key)) != 0}
+        elif (weights := start_weights(self.model)) is not None:
             self.initial = {key: weight for key, weight in weights.items() if not self._is_target(key)}
         else:
-            self.initial = {key: weight for key in self._short_of_target() if (weight := earlier(key)) != 0}
+            raise NotDerived("a passage from a count that is a symbol is derived only for a chain of births and deaths")
         self.chain = finite_chain(self.model, self.initial, self._is_target)
 
     def _holds(self, state: str, counts: tuple[sp.Expr | int, ...]) -> sp.Basic:
@@ -48,7 +44,7 @@ class FinitePassage:
         state, counts = microstate
         if state in self.model.instant and not self.passage.condition.has(Label(state)):
             # A burst that has passed the target ends in it, however long it goes on.
-            higher = tuple(count + _MORE[index] for index, count in enumerate(counts))
+            higher = tuple(count + sp.Dummy(integer=True, nonnegative=True) for count in counts)
             return self._only_grows and all(self._holds(timed, higher) is sp.true for timed in self.model.timed)
         if (holds := self._holds(state, counts)) not in (sp.true, sp.false):
             raise NotDerived("a passage to a count that is a symbol is derived only for a chain of births and deaths")
@@ -76,8 +72,7 @@ class FinitePassage:
     @property
     def _rates(self) -> sp.Tuple:
         """Of each step to another microstate, or into the target."""
-        steps = (rate for key, row in self.chain.rows.items() for source, rate in row.items() if source != key)
-        return sp.Tuple(*{*steps, *self.chain.exits.values()})
+        return sp.Tuple(*{*(rate for _, _, rate in self.chain.flows), *self.chain.exits.values()})
 
     @property
     def varies(self) -> bool:
@@ -89,10 +84,7 @@ class FinitePassage:
         return sp.And(*(positive(rate) for rate in self._rates if not rate.has(self.model.time) and sign(rate) is None))
 
     def _may_never_arrive(self) -> bool:
-        arriving = list(self.chain.exits)
-        for microstate in arriving:
-            arriving += [source for source in self.chain.rows[microstate] if source not in arriving]
-        return len(arriving) < len(self.chain.rows)
+        return len(reaching(self.chain.exits, (flow[:2] for flow in self.chain.flows))) < len(self.chain.rows)
 
     def mean_and_variance(self, variance: bool) -> sp.Expr:
         """The mean, or the variance. The times spent in the microstates solve the adjoint of the backward equation."""
@@ -128,6 +120,3 @@ class FinitePassage:
         at = sp.Dummy("t", positive=True)
         evolution = Evolution(rows, self.initial, frozenset(rows.keys() - set(self._timed)))
         return compact(evolution.value(form, at)).xreplace({at: time})
-
-
-_MORE = [sp.Dummy(integer=True, nonnegative=True) for _ in range(12)]

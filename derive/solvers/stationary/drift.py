@@ -3,6 +3,7 @@
 import sympy as sp
 
 from derive.algebra.field import Field, sign, tidy
+from derive.algebra.graphs import closed_classes
 from derive.model.records import Jump, Model
 
 
@@ -19,11 +20,7 @@ def is_plainly_stable(model: Model) -> bool:
         unbounded -= bounded
     nothing = dict.fromkeys(model.species, sp.S.Zero)
     switches = [(jump.source, jump.target) for jump in model.jumps if jump.rate.xreplace(nothing).is_positive]
-    reached = {state: {state} for state in model.states}
-    for _ in model.states:
-        for source, target in switches:
-            reached[source] |= reached[target]
-    return not unbounded and bool(set.intersection(*reached.values()))
+    return not unbounded and len(closed_classes(model.states, switches)) == 1
 
 
 def _is_held(model: Model, index: int, unbounded: set[int]) -> bool:

@@ -12,6 +12,7 @@ from derive.algebra.field import tidy
 from derive.algebra.linear import add
 from derive.language.quantities import Generating, Label
 from derive.master.generating import MAX_BOUNDARY, falling_coefficients
+from derive.master.instants import products_generating
 from derive.model.records import Jump, Model
 from derive.model.thresholds import at_large_counts, guard_threshold
 from derive.proving.analytic import Holds
@@ -66,8 +67,7 @@ def equations_of(model: Model, disc: tuple[sp.Symbol, ...], time: sp.Symbol | No
     equations = Equations(disc if time is None else (*disc, time), {state: {} for state in model.states})
     for jump in model.jumps:
         kept = {disc[species]: 1 - p + p * disc[species] for species, p in jump.kept}
-        taken, made = (sp.Mul(*map(sp.Pow, disc, powers)) for powers in (jump.consumed, jump.produced))
-        made /= sp.Mul(*(1 + mean - mean * disc[species] for species, mean in jump.bursts))
+        taken, made = sp.Mul(*map(sp.Pow, disc, jump.consumed)), products_generating(jump, disc)
         for term, coefficient in _flow(equations, model, jump, holds).items():
             add(equations.forms[jump.source], term, -coefficient)
             arriving = term._replace(point=tuple(x.xreplace(kept) for x in term.point))

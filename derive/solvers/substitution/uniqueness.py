@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import sympy as sp
 
+from derive.algebra.graphs import reaching
 from derive.errors import DeriveError
+from derive.master.microstates import Microstate
 from derive.model.records import Jump, Model
 from derive.model.support import closed_class
 from derive.proving.analytic import Holds
 
-Microstate = tuple[str, tuple[int, ...]]
 _MOST_MOLECULES = 2  # in the search for a microstate that all others reach
 
 
@@ -19,10 +20,7 @@ def _is_positive(value: sp.Expr, holds: Holds, *assumptions: sp.Basic) -> bool:
 
 
 def _leading_to(ends: Iterable[str], jumps: list[Jump]) -> set[str]:
-    found = set(ends)
-    while more := {jump.source for jump in jumps if jump.target in found} - found:
-        found |= more
-    return found
+    return reaching(ends, ((jump.source, jump.target) for jump in jumps))
 
 
 def leaves_instant_states(model: Model, holds: Holds) -> bool:
