@@ -30,15 +30,14 @@ def _has_true_zeros(observer: Observer, setting: Setting, needs: np.ndarray) -> 
     time, rungs = setting.times[0], 16.0 ** np.arange(-8, 8)
     with suppress(ValueError):
         tops = reaches(observer, setting, needs.tolist())
+        if 0.0 < time < np.inf:  # first, for the bulk may lie very far out, as at a sampler's wild proposal
+            earlier = np.union1d(time * rungs[rungs < 1.0], rungs[rungs < 1e-9 * time])
+            is_zero = observer.table(setting, tops)[0, ..., 0] == 0.0
+            if observer.table(setting._replace(times=earlier), tops)[:, is_zero].any():
+                return False
         bulks = [whole_marginal(observer, setting, channel, 0, 1e-3)[0] for channel in range(len(tops))]
         modes = [int(bulk.argmax()) for bulk in bulks]
         table = observer.table(setting, tuple(map(max, tops, modes)))[0, ..., 0]
         rises = [bulk[:mode] for bulk, mode in zip(bulks, modes, strict=True)]
-        if any(((each > 0.0) & (each < _FADING)).any() for each in (table, *rises)):
-            return False
-        if not 0.0 < time < np.inf:
-            return True
-        earlier = np.union1d(time * rungs[rungs < 1.0], rungs[rungs < 1e-9 * time])
-        is_zero = table[tuple(slice(top + 1) for top in tops)] == 0.0
-        return not observer.table(setting._replace(times=earlier), tops)[:, is_zero].any()
+        return not any(((each > 0.0) & (each < _FADING)).any() for each in (table, *rises))
     return False
