@@ -36,7 +36,7 @@ class _Inline(Excerpt):
 
 def _words(formula: str, origin: _Inline, model: Model) -> Iterable[str]:
     """In LaTeX, every letter that is no part of a macro may be a name, so only the usual variables are free."""
-    if is_latex(formula):
+    if is_latex(formula) or "\\" in formula:
         letters = set(re.sub(r"\\[A-Za-z]+", "", formula))
         further = (letters & set("jxy")) | (set(re.findall(r"\\([A-Za-z]+)", formula)) & {"tau", "omega"})
         channels = (channel.name for channel in model.observation.channels)
@@ -95,7 +95,8 @@ def as_claims_file(
     keys = {"integers": list(integers), "reals": list(reals), "assume": list(assume), **_keys(request)}
     taken, unknown, owns = _taken(request, asked) | {*integers, *reals}, set[str](), {}
     for text in statements:
-        own = owns[text] = _Inline(f"'{shortened(text)}'", "", {"statement": text})
+        key = "latex" if "\\" in text else "statement"  # the plain grammar has no backslash
+        own = owns[text] = _Inline(f"'{shortened(text)}'", "", {key: text})
         spoken = {word for formula in (text, *assume) for word in _words(formula, own, asked)} - taken
         own.content.update(free := free_variables(spoken, asked))
         unknown |= spoken - {*free["integers"], *free["reals"], *language_words(), *ROOT_FORMS}

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from derive.counts.conventions import listed
 from derive.counts.records import Counts
 from derive.counts.tables import numbers, read_table
 from derive.errors import InputError
@@ -40,7 +41,12 @@ def read_gene_values(given: GeneValueSource, counts: Counts, wanted: Collection[
                 raise InputError(f"{table.place} has two columns '{name}'")
             found[name] = _matched(f"the column {name} of {table.place}", table.rows, values, counts)
     if not found:
-        raise InputError(f"{table.place} needs a column that is headed by a parameter: {', '.join(wanted)}")
+        headings = [str(heading) for heading in table.body.columns]
+        hint = ". A rate of decay is log(2) over the half-life" * any("half" in name.lower() for name in headings)
+        raise InputError(
+            f"{table.place} needs a column that is headed by a parameter: {', '.join(wanted)}; "
+            f"its headings are {listed(headings)}{hint}"
+        )
     return found
 
 

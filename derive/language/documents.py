@@ -92,6 +92,10 @@ def parse_document(text: str, name: str) -> TomlDocument:
         hint = ""
         if re.search("[“”‘’]", culprit):
             hint = "; use straight quotes"
+        elif culprit.lstrip().startswith("```"):
+            hint = "; remove the lines of ``` around the text"
+        elif re.search(r"[^\S \t\r]", re.sub(r'"[^"]*"', "", culprit)):
+            hint = "; the line has a no-break space, as text from a web page may; type plain spaces"
         elif re.search(r"=\s*[\d.]+\s*[/*^]", re.sub(r'"[^"]*"', "", culprit)):
             hint = '; put a fraction or a formula in quotes, as in "1/2"'
         elif re.match(r"\s*[^\s=\"'\[]*[^\w\s=\"'.-]|\s*\w*[^\x00-\x7f]\w*\s*=", culprit) and "=" in culprit:

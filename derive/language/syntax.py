@@ -136,7 +136,7 @@ def _complaint(text: str, error: lark.UnexpectedInput, start: str) -> str:
     found = str(token) if token is not None else text[position]
     hint = ""
     if found in "\\{}$":
-        hint = "; formulas are plain text, not LaTeX, but under a claim's key `latex` and between $ signs in [define]"
+        hint = "; formulas are plain text; in a claim, LaTeX goes under the key `latex` or between $ signs"
     elif token is not None and token.type in ("NAME", "NUMBER", "LPAR") and "TIMES" in getattr(error, "expected", ()):
         hint = "; write * for a product"
     return f"unexpected '{found}' at character {position + 1} of '{shortened(text)}'{hint}"

@@ -49,3 +49,9 @@ def test_the_command_takes_the_models_options():
 )
 def test_latex_has_the_usual_free_variables(model, latex):
     assert derive.solve(model).check(latex).verdict == "proved"
+
+
+@pytest.mark.parametrize("form", ["{}", r"\[ {} \]", r"\begin{{equation}} {} \end{{equation}}"])
+def test_pasted_latex_needs_no_dollars(form):
+    law = r"G(z) = \left(1 + b (1 - z)\right)^{-a/v}"
+    assert derive.solve("bursty").check(form.format(law)).verdict == "proved"

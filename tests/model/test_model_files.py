@@ -69,6 +69,8 @@ def test_names_that_sympy_reserves_are_plain():
         ('"k_on / v"', '"burst_frequency"', r":13: .*defined in terms of itself"),
         ('["m"]', '"m"', r":3: 'species' must be a list"),
         ('["m"]', "[“m”]", r":3: not valid TOML.*straight quotes"),
+        ('["m"]', '\N{NO-BREAK SPACE}["m"]', r":3: not valid TOML.*no-break space"),
+        ('["m"]', '["m"]\n```', r":4: not valid TOML.*remove the lines of"),
         ("@ k_syn", "@ (1 + v + m)^900", r":7: in a model, a formula may multiply"),
         ("@ k_syn", "@ factorial(10^9)", r":7: in a model, factorial"),
         ("@ k_syn", "@ 10^10^10", r":7: a number may have"),

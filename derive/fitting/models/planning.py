@@ -163,7 +163,8 @@ def _observing(model: Model, names: tuple[str, ...]) -> Model:
     known = [*channels, *(str(count) for count in model.species if str(count) not in channels)]
     for name in names:
         if name not in known:
-            raise InputError(f"{model.name} has no channel or species '{name}'; it has {listed(known)}")
+            hint = f". Labelled RNA is {NEW} alone, or {NEW} and {OLD} (the total less the new)" if NEW in names else ""
+            raise InputError(f"{model.name} has no channel or species '{name}'; it has {listed(known)}{hint}")
         if name not in channels:
             channels[name] = overridden(model, Overrides(observe=((None, name),))).observation.channels[0]
     chosen = tuple(channels[name] for name in names)
