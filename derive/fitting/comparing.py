@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias, Unpack
 import numpy as np
 
 from derive.counts import Counts, Names
+from derive.counts.conventions import listed
 from derive.errors import InputError, Unsupported, nearest
 from derive.fitting.ahead import compiling_ahead
 from derive.fitting.contrasts import compare_rows, contrasts_of
@@ -116,7 +117,7 @@ def compare_checked(
         check(plan)
         runs = plan.run(_Job(plan.parts, pairs, plan.settings), "Comparing", wait)
         fits = join(plan.experiment, plan.parts, [run[0] for run in runs], plan.notes)
-        notes = (*fits.notes, *_uncompared(plan.models, quantities), _NO_REPLICATES)
+        notes = (*fits.notes, *_uncompared(plan.models, quantities), *_switched(fits), _NO_REPLICATES)
         return Comparison(_columns(plan, pairs, [run[1] for run in runs]), notes, plan.experiment, fits)
 
 
@@ -197,6 +198,19 @@ def _uncompared(models: Sequence[ParametrisedModel], quantities: Names) -> list[
         for model in (() if quantities else models)
         if (names := [*dict.fromkeys(x for x in (*model.unreported, *model.functions) if x not in model.links)])
     ]
+
+
+def _switched(fits: Fits) -> list[str]:
+    """Genes that are silent in a group have no ratio, yet may be the most changed of all."""
+    counts = fits.counts
+    status = fits["status"].reshape(len(counts.genes), -1)
+    silent = status == "no counts"
+    found = np.flatnonzero(silent.any(axis=1) & ~(silent | (status == "no cells")).all(axis=1))
+    if not len(found):
+        return []
+    most_seen = found[np.argsort(-counts.stored[counts.chosen[found]], kind="stable")]
+    names = listed([counts.genes[at] for at in most_seen], 10)
+    return [f"No ratio or test where a group has no counts, though another has: {len(found):,} of the genes ({names})."]
 
 
 def _columns(plan: Plan, pairs: Sequence[_Pair], runs: Sequence[Sequence[dict[str, Columns]]]) -> Columns:

@@ -188,3 +188,18 @@ def test_a_general_model_agrees_with_its_own_fits_at_a_shared_value():
             np.polyfit(grid, [loglik(float(k), float(ratio)) for k in grid], 3), np.linspace(*grid[[0, -1]])
         )
         assert 2 * (table.fits["loglik"].sum() - best.max()) == pytest.approx(expected, abs=0.02)
+
+
+def test_genes_that_one_group_lacks_are_named():
+    pd = pytest.importorskip("pandas")
+    on = np.tile([0, 1, 5, 2, 0, 9], 10)
+    cells = pd.DataFrame(
+        {
+            "steady": [*on, *on],
+            "rare": [*0 * on, 1, *0 * on[1:]],
+            "never": [*0 * on, *0 * on],
+            "repressed": [*on, *0 * on],
+        }
+    )
+    changes = derive.compare(cells, "bursty", genes="columns", capture="none", group=np.repeat(["WT", "KO"], 60))
+    assert any(note.endswith("2 of the genes ('repressed', 'rare').") for note in changes.notes)
