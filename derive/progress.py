@@ -1,17 +1,28 @@
 """A word on standard error when a wait passes two seconds. Only a terminal or a notebook gets it."""
 
+import math
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import TextIO
+from functools import cache
+from typing import Protocol, TextIO
 
 PATIENCE = 2.0  # seconds
 _TICK = 0.25
 _COMPILING = "Compiling; later runs load the result from disk."
 _PASS = "numba:run_pass"  # code that is loaded from disk runs no pass
+_OURS = ("derive.", "derived_")  # the modules of the runtime, and those of `load_module`
+_PAUSE = 30.0  # seconds between two passes, after which the compiling is told anew
+
+
+class _Event(Protocol):
+    """The start or the end of a pass of Numba's compiler."""
+
+    data: Mapping[str, object]
+    is_start: bool
 
 
 class Wait:
@@ -31,7 +42,7 @@ class Wait:
         started, listener = time.monotonic(), None
         with suppress(OSError, ValueError):  # the stream was closed
             while not over.wait(_TICK):
-                listener = listener or self._listen()
+                listener = listener or _listen(self._note_compiling)
                 if time.monotonic() - started >= PATIENCE:
                     self._show(stream)
                 self._compiled = False
@@ -39,21 +50,11 @@ class Wait:
         if listener:
             sys.modules["numba.core.event"].unregister(_PASS, listener)
 
-    def _listen(self) -> object:
-        """For Numba's compiler, once the work has imported it."""
-        events = sys.modules.get("numba.core.event")
-        if events is None or not hasattr(events, "trigger_event"):  # it may be half imported
-            return None
-
-        def note(*_: object) -> None:
-            self._compiled = True
-
-        listener = type("Listener", (events.Listener,), {"on_start": note, "on_end": note})()
-        events.register(_PASS, listener)
-        return listener
+    def _note_compiling(self, _: _Event) -> None:
+        self._compiled = True
 
     def _show(self, stream: TextIO) -> None:
-        sentence = _COMPILING if self._compiled else "" if self.total or self._said else f"{self.activity}..."
+        sentence = _COMPILING if self._compiled else "" if self.total else f"{self.activity}..."
         if sentence and sentence not in self._said:
             self._said.add(sentence)
             self._write(stream, "")
@@ -69,6 +70,37 @@ class Wait:
 
 
 _current: ContextVar[Wait | None] = ContextVar("wait", default=None)
+_open: set[Wait] = set()  # of every thread
+
+
+def _listen(note: Callable[[_Event], None]) -> object:
+    """For Numba's compiler, if something has imported it."""
+    events = sys.modules.get("numba.core.event")
+    if events is None or not hasattr(events, "trigger_event"):  # it may be half imported
+        return None
+    listener = type("Listener", (events.Listener,), dict.fromkeys(("on_start", "on_end"), staticmethod(note)))()
+    events.register(_PASS, listener)
+    return listener
+
+
+@cache
+def tell_of_compiling() -> None:
+    """From now on. A module compiles in whichever call comes first, and its code knows nothing of `waiting`."""
+    since = last = -math.inf
+
+    def note(event: _Event) -> None:
+        nonlocal since, last
+        if _open or not str(event.data["module"]).startswith(_OURS):
+            return
+        now = time.monotonic()
+        if event.is_start and now - last > _PAUSE:
+            since = now
+        last = now
+        if now - since >= PATIENCE and _is_watched(sys.stderr):
+            since = math.inf
+            print(_COMPILING, file=sys.stderr, flush=True)
+
+    _listen(note)
 
 
 def _is_watched(stream: TextIO | None) -> bool:
@@ -79,23 +111,29 @@ def _is_watched(stream: TextIO | None) -> bool:
 
 @contextmanager
 def waiting(activity: str, *, silent: bool = False) -> Iterator[Wait]:
-    """Within another such block, it takes over that one's line."""
-    if outer := _current.get():
+    """A block or a decorator. Within another one, it takes over that one's line, unless genes are counted there."""
+    if (outer := _current.get()) and outer.total:
+        yield Wait(activity)
+        return
+    if outer:
+        before = outer.activity
         outer.update(activity)
         try:
             yield outer
         finally:
-            outer.update("Working")
+            outer.update(before)
         return
     wait, over = Wait(activity), threading.Event()
     watcher = threading.Thread(target=wait.watch, args=(sys.stderr, over), daemon=True)
     if not silent and _is_watched(sys.stderr):
         watcher.start()
     token = _current.set(wait)
+    _open.add(wait)
     try:
         yield wait
     finally:
         _current.reset(token)
+        _open.discard(wait)
         over.set()
         if watcher.ident:
             watcher.join()

@@ -12,12 +12,14 @@ from derive.library.reports import derivation_blocks, library_document
 from derive.model.reading import ModelSource, load_model
 from derive.model.request import ModelOptions, ModelRequest
 from derive.pipeline import solve
+from derive.progress import waiting
 from derive.reporting.derivations import plain_sheet
 from derive.reporting.document import Document, numbered
 from derive.reporting.verdicts import audit_blocks
 from derive.reporting.writing import Report, report_path, reproduction
 
 
+@waiting("Writing the report")
 def report(
     source: ModelSource | Derivation | Audit,
     path: str | os.PathLike[str] | None = None,

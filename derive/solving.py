@@ -13,6 +13,7 @@ from derive.language.values import GivenValue, Values
 from derive.model.reading import ModelSource, load_model
 from derive.model.records import Model
 from derive.model.request import ModelOptions, ModelRequest
+from derive.progress import waiting
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -88,6 +89,7 @@ class InteractiveDerivation(Derivation):
         return notebook(self)
 
 
+@waiting("Deriving")
 def solve(model: ModelSource | ModelRequest | Derivation, **options: Unpack[ModelOptions]) -> InteractiveDerivation:
     """Derive a model, given by its library name or its path. One that has no stationary law raises NoStationaryLaw.
 

@@ -16,6 +16,7 @@ from derive.audit.worker import TIME_LIMIT, Stopped, Task, Worker
 from derive.errors import DeriveError, InputError, nearest
 from derive.findings import Claim, Defined, Finding
 from derive.model.request import ModelRequest
+from derive.progress import waiting
 
 _READING_SECONDS = 10.0
 _CLAIMS_FOR_A_WORKER = 8  # at least, for each worker derives the model anew
@@ -110,6 +111,7 @@ def check_statements(
     return _audit(as_claims_file(request, statements, integers, reals, assume), time_limit, (), None)
 
 
+@waiting("Checking")
 def _audit(file: ClaimsFile, time_limit: float | None, only: Sequence[str], processes: int | None) -> Audit:
     ids = [entry.id for entry in file.entries]
     only = [only] if isinstance(only, str) else only

@@ -12,19 +12,20 @@ import click
 from derive.errors import DeriveError
 from derive.progress import waiting
 
-COMMANDS = (
-    "regenerate",
-    "list",
-    "solve",
-    "check",
-    "generate",
-    "report",
-    "simulate",
-    "fit",
-    "compare",
-    "census",
-    "convert",
-)
+# With what each is doing, until the engine says more.
+COMMANDS = {
+    "regenerate": "Rebuilding",
+    "list": "Reading",
+    "solve": "Deriving",
+    "check": "Checking",
+    "generate": "Writing the module",
+    "report": "Writing the report",
+    "simulate": "Simulating",
+    "fit": "Loading the fitter",
+    "compare": "Loading the fitter",
+    "census": "Converting",
+    "convert": "Converting",
+}
 # The status 1 is a finding, such as a refuted claim, so no failure may have it. The last two are the shell's own.
 REFUSED, CRASHED, INTERRUPTED, PIPE_CLOSED = 2, 3, 130, 141
 
@@ -67,8 +68,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         _prepare_streams()
         try:
-            with waiting("Working"):
-                return super().invoke(ctx)
+            return super().invoke(ctx)
         except (click.UsageError, click.exceptions.Exit):
             raise
         except (DeriveError, click.ClickException) as error:
@@ -89,5 +89,7 @@ class _Commands(click.Group):
 
 @click.group("derive", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="cme-derive")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Derive, audit, compile and fit the exact laws of stochastic gene expression."""
+    context.with_resource(waiting(COMMANDS[str(context.invoked_subcommand)]))

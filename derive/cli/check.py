@@ -41,8 +41,6 @@ def command(
         raise click.UsageError("--only chooses among the claims of a file, and cannot stand with --model")
     import json
 
-    from rich.console import Console
-
     from derive.audit import check, check_statements
     from derive.model.request import ModelRequest
     from derive.reporting import audits as output
@@ -50,12 +48,11 @@ def command(
     integers, reals, assume = [options.pop(key) or () for key in ("integer", "real", "assume")]
     audits = []
     for source in claims if model is None else [model]:
-        with Console(stderr=True).status("Checking"):
-            if model is None:
-                audits.append(check(source, only=only, time_limit=time_limit))
-            else:
-                request = ModelRequest.of(source, **options)
-                audits.append(check_statements(request, claims, integers, reals, assume, time_limit))
+        if model is None:
+            audits.append(check(source, only=only, time_limit=time_limit))
+        else:
+            request = ModelRequest.of(source, **options)
+            audits.append(check_statements(request, claims, integers, reals, assume, time_limit))
         if not as_json:
             click.echo(("\n" if len(audits) > 1 else "") + output.as_text(audits[-1], verbose))
     if as_json:

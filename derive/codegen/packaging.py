@@ -18,6 +18,7 @@ from derive.files import BANNER, check_outputs, one_line, write_text
 from derive.model.reading import ModelSource
 from derive.model.request import ModelOptions, ModelRequest
 from derive.pipeline import derivation_of, solve
+from derive.progress import tell_of_compiling, waiting
 
 _REGENERATE = "derive regenerate"
 
@@ -50,6 +51,7 @@ def _derivation(model: ModelSource | Derivation, options: ModelOptions) -> Deriv
     return derivation_of(ModelRequest.of(model, **options))
 
 
+@waiting("Writing the module")
 def generate(
     model: ModelSource | Derivation, path: str | os.PathLike[str] | None = None, **options: Unpack[ModelOptions]
 ) -> str:
@@ -73,6 +75,7 @@ def generate(
     return text
 
 
+@waiting("Writing the module")
 def load_module(model: ModelSource | Derivation, **options: Unpack[ModelOptions]) -> ModuleType:
     """The module that `generate` would write, imported. It shares its helpers' compiled code with this package.
 
@@ -82,7 +85,9 @@ def load_module(model: ModelSource | Derivation, **options: Unpack[ModelOptions]
     5.0
     """
     derivation = _derivation(model, options)
-    return load_source(module_text(derivation, "derive.load_module", "derive.runtime"), derivation.model.name)
+    module = load_source(module_text(derivation, "derive.load_module", "derive.runtime"), derivation.model.name)
+    tell_of_compiling()
+    return module
 
 
 def package_files(derivations: Mapping[str, Derivation]) -> dict[str, str]:

@@ -111,6 +111,32 @@ def test_a_long_wait_is_told_to_a_terminal_only(monkeypatch, capsys):
     assert terminal.getvalue().endswith("\r")
 
 
+def test_each_activity_of_a_long_wait_is_named(monkeypatch):
+    monkeypatch.setattr(progress, "PATIENCE", 0.0)
+    monkeypatch.setattr(progress, "_TICK", 0.01)
+    monkeypatch.setattr(sys, "stderr", terminal := Terminal("Deriving"))
+    with progress.waiting("Reporting"):
+        with progress.waiting("Deriving"):
+            assert terminal.seen.wait(60)
+        terminal.awaited, terminal.seen = "Reporting", threading.Event()
+        assert "Reporting" in terminal.getvalue() or terminal.seen.wait(60)
+    assert sorted(terminal.getvalue().split()) == ["Deriving...", "Reporting..."]
+
+
+def test_a_loaded_module_tells_of_its_own_compiling_only(monkeypatch):
+    import numba
+
+    names = {"__name__": derive.load_module("poisson").__name__}
+    monkeypatch.setattr(progress, "PATIENCE", 0.0)
+    monkeypatch.setattr(progress, "_PAUSE", 0.0)
+    monkeypatch.setattr(sys, "stderr", terminal := Terminal(""))
+    numba.njit(lambda x: x + 1)(1)
+    assert terminal.getvalue() == ""
+    exec("def kernel(x): return x + 1", names)
+    numba.njit(names["kernel"])(1)
+    assert terminal.getvalue().startswith("Compiling")
+
+
 def assert_same_tables(data, executor, models):
     for call, model in models:
         expected = call(data, model, group="line").to_frame()
