@@ -31,6 +31,7 @@ from derive.algebra.positive_roots import PositiveRoot, positive_roots
 from derive.algebra.roots import Root
 from derive.algebra.special import SPECIAL_FUNCTIONS, WITH_A_CUT
 from derive.language.quantities import Label, Quantity
+from derive.language.syntax import COMPARISONS
 
 Point = dict[sp.Symbol, Number]
 # Two balls around 0 have no relative error, so they agree only once this precision has failed to part them.
@@ -73,14 +74,6 @@ _CONSTANTS: dict[sp.Basic, Callable[[], Number]] = {
     sp.EulerGamma: lambda: acb(arb.const_euler()),
     sp.oo: lambda: math.inf,
     -sp.oo: lambda: -math.inf,
-}
-_COMPARISONS = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
 }
 
 
@@ -298,7 +291,7 @@ class Evaluator:
 
 
 def compare(left: Number, sign: str, right: Number, digits: int = DIGITS) -> Truth:
-    below, tie, above = (Truth.TRUE if _COMPARISONS[sign](gap, 0) else Truth.FALSE for gap in (-1, 0, 1))
+    below, tie, above = (Truth.TRUE if COMPARISONS[sign](gap, 0) else Truth.FALSE for gap in (-1, 0, 1))
     if type(left) is float or type(right) is float:
         left, right = (fmpq(0 if type(x) is not float else 1 if x > 0 else -1) for x in (left, right))
     if balls.is_exact(left) and balls.is_exact(right):

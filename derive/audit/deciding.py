@@ -21,7 +21,7 @@ from derive.audit.trial import Trial
 from derive.audit.worker import clock
 from derive.errors import Unsupported
 from derive.findings import LACKS_VALUES, Claim, Finding, Verdict
-from derive.language.meaning import Definition
+from derive.language.definitions import Definition
 
 
 def findings(claim: Claim, definitions: Mapping[str, Definition], seconds: float) -> Iterator[Finding]:

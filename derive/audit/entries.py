@@ -16,9 +16,10 @@ from derive.audit.rewriting import in_plain_language
 from derive.errors import InputError, nearest
 from derive.findings import Claim, RegimeName, Written
 from derive.language import quantities as q
+from derive.language.definitions import Definition
 from derive.language.documents import TomlDocument, formula_text
 from derive.language.latex.reading import parse_latex
-from derive.language.meaning import BARE_QUANTITIES, Definition, Scope, condition, read_value
+from derive.language.meaning import BARE_QUANTITIES, Scope, condition, read_value
 from derive.language.syntax import KEYWORDS, parse_formula, shortened, unparse
 from derive.model.options import Overrides, overridden
 from derive.model.records import Feature, Model, count_symbol, parameter_symbol

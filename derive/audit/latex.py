@@ -5,10 +5,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from derive.errors import InputError
+from derive.language.definitions import Definition
 from derive.language.documents import TomlDocument
 from derive.language.latex.reading import parse_latex
 from derive.language.latex.vocabulary import Vocabulary, check_notation
-from derive.language.meaning import Definition
 from derive.language.syntax import Node, call, free_names, name
 from derive.model.records import Model
 

@@ -7,8 +7,9 @@ import sympy as sp
 
 from derive.audit.roots import ROOT_FORMS
 from derive.errors import InputError, nearest
+from derive.language.definitions import Definition, walk_definitions
 from derive.language.functions import is_finite_real
-from derive.language.meaning import Definition, Scope, read_value
+from derive.language.meaning import Scope, read_value
 from derive.language.quantities import Ddt, Rate
 from derive.language.syntax import Node, parse_formula
 from derive.measurement.effects import with_ranges
@@ -51,7 +52,7 @@ class Setting:
             forms=ROOT_FORMS,
             settable=tuple(name for name in declared if name not in parameters),
         )
-        nodes = _nodes(statement, free.definitions)
+        nodes = walk_definitions([statement] if statement else [], free.definitions)
         called = {node.text for node in nodes if node.kind == "call"}
         solved = model
         if fast is not None and Rate.spelling in called and len(model.species) > 1:
@@ -95,17 +96,6 @@ class Setting:
         if name not in known:
             raise InputError(f"'{name}' is no parameter, variable or definition{nearest(name, known)}")
         read_value(text, replace(self.scope, quantities=False, expanded={}))
-
-
-def _nodes(tree: Node | None, definitions: Mapping[str, Definition]) -> list[Node]:
-    """All the parts of a formula, and of the definitions that it uses."""
-    nodes, seen = [tree] if tree else [], set()
-    for node in nodes:
-        nodes += node.children
-        if node.text in definitions and node.text not in seen:
-            seen.add(node.text)
-            nodes.append(definitions[node.text].body)
-    return nodes
 
 
 def _resolved(given: dict[sp.Symbol, sp.Expr]) -> dict[sp.Symbol, sp.Expr]:

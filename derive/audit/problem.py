@@ -19,7 +19,8 @@ from derive.audit.roots import in_every_numbering
 from derive.errors import InputError
 from derive.findings import Claim
 from derive.language import quantities as q
-from derive.language.meaning import Definition, Scope, condition
+from derive.language.definitions import Definition
+from derive.language.meaning import Scope, condition, read_condition
 from derive.language.syntax import Node, parse_formula
 from derive.master.process import Process
 from derive.model.records import Feature, Model
@@ -92,7 +93,7 @@ class Problem:
         time, fast = claim.time.text if claim.time else None, claim.fast if claim.reduced else None
         self.setting = Setting(claim.model, definitions, claim.integers, claim.reals, at, self.tree, time, fast)
         self.scope = self.setting.scope
-        assumed = [condition(parse_formula(given.text), self.scope) for given in claim.assume]
+        assumed = [read_condition(given.text, self.scope) for given in claim.assume]
         # A premise that is never met must not make a claim hold.
         conclusion = self.tree
         while conclusion.kind == "implies":

@@ -13,8 +13,9 @@ from derive.audit.latex import NotationTable, check_escapes, defined_in_latex, i
 from derive.audit.naming import as_written
 from derive.errors import InputError, nearest
 from derive.findings import Defined, Written
+from derive.language.definitions import Definition, parse_definition
 from derive.language.documents import TomlDocument, formula_text, read_document
-from derive.language.meaning import CONNECTIVES, Definition, Scope, meaning, parse_definition
+from derive.language.meaning import CONNECTIVES, Scope, meaning
 from derive.language.syntax import Node, unparse
 from derive.library import FOLDER, library_names
 from derive.model.formats.toml import observed

@@ -23,7 +23,8 @@ from derive.audit.worker import clock
 from derive.errors import DeriveError
 from derive.findings import Repair, Written
 from derive.language import quantities as q
-from derive.language.meaning import BARE_QUANTITIES, Definition, Scope, meaning, value
+from derive.language.definitions import Definition
+from derive.language.meaning import BARE_QUANTITIES, Scope, meaning, value
 from derive.language.quantities import Quantity
 from derive.language.syntax import Node, shortened, unparse
 from derive.model.records import Feature

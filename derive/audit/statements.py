@@ -14,7 +14,8 @@ from derive.audit.reading import MAX_CLAIMS, ClaimsFile
 from derive.audit.roots import ROOT_FORMS
 from derive.derivation import Derivation
 from derive.errors import DeriveError, InputError
-from derive.language.meaning import language_words, parse_definition
+from derive.language.definitions import parse_definition
+from derive.language.meaning import language_words
 from derive.language.syntax import parse_formula, shortened
 from derive.library import library_names
 from derive.model.changes import exact_values

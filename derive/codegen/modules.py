@@ -14,7 +14,7 @@ from derive.codegen.networks import is_linear
 from derive.codegen.observing import ObserverCode, channel_names, observer_code
 from derive.codegen.printing import called, listing
 from derive.codegen.quantities import Quantities
-from derive.codegen.rendering import render, unused_name
+from derive.codegen.rendering import render
 from derive.codegen.simulator import simulator_source
 from derive.codegen.staging import split_stages
 from derive.codegen.sweep import Sweep, sweep
@@ -22,7 +22,7 @@ from derive.codegen.zinb import zinb_routine
 from derive.derivation import Derivation
 from derive.errors import InputError, NoStationaryLaw, Unsupported
 from derive.language import quantities as q
-from derive.language.names import python_name
+from derive.language.names import python_name, unused_name
 from derive.master.process import Process
 from derive.model.copies import with_copies_expanded
 from derive.model.records import Feature, Model

@@ -3,17 +3,13 @@
 import functools
 import re
 from collections import Counter
-from collections.abc import Container
 from pathlib import Path
 
 import jinja2
 
+from derive.language.names import unused_name
+
 _FOLDER = Path(__file__).parent / "templates"
-
-
-def unused_name(name: str, taken: Container[str]) -> str:
-    """The name, with as many underscores after it as keep it apart from those that are taken."""
-    return unused_name(f"{name}_", taken) if name in taken else name
 
 
 _ENVIRONMENT = jinja2.Environment(

@@ -8,6 +8,7 @@ import sympy as sp
 from derive.derivation.expectations import Expectations, earlier_solutions
 from derive.derivation.laws import law_formula
 from derive.derivation.solutions import Solutions
+from derive.derivation.stationary import given_extrinsic
 from derive.errors import NotDerived
 from derive.language import quantities as q
 from derive.master.microstates import Microstate, TooManyMicrostates
@@ -87,12 +88,10 @@ def _none_yet(model: Model, passage: q.Passage, time: sp.Symbol) -> Formula | No
     if any(jump.source in model.instant and jump.consumed[index] for jump in model.jumps):
         return None
     counting = replace(
-        model,
+        given_extrinsic(model),
         jumps=tuple(replace(jump, kept=tuple(x for x in jump.kept if x[0] != index)) for jump in jumps),
         delays=tuple(delay for delay in model.delays if delay.species != index),
         observation=model.observation.counting(label.name, [count] * len(model.states)),
-        extrinsic=(),
-        parameters=(*model.parameters, *(variable.symbol for variable in model.extrinsic)),
     )
     with suppress(NotDerived):
         return law_formula(Solutions(Process(counting)), q.Generating(q.WHOLE, 0).in_regime(q.AtTime(time)))

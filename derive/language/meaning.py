@@ -8,6 +8,7 @@ from sympy.logic.boolalg import Boolean
 
 from derive.errors import InputError, nearest
 from derive.language import quantities as q
+from derive.language.definitions import Definition
 from derive.language.functions import (
     CONSTANTS,
     FUNCTIONS,
@@ -44,23 +45,6 @@ _SPECIAL_FORMS = {
 }
 _RELATIONS = {"==": sp.Eq, "!=": sp.Ne, "<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge}
 CONNECTIVES = {"and": sp.And, "or": sp.Or, "not": sp.Not, "implies": sp.Implies, "iff": sp.Equivalent}
-
-
-@dataclass(frozen=True)
-class Definition:
-    """`name = "body"`, or `"name(arguments)" = "body"`."""
-
-    name: str
-    arguments: tuple[str, ...]
-    body: Node
-
-
-def parse_definition(key: str, text: str) -> Definition:
-    head = parse_formula(key)
-    arguments = tuple(child.text for child in head.children if child.kind == "name")
-    if head.kind not in ("name", "call") or len(set(arguments)) != len(head.children):
-        raise InputError(f"write a definition's name as w or \"f(j)\", not '{shortened(key)}'")
-    return Definition(head.text, arguments, parse_formula(text))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Text to syntax trees, and back. Users' text goes nowhere else."""
 
+import operator
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -15,6 +16,14 @@ from derive.errors import InputError
 MAX_LENGTH = 20_000
 MAX_DEPTH = 60
 KEYWORDS = frozenset({"if", "and", "or", "not", "implies", "iff"})
+COMPARISONS = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
 # What a formula pasted from a paper carries in place of plain operators.
 _TYPOGRAPHY = str.maketrans(
     {"−": "-", "×": "*", "·": "*", "≤": "<=", "≥": ">=", "≠": "!=", "→": "->", "∅": "0", "∞": "inf"}
@@ -203,7 +212,7 @@ def unparse(node: Node) -> str:
         return ("-" if node.kind == "minus" else "not ") + first
     gap = "" if node.kind in ("product", "^") else " "
     operators = node.operators or (node.kind,) * len(others)
-    return first + "".join(f"{gap}{operator}{gap}{other}" for operator, other in zip(operators, others, strict=True))
+    return first + "".join(f"{gap}{sign}{gap}{other}" for sign, other in zip(operators, others, strict=True))
 
 
 def name(text: str) -> Node:
@@ -212,6 +221,13 @@ def name(text: str) -> Node:
 
 def call(function: str, *arguments: Node) -> Node:
     return Node("call", function, arguments)
+
+
+def negated(node: Node) -> Node:
+    """Of a product, the first factor takes the sign."""
+    if node.kind == "product":
+        return Node("product", children=(negated(node.children[0]), *node.children[1:]), operators=node.operators)
+    return Node("minus", children=(node,))
 
 
 def walk(node: Node) -> list[Node]:

@@ -7,9 +7,10 @@ from typing import Final
 import sympy as sp
 
 from derive.errors import InputError, nearest
+from derive.language.definitions import parse_definition
 from derive.language.documents import Origin
 from derive.language.functions import bounded
-from derive.language.meaning import Scope, parse_definition, read_value, value
+from derive.language.meaning import Scope, read_value, value
 from derive.language.names import python_name
 from derive.language.quantities import Quantity
 from derive.language.syntax import parse_formula, shortened

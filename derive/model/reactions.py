@@ -6,6 +6,7 @@ from typing import NamedTuple
 import sympy as sp
 
 from derive.errors import InputError, nearest
+from derive.language.definitions import walk_definitions
 from derive.language.functions import bounded, is_finite_real
 from derive.language.meaning import Scope, condition, value
 from derive.language.syntax import Node, ReactionLine, ReactionTerm, parse_reaction
@@ -60,16 +61,8 @@ def _is_call(node: Node, name: str) -> bool:
 
 
 def names_a_state(scope: Scope, *formulas: Node | None) -> bool:
-    waiting, opened = [formula for formula in formulas if formula], set()
-    while waiting:
-        node = waiting.pop()
-        if node.kind == "name" and node.text in scope.states:
-            return True
-        if node.text in scope.definitions and node.text not in opened:
-            opened.add(node.text)
-            waiting.append(scope.definitions[node.text].body)
-        waiting += node.children
-    return False
+    nodes = walk_definitions(filter(None, formulas), scope.definitions)
+    return any(node.kind == "name" and node.text in scope.states for node in nodes)
 
 
 def _check_sides(left: _Side, right: _Side) -> None:

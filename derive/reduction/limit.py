@@ -6,6 +6,7 @@ import sympy as sp
 
 from derive.errors import InputError, Unsupported
 from derive.language import quantities as q
+from derive.language.names import unused_name
 from derive.model.records import ONLY_STATE, Before, Model, Start
 from derive.reduction.binding import Bound, binding_species, bound_molecules, in_free_counts, in_totals
 from derive.reduction.scales import finite_limit, split_by_speed, with_fast_variables
@@ -222,8 +223,6 @@ def _proper_names(full: Model, model: Model) -> dict[str, str]:
         if state not in full.states or state == ONLY_STATE:
             stem, _, number = state.partition(" ")
             name = stem[:50] if number == "0" else f"{stem[:50]}_fast" if stem else "idle"
-            while name in taken:
-                name += "_"
-            taken.add(name)
+            taken.add(name := unused_name(name, taken))
         names[state] = name
     return names

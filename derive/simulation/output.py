@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from derive.codegen.rendering import unused_name
 from derive.counts import write_csv
 from derive.errors import InputError
 from derive.files import clean_labels, replacing
+from derive.language.names import unused_name
 from derive.runtime.simulator import Paths
 
 PLOT_FORMATS = (".svg", ".png", ".pdf")

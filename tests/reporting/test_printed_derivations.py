@@ -15,8 +15,9 @@ import derive
 from derive import reporting
 from derive.cli import main
 from derive.language import quantities as q
+from derive.language.definitions import parse_definition
 from derive.language.latex.symbols import distinct_symbols
-from derive.language.meaning import Scope, parse_definition, read_condition, read_value
+from derive.language.meaning import Scope, read_condition, read_value
 from derive.language.syntax import parse_formula
 from derive.reference import Reference
 from derive.reporting.derivations import derivation_document

@@ -1,24 +1,15 @@
 """The cases environment, as nested if(condition, a, b)."""
 
-import operator
 from dataclasses import replace
 from fractions import Fraction
 from itertools import pairwise
 
 from derive.language.latex.cursor import Cursor
 from derive.language.latex.layout import Atom, Row, spelled, split
-from derive.language.syntax import Node, call
+from derive.language.syntax import COMPARISONS, Node, call
 
 CONDITION_WORDS = ("if", "for", "when", "where", "with", "for all", r"\forall")
 OTHERWISE = ("otherwise", "else", "elsewhere")
-_ORDERS = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
 
 
 def rows_of(environment: Atom) -> list[Row]:
@@ -125,4 +116,4 @@ def _samples(cursor: Cursor, side: Node, edges: list[Fraction]) -> list[Fraction
 
 def _holds(test: Node, point: dict[Node, Fraction]) -> bool:
     pairs = zip(pairwise(test.children), test.operators, strict=True)
-    return all(_ORDERS[sign](point[left], point[right]) for (left, right), sign in pairs)
+    return all(COMPARISONS[sign](point[left], point[right]) for (left, right), sign in pairs)

@@ -8,6 +8,7 @@ from derive.errors import InputError
 from derive.language.latex.layout import Atom, Row, spelled
 from derive.language.latex.tokens import Source
 from derive.language.latex.vocabulary import DECLARED, NOTATION, Form, Vocabulary
+from derive.language.names import unused_name
 from derive.language.syntax import KEYWORDS, Node
 
 MAX_NESTING = 45
@@ -79,6 +80,4 @@ class Cursor:
         if len(row) != 1 or row[0].kind not in ("symbol", "word") or not name.isidentifier():
             raise self.source.error(f"'{text}' cannot be a variable", row[0].start if row else self.position)
         taken = {*self.vocabulary.values, *self.vocabulary.defined, *self.vocabulary.states, *KEYWORDS, "inf", "pi"}
-        while name in taken or any(form.key == name for form in self.bound):
-            name += "_"
-        return Form(name, row, NOTATION)
+        return Form(unused_name(name, taken | {form.key for form in self.bound}), row, NOTATION)

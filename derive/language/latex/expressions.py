@@ -9,7 +9,7 @@ from derive.language.latex.cursor import Cursor
 from derive.language.latex.layout import Atom, Row, spelled, split
 from derive.language.latex.names import named, powered, unknown
 from derive.language.latex.tokens import QUAD
-from derive.language.syntax import Node, call, unparse
+from derive.language.syntax import Node, call, negated, unparse
 
 RELATIONS = {"=": "==", "!=": "!=", "<": "<", "<=": "<=", ">": ">", ">=": ">="}
 LIMITING = (r"\to", r"\approx", r"\simeq")
@@ -75,16 +75,10 @@ def product(steps: list[tuple[str, Node]]) -> Node:
     return Node("product", children=factors, operators=signs[1:]) if signs[1:] else factors[0]
 
 
-def _negated(node: Node) -> Node:
-    if node.kind == "product":
-        return Node("product", children=(_negated(node.children[0]), *node.children[1:]), operators=node.operators)
-    return Node("minus", children=(node,))
-
-
 def term(cursor: Cursor) -> Node:
     """Factors up to the next + or -."""
     if cursor.sees("+", "-"):
-        return cursor.onward(term) if cursor.take().text == "+" else _negated(cursor.onward(term))
+        return cursor.onward(term) if cursor.take().text == "+" else negated(cursor.onward(term))
     begins = cursor.at
     steps = [("*", factor(cursor))]
     while cursor.next is not None and not cursor.sees(*ENDS_A_TERM):
@@ -93,7 +87,7 @@ def term(cursor: Cursor) -> Node:
         elif cursor.sees("*", "/"):
             sign = cursor.take().text
             negative = cursor.sees("-") and cursor.take()
-            steps.append((sign, _negated(factor(cursor)) if negative else factor(cursor)))
+            steps.append((sign, negated(factor(cursor)) if negative else factor(cursor)))
         else:
             steps.append(("*", _implicit_factor(cursor, steps)))
     return product(steps)
@@ -166,7 +160,7 @@ def _plain_construct(cursor: Cursor, atom: Atom) -> Node | None:
         case "fence", r"\lvert" | r"\lfloor":
             return call("abs" if atom.text == r"\lvert" else "floor", cursor.read(atom.parts[0]))
         case "fence", r"\lceil":
-            return _negated(call("floor", Node("minus", children=(cursor.read(atom.parts[0]),))))
+            return negated(call("floor", Node("minus", children=(cursor.read(atom.parts[0]),))))
         case "macro", r"\frac":
             quotient = product([("*", cursor.read(atom.parts[0])), ("/", cursor.read(atom.parts[1]))])
             if atom.sup:

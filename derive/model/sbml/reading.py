@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 import sympy as sp
 
 from derive.errors import InputError
+from derive.language.definitions import parse_definition
 from derive.language.documents import Origin
-from derive.language.meaning import Scope, parse_definition, value
-from derive.language.names import python_name
+from derive.language.meaning import Scope, value
+from derive.language.names import python_name, unused_name
 from derive.language.syntax import MAX_LENGTH, Node, call, name, unparse, walk
 from derive.model.records import RESERVED_NAMES, ModelDescription, count_symbol
 from derive.model.sbml.mathml import FUNCTION_NAMES, ONE, TIME, ZERO, as_number, libsbml, number, operation, tree
@@ -221,9 +222,7 @@ class _Reader:
             laws = [other.getKineticLaw() for other in self.model.reactions if other.isSetKineticLaw()]
             twins = sum(other.getParameter(identifier) is not None for other in laws)
             is_own = twins == 1 and self.model.getElementBySId(identifier) is None
-            key = identifier if is_own else f"{reaction.getId()}_{identifier}"
-            while not is_own and key in self.taken:
-                key += "_"
+            key = identifier if is_own else unused_name(f"{reaction.getId()}_{identifier}", self.taken)
             self.taken.add(key)
             local[identifier] = name(self.named(key))
             self.parameters[self.named(key)] = number(parameter.getValue()) if parameter.isSetValue() else None

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import sympy as sp
 
 from derive.errors import Unsupported
+from derive.language.names import unused_name
 from derive.language.syntax import parse_formula
 from derive.model.records import ONLY_STATE, Feature, Jump, Model, Start, count_symbol
 from derive.model.sbml.mathml import libsbml, sbml_formula
@@ -23,20 +24,17 @@ def sbml_document(model: Model) -> "SBMLDocument":
     if foreign := sorted(name for name in ids if not name.isascii()):
         raise Unsupported(f"an id in SBML has ASCII letters only, so '{foreign[0]}' must be renamed")
 
-    def unused(identifier: str) -> str:
-        return unused(f"{identifier}_") if identifier in ids else identifier
-
     def formula(expression: sp.Basic) -> "ASTNode":
         return sbml_formula(parse_formula(formula_as_text(expression)), ids, model.time and model.time.name)
 
     document = libsbml.SBMLDocument(3, 2)
     written = document.createModel()
-    written.setId(unused("scheme"))
+    written.setId(unused_name("scheme", ids))
     written.setName(model.title)
     written.setSubstanceUnits("item")
     written.setExtentUnits("item")
     cell = written.createCompartment()
-    cell.setId(unused("cell"))
+    cell.setId(unused_name("cell", ids))
     cell.setSize(1)
     cell.setConstant(True)
     amounts = {state: weight * model.copies for state, weight in zip(model.states, start.weights, strict=True) if state}
@@ -60,7 +58,7 @@ def sbml_document(model: Model) -> "SBMLDocument":
             assignment.setMath(formula(given))
     for number, jump in enumerate(reactions(model), 1):
         reaction = written.createReaction()
-        reaction.setId(unused(f"reaction{number}"))
+        reaction.setId(unused_name(f"reaction{number}", ids))
         reaction.setReversible(False)
         sides = [
             (reaction.createReactant, jump.source, jump.consumed),

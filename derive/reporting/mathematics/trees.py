@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import sympy as sp
 
-from derive.language.syntax import Node, parse_formula, walk
+from derive.language.syntax import Node, negated, parse_formula, walk
 from derive.model.writing import formula_as_text
 
 ONE = Node("number", "1")
@@ -76,12 +76,6 @@ def _unsigned(node: Node) -> tuple[bool, Node]:
     return False, node
 
 
-def _negated(node: Node) -> Node:
-    if node.kind == "product":
-        return replace(node, children=(_negated(node.children[0]), *node.children[1:]))
-    return Node("minus", children=(node,))
-
-
 def _sum(node: Node, variables: Sequence[str]) -> Node:
     terms = _signed_terms(node)
     counting = any(term.kind == "name" and term.text in variables for _, term in terms)
@@ -115,7 +109,7 @@ def _signed_terms(node: Node) -> list[tuple[bool, Node]]:
 
 def _joined(terms: list[tuple[bool, Node]]) -> Node:
     (negative, first), *others = terms
-    children = (_negated(first) if negative else first, *(term for _, term in others))
+    children = (negated(first) if negative else first, *(term for _, term in others))
     return Node("sum", children=children, operators=tuple("-" if minus else "+" for minus, _ in others))
 
 
@@ -163,4 +157,4 @@ def _product(node: Node, variables: Sequence[str]) -> Node:
         steps += [(sign, part) for part in (parts if sign == "*" else [product(*parts)])]
     signs, children = zip(*([("*", ONE), *steps] if steps[0][0] == "/" else steps), strict=True)
     arranged = Node("product", children=children, operators=signs[1:]) if len(children) > 1 else children[0]
-    return _negated(arranged) if negative else arranged
+    return negated(arranged) if negative else arranged
