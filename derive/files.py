@@ -108,11 +108,11 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise InputError(f"cannot replace {given}: {cause}. The result is saved as {kept}") from error
 
 
-def write_texts(texts: Mapping[Path, str]) -> None:
+def write_texts(texts: Mapping[Path, str | bytes]) -> None:
     """No file is replaced until all are written; then they take their places in order."""
     with ExitStack() as stack:
         for path, text in reversed(list(texts.items())):
-            stack.enter_context(replacing(path)).write_text(text, encoding="utf-8", newline="\n")
+            stack.enter_context(replacing(path)).write_bytes(text.encode() if isinstance(text, str) else text)
 
 
 def write_text(path: str | os.PathLike[str], text: str) -> None:

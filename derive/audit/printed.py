@@ -10,12 +10,17 @@ from derive.model.records import Model
 
 _INTEGERS = re.compile(r"[njk]|n_\d+")
 _REALS = re.compile(r"[xyz]|z_\d+|tau|omega")
+_NUMBER = re.compile(r"^\s*\(\d+\)(?:\s+(?=[\w(])(?!(?:and|or|iff|implies)\b)|  (?=-\S))")
 _BINDERS = ("sum", "product", "integral", "limit", "subs", "root", "positive_root")
 _OF_SPECIES = ("mean", "variance", "fano", "covariance", "autocovariance", "autocorrelation", "spectrum")
 
 
 def as_statement(line: str) -> str:
-    """A printed line may end in "for" and its condition, and in a decimal value. Any other text is left as it is."""
+    """A printed line may begin with its number, and end in "for" and its condition, and in a decimal value.
+
+    Any other text is left as it is.
+    """
+    line = _NUMBER.sub("", line)
     with suppress(InputError):
         parse_formula(line)
         return line

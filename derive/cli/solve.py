@@ -1,5 +1,6 @@
 """derive solve"""
 
+import sys
 from typing import Any
 
 import click
@@ -12,9 +13,10 @@ from derive.cli.options import model_options, time_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--latex", is_flag=True, help="Print a whole LaTeX document.")
 @click.option("--claims", is_flag=True, help="Print a claims file that holds each result.")
+@click.option("--numbers/--no-numbers", default=None, help="Number the equations.  [default: on a terminal]")
 @time_option
 @model_options
-def command(model: str, as_json: bool, latex: bool, claims: bool, **options: Any) -> None:
+def command(model: str, as_json: bool, latex: bool, claims: bool, numbers: bool | None, **options: Any) -> None:
     """Print a model's derivation.
 
     MODEL is a library name or a path.
@@ -33,5 +35,7 @@ def command(model: str, as_json: bool, latex: bool, claims: bool, **options: Any
         from derive.audit.statements import claims_text
 
         click.echo(claims_text(derivation), nl=False)
+    elif latex:
+        click.echo(reporting.latex(derivation), nl=False)
     else:
-        click.echo((reporting.latex if latex else reporting.terminal)(derivation), nl=False)
+        click.echo(reporting.terminal(derivation, sys.stdout.isatty() if numbers is None else numbers), nl=False)

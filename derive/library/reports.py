@@ -1,5 +1,6 @@
 """A library model's report, as its description lays it out."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -181,6 +182,8 @@ class _LibraryReport:
         solved = exhibits.solved(self.model, {"values": example}) if example else None
         blocks = derivation_blocks(self.full, solved, self.description.figures)
         if self.model.fast:
+            # A numbered constant has one meaning in the whole report.
+            self.reduced.glossary.taken |= {x for x in self.full.glossary.taken if re.fullmatch(r"[A-Z]_\d+", x)}
             blocks += [Heading("The reduced model"), *step("reduction", self.reduced)]
             blocks += sections(self.reduced, ["master", "law", "moments"], level=3)
             if example:

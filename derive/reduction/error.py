@@ -92,8 +92,12 @@ def reduction_error(
 
 def distance(first: Reference, second: Reference) -> float:
     """In total variation."""
+    # Both laws sum to 1, so the excess of one over the other is the whole distance. That of the law whose tail ends
+    # first needs the fewest counts; far beyond, its probabilities are too small to be resolved.
     upto = 32
-    while 1 - sum(probabilities := first.pmf(upto)) > 1e-15:
+    while True:
+        laws = [list(map(first.context.mpf, law.pmf(upto))) for law in (first, second)]
+        shorter, longer = sorted(laws, key=sum, reverse=True)
+        if 1 - sum(shorter) <= 1e-15:
+            return float(sum(max(a - b, 0) for a, b in zip(shorter, longer, strict=True)))
         upto *= 2
-    # Both laws sum to 1, so the excess of one over the other is the whole distance.
-    return float(sum(max(a - first.context.mpf(b), 0) for a, b in zip(probabilities, second.pmf(upto), strict=True)))

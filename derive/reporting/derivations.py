@@ -55,14 +55,14 @@ def printed_claims(derivation: Derivation) -> PrintedClaims:
     return PrintedClaims([each.text for each in equations if each.role == "result"], sheet.definitions())
 
 
-def terminal(derivation: Derivation) -> str:
-    """What `derive solve` prints.
+def terminal(derivation: Derivation, numbers: bool = False) -> str:
+    """What `derive solve` prints; with `numbers`, each equation has the number that the other formats give it.
 
     >>> import derive
     >>> "mean = k_syn/v" in terminal(derive.solve("poisson"))
     True
     """
-    return as_terminal(derivation_document(derivation))
+    return as_terminal(derivation_document(derivation), numbers)
 
 
 def latex(derivation: Derivation) -> str:

@@ -74,8 +74,10 @@ def _draw(figure: Any, states: Sequence[str], fast: Sequence[str], places: list[
         """In inches."""
         return complex(2.3 + 1.7 * place[0], 0.45 + 1.3 * (len(states) - 1 - place[1]))
 
+    is_circled = any(abs(_bend(arrow, arrows)) > 0.5 for arrow in arrows)  # an arrow passes left of the first column
     for row, state in enumerate(states):
-        axes.text(0.1, point((0, row)).imag, state, va="center", style="italic")
+        left, side = (0.1, "left") if is_circled else (1.8, "right")
+        axes.text(left, point((0, row)).imag, state, ha=side, va="center", style="italic")
     for place in places:
         at = point(place)
         shade = "#d5e8cf" if states[place[1]] in fast else "white"

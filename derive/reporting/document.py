@@ -1,8 +1,8 @@
 """The one structure from which every format is written. A plain `str` is always text, never markup."""
 
 import itertools
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 
@@ -88,6 +88,7 @@ class Figure:
     name: str
     caption: Text
     svg: str
+    png: Callable[[], bytes] = field(compare=False)  # drawn only for LaTeX, which cannot take SVG
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Figures as SVG. Matplotlib is imported only when one is drawn."""
+"""Figures as SVG and PNG. Matplotlib is imported only when one is drawn."""
 
 import hashlib
 import io
@@ -23,6 +23,7 @@ _STYLE = {
     "axes.titlesize": 10,
     "legend.frameon": False,
 }
+_PRINTED_DPI = 300
 _DIGEST = re.compile(rf"<!-- {BANNER}; data (\w+) -->")
 
 
@@ -43,18 +44,23 @@ class JointLaw(NamedTuple):
 
 def drawn(name: str, caption: Text, data: object, size: tuple[float, float], draw: Callable[[Any], None]) -> Figure:
     """`data` is all that the drawing shows, rounded. Its digest stands for the bytes, which change with Matplotlib."""
-    import matplotlib.figure
-    import matplotlib.style
 
-    out = io.StringIO()
-    with matplotlib.style.context(["default", _STYLE]):
-        figure = matplotlib.figure.Figure(figsize=size, layout="constrained")
-        draw(figure)
-        clean_labels(figure)
-        figure.savefig(out, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    def saved(kind: str, metadata: dict[str, str | None]) -> bytes:
+        import matplotlib.figure
+        import matplotlib.style
+
+        out = io.BytesIO()
+        with matplotlib.style.context(["default", _STYLE]):
+            figure = matplotlib.figure.Figure(figsize=size, layout="constrained")
+            draw(figure)
+            clean_labels(figure)
+            figure.savefig(out, format=kind, metadata=metadata, dpi=_PRINTED_DPI if kind == "png" else "figure")
+        return out.getvalue()
+
     digest = hashlib.sha256(json.dumps(data).encode()).hexdigest()[:32]
-    svg = out.getvalue()
-    return Figure(name, caption, f"<!-- {BANNER}; data {digest} -->\n{svg[svg.index('<svg') :]}")
+    svg = saved("svg", dict.fromkeys(("Creator", "Date", "Format", "Type"))).decode()
+    svg = f"<!-- {BANNER}; data {digest} -->\n{svg[svg.index('<svg') :]}"
+    return Figure(name, caption, svg, lambda: saved("png", {"Software": BANNER}))
 
 
 def comparable(path: str, text: str) -> str:

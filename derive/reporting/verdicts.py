@@ -1,7 +1,8 @@
 """An audit as a document: what failed first, and then each claim with its account."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import sympy as sp
@@ -32,8 +33,10 @@ from derive.reporting.document import (
     table,
     text,
 )
-from derive.reporting.mathematics.glossary import declared_names
+from derive.reporting.mathematics.constants import LONGEST_UNNAMED
+from derive.reporting.mathematics.glossary import Glossary, declared_names
 from derive.reporting.mathematics.notation import Notation
+from derive.reporting.mathematics.shortening import length
 from derive.reporting.mathematics.trees import equal, tree
 from derive.reporting.sheet import Sheet
 from derive.reporting.steps.scheme import reaction_table
@@ -136,6 +139,11 @@ class Verdicts:
             given += [parse_formula(assumed.text) for assumed in claim.assume]
             condition = Node("list", children=tuple(given)) if given else None
             shown = self.notation(claim).equation(parse_formula(claim.statement.text), condition)
+            if claim.limit:
+                variable, to = (
+                    self.notation(claim).latex(parse_formula(x)) for x in (claim.limit[0], claim.limit[1].text)
+                )
+                shown = shown.followed_by("", rf", \quad {variable} \to {to}")
             equations.append(shown.followed_by("", rf" \qquad \text{{({result.verdict})}}"))
         return [Display(tuple(equations))]
 
@@ -166,21 +174,31 @@ class Verdicts:
         facts = [fact for fact in account(result, corrections, self.model, spell) if fact.label not in omitted]
         verdict = result.verdict.capitalize() + ("." if result.as_expected else ", which was not expected.")
         blocks += self._paragraphs(result, facts, [(Strong(verdict),)])
-        steps = self._paragraphs(result, [self._in_names(fact, claim) for fact in proof(result, spell)], [])
+        steps = self._paragraphs(result, [self._readable(fact, claim) for fact in proof(result, spell)], [])
         return [*blocks, Aside("Proof", tuple(steps))] if steps else blocks
+
+    def _readable(self, step: Fact, claim: Claim) -> Fact:
+        """With a name for each long radicand that stands several times, and its definition last."""
+        step = self._in_names(step, claim)
+        formulas = _formulas(step)
+        roots = (x for x in sp.preorder_traversal(formulas) if x.is_Pow and x.exp.is_Rational and x.exp.q > 1)
+        uses = Counter(root.base for root in roots if root.base.free_symbols <= formulas.free_symbols)
+        glossary = Glossary({*self.notation(claim).declared, *map(str, formulas.atoms(sp.Symbol))}, {})
+        long = [x for x, count in uses.items() if count > 1 and x.is_Add and length(x) > LONGEST_UNNAMED]
+        names = {x: glossary.named("D", x) for x in long}
+        return step._replace(equations=[*_renamed(step, names), *((label, x) for x, label in names.items())])
 
     def _in_names(self, step: Fact, claim: Claim) -> Fact:
         """With the author's names for the parts of its formulas that they stand for."""
         parameters = {parameter.name: parameter for parameter in claim.model.parameters}
         hidden, names = {*claim.integers, *claim.reals, *parameters, *dict(claim.at)}, {}
-        formulas = sp.Tuple(*(x for sides in step.equations for x in sides if not isinstance(x, str)))
-        hidden |= {symbol.name for symbol in formulas.atoms(sp.Symbol)}
+        hidden |= {symbol.name for symbol in _formulas(step).atoms(sp.Symbol)}
         for head, body in ((entry.head.reading, entry.body.reading) for entry in self.definitions):
             is_plain = body.args and body.atoms(sp.Symbol) and set(map(str, body.free_symbols)) <= parameters.keys()
             if head.is_Symbol and head.name not in hidden and is_plain and not body.has(Quantity):
                 names[body.xreplace({symbol: parameters[symbol.name] for symbol in body.free_symbols})] = head
-        named = [tuple(x if isinstance(x, str) else x.xreplace(names) for x in sides) for sides in step.equations]
-        return step._replace(equations=named) if self.model and self.model.name == claim.model.name else step
+        is_own = self.model and self.model.name == claim.model.name
+        return step._replace(equations=_renamed(step, names)) if is_own else step
 
     def _paragraphs(self, result: ResultRecord, facts: Sequence[Fact], opening: Sequence[Text]) -> list[Block]:
         """The facts run on as sentences, and a paragraph ends at each one that has equations to display."""
@@ -192,6 +210,14 @@ class Verdicts:
                 blocks += [joined(sentences), self._typesetting((fact.about or result).claim).display(fact.equations)]
                 sentences = []
         return [*blocks, joined(sentences)] if sentences else blocks
+
+
+def _formulas(step: Fact) -> sp.Tuple:
+    return sp.Tuple(*(x for sides in step.equations for x in sides if not isinstance(x, str)))
+
+
+def _renamed(step: Fact, names: Mapping[sp.Expr, sp.Symbol]) -> list[tuple[Formula, ...]]:
+    return [tuple(x if isinstance(x, str) else x.xreplace(names) for x in sides) for sides in step.equations]
 
 
 def summary(audit: AuditRecord) -> list[Block]:

@@ -1,6 +1,7 @@
 """Reports as files, and in notebooks."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
@@ -11,7 +12,7 @@ from derive.files import check_outputs, is_generated, write_texts
 from derive.findings import AuditRecord, ResultRecord
 from derive.reporting.derivations import derivation_document
 from derive.reporting.document import Appendix, Block, Document, Figure, Heading, Listing
-from derive.reporting.formats.latex import as_latex
+from derive.reporting.formats.latex import as_latex, image_file
 from derive.reporting.formats.markdown import appendix_file, as_markdown, as_notebook, figure_file
 from derive.reporting.verdicts import Verdicts, audit_blocks
 
@@ -43,12 +44,16 @@ class Report:
         return {**drawings, **pages, name: as_markdown(self.document, stem)}
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """As Markdown with its figures beside it, as HTML, or as LaTeX without figures, by the ending of `path`."""
+        """As HTML, or as Markdown or LaTeX with its figures beside it, by the ending of `path`."""
         target = report_path(path)
+        files: Mapping[str, str | bytes]
         if (ending := target.suffix.lower()) in _MARKDOWN:
             files = self.markdown_files(target.name)
+        elif ending in _LATEX:
+            images = {image_file(target.stem, x): x.png() for x in self.document.blocks if isinstance(x, Figure)}
+            files = {**images, target.name: as_latex(self.document, target.stem)}
         else:
-            files = {target.name: self.html if ending in _HTML else as_latex(self.document)}
+            files = {target.name: self.html}
         for figure in (target.with_name(name) for name in files if name != target.name):
             if figure.exists() and not is_generated(figure):
                 raise InputError(

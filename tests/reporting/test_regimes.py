@@ -3,6 +3,8 @@
 import json
 import re
 import shlex
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +19,14 @@ from derive.audit.reading import read_claims_file
 from derive.audit.statements import claims_text
 from derive.cli import main
 from derive.errors import InputError
-from derive.language.meaning import Scope, read_value
+from derive.language.latex.reading import parse_latex
+from derive.language.latex.vocabulary import Vocabulary
+from derive.language.meaning import Scope, read_value, value
+from derive.language.syntax import parse_formula
 from derive.library import curves, library_names
 from derive.reporting.derivations import printed_claims
+from derive.reporting.formats.latex import aligned
+from derive.reporting.mathematics.notation import Notation
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 MODELS = [*library_names(), *(str(path) for path in sorted(EXAMPLES.glob("*.toml")) if "." not in path.stem)]
@@ -108,6 +115,41 @@ def test_equations_are_numbered_in_order():
     numbers = re.findall(r"\\tag\{(\d+)\}", reporting.latex(derivation))
     assert numbers == [str(number + 1) for number in range(len(numbers))]
     assert re.findall(r"<span>\((\d+)\)</span>", derive.report(derivation).html) == numbers != []
+
+
+def test_a_numbered_line_is_pasted_back():
+    derivation = derive.solve("poisson")
+    lines = [line for line in solve("poisson --numbers").splitlines() if re.match(r" ?\(\d+\)  ", line)]
+    assert [line[:4].strip(" ()") for line in lines] == re.findall(r"\\tag\{(\d+)\}", reporting.latex(derivation))
+    (line,) = (line for line in lines if "  mean = " in line)
+    assert derivation.check(line).verdict == "proved"
+    assert derivation.check("(2) - 1 = fano").verdict == "proved"
+    assert "(1)  " not in solve("poisson")
+
+
+def test_a_formula_that_is_broken_within_a_bracket_reads_back():
+    names = [f"a_{k}" for k in range(30)]
+    vocabulary, printer = Vocabulary(frozenset({*names, "b", "c"})), Notation()
+    scope = Scope({name: sp.Symbol(name) for name in vocabulary.parameters})
+    for template in ("b*({})", "({})/c", "-({})*b/c", "b - (b + c)*({})/(b*c)", "b + -c*({})"):
+        formula = template.format(" - ".join(names))
+        lines = printer.equation(parse_formula(f"b == {formula}")).lines
+        assert len(lines) > 1
+        assert (
+            sp.expand(value(parse_latex(aligned(lines), vocabulary).children[1], scope) - read_value(formula, scope))
+            == 0
+        )
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_a_latex_report_has_its_figures_and_fits_the_page(tmp_path):
+    report = derive.report("cell_cycle")
+    for _ in range(2):  # its own figures are not in its way
+        report.save(tmp_path / "a report.tex")
+    run = subprocess.run(["pdflatex", "-halt-on-error", "a report.tex"], cwd=tmp_path, check=True, capture_output=True)
+    assert len(list(tmp_path.glob("*.png"))) == (tmp_path / "a report.tex").read_text().count("includegraphics") == 3
+    assert b"Overfull" not in run.stdout
 
 
 def test_a_count_is_never_set_as_a_state():

@@ -41,6 +41,7 @@ def mathml(latex: str, displayed: bool = False) -> str:
     # Browsers space an operator rightly only beside an identifier, and set a slash wide.
     markup = re.sub(r"<mtext>(\w\w+)</mtext>|<mo>(&#x02205;|&#x0221E;)</mo>", r"<mi>\1\2</mi>", markup)
     markup = markup.replace("<mo>&#x0002F;", '<mo lspace="0" rspace="0">&#x0002F;')
+    markup = markup.replace("&#x00028;</mo><mo>&#x02212;", '&#x00028;</mo><mo form="prefix">&#x02212;')
     try:
         understood = "\\" not in "".join(ElementTree.fromstring(markup).itertext())
     except ElementTree.ParseError:
@@ -60,7 +61,10 @@ def _inline(part: Inline) -> str:
 
 
 def _text(text: Text) -> str:
-    return "".join(map(_inline, text))
+    # A browser would break the line between a formula and its punctuation.
+    return re.sub(
+        r"<math>(?:(?!<math>).)*?</math>[.,;:]", r'<span class="kept">\g<0></span>', "".join(map(_inline, text))
+    )
 
 
 def _blocks(blocks: tuple[Block, ...]) -> str:

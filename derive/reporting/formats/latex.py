@@ -8,23 +8,26 @@ from derive.files import BANNER, one_line
 from derive.language.latex.symbols import GREEK_LETTERS
 from derive.reporting import document as doc
 from derive.reporting.document import Block, Document, Inline, Text
+from derive.reporting.formats.terminal import plain
 
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[a4paper, margin=2cm]{geometry}
 \usepackage{amsmath, amssymb, graphicx, longtable}
-% A display that is wider than the page is scaled down to it.
-\newsavebox{\display}
-\newcommand{\fitted}[1]{\sbox{\display}{$\displaystyle #1$}%
-  \[ \ifdim\wd\display>\linewidth \resizebox{\linewidth}{!}{\usebox{\display}} \else \usebox{\display} \fi \]}
-\newcommand{\fit}[1]{\sbox{\display}{$\displaystyle #1$}%
-  \ifdim\wd\display>0.92\linewidth \resizebox{0.92\linewidth}{!}{\usebox{\display}} \else \usebox{\display} \fi}
-\allowdisplaybreaks
+% \leftsides leaves the rest of the page to the right sides of a display, and \fit scales a wider one down to it.
+\newsavebox{\side}
+\newlength{\room}
+\newcommand{\leftsides}[1]{\sbox{\side}{$\begin{gathered}#1\end{gathered}$}%
+  \setlength{\room}{\dimexpr\linewidth-\wd\side-3em}}
+\newcommand{\fit}[1]{\sbox{\side}{$\displaystyle {}#1$}%
+  \ifdim\wd\side>\room \resizebox{\room}{!}{\usebox{\side}}\else\usebox{\side}\fi}
+\allowdisplaybreaks[2]
 \setlength{\parindent}{0pt}
 \setlength{\parskip}{1ex}
-\renewcommand{\arraystretch}{1.5}
+\renewcommand{\arraystretch}{1.25}
 \sloppy"""
 LABEL = " && "  # between a line and its number
-_MOST_LINES = 12  # of a display, which cannot be broken between pages
+_LONGEST_LEFT = 120  # characters of LaTeX; a longer left side is scaled with the right one
+_TABLE_WIDTH = 90  # characters; in a wider table, long cells are wrapped
 _ESCAPES = {
     **{character: "\\" + character for character in "#%&_"},
     **{character: rf"\texttt{{\char{ord(character)}}}" for character in '\\{}^~$"`'},
@@ -49,8 +52,14 @@ def aligned(lines: Sequence[tuple[str, str]]) -> str:
     return f"\\begin{{aligned}}\n{rows}\n\\end{{aligned}}"
 
 
-def as_latex(document: Document) -> str:
-    body = "\n\n".join([rf"\section*{{{_escaped(document.title)}}}", *map(_block, document.blocks)])
+def image_file(stem: str, figure: doc.Figure) -> str:
+    """With only those characters that every TeX takes in a file's name."""
+    return re.sub(r"[^A-Za-z0-9_-]", lambda other: f"-{ord(other[0]):x}-", f"{stem}-{figure.name}") + ".png"
+
+
+def as_latex(document: Document, stem: str = "") -> str:
+    """`stem` begins the names of the figures' files."""
+    body = _blocks((doc.Heading(document.title, 1), *document.blocks), stem)
     # Formulas hold other letters only inside \text, so one spelling serves both modes.
     body = re.sub(r"[^\x00-\x7f]", lambda found: f"{{{_in_ascii(found[0])}}}", body)
     return f"% {BANNER}\n{_PREAMBLE}\n\\begin{{document}}\n\n{body}\n\n\\end{{document}}\n"
@@ -83,28 +92,49 @@ def _text(text: Text) -> str:
     return "".join(map(_inline, text))
 
 
-def _block(block: Block) -> str:
+def _blocks(blocks: Sequence[Block], stem: str) -> str:
+    """A display belongs to the paragraph before it, so that no page ends between the two."""
+    return "".join(("\n" if isinstance(x, doc.Display) else "\n\n") + _block(x, stem) for x in blocks).lstrip()
+
+
+def _block(block: Block, stem: str) -> str:
     match block:
-        case doc.Heading(text):
-            return rf"\subsection*{{{_escaped(text)}}}"
+        case doc.Heading(text, level):
+            return rf"\{'sub' * (level - 1)}section*{{{_escaped(text)}}}"
         case doc.Paragraph(text):
             return _text(text)
-        case doc.Display(equations) if any(block.labels):
-            rows = (
-                f"\\fit{{\n{aligned(x.lines)}\n}}" + (rf" \tag{{{x.number}}}" if x.number else "") for x in equations
-            )
-            return "\\begin{gather*}\n" + " \\\\\n".join(rows) + "\n\\end{gather*}"
         case doc.Display():
-            parts = (block.lines[start : start + _MOST_LINES] for start in range(0, len(block.lines), _MOST_LINES))
-            return "\n".join(f"\\fitted{{\n{aligned(part)}\n}}" for part in parts)
+            return _display(block)
         case doc.Listing(text):
-            return "\\\\\n".join(_inline(doc.Code(line)) for line in text.splitlines() if line.strip())
+            lines = (_inline(doc.Code(line)) for line in text.splitlines() if line.strip())
+            return r"{\raggedright " + "\\\\\n".join(lines) + r"\par}\nopagebreak"
         case doc.Folded(summary, blocks):
-            opening = rf"\emph{{{_escaped(summary)}.}}"
-            return "\n\n".join([r"\begingroup\small", opening, *map(_block, blocks), r"\endgroup"])
+            opening = rf"\emph{{{_escaped(summary)}.}}\nopagebreak"
+            page = [r"\clearpage"] if isinstance(block, doc.Appendix) else []
+            return "\n\n".join([*page, r"\begingroup\small", opening, _blocks(blocks, stem), r"\endgroup"])
         case doc.Figure(_, caption):
-            return f"A figure of the HTML report stands here. {_text(caption)}"
+            image = rf"\includegraphics[scale=0.75]{{{image_file(stem, block)}}} \\*"
+            return "\n".join([r"\begin{center}", image, rf"\small {_text(caption)}", r"\end{center}"])
         case doc.Table(header, rows):
             first, *others = (" & ".join(map(_text, row)) + r" \\" for row in (header, *rows))
-            begin = rf"\begin{{longtable}}{{{'l' * len(header)}}}"
-            return "\n".join([begin, first, r"\hline", *others, r"\end{longtable}"])
+            begin = rf"\begin{{longtable}}{{{_columns(block)}}}"
+            return "\n".join([begin, first, r"\hline\endhead", *others, r"\end{longtable}"])
+
+
+def _display(display: doc.Display) -> str:
+    lines = [("", f"{left} {right}") if len(left) > _LONGEST_LEFT else (left, right) for left, right in display.lines]
+    tags = (rf" \tag{{{label[1:-1]}}}" if label else "" for label in display.labels)
+    rows = (rf"{left} &\fit{{{right}}}{tag}".strip() for (left, right), tag in zip(lines, tags, strict=True))
+    lefts = " \\\\\n".join(dict.fromkeys(left for left, _ in lines if left))
+    return f"\\leftsides{{{lefts}}}%\n\\begin{{align*}}\n" + " \\\\\n".join(rows) + "\n\\end{align*}"
+
+
+def _columns(table: doc.Table) -> str:
+    """Where the table is too wide, the columns that are wider than their share divide what the others leave."""
+    widths = [max(len(plain(cell)) for cell in column) + 3 for column in zip(table.header, *table.rows, strict=True)]
+    if sum(widths) <= _TABLE_WIDTH:
+        return "l" * len(widths)
+    share = _TABLE_WIDTH / len(widths)
+    left = 1 - sum(width for width in widths if width <= share) / _TABLE_WIDTH
+    scale = left / sum(width for width in widths if width > share)
+    return "".join(rf"p{{\dimexpr{x * scale:.3f}\linewidth-2\tabcolsep}}" if x > share else "l" for x in widths)

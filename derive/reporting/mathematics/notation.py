@@ -6,12 +6,14 @@ from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 
 from derive.language.latex.symbols import distinct_symbols, symbol, upright
+from derive.language.meaning import function_names
 from derive.language.syntax import Node, unparse, walk
 from derive.reporting.document import Equation, Math
 from derive.reporting.mathematics.trees import ONE
 
 LINE_WIDTH = 72  # in characters as they are seen
 LONGEST_RUN = 5
+Piece = tuple[str, str, int]  # of a line: its sign, its LaTeX and its width
 _BINDING = {
     kind: strength
     for strength, kind in enumerate(("iff", "implies", "or", "and", "not", "chain", "sum", "minus", "product", "^"))
@@ -43,6 +45,8 @@ _CALLS = {
 }
 _FUNCTIONS = {name: f"\\{name}" for name in ("exp", "log", "min", "max", "sin", "cos", "sinh", "cosh", "tanh")}
 _FUNCTIONS |= {"gammainc": r"\Gamma", "Beta": r"\mathrm{B}", "hyperu": "U"}
+_SIGNS = {"rf", "factorial", "Gamma", "gammainc", "Beta", "subs", "besseli", "besselj", "besselk", "hyperu"}
+_WORDS = function_names() - {key.partition("/")[0] for key in _CALLS} - _SIGNS  # the calls that are spelled out
 _LARGE_OPERATORS = ("sum", "product", "limit", "integral")
 
 
@@ -83,6 +87,7 @@ def _width(node: Node) -> int:
         last = node.children[-1]
         return max(sides) + (_width(last) // 2 if last.kind == "call" and node.operators[-1] == "*" else 0)
     own = {"name": min(len(node.text), 3), "number": len(node.text), "call": 3}.get(node.kind, 0)
+    own += len(node.text) - 2 if node.kind == "call" and node.text in _WORDS else 0
     gaps = 0 if node.kind in ("product", "^", "call") else 2 * max(len(node.children) - 1, 0)
     return own + gaps + sum(map(_width, node.children))
 
@@ -128,7 +133,7 @@ class Notation:
                 (left, right), *rest = [("", self._operand(child, node))] if fenced else self._lines(child, room)
                 lines += [(f"{word} {left}" if position else left, right), *rest]
             return lines
-        if node.kind == "sum" and _width(node) > room:
+        if node.kind in ("sum", "product") and _width(node) > room:
             node = Node("chain", children=(node,))
         if node.kind != "chain":
             return [("", self.latex(node))]
@@ -139,18 +144,41 @@ class Notation:
         steps += zip(node.operators, others, strict=True)
         lines, used = [("" if long else self.latex(first), "")], 0 if long else _width(first)
         for relation, side in steps:
-            pieces = [(_OPERATORS.get(relation, relation), self.latex(side), _width(side))]
-            if side.kind == "sum":
-                signs = (pieces[0][0], *side.operators)
-                terms = zip(signs, self._operands(side), side.children, strict=True)
-                pieces = [(sign, latex, _width(term)) for sign, latex, term in terms]
-            for sign, latex, width in pieces:
+            space = room - (0 if long else _width(first))
+            for sign, latex, width in self._pieces(_OPERATORS.get(relation, relation), side, space):
                 if lines[-1][1] and used + width > room:
                     lines.append(("", r"\quad {}" if sign in "+-" else ""))
                     used = 0 if long else _width(first)
                 lines[-1] = (lines[-1][0], f"{lines[-1][1]} {sign} {latex}".strip())
                 used += width + 2
         return lines
+
+    def _pieces(self, sign: str, side: Node, room: int) -> list[Piece]:
+        """Between which a line may be broken: the terms, and within one that is too wide, those of its longest sum."""
+        if side.kind != "sum":
+            return self._opened(sign, side, room) or [(sign, self.latex(side), _width(side))]
+        terms = zip((sign, *side.operators), self._operands(side), side.children, strict=True)
+        return [x for own, latex, term in terms for x in self._opened(own, term, room) or [(own, latex, _width(term))]]
+
+    def _opened(self, sign: str, term: Node, room: int) -> list[Piece]:
+        if term.kind != "product" or _width(term) <= room:
+            return []
+        head, *tail = term.children
+        minus, head = ("-", head.children[0]) if head.kind == "minus" else ("", head)
+        factors = list(zip(("*", *term.operators), (head, *tail), strict=True))
+        sums = [entry for entry in factors if entry[0] == "*" and entry[1].kind == "sum"]
+        longest = max(sums, key=lambda entry: _width(entry[1]), default=None)
+        if longest is None or _width(longest[1]) < room // 2 or any(_open_operators(x) for _, x in factors):
+            return []
+        factors.remove(longest)
+        operators, others = zip(*([("*", ONE)] * (factors[0][0] == "/") + factors), strict=True)
+        rest = Node("product", children=others, operators=operators[1:])
+        front = minus + self._product(rest)
+        (_, first, width), *pieces = self._pieces("", longest[1], room)
+        front = _fenced(front) if front[0] == "-" and sign in ("+", "-") else front
+        pieces.insert(0, (sign, rf"{front} \Biggl[ {first}", _width(rest) + width))
+        last_sign, last, width = pieces.pop()
+        return [*pieces, (last_sign, rf"{last} \Biggr]", width)]
 
     def latex(self, node: Node) -> str:
         match node.kind:
@@ -209,8 +237,8 @@ class Notation:
             return self.latex(factors[0])
         parts = []
         for position, factor in enumerate(factors, 1):
-            open_ended = _open_operators(factor) and position < len(factors)
             latex = self.latex(factor)
+            open_ended = (_open_operators(factor) or latex.endswith("{cases}")) and position < len(factors)
             loose = _BINDING.get(factor.kind, _TIGHTEST) < _BINDING["product"] or latex[0] == "-"
             parts.append(_fenced(latex) if loose or open_ended else latex)
         return self._side_by_side(_elided(parts, r"\cdots"))
@@ -230,6 +258,7 @@ class Notation:
     def _power(self, base: Node, exponent: Node) -> str:
         latex = self.latex(base)
         simple = base.kind in ("name", "number") and not re.search(r"[\^']", latex)
+        simple |= base.kind == "call" and latex.startswith(upright("mean") + "(")
         return f"{latex if simple else _fenced(latex)}^{{{self._small(exponent)}}}"
 
     def _small(self, node: Node) -> str:

@@ -32,10 +32,11 @@ def correlations(sheet: Sheet) -> list[Block]:
             value, condition = sheet.derived(quantity)
             if condition is sp.false:
                 continue
-            if (form := _if_short(sheet, value)) is None:
+            if not _is_short(sheet, value):
                 long.append(Code(str(quantity)))
                 continue
-            equations.append(sheet.equation(quantity, form, condition=condition))
+            for form, case in _cases(value):
+                equations.append(sheet.equation(quantity, breakable(form), condition=sp.And(condition, case)))
             shown.append(quantity)
     if not equations:
         return []
@@ -45,8 +46,15 @@ def correlations(sheet: Sheet) -> list[Block]:
     return [*blocks, say("The Python interface gives the longer {}.", listed(long))] if long else blocks
 
 
-def _if_short(sheet: Sheet, value: sp.Expr) -> sp.Expr | None:
+def _is_short(sheet: Sheet, value: sp.Expr) -> bool:
     if length(value) > LONGEST_TRIED or value.has(Root, sp.hyper):
-        return None
-    best = breakable(value)
-    return best if length(sheet.shortened(best)) <= LONGEST_SHOWN else None
+        return False
+    return length(sheet.shortened(breakable(value))) <= LONGEST_SHOWN
+
+
+def _cases(value: sp.Expr) -> list[tuple[sp.Expr, sp.Basic]]:
+    """The lags within a delay and those beyond it get an equation each, for cases cannot be broken into lines."""
+    if not isinstance(value, sp.Piecewise) or len(value.args) != 2 or value.args[1].cond is not sp.true:
+        return [(value, sp.true)]
+    (first, test), (second, _) = value.args
+    return [(first, test), (second, sp.Not(test))]

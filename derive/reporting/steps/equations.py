@@ -145,7 +145,9 @@ def generating_functions(sheet: Sheet) -> list[Block]:
             equation = _of_true_counts(sheet, sheet.equation(left, side.xreplace(renamed)))
             equations.append(equation if time == sheet.time else replace(equation, role="premise"))
     kind = "partial differential" if len(variables) > 1 or time is not None else "differential"
-    kind = f"functional {kind}" if Feature.DIVISION in model.features else kind
+    if Feature.DIVISION in model.features:
+        has_derivative = time is not None or any(side.has(sp.Derivative) for side in system.right_sides.values())
+        kind = f"functional {kind}" if has_derivative else "functional"
     noun = "equations" if len(equations) > 1 else "equation"
     opening = "In the stationary state, the" if time is None else "The"
     blocks = [say(f"{opening} master equation becomes the {kind} {noun}"), *sheet.display(*equations)]

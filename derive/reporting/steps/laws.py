@@ -9,6 +9,7 @@ from derive.algebra.field import shorter
 from derive.algebra.series import Hyper, Term, Z, value_at
 from derive.errors import NotDerived
 from derive.language.quantities import WHOLE, Generating, Label, Occupancy, Probability
+from derive.language.syntax import name
 from derive.model.records import Model
 from derive.model.support import closed_class
 from derive.reporting.document import Block, Code, Display, Equation, Text, listed, say, sentence, text
@@ -77,11 +78,15 @@ def _marginals(sheet: Sheet) -> list[Block]:
         try:
             value, condition = sheet.derived(marginal)
         except NotDerived:
-            missing.append(Code(channel.name))
+            missing.append(sheet.math(name(channel.name)) if channel.name.isidentifier() else Code(channel.name))
             continue
         equations.append(sheet.equation(marginal, sheet.arranged(value), condition=condition))
     blocks = [say("The marginal laws are given by"), *sheet.display(*equations)] if equations else []
-    return [*blocks, say("No closed form was found for the law of {}.", listed(missing, " or "))] if missing else blocks
+    return (
+        [*blocks, say("No closed form was found for the law of {} alone.", listed(missing, " or "))]
+        if missing
+        else blocks
+    )
 
 
 def _existence(sheet: Sheet) -> list[Block]:

@@ -12,6 +12,7 @@ from derive.language.syntax import Node, name, parse_formula
 from derive.measurement.effects import variance_parts
 from derive.model.records import count_symbol
 from derive.reporting.document import Block, Equation, joined, listed, say, sentence, text
+from derive.reporting.mathematics.constants import LONGEST_UNNAMED
 from derive.reporting.mathematics.functions import breakable, is_long_and_special
 from derive.reporting.mathematics.shortening import length
 from derive.reporting.mathematics.trees import ONE, in_order, times, total
@@ -113,7 +114,9 @@ def _short_variance(sheet: Sheet, quantity: q.Quantity, value: sp.Expr) -> sp.Ex
         return mean + (value - meant)
     if meant == 0 or length(value) > LONGEST_COMPARED or length(sheet.shortened(value)) <= LONGEST_VARIANCE:
         return value
-    forms = [value, mean + shorter(value - meant), mean * shorter(value / meant)]
+    forms = [value, mean + shorter(value - meant)]
+    if length(sheet.shortened(fano := shorter(value / meant))) <= LONGEST_UNNAMED:  # or it would be named, in vain
+        forms.append(mean * fano)
     forms.append(mean + mean**2 * shorter((value - meant) / meant**2))
     return min(forms, key=lambda form: length(sheet.shortened(form)))
 

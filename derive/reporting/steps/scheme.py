@@ -7,7 +7,7 @@ from decimal import Decimal
 import sympy as sp
 
 from derive.errors import Unsupported
-from derive.language.latex.symbols import upright
+from derive.language.latex.symbols import symbol, upright
 from derive.language.syntax import Node, call, name
 from derive.measurement.observation import Channel, Stage
 from derive.model.records import ONLY_STATE, Before, Delay, Jump, Model
@@ -93,7 +93,7 @@ def reaction_table(sheet: Sheet, model: Model) -> Table:
 def _reaction(sheet: Sheet, model: Model, jump: Jump | Delay) -> Math:
     def typeset(part: Participant) -> Math:
         if part.name in model.states:
-            return Math(part.name, upright(part.name))
+            return Math(part.name, upright(part.name) if part.name[1:] else symbol(part.name))  # as in P_A
         amount = Node("number", str(part.number))
         if part.batch_mean is not None:
             amount = call("geometric", sheet.node(part.batch_mean, as_given=True))
