@@ -15,24 +15,19 @@ from derive.language.functions import (
     OpaqueIntegral,
     OpaqueProduct,
     OpaqueSum,
-    bounded,
     hypergeometric,
     number,
     power,
     tree_size,
 )
+from derive.language.quantity_calls import MAX_MOMENT, QUANTITIES, QuantityReader
 from derive.language.spellings import CONSTANT_SPELLINGS, in_usual_spelling
 from derive.language.syntax import Node, parse_formula, shortened, unparse
 
 MAX_SIZE = 200_000
-MAX_MOMENT = 100
 MAX_DEFINITION_DEPTH = 30
-Slots = tuple[str, ...]
 
 BARE_QUANTITIES = {"mean": q.Mean, "variance": q.Variance, "fano": q.Fano, "zero_inflation": q.ZeroInflation}
-_KINDS = [kind for kind in q.Quantity.__subclasses__() if kind is not q.ZeroInflation]  # those that take arguments
-_QUANTITIES = {kind.spelling for kind in _KINDS}
-_PASSAGES = {kind.spelling: kind for kind in (q.PassageMean, q.PassageVariance, q.PassageSurvival, q.PassageDensity)}
 _SPECIAL_FORMS = {
     "if": "if(condition, a, b)",
     "sum": "sum(e, k, from, to)",
@@ -74,7 +69,7 @@ class Scope:
 
 def function_names() -> frozenset[str]:
     """Those that take a list of values, states or species."""
-    return frozenset({*FUNCTIONS, *_QUANTITIES, "subs"})
+    return frozenset({*FUNCTIONS, *QUANTITIES, "subs"})
 
 
 def language_words() -> frozenset[str]:
@@ -168,7 +163,7 @@ def _name(name: str, scope: Scope) -> sp.Basic:
         return CONSTANTS[name]
     if name in CONSTANT_SPELLINGS:
         return CONSTANTS[CONSTANT_SPELLINGS[name]]
-    if name in FUNCTIONS or name in _QUANTITIES or name in _SPECIAL_FORMS:
+    if name in FUNCTIONS or name in QUANTITIES or name in _SPECIAL_FORMS:
         raise InputError(f"'{name}' is a function; give its arguments in parentheses")
     known = [*scope.bound, *scope.definitions, *scope.names, *(BARE_QUANTITIES if scope.quantities else ())]
     hint = nearest(name, {*known, *scope.states})
@@ -213,7 +208,7 @@ def _call(node: Node, scope: Scope) -> sp.Basic:
         return _expand(definition, tuple(value(argument, scope) for argument in arguments), scope)
     is_value = definition or name in scope.bound or name in scope.names
     # A species or a state named P or G does not hide the quantity.
-    if is_value and not (name in _QUANTITIES and (name in scope.species or name in scope.states)):
+    if is_value and not (name in QUANTITIES and (name in scope.species or name in scope.states)):
         raise InputError(
             f"'{name}' is not a function; write {name}*(...) for a product"
             + (", or Gamma(...) for the gamma function" if name == "gamma" else "")
@@ -229,10 +224,11 @@ def _call(node: Node, scope: Scope) -> sp.Basic:
         if key not in scope.expanded:
             scope.expanded[key] = _special_form(name, arguments, scope)
         return scope.expanded[key]
-    if name in _QUANTITIES:
-        return _timed(_quantity(name, arguments, scope), scope)
+    if name in QUANTITIES:
+        _need_quantities(name, scope)
+        return _timed(QuantityReader(scope, value, condition).read(name, arguments), scope)
     if name not in FUNCTIONS:
-        known = [*FUNCTIONS, *_SPECIAL_FORMS, *(_QUANTITIES if scope.quantities else ()), *scope.definitions]
+        known = [*FUNCTIONS, *_SPECIAL_FORMS, *(QUANTITIES if scope.quantities else ()), *scope.definitions]
         raise InputError(f"unknown function '{name}'{nearest('mean' if name == 'E' else name, known)}")
     least, most, function = FUNCTIONS[name]
     if not least <= len(arguments) <= most:
@@ -332,79 +328,3 @@ def _calculus(name: str, arguments: tuple[Node, ...], scope: Scope) -> sp.Expr:
         raise InputError(f"the order of a derivative is a whole number from 1 to {MAX_MOMENT}")
     derivative = sp.Derivative(body, (variable, last))
     return derivative if variable == given else sp.Subs(derivative, variable, given)
-
-
-def _quantity(name: str, arguments: tuple[Node, ...], scope: Scope) -> sp.Expr:
-    _need_quantities(name, scope)
-    if name in _PASSAGES or name == q.Expectation.spelling:
-        return _of_microstates(name, arguments, scope)
-    has_readout = any(node.kind == "name" and node.text in scope.readouts.keys() - scope.channels for node in arguments)
-    if has_readout and (name, len(arguments)) in (("mean", 1), ("variance", 1), ("fano", 1), ("covariance", 2)):
-        return _of_readouts(name, arguments, scope)
-    labels = {"state": scope.states, "species": (*scope.species, *scope.channels)}
-    kinds = [kind for kind in _KINDS if kind.spelling == name]
-    # A count that no state precedes is known by its name, so that a misspelt state is reported as one.
-    begins_with_name = len(arguments) > 1 and arguments[0].kind == "name" and bool(scope.states)
-    stateless = not begins_with_name or arguments[0].text in (*scope.bound, *scope.definitions, *scope.names)
-    # The model checks that there is a count for each channel. Only `rate` needs their number to be read.
-    named = [_forms(kind, True, repeats) for kind in kinds for repeats in range(1, len(arguments) + 1)]
-    lengths = [scope.dimension] if name == q.Rate.spelling else range(1, len(arguments) + 1)
-    unnamed = [_forms(kind, False, repeats) for kind in kinds for repeats in lengths if stateless]
-    fitting = [form for form in (*named, *unnamed) if len(form[2]) == len(arguments)]
-    fitting.sort(key=lambda form: -form[2].count("state"))
-    for kind, all_slots, slots in fitting:
-        pairs = list(zip(slots, arguments, strict=True))
-        misfits = [
-            (slot, node)
-            for slot, node in pairs
-            if slot in labels and (node.kind != "name" or node.text not in labels[slot])
-        ]
-        if not misfits:
-            given = (q.Label(node.text) if slot in labels else value(node, scope) for slot, node in pairs)
-            quantity = kind(*(next(given) if slot in slots else q.WHOLE for slot in all_slots))
-            order = quantity.args[0]
-            if kind in (q.Moment, q.FactorialMoment) and order.is_number and order not in range(MAX_MOMENT + 1):
-                raise InputError(f"the order of a moment is a whole number from 0 to {MAX_MOMENT}")
-            return quantity
-    if fitting:
-        slot, node = misfits[0]
-        raise InputError(f"'{shortened(unparse(node))}' is not a {slot}{nearest(node.text, set(labels[slot]))}")
-    forms = dict.fromkeys(_forms(kind, named, 1)[2] for named in (True, False) for kind in kinds)
-    raise InputError("write " + " or ".join(f"{name}({', '.join(slots)})" for slots in forms))
-
-
-def _of_readouts(name: str, arguments: tuple[Node, ...], scope: Scope) -> sp.Expr:
-    first, last = arguments[0], arguments[-1]
-    mean, other, both = (
-        _of_microstates(q.Expectation.spelling, (node,), scope)
-        for node in (first, last, Node("product", children=(first, last), operators=("*",)))
-    )
-    return mean if name == "mean" else (both - mean * other) / (mean if name == "fano" else 1)
-
-
-def _forms(kind: type[q.Quantity], named: bool, repeats: int) -> tuple[type[q.Quantity], Slots, Slots]:
-    """The kind, its slots with so many counts, and those that are written. A label beside a number may be left out."""
-    slots = tuple(each for slot in kind.slots for each in [slot] * (repeats if slot in ("n", "z") else 1))
-    numbers = tuple(slot for slot in slots if slot not in ("state", "species"))
-    return kind, slots, slots if named or not numbers else numbers
-
-
-def _of_microstates(name: str, arguments: tuple[Node, ...], scope: Scope) -> sp.Expr:
-    """A quantity whose first argument is a formula in states and true counts."""
-    counts = {species: q.Label(species) for species in scope.species}
-    states = {state: sp.Eq(q.Label(state), 1) for state in scope.states}
-    names = {**scope.names, **counts, **states}
-    for key, meant in scope.readouts.items():
-        names[key] = meant.xreplace({x: names.get(x.name, x) for x in meant.free_symbols})
-    inside = replace(scope, names=names, quantities=False, decide=True, expanded={})
-    if name in _PASSAGES:
-        kind = _PASSAGES[name]
-        if len(arguments) != 1 + len(kind.slots):
-            raise InputError(f"write {name}({', '.join(('condition', *kind.slots))}), with a condition such as m >= 4")
-        return kind(*(value(time, scope) for time in arguments[1:]), q.Passage(condition(arguments[0], inside)))
-    if len(arguments) != 1:
-        raise InputError("write expectation(polynomial), as in expectation(m^2)")
-    polynomial = bounded(value(arguments[0], inside))
-    if not polynomial.is_polynomial(*counts.values()) or polynomial.has(*states.values()):
-        raise InputError(f"'{shortened(unparse(arguments[0]))}' is not a polynomial in the counts")
-    return q.Expectation(polynomial)
