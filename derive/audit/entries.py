@@ -9,7 +9,7 @@ from typing import Any
 
 import sympy as sp
 
-from derive.audit.latex import NotationTable, check_escapes, is_latex, vocabulary
+from derive.audit.latex import NotationTable, check_escapes, for_claim, is_latex, vocabulary
 from derive.audit.naming import Setting, as_written
 from derive.audit.printed import as_statement
 from derive.audit.rewriting import in_plain_language
@@ -129,7 +129,7 @@ class Entry:
                 solved = derivation_of(ModelRequest.of(model, reduced=True, fast=fast or None)).model
             names = vocabulary([solved, model], self.definitions, integers, reals, self.notation)
             limiting = "limit" in self.own.content or self.get("printed", False)
-            return unparse(parse_latex(text, replace(names, time=time, limiting=limiting)))
+            return unparse(parse_latex(text, replace(for_claim(names, solved, time), limiting=limiting)))
 
         with self.at(self.statement_key):
             tree = parse_formula(statement := plain(self.statement_key, typed))

@@ -10,7 +10,8 @@ from derive.language.documents import TomlDocument
 from derive.language.latex.reading import parse_latex
 from derive.language.latex.vocabulary import Vocabulary, check_notation
 from derive.language.syntax import Node, call, free_names, name
-from derive.model.records import Model
+from derive.model.records import Model, Start
+from derive.model.writing import formula_as_text
 
 NotationTable = Mapping[str, tuple[str, ...]]
 MAX_NOTATION = 500
@@ -73,6 +74,18 @@ def vocabulary(
         notation=notation,
         channels=len(models[0].observation.channels),
     )
+
+
+def for_claim(names: Vocabulary, model: Model, time: str | None) -> Vocabulary:
+    """With what a definition cannot rely on, for each claim may change it: the time, the channels and the start."""
+    observation, start = model.observation, model.initial
+    counted = tuple(channel.name for channel in observation.channels) if observation.is_direct else ()
+    names = replace(names, time=time, counted=counted)
+    if time is None or not isinstance(start, Start):
+        return names
+    counts = {x.name: formula_as_text(count) for x, count in zip(model.species, start.counts, strict=True)}
+    sure = (state for state, weight in zip(model.states, start.weights, strict=True) if weight == 1)
+    return replace(names, start=counts, start_state=next(sure, None) if model.copies == 1 else None)
 
 
 def defined_in_latex(definition: Definition, latex: str, names: Vocabulary) -> Definition:

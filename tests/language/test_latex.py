@@ -6,6 +6,7 @@ import re
 import pytest
 import sympy as sp
 
+import derive
 from derive.errors import InputError
 from derive.language.latex.reading import parse_latex
 from derive.language.latex.vocabulary import Vocabulary
@@ -23,6 +24,9 @@ NAMES = Vocabulary(
     species=("m",),
     notation={"a1t": [r"\tilde{a}_{1}"], "W/1": ["w_{#1}"], "variance": [r"\sigma^{2}"], "P/1": ["p^{ss}_{#1}"]},
     time="t",
+    counted=("m",),
+    start={"m": "2"},
+    start_state="off",
 )
 
 READINGS = [
@@ -97,6 +101,14 @@ READINGS = [
     (r"\mathbb{1}_{\{n > 0\}} E(m) Var(m) \coth(a)", "if(n > 0, 1, 0)*mean(m)*variance(m)*cosh(a)/sinh(a)"),
     (r"\sum_{i,j=0}^n i j + \int_0^1 x \dd{x}", "sum(sum(i*j, j, 0, n), i, 0, n) + integral(x, x, 0, 1)"),
     (r"\prod_{k=1}^n a \frac{k}{b} = \partial_{zz} G(z)", "product(a*k/b, k, 1, n) == diff(diff(G(z), z), z)"),
+    (r"\Pr(m = n) + \mathbb{P}\{\mathrm{on}, m(t) = 0\}^2 + \Pr[\mathrm{on}]", "P(n) + P(on, 0)^2 + P(on)"),
+    (r"\Pr(m < n) = P(m \ge 3)", "sum(P(i), i, 0, n - 1) == 1 - sum(P(i), i, 0, 3 - 1)"),
+    (r"P(n, t | 2, 0) + G_{on}(z, t \mid \mathrm{off}, 2) + \Pr(m = 1 | m(0) = 2)", "P(n) + G(on, z) + P(1)"),
+    (r"dG/dz = \frac{\partial G}{\partial z} G^2 + G''", "diff(G(z), z) == diff(G(z), z)*G(z)^2 + diff(G(z), z, 2)"),
+    (r"\dot{G}_{on} = \partial^2 G_{off}/\partial z^2", "diff(G(on, z), t) == diff(G(off, z), z, 2)"),
+    (r"d\langle m \rangle/dt = \dot{\langle m \rangle}", "diff(mean(m), t) == diff(mean(m), t)"),
+    (r"\left(\frac{dG}{dz}\right)_{z=1} \mathbb{E}\{z^m\}", "subs(diff(G(z), z), z, 1)*G(z)"),
+    (r"\Phi(a, b; z) F(a, b; c; z) \gamma(a, z)", "hyp1f1(a, b, z)*hyp2f1(a, b, c, z)*(Gamma(a) - gammainc(a, z))"),
 ]
 
 
@@ -136,6 +148,8 @@ def test_the_tree_is_that_of_the_plain_formula(latex, plain):
         (r"\int_0^z dz \, a + z", "integral(a, z, 0, z) +", "all the terms"),
         (r"P(n) = a, P(n + 1) = b \text{ for } n > 1", "the last statement", "all of them"),
         (r"P(n) = a \text{ for } n > 0 \text{ and } P(0) = b", "condition that P(0)", "claim that P(0)"),
+        ("[z^n] G(z)", "the coefficient of z^{n}", "a product"),
+        (r"\langle\langle m^2 \rangle\rangle", "a cumulant", "a mean of a mean"),
         ("n!!", "double factorial", "of a factorial"),
     ],
 )
@@ -168,6 +182,13 @@ def test_an_ambiguous_formula_shows_the_place_and_both_readings(latex, first, se
         (r"P_n^\infty", "no power"),
         (r"\max(1,000, a)", "comma"),
         (r"\int_0^1 x dx^2", "differential"),
+        ("P(n, t | 0, 0)", "the claim's start, here m = 2"),
+        ("P(n, t | 2, 1)", "the claim's start"),
+        (r"P(n, t | \mathrm{on}, 2, 0)", "the claim's start"),
+        (r"\Pr(m > a)", "whole number"),
+        (r"\Pr(a = n)", "an observed count"),
+        (r"\int_0^1 G \, dx", "no arguments"),
+        ("G_t", "unknown symbol"),
         ("(a + b", "never closed"),
         ("{" * 500 + "a" + "}" * 500, "nested"),
         ("-" * 500 + "a", "nested"),
@@ -177,6 +198,26 @@ def test_an_ambiguous_formula_shows_the_place_and_both_readings(latex, first, se
 def test_what_cannot_be_read_is_refused(latex, message):
     with pytest.raises(InputError, match=message):
         parse_latex(latex, NAMES)
+
+
+def test_events_and_a_bare_g_of_two_channels():
+    names = Vocabulary(variables=frozenset("jkxyw"), integers=frozenset("jk"), channels=2, counted=("u", "s"))
+    assert (
+        unparse(parse_latex(r"\Pr(s = k, u = j) = y \partial G/\partial x", names)) == "P(j, k) == y*diff(G(x, y), x)"
+    )
+    for latex, message in ((r"\Pr(u = j)", "each of u, s"), (r"w \partial_x G", "which of w, x, y")):
+        with pytest.raises(InputError, match=message):
+            parse_latex(latex, names)
+
+
+def test_a_claim_gives_the_start_and_the_channel():
+    derivation = derive.solve("poisson", time="t", start={"m": 1})
+    law = r"(1 - e^{-vt}) \exp(-k_{syn} (1 - e^{-vt})/v)"
+    assert derivation.check(rf"$P(0, t | 1, 0) = \Pr(m < 1) = {law}$").verdict == "proved"
+    with pytest.raises(InputError, match="here m = 1"):
+        derivation.check(f"$P(0, t | 0, 0) = {law}$")
+    with pytest.raises(InputError, match="no measurement"):
+        derive.solve("detection").check(r"$\Pr(m = 0) > 0$")
 
 
 def test_a_definition_in_time_is_no_factor_of_another_time():

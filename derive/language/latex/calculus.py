@@ -41,7 +41,7 @@ def _check_last_factor(cursor: Cursor, node: Node, index: Form, atom: Atom) -> N
     body, last = node.children[0], cursor.row[cursor.at - 1]
     inside = max((at for at, factor in enumerate(body.children, 1) if _has(factor, index)), default=1)
     is_own_fraction = body.operators[-1] == "/" and any(
-        _shows(part, index) for part in last.parts if last.text == r"\frac"
+        index.stands_in(part) for part in last.parts if last.text == r"\frac"
     )
     if inside < len(body.children) and not is_own_fraction:
         shorter = replace(body, children=body.children[:inside], operators=body.operators[: inside - 1])
@@ -52,14 +52,6 @@ def _check_last_factor(cursor: Cursor, node: Node, index: Form, atom: Atom) -> N
 
 def _has(node: Node, variable: Form) -> bool:
     return variable.key in free_names(node)
-
-
-def _shows(row: Row, variable: Form) -> bool:
-    return any(
-        (replace(atom, sup=()),) == variable.pattern
-        or any(_shows(x, variable) for x in (*atom.parts, atom.sub, atom.sup))
-        for atom in row
-    )
 
 
 def _range(cursor: Cursor, atom: Atom) -> tuple[Form, Node, Node]:
@@ -184,6 +176,24 @@ def derivative(cursor: Cursor) -> Node | None:
     return node
 
 
+def slashed_derivative(cursor: Cursor) -> Node | None:
+    r"""df/dx or \partial^2 f/\partial x \partial y, which is read as that fraction."""
+    row, at = cursor.row, cursor.at
+    if cursor.next is None or (sign := row[at]).text not in ("d", r"\partial") or sign.sub:
+        return None
+    top = split(row[at:], *_ENDS, "+", "-", "*", "/")[0]
+    end = begins = at + len(top) + 1
+    while end + 1 < len(row) and row[end].is_plain(sign.text) and row[end + 1].text[-1].isalpha():
+        end += 2
+    if end == begins or not row[begins - 1].is_plain("/"):
+        return None
+    fraction = Atom("macro", r"\frac", (top, row[begins:end]), start=sign.start)
+    if not _denominator(cursor, fraction):
+        return None
+    cursor.row = (*row[:at], fraction, *row[end:])
+    return derivative(cursor)
+
+
 def _denominator(cursor: Cursor, fraction: Atom) -> list[tuple[Row, Row]]:
     """The variables with their orders, if the fraction is a derivative."""
     top, bottom = fraction.parts
@@ -204,17 +214,42 @@ def _denominator(cursor: Cursor, fraction: Atom) -> list[tuple[Row, Row]]:
     return steps
 
 
+def dotted(cursor: Cursor) -> Node | None:
+    """A dot on G or on a mean, for the derivative by the claim's time."""
+    atom, time = cursor.next, cursor.vocabulary.time
+    if atom is None or atom.text != r"\dot" or atom.sup or time is None or time not in cursor.vocabulary.variables:
+        return None
+    (inside,) = atom.parts
+    if len(inside) != 1 or inside[0].text not in ("G", r"\langle") or inside[0].sup or (inside[0].sub and atom.sub):
+        return None
+    cursor.row = (
+        *cursor.row[: cursor.at],
+        replace(inside[0], sub=inside[0].sub or atom.sub),
+        *cursor.row[cursor.at + 1 :],
+    )
+    node = cursor.factor(cursor)
+    if node.kind != "call" or node.text == "factorial":
+        raise cursor.source.error(r"write this derivative with \partial", atom.start)
+    return call("diff", node, name(time))
+
+
 def evaluated_at(cursor: Cursor, node: Node, is_first_term: bool) -> Node:
     """A bar with x = value below it."""
     bar = cursor.take()
-    settings = [split(setting, "=") for setting in split(bar.sub, ",")]
-    if bar.sup or any(len(setting) < 2 for setting in settings):
-        raise cursor.source.error("write the value at a bar as in |_{z=1}", bar.start)
+    valued = at_values(cursor, node, bar)
+    terms = [] if is_first_term else split(split(cursor.row[: cursor.at], *_ENDS)[-1], "+", "-")[:-1]
+    variables = [cursor.binding(row) for setting in split(bar.sub, ",") for row in split(setting, "=")[:-1]]
+    if any(_has(cursor.read(term), variable) for term in terms if term for variable in variables):
+        raise cursor.source.ambiguous("the last term at that value", "the whole sum", bar.start, r"add \left.")
+    return valued
+
+
+def at_values(cursor: Cursor, node: Node, mark: Atom) -> Node:
+    """Those that stand below a bar or a bracket."""
+    settings = [split(setting, "=") for setting in split(mark.sub, ",")]
+    if mark.sup or any(len(setting) < 2 for setting in settings):
+        raise cursor.source.error("write the value at a bar as in |_{z=1}", mark.start)
     for *variables, point in settings:
         for variable in map(cursor.binding, variables):
-            earlier = split(cursor.row[: cursor.at], *_ENDS)[-1]
-            terms = [term for term in split(earlier, "+", "-")[:-1] if term]
-            if not is_first_term and any(_has(cursor.read(term), variable) for term in terms):
-                raise cursor.source.ambiguous("the last term at that value", "the whole sum", bar.start, r"add \left.")
             node = call("subs", node, name(variable.key), cursor.read(point))
     return node

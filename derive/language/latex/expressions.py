@@ -2,10 +2,19 @@
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
-from derive.language.latex.calculus import derivative, evaluated_at, large_operator
+from derive.language.latex.calculus import (
+    at_values,
+    derivative,
+    dotted,
+    evaluated_at,
+    large_operator,
+    slashed_derivative,
+)
 from derive.language.latex.cases import cases, rows_of
 from derive.language.latex.cursor import Cursor
+from derive.language.latex.laws import bare_generating_function, event, pass_over_start
 from derive.language.latex.layout import Atom, Row, spelled, split
 from derive.language.latex.names import named, powered, unknown
 from derive.language.latex.tokens import QUAD
@@ -120,7 +129,16 @@ def _implicit_factor(cursor: Cursor, steps: list[tuple[str, Node]]) -> Node:
 
 
 def factor(cursor: Cursor) -> Node:
-    node = named(cursor) or derivative(cursor) or large_operator(cursor) or _construct(cursor)
+    pass_over_start(cursor)
+    node = (
+        event(cursor)
+        or slashed_derivative(cursor)
+        or named(cursor)
+        or derivative(cursor)
+        or dotted(cursor)
+        or bare_generating_function(cursor)
+    )
+    node = node or large_operator(cursor) or _construct(cursor)
     if cursor.next is not None and cursor.next.text == "!" and not cursor.next.sub:
         mark = cursor.take()
         if cursor.sees("!"):
@@ -139,12 +157,27 @@ def _construct(cursor: Cursor) -> Node:
         return call("exp", cursor.read(atom.sup) if atom.sup else _ONE)
     if atom.text == r"\left.":
         return _up_to_bar(cursor)
+    if atom.text in ("(", "[") and not atom.sup and split(atom.sub, "=")[1:]:
+        return at_values(cursor, cursor.read(atom.parts[0]), atom)
+    if atom.text == "[" and _takes_coefficient(cursor, atom):
+        power = spelled(atom.parts[0])
+        raise cursor.source.ambiguous(f"the coefficient of {power}", "a product", atom.start, "write P, or parentheses")
     if atom.kind == "fence" and atom.text == "(" and atom.sub:
         return powered(cursor, call("rf", cursor.read(atom.parts[0]), cursor.read(atom.sub)), atom.sup)
     node = None if atom.sub else _plain_construct(cursor, atom)
     if node is None:
         raise unknown(cursor, atom)
     return powered(cursor, node, atom.sup)
+
+
+def _takes_coefficient(cursor: Cursor, fence: Atom) -> bool:
+    """As [z^n] does from what follows it."""
+    (inside,) = fence.parts
+    if fence != fence.bare or cursor.next is None or cursor.sees(*ENDS_A_TERM, "*", "/"):
+        return False
+    reals = cursor.vocabulary.variables - cursor.vocabulary.integers
+    letters = {form.pattern for form in cursor.vocabulary.forms if form.key in reals}
+    return bool(inside) and all(x.sup and (replace(x, sup=()),) in letters for x in inside)
 
 
 def _plain_construct(cursor: Cursor, atom: Atom) -> Node | None:

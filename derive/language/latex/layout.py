@@ -182,11 +182,12 @@ class _Layout:
             raise self.source.ambiguous(f"({spelled(group)})", "the same with no brackets, as it prints", token.start)
 
     def bars(self, earlier: list[Atom]) -> Row:
-        """An absolute value; or the bar that sets a variable's value, or stands before the argument of a pFq."""
+        """An absolute value; or the bar before a variable's value, a condition, or the argument of a pFq."""
         token = self.take()
         if (
             self.peek() == "_"
             or token.text != "|"
+            or not self.has_partner()
             or any(x.kind == "environment" or x.text == r"\atop" for x in earlier[-1:])
         ):
             return (Atom("symbol", "|", start=token.start),)
@@ -196,6 +197,17 @@ class _Layout:
             if atom.kind == "fence" and self.source.text[atom.start] == "|" and atom is not earlier[-1]:
                 raise self.source.ambiguous("|a| b |c|", "|a |b| c|", token.start, r"write \left| and \right|")
         return (Atom("fence", r"\lvert", (self.row(("|",), token),), start=token.start),)
+
+    def has_partner(self) -> bool:
+        """Whether another bar follows within the brackets that are open."""
+        depth = 0
+        for token in self.tokens[self.at :]:
+            if token.text == "|" and not depth:
+                return True
+            depth += (token.text in ("(", "[", "{", r"\{")) - (token.text in (")", "]", "}", r"\}"))
+            if depth < 0:
+                return False
+        return True  # outside all brackets it is an absolute value that is never closed
 
     def scripted(self, atom: Atom) -> Atom:
         while (sign := self.peek()) in ("_", "^", "'"):

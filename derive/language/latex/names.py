@@ -9,7 +9,7 @@ from derive.language.latex.layout import Atom, Row, spelled, split
 from derive.language.latex.symbols import GREEK_LETTERS
 from derive.language.latex.vocabulary import NOTATION, USUAL, Form, Match, matches
 from derive.language.meaning import BARE_QUANTITIES, function_names
-from derive.language.syntax import Node, call, name, unparse, walk
+from derive.language.syntax import Node, call, free_names, name, unparse, walk
 
 _OF_COUNTS = ("P", "G", "ddt")
 _OF_SPECIES = ("mean", "variance", "fano", "covariance", "autocovariance", "autocorrelation", "spectrum")
@@ -32,7 +32,7 @@ def named(cursor: Cursor) -> Node | None:
         length, atom = word
         cursor.at += length - 1  # the word stands in place of its last letter
         cursor.row = (*cursor.row[: cursor.at], atom, *cursor.row[cursor.at + 1 :])
-    match = _best_match(cursor)
+    match = best_match(cursor)
     if match is None:
         return _by_word(cursor)
     atom = cursor.row[cursor.at]
@@ -44,7 +44,7 @@ def named(cursor: Cursor) -> Node | None:
         )
     node = _meant(cursor, match)
     cursor.at += len(match.form.pattern)
-    return _with_time(cursor, powered(cursor, _with_head(cursor, node, match.head), match.power), node)
+    return _with_time(cursor, powered(cursor, with_head(cursor, node, match.head), match.power), node)
 
 
 def _with_time(cursor: Cursor, node: Node, base: Node) -> Node:
@@ -98,7 +98,7 @@ def _italic_word(cursor: Cursor) -> tuple[int, Atom] | None:
     return len(run), replace(run[-1], kind="word", text=text, start=run[0].start)
 
 
-def _best_match(cursor: Cursor) -> Match | None:
+def best_match(cursor: Cursor) -> Match | None:
     """The form that explains the most. The author's come before the usual ones, and a bound variable before all."""
     row, at, vocabulary = cursor.row, cursor.at, cursor.vocabulary
     if row[at].upright and row[at].text == "e" and not row[at].sub:
@@ -169,6 +169,9 @@ def _meant(cursor: Cursor, match: Match) -> Node:
         sides = tuple(map(cursor.read, rows))
         test = Node("chain", children=sides, operators=("==",)) if sides[1:] else sides[0]
         return call("if", test, Node("number", "1"), Node("number", "0"))
+    if function == "lowergamma":
+        shape, end = map(cursor.read, rows)
+        return Node("sum", children=(call("Gamma", shape), call("gammainc", shape, end)), operators=("-",))
     if count == "state":
         return call(
             function, name(cursor.vocabulary.label(_count_rows(cursor, match)[0], cursor.vocabulary.states) or "")
@@ -181,9 +184,13 @@ def _call(cursor: Cursor, function: str, rows: list[Row]) -> Node:
     vocabulary = cursor.vocabulary
     if function == "expectation" or function.startswith("passage_"):
         forms = [form for label in (*vocabulary.species, *vocabulary.states) for form in _label_forms(cursor, label)]
-        first = cursor.read(_without_time(cursor, rows[0]), *forms)
+        first = cursor.read(without_time(cursor, rows[0]), *forms)
         if function == "expectation" and first.kind == "name" and first.text in vocabulary.species:
             return call("mean", first)
+        if function == "expectation" and first.kind == "call" and first.text in ("mean", "expectation"):
+            raise cursor.source.ambiguous("a cumulant", "a mean of a mean", rows[0][0].start, r"write \mathrm{Var}")
+        if function == "expectation" and (points := _points(cursor, first)):
+            return call("G", *points)
         return call(function, first, *map(cursor.read, rows[1:]))
     states = {0} if function == "flux" or (function in _OF_COUNTS and len(rows) > vocabulary.channels) else set()
     if function == "rate" and vocabulary.states and len(rows) > vocabulary.channels:
@@ -192,9 +199,21 @@ def _call(cursor: Cursor, function: str, rows: list[Row]) -> Node:
     for position, row in enumerate(rows):
         is_number = function.startswith(("auto", "spectrum")) and position == len(rows) - 1
         labels = vocabulary.states if position in states else vocabulary.species if function in _OF_SPECIES else ()
-        label = None if is_number else vocabulary.label(_without_time(cursor, row), labels)
+        label = None if is_number else vocabulary.label(without_time(cursor, row), labels)
         arguments.append(name(label) if label else cursor.read(row))
     return call(function, *arguments)
+
+
+def _points(cursor: Cursor, averaged: Node) -> list[Node]:
+    """The x and y of a mean of x^u y^s, which is G where u and s are the channels."""
+    vocabulary = cursor.vocabulary
+    factors = averaged.children if set(averaged.operators) == {"*"} else (averaged,)
+    bases = {x.children[1]: x.children[0] for x in factors if x.kind == "^"}
+    counts = list(map(name, vocabulary.counted))
+    if len(bases) < len(factors) or bases.keys() != set(counts):
+        return []
+    labels = {*vocabulary.species, *vocabulary.states}
+    return [] if any(free_names(base) & labels for base in bases.values()) else [bases[count] for count in counts]
 
 
 def _label_forms(cursor: Cursor, label: str) -> list[Form]:
@@ -203,7 +222,7 @@ def _label_forms(cursor: Cursor, label: str) -> list[Form]:
     return [form for form in forms if form.pattern[0].kind != "number"]
 
 
-def _without_time(cursor: Cursor, row: Row) -> Row:
+def without_time(cursor: Cursor, row: Row) -> Row:
     """m(t) is the count m, where t is the claim's time."""
     vocabulary, kept = cursor.vocabulary, list(row[:1])
     for atom in row[1:]:
@@ -229,7 +248,7 @@ def _by_word(cursor: Cursor) -> Node | None:
         rows = split(fence.parts[0], ",")
         # A mean beside parentheses is a product, unless they hold a species.
         if atom.text not in BARE_QUANTITIES or cursor.vocabulary.label(rows[0], cursor.vocabulary.species):
-            node = _with_head(cursor, _call(cursor, atom.text, rows), atom.sup)
+            node = with_head(cursor, _call(cursor, atom.text, rows), atom.sup)
             cursor.at += 2
             return _with_time(cursor, powered(cursor, node, fence.sup), node)
     if atom.text in BARE_QUANTITIES:
@@ -237,7 +256,7 @@ def _by_word(cursor: Cursor) -> Node | None:
     return None
 
 
-def _with_head(cursor: Cursor, node: Node, head: Row) -> Node:
+def with_head(cursor: Cursor, node: Node, head: Row) -> Node:
     """F'(x), F^{(3)}(x) or F^2(x)."""
     if not head:
         return node

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -33,14 +33,17 @@ _USUAL = {
     "rate/4": [r"\mathrm{rate}(#1,#2 \to #3,#4)"],
     "variance/1": _called("#1", r"\mathrm{Var}", r"\mathrm{var}", r"\mathbb{V}"),
     "covariance/2": _called("#1,#2", r"\mathrm{Cov}", r"\mathrm{cov}"),
-    "expectation/1": [r"\langle #1 \rangle", *_called("#1", r"\mathbb{E}", r"\mathbf{E}", "E")],
+    "expectation/1": [r"\langle #1 \rangle", *_called("#1", r"\mathbb{E}", r"\mathbf{E}", "E"), r"\mathbb{E}\{#1\}"],
+    "fano": [r"\mathrm{Fano}"],
     "Gamma/1": _called("#1", r"\Gamma"),
     "gammainc/2": _called("#1,#2", r"\Gamma"),
     "Beta/2": ["B(#1,#2)"],
     "besseli/2": _called("#2", "I_{#1}"),
     "besselj/2": _called("#2", "J_{#1}"),
     "besselk/2": _called("#2", "K_{#1}"),
-    "hyp1f1/3": ["M(#1,#2,#3)", "M(#1;#2;#3)", "M(#1,#2;#3)"],
+    "hyp1f1/3": ["M(#1,#2,#3)", "M(#1;#2;#3)", "M(#1,#2;#3)", r"\Phi(#1,#2;#3)", r"\Phi(#1;#2;#3)"],
+    "hyp2f1/4": ["F(#1,#2;#3;#4)"],
+    "lowergamma/2": [r"\gamma(#1,#2)"],
     "hyperu/3": ["U(#1,#2,#3)", "U(#1;#2;#3)", "U(#1,#2;#3)"],
     "kronecker/2": [r"\delta_{#1,#2}", r"\delta_{#1#2}"],
     "indicator/1": [r"\mathbf{1}_{#1}", r"\mathbb{1}_{#1}", r"\mathbb{I}_{#1}"],
@@ -60,6 +63,14 @@ class Form(NamedTuple):
     key: str
     pattern: Row
     tier: int
+
+    def stands_in(self, row: Row) -> bool:
+        """Anywhere, with any power."""
+        return any(
+            self.pattern in ((atom,), (replace(atom, sup=()),))
+            or any(map(self.stands_in, (*atom.parts, atom.sub, atom.sup)))
+            for atom in row
+        )
 
 
 class Match(NamedTuple):
@@ -84,6 +95,9 @@ class Vocabulary:
     species: tuple[str, ...] = ()
     notation: Mapping[str, Sequence[str]] = field(default_factory=dict)
     channels: int = 1
+    counted: tuple[str, ...] = ()  # the channels' names, if they are true counts
+    start: Mapping[str, str] = field(default_factory=dict)  # each species' count at time 0, for a claim in time
+    start_state: str | None = None  # if it is sure
     time: str | None = None  # the claim's, which P(n, t) may repeat
     limiting: bool = False  # whether an arrow or "approximately" is an equality, for the claim says in what sense
 
