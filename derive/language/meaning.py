@@ -1,7 +1,6 @@
 """Syntax trees to SymPy."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import sympy as sp
 from sympy.logic.boolalg import Boolean
@@ -21,6 +20,7 @@ from derive.language.functions import (
     tree_size,
 )
 from derive.language.quantity_calls import MAX_MOMENT, QUANTITIES, QuantityReader
+from derive.language.scope import Scope
 from derive.language.spellings import CONSTANT_SPELLINGS, in_usual_spelling
 from derive.language.syntax import Node, parse_formula, shortened, unparse
 
@@ -40,31 +40,6 @@ _SPECIAL_FORMS = {
 }
 _RELATIONS = {"==": sp.Eq, "!=": sp.Ne, "<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge}
 CONNECTIVES = {"and": sp.And, "or": sp.Or, "not": sp.Not, "implies": sp.Implies, "iff": sp.Equivalent}
-
-
-@dataclass(frozen=True)
-class Scope:
-    """What names mean. `bound` shadows `definitions`, which shadow `names`."""
-
-    names: Mapping[str, sp.Basic]
-    definitions: Mapping[str, Definition] = field(default_factory=dict)
-    states: tuple[str, ...] = ()
-    species: tuple[str, ...] = ()
-    channels: tuple[str, ...] = field(default=(), kw_only=True)
-    readouts: Mapping[str, sp.Expr] = field(default_factory=dict, kw_only=True)  # named polynomials in the counts
-    dimension: int = field(default=1, kw_only=True)  # the number of species of the model that is solved
-    time: Node | None = field(default=None, kw_only=True)  # when quantities are taken; None: in the stationary state
-    # Further special forms, whose values the packages above this one define.
-    forms: Mapping[str, Callable[[tuple[Node, ...], "Scope"], sp.Expr]] = field(default_factory=dict, kw_only=True)
-    quantities: bool = False  # whether a formula may name derived quantities
-    decide: bool = True  # whether SymPy may settle a comparison as it is built
-    settable: tuple[str, ...] = ()  # names that no quantity depends on, so that `diff` may undo their values
-    opaque: bool = False  # whether defined values keep their names, to show how a formula was read
-    bound: Mapping[str, sp.Basic] = field(default_factory=dict)
-    expanding: tuple[str, ...] = ()
-    expanded: dict[object, sp.Basic] = field(default_factory=dict, compare=False)  # give a changed scope a new one
-    # It gathers the symbols that settled a comparison by being positive, as K does in K > 0.
-    taken_positive: set[sp.Symbol] = field(default_factory=set, compare=False)
 
 
 def function_names() -> frozenset[str]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import sympy as sp
 from sympy.logic.boolalg import Boolean
@@ -10,10 +9,8 @@ from sympy.logic.boolalg import Boolean
 from derive.errors import InputError, nearest
 from derive.language import quantities as q
 from derive.language.functions import bounded
+from derive.language.scope import Scope
 from derive.language.syntax import Node, shortened, unparse
-
-if TYPE_CHECKING:
-    from derive.language.meaning import Scope
 
 MAX_MOMENT = 100
 Slots = tuple[str, ...]
@@ -27,9 +24,9 @@ _PASSAGES = {kind.spelling: kind for kind in (q.PassageMean, q.PassageVariance, 
 class QuantityReader:
     """The arguments are formulas again, so `meaning` hands in its two ways to read them."""
 
-    scope: "Scope"
-    value: Callable[[Node, "Scope"], sp.Expr]
-    condition: Callable[[Node, "Scope"], Boolean]
+    scope: Scope
+    value: Callable[[Node, Scope], sp.Expr]
+    condition: Callable[[Node, Scope], Boolean]
 
     def read(self, name: str, arguments: tuple[Node, ...]) -> sp.Expr:
         scope = self.scope
