@@ -1,6 +1,7 @@
 """A word on standard error when a wait passes two seconds. Only a terminal or a notebook gets it."""
 
 import math
+import os
 import sys
 import threading
 import time
@@ -30,42 +31,47 @@ class Wait:
 
     def __init__(self, activity: str) -> None:
         self.activity, self.done, self.total = activity, 0, 0
+        self._stream, self._lock = sys.stderr, threading.Lock()
+        self.process = os.getpid()
         self._said: set[str] = set()
         self._width, self._compiled = 0, False
-        self._counting_since = time.monotonic()
+        self._since = time.monotonic()
 
     def update(self, activity: str, total: int = 0) -> None:
-        """With a total, `done` is shown too, on a line that is written over."""
-        self.activity, self.done, self.total, self._counting_since = activity, 0, total, time.monotonic()
+        """With a total, `done` is shown too, on a line that is written over. The last such line is wiped at once."""
+        with self._lock, suppress(OSError, ValueError):
+            self.activity, self.done, self.total, self._since = activity, 0, total, time.monotonic()
+            self._write("")
 
-    def watch(self, stream: TextIO, over: threading.Event) -> None:
+    def watch(self, over: threading.Event) -> None:
         started, listener = time.monotonic(), None
         with suppress(OSError, ValueError):  # the stream was closed
             while not over.wait(_TICK):
                 listener = listener or _listen(self._note_compiling)
                 if time.monotonic() - started >= PATIENCE:
-                    self._show(stream)
+                    with self._lock:
+                        self._show()
                 self._compiled = False
-            self._write(stream, "")
+            self._write("")
         if listener:
             sys.modules["numba.core.event"].unregister(_PASS, listener)
 
     def _note_compiling(self, _: _Event) -> None:
         self._compiled = True
 
-    def _show(self, stream: TextIO) -> None:
-        sentence = _COMPILING if self._compiled else "" if self.total else f"{self.activity}..."
+    def _show(self) -> None:
+        seconds = time.monotonic() - self._since
+        sentence = _COMPILING if self._compiled else "" if self.total or seconds < _TICK else f"{self.activity}..."
         if sentence and sentence not in self._said:
             self._said.add(sentence)
-            self._write(stream, "")
-            print(sentence, file=stream, flush=True)
+            self._write("")
+            print(sentence, file=self._stream, flush=True)
         if self.total:
-            seconds = time.monotonic() - self._counting_since
-            self._write(stream, f"{self.activity}: {self.done:,} of {self.total:,} genes, {seconds:.0f} s")
+            self._write(f"{self.activity}: {self.done:,} of {self.total:,} genes, {seconds:.0f} s")
 
-    def _write(self, stream: TextIO, line: str) -> None:
+    def _write(self, line: str) -> None:
         if line or self._width:
-            print(f"\r{line:<{self._width}}", end="" if line else "\r", file=stream, flush=True)
+            print(f"\r{line:<{self._width}}", end="" if line else "\r", file=self._stream, flush=True)
             self._width = len(line)
 
 
@@ -112,7 +118,8 @@ def _is_watched(stream: TextIO | None) -> bool:
 @contextmanager
 def waiting(activity: str, *, silent: bool = False) -> Iterator[Wait]:
     """A block or a decorator. Within another one, it takes over that one's line, unless genes are counted there."""
-    if (outer := _current.get()) and outer.total:
+    outer = _current.get()
+    if outer and (outer.total or outer.process != os.getpid()):  # a forked child may find the lock held
         yield Wait(activity)
         return
     if outer:
@@ -124,7 +131,7 @@ def waiting(activity: str, *, silent: bool = False) -> Iterator[Wait]:
             outer.update(before)
         return
     wait, over = Wait(activity), threading.Event()
-    watcher = threading.Thread(target=wait.watch, args=(sys.stderr, over), daemon=True)
+    watcher = threading.Thread(target=wait.watch, args=(over,), daemon=True)
     if not silent and _is_watched(sys.stderr):
         watcher.start()
     token = _current.set(wait)

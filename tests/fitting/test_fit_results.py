@@ -123,6 +123,17 @@ def test_each_activity_of_a_long_wait_is_named(monkeypatch):
     assert sorted(terminal.getvalue().split()) == ["Deriving...", "Reporting..."]
 
 
+def test_the_count_of_genes_is_wiped_before_a_command_prints_its_result(monkeypatch):
+    monkeypatch.setattr(progress, "PATIENCE", 0.0)
+    monkeypatch.setattr(progress, "_TICK", 0.01)
+    monkeypatch.setattr(sys, "stderr", terminal := Terminal("0 of 5 genes"))
+    with progress.waiting("Loading"):
+        with progress.waiting("Reading") as wait:
+            wait.update("Fitting", 5)
+            assert terminal.seen.wait(60)
+        assert "genes" not in terminal.getvalue().split("\r")[-1]
+
+
 def test_a_loaded_module_tells_of_its_own_compiling_only(monkeypatch):
     import numba
 
