@@ -50,6 +50,12 @@ def test_a_possible_count_is_refused_rather_than_given_minus_infinity(reactions,
         module(reactions).logpmf(count, **{"s": 1, "v": 1, "time": 1} | given)
 
 
+def test_a_count_far_below_the_bulk_is_refused_without_a_table_of_the_bulk(monkeypatch):
+    monkeypatch.setattr("derive.runtime.observed.underflow.whole_marginal", lambda *_: pytest.fail("sought the bulk"))
+    with pytest.raises(ValueError, match="logarithm is out of reach"):
+        module(["0 -> geometric(s) m @ s", "m -> 0 @ v"]).logpmf([3, 31], s=1e4, v=1, time=0.5)
+
+
 def test_an_impossible_count_has_minus_infinity():
     births = module(BIRTHS)
     assert births.logpmf([3, 5, 10**9, 0.5], s=1, v=1, time=0, start={"m": 5}).tolist() == [
