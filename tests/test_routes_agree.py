@@ -74,6 +74,8 @@ def network(seed):
     if feature == "extrinsic":
         lines = [f"{line}*x" if line.endswith("r") else line for line in lines]
     if species[2:]:
+        # The reference holds about 40 molecules of each of three species, and 16 digits reach far into the tail.
+        lines = [line.replace("h/2", "h/16") + "/8" * bool(re.search(r"\br\b", line)) for line in lines]
         keys["observe"] = draw.choice([["u", "p"], ["u + s", "p"]])
     model = scheme(*lines, states=" ".join(states), species=" ".join(species), parameters=parameters_of(lines), **keys)
     return model, sp.Rational(draw.randint(3, 25), 10) if round_ == 1 else None
@@ -90,7 +92,7 @@ def agreement(model, time, seed):
     channels, last = list(paths.channels.values()), model.species[-1].name
     checks = [
         (Probability(WHOLE, *counts), module.pmf(*counts, **rates, **when), np.all(np.transpose(channels) == counts, 1))
-        for counts in itertools.product((0, 2), repeat=len(channels))
+        for counts in itertools.product((2, 0), repeat=len(channels))
     ]
     named, true = ([last] if len(model.species) > 1 else []), paths[last]
     checks.append((Mean(Label(last)), module.mean(*named, **rates, **when), true))
@@ -118,7 +120,7 @@ def test_in_time_and_in_the_limit(seed):
         np.testing.assert_allclose(module.pmf(range(12), **rates, time=400), module.pmf(range(12), **rates), rtol=1e-11)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(18))
 def test_networks(seed):
     model, time = network(seed)
     formulas, _, _ = agreement(model, time, seed)

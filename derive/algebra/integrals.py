@@ -35,6 +35,7 @@ _ROUGH_BITS = 60
 _MOST_BITS = 1500
 _SPARE_BITS = 12  # the size of an integral is only estimated
 _OCTAVES = range(-40, 41, 2)
+_ENDS = [2**k for k in (*range(2, 16), *range(16, 64, 2), *range(64, 513, 16))]
 
 
 def integral(expression: sp.Integral, at: Evaluator, bounds: Bounds = TailBounds) -> Number:
@@ -45,11 +46,21 @@ def integral(expression: sp.Integral, at: Evaluator, bounds: Bounds = TailBounds
         raise OutOfReach("an integral of an integral takes too long")
     if ctx.prec > _MOST_BITS and at.most_terms != math.inf:
         raise TooCostly(f"an integral is evaluated to at most {_MOST_BITS} bits")
-    body = body.replace(
+    return _Quadrature(_without_kinks(body, variable), variable, at, bounds).between(low, high)
+
+
+def check_convergence(expression: sp.Integral, at: Evaluator, bounds: Bounds = TailBounds) -> None:
+    """Raises MayDiverge where a tail has no bound or a divisor changes its sign. It is cheap at any values."""
+    if len(expression.limits) == 1 and len(expression.limits[0]) == 3:
+        body, variable, low, high = peeled(expression)
+        _DryRun(_without_kinks(body, variable), variable, at, bounds).between(low, high)
+
+
+def _without_kinks(body: sp.Expr, variable: sp.Symbol) -> sp.Expr:
+    return body.replace(
         lambda part: isinstance(part, sp.Abs | sp.Min | sp.Max) and part.has(variable) and _is_real(part, variable),
         lambda part: sp.Piecewise(*as_branches(part)),
     )
-    return _Quadrature(body, variable, at, bounds).between(low, high)
 
 
 def _is_real(kink: sp.Expr, variable: sp.Symbol) -> bool:
@@ -103,7 +114,7 @@ class _Quadrature:
             if after_low * after_high < 0:
                 return self.between(low, root) + self.between(root, high)
             settled = self.body.xreplace({test: test.func(-rising * (after_low + after_high), 0)})
-            return _Quadrature(settled, x, self.at, self.bounds).between(low, high)
+            return type(self)(settled, x, self.at, self.bounds).between(low, high)
         return None
 
     def _sign(self, formula: sp.Expr, other: sp.Expr = sp.S.Zero) -> int:
@@ -134,17 +145,19 @@ class _Quadrature:
             lambda part: sp.factor_terms(sp.expand(part)),
         ).xreplace({distance: length * sp.exp(-t)})
         body = sp.expand_log(sp.expand_power_base(body)) * length * sp.exp(-t)
-        return sign * _Quadrature(body, t, self.at.moved(length, sign * gap), self.bounds)._to_infinity(body, t)
+        return sign * type(self)(body, t, self.at.moved(length, sign * gap), self.bounds)._to_infinity(body, t)
+
+    def _check_tail(self, body: sp.Expr, t: sp.Symbol) -> None:
+        """An infinite range may end only once it has bounds, which shows that the integral exists."""
+        if self.bounds(t, _ENDS[-1], self.at).tail(body) is None:
+            raise MayDiverge("an integral was not shown to converge")
 
     def _to_infinity(self, body: sp.Expr, t: sp.Symbol) -> Number:
         """From 0."""
         function = self._integrand(body, t)
-        # It may end only once it has bounds, which shows that the integral exists.
-        ends = [2**k for k in (*range(2, 16), *range(16, 64, 2), *range(64, 513, 16))]
-        if self.bounds(t, ends[-1], self.at).tail(body) is None:
-            raise MayDiverge("an integral was not shown to converge")
+        self._check_tail(body, t)
         size = _size(function, [(acb(x := arb(2) ** k * 1.37), x) for k in _OCTAVES])
-        for end in ends:
+        for end in _ENDS:
             rest = self.bounds(t, end, self.at).tail(body)
             if rest is not None and rest <= size * self.share:
                 return _with_error(self._flint(function, acb(0), acb(end), size), rest, self.at)
@@ -174,6 +187,33 @@ class _Quadrature:
         if not found.is_finite():
             raise MayHavePole("an integrand has no bound on its range")
         return found
+
+
+class _DryRun(_Quadrature):
+    """It follows the ranges of a quadrature, and looks only for what would make it diverge."""
+
+    def _to_infinity(self, body: sp.Expr, t: sp.Symbol) -> Number:
+        # A fall that is faster than any power has no bound beside a high power, and is plain all the same.
+        far = [self._integrand(body, t)(acb(end), False) for end in _ENDS[-2:]]
+        if not all(value.is_finite() and value.abs_upper() < arb(2) ** -4000 for value in far):
+            self._check_tail(body, t)
+        self._check_divisors(body, t, [acb(2) ** k for k in range(-120, 121, 4)])
+        return ZERO
+
+    def _finite(self, function: Integrand, first: acb, last: acb) -> acb:
+        self._check_divisors(self.body, self.variable, [first + (last - first) * k / 32 for k in range(33)])
+        return acb(0)
+
+    def _check_divisors(self, body: sp.Expr, variable: sp.Symbol, nodes: list[acb]) -> None:
+        if body.is_Add:
+            for term in body.args:
+                self._check_divisors(term, variable, nodes)
+        for base, exponent in (factor.as_base_exp() for factor in sp.Mul.make_args(body)):
+            if base.has(variable) and not exponent.has(variable) and balls.real(self.at.value(exponent)) < 0:
+                divisor = self._integrand(base, variable)
+                values = [value.real for x in nodes if (value := divisor(x, False)).imag.is_zero()]
+                if any(value > 0 for value in values) and any(value < 0 for value in values):
+                    raise MayDiverge("an integrand has a pole")
 
 
 def _is_regular(function: Integrand, end: Number) -> bool:

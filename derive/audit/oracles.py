@@ -19,7 +19,7 @@ from derive.errors import InputError, NoStationaryLaw, NotDerived, Unsupported
 from derive.language import quantities as q
 from derive.language.functions import opaque
 from derive.model.records import Before, Model
-from derive.reference import Reference
+from derive.reference import Explodes, Reference
 
 _LEAST_REFERENCE_DIGITS = 30
 _MOST_REFERENCE_DIGITS = 330
@@ -37,6 +37,10 @@ def _has_hidden_steps(integral: sp.Integral) -> bool:
     body, x = integral.function, integral.variables[0]
     gaps = [test.lhs - test.rhs for test in body.atoms(Relational)]
     return any(step.has(x) for step in body.atoms(sp.floor)) or any(gap.diff(x).has(x) for gap in gaps)
+
+
+class MayExplode(OutOfReach):
+    """Neither a nearer point nor a search would help."""
 
 
 class NoModel:
@@ -93,7 +97,7 @@ class FromReference(OfModel):
         super().__init__(model)
         self._share = _SHARE_IF_SHORT if self.digits < DIGITS else _SHARE_OF_TIME
         self._solvers: dict[object, tuple[Reference, float]] = {}
-        self._known: dict[object, tuple[mpf | None, int] | str] = {}
+        self._known: dict[object, tuple[mpf | None, int] | OutOfReach] = {}
 
     def number(self, quantity: q.Quantity, point: Point) -> Number:
         digits, rates = self._asked(), tuple(point[parameter] for parameter in self.model.parameters)
@@ -104,8 +108,8 @@ class FromReference(OfModel):
         key = rates, digits, quantity
         if key not in self._known:
             self._known[key] = self._solved(quantity, rates, digits)
-        if isinstance(known := self._known[key], str):
-            raise TooCostly(known)
+        if isinstance(known := self._known[key], OutOfReach):
+            raise type(known)(*known.args)
         found, right = known
         if found == math.inf and isinstance(quantity, _PASSAGE_MOMENTS):
             return math.inf
@@ -123,7 +127,9 @@ class FromReference(OfModel):
         """A short number gets its margin only when it seems to refute, for it would leave too few digits to confirm."""
         return 0 if self.digits < DIGITS and right >= self.digits + SPARE_DIGITS else MARGIN_DIGITS
 
-    def _solved(self, quantity: q.Quantity, rates: tuple[fmpq, ...], digits: int) -> tuple[mpf | None, int] | str:
+    def _solved(
+        self, quantity: q.Quantity, rates: tuple[fmpq, ...], digits: int
+    ) -> tuple[mpf | None, int] | OutOfReach:
         """The value, if there is one, with the digits to which it is right; or why none was found."""
         seconds, now = allowance(self._share), time.monotonic()
         # One that has this point's solutions already serves again, if it has time left.
@@ -136,10 +142,12 @@ class FromReference(OfModel):
             return solver.value(quantity), solver.digits_of(quantity)
         except (InputError, NoStationaryLaw):
             return None, digits
+        except Explodes as error:
+            return MayExplode(str(error))
         except Unsupported as error:
             if seconds < self._share * TIME_LIMIT:  # another claim may have the time for it
                 raise TooCostly(str(error)) from None
-            return str(error)
+            return TooCostly(str(error))
 
 
 class RoughReference(FromReference):

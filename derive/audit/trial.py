@@ -13,12 +13,14 @@ from derive.algebra.balls import Imprecise, NoValue, OutOfReach, TooCostly, Unde
 from derive.algebra.evaluation import Point, Truth, exact
 from derive.algebra.field import shorter
 from derive.audit.calculus.context import MARGIN_DIGITS
+from derive.audit.convergence import divergence
 from derive.audit.coverage import failing_ends, irrational_points
 from derive.audit.descent import Descent
 from derive.audit.distributions import AnyDistribution
 from derive.audit.evaluation import FIRST_PRECISION, ClaimEvaluator, precisions, rigorous_truth, settle, truth_at
 from derive.audit.evidence import Evidence
 from derive.audit.margins import goals
+from derive.audit.oracles import MayExplode
 from derive.audit.problem import Problem, infinite_processes, on_sides
 from derive.audit.proofs import by_substitution, with_formulas_put_in
 from derive.audit.sampling import Sampler, is_moderate, spelled
@@ -71,6 +73,8 @@ class Trial:
             if proof := with_formulas_put_in(problem, proof) if proof else by_substitution(problem, end):
                 if proof.needs_convergence and self.evidence.may_diverge:
                     return "undecided", self.evidence.doubt() or ""
+                if proof.needs_convergence and (far := divergence(problem, self.sampler)):
+                    return "undecided", far
                 self.proof = proof
                 return "proved", proof.method
         self._try(first)
@@ -80,7 +84,8 @@ class Trial:
         finished = covered and self._try(self.sampler.random_points())
         covered = covered and self._try_doubtful_assumptions()
         self.failure = self.failure if self.failure is not None else self._on_a_closer_look()
-        doubt = (self._far_out() or self._search()) if self.failure is None and self.evidence.held else None
+        is_open = self.failure is None and not any(isinstance(error, MayExplode) for _, error in self.evidence.missed)
+        doubt = (self._far_out() or self._search()) if is_open and self.evidence.held else None
         if self.failure is not None:
             if infinite_processes(problem.statement) and self._proof():
                 where = spelled(self.failure)
@@ -89,7 +94,12 @@ class Trial:
         enough = finished or len(self.evidence.held) >= (10 if problem.is_costly else 100)
         if not (covered and enough):
             return "undecided", "the time limit was reached"
-        if doubt := self.evidence.doubt() or doubt or irrational_points(problem, self.evidence.held):
+        if (
+            doubt := self.evidence.doubt()
+            or doubt
+            or divergence(problem, self.sampler)
+            or irrational_points(problem, self.evidence.held)
+        ):
             return "undecided", doubt
         return "confirmed", self.evidence.summary() + ("" if finished else ", where the time limit ended the sample")
 

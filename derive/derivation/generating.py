@@ -19,6 +19,7 @@ from derive.solvers.characteristics.division import with_division
 from derive.solvers.characteristics.network import acts_alone
 from derive.solvers.characteristics.solver import along_characteristic
 from derive.solvers.finite import law_from_start
+from derive.solvers.stationary.drift import plainly_does_not_explode
 from derive.solvers.stationary.moments import Formula
 
 _NOW = sp.Dummy("t", positive=True)
@@ -54,6 +55,8 @@ class TrueCounts:
 
     def _generating(self, model: Model, time: sp.Expr, state: str | None, shifts: Sequence[sp.Expr]) -> Formula:
         """Solved once for each pattern of equal and absent arguments, with symbols for them and for the time."""
+        if state is None and not any(shifts) and time not in (0, sp.oo) and not plainly_does_not_explode(model):
+            raise NotDerived("the model was not shown not to explode, so its probabilities may add up to less than 1")
         if state in model.instant or (state is None and not any(shifts)):
             return Formula(sp.Integer(state is None))
         distinct = list(dict.fromkeys(shift for shift in shifts if shift != 0))

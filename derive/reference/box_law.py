@@ -45,8 +45,8 @@ class BoxLaw:
     def _for_moments(self, polynomials: Sequence[sp.Expr]) -> Solved:
         """However little mass leaves a box, it must not explode and take a moment with it."""
         degree = max(sp.Poly(polynomial, *self.network.species).total_degree() for polynomial in set(polynomials))
-        solved = self.solved((degree,) * len(self.network.species))
-        if degree and (solved.graph.targets < 0).any():
+        solved = self._solver.solve(self._accuracy, (degree,) * len(self.network.species), for_moments=bool(degree))
+        if degree:
             self._solver.rule_out_explosion()
         return solved
 

@@ -2,8 +2,9 @@
 
 import itertools
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 import numpy as np
@@ -14,7 +15,7 @@ from derive.errors import NoStationaryLaw
 from derive.reference import squaring
 from derive.reference.box import Distribution, Graph, Growth, enclosing, graph_of, sums, zeros
 from derive.reference.extent import Escapes, openings, sampled_tops
-from derive.reference.limits import ONE, ZERO, Undecided, to_decimal
+from derive.reference.limits import ONE, ZERO, Explodes, Undecided, to_decimal
 from derive.reference.network import Counts, Network
 from derive.reference.rates import number, rational
 from derive.reference.schedule import Outcomes, Schedule
@@ -22,7 +23,7 @@ from derive.reference.stationary import Stationary, StationarySolver, with_margi
 from derive.reference.uniformization import Evolution
 from derive.reference.varying import pieces, separated, shapes_of
 
-_PATIENCE = 2  # boxes that fall short before an explosion is looked for
+_PATIENCE = 2  # boxes that fall short before an explosion is looked for; with several species, one fewer
 _LONG = 2000  # steps, after which a law may have become stationary
 
 
@@ -43,6 +44,8 @@ class Solver:
         self._growth = Growth(with_margin(schedule.last, enclosing(schedule.last, (0,) * len(schedule.last.species))))
         self._limits: dict[tuple[int, fmpq], StationarySolver | None] = {}
         self._last: tuple[int, Solved] | None = None
+        self._is_open = False  # whether a jump has led out of the box at some time
+        self._is_safe = False  # whether an explosion has been ruled out
 
     def _start(self) -> Distribution | None:
         start = self.schedule.start
@@ -62,7 +65,7 @@ class Solver:
         found = self._stationary(accuracy)
         return found.graph.distribution(found.weights), found.error
 
-    def solve(self, accuracy: int, reaching: Counts | None = None) -> Solved:
+    def solve(self, accuracy: int, reaching: Counts | None = None, for_moments: bool = False) -> Solved:
         """With an error of about 10^-accuracy, on a box that holds these counts."""
         tops = enclosing(self.schedule.last, reaching) if reaching else ()
         if self._last and self._last[0] >= accuracy and all(map(int.__le__, tops, self._last[1].graph.tops)):
@@ -76,10 +79,11 @@ class Solver:
                 self._growth.cover(with_margin(self.schedule.last, tops))
             start, error = self.initial(accuracy)
             solved = self._evolved(start, error, accuracy)
+            patience = 0 if for_moments else _PATIENCE - (len(self.schedule.last.present) > 1)
             for attempt in itertools.count():
                 if solved:
                     break
-                if attempt == _PATIENCE:
+                if attempt == patience:
                     self.rule_out_explosion()
                 solved = self._evolved(start, error, accuracy)
         assert solved
@@ -88,14 +92,34 @@ class Solver:
 
     def rule_out_explosion(self) -> None:
         """Only a rate that makes molecules and outgrows the counts can cause one, unless the drift turns back."""
-        for phase in self.schedule.phases:
-            network = phase.network.substituted(self.schedule.clock, phase.end)
+        if self._is_safe or not self._is_open:
+            return
+        for network in self._frozen():
             making = (x for x in network.reactions if sum(x.change) > 0 or not network.timed[x.target])
-            if any(_outgrows(reaction.rate) for reaction in making):
+            if not (steep := [reaction for reaction in making if _outgrows(reaction.rate)]):
+                continue
+            # An explosion need not wait for a switch, so each state in which one may run is also taken alone.
+            homes = {x.source for x in steep if network.timed[x.source] and not network.stops}
+            for part in (network, *(_held_in(network, home) for home in homes if sum(network.timed) > 1)):
                 try:
-                    sampled_tops(network, self._growth.tops[:-1], self._deadline)
+                    sampled_tops(part, self._growth.tops[:-1], self._deadline)
                 except Escapes as escape:
-                    raise Undecided(f"the model may explode: {escape}") from None
+                    raise Explodes(
+                        f"the model may explode: '{escape.name}' may pass every bound within a finite time"
+                    ) from None
+        self._is_safe = True
+
+    def _frozen(self) -> Iterator[Network]:
+        """The rates in the middle and at the end of each stretch of time."""
+        clock = self.schedule.clock
+        for phase in self.schedule.phases:
+            stretch = (phase.network, rational(phase.begin), rational(phase.end))
+            if not clock or stretch[1] == stretch[2]:
+                yield phase.network.substituted(clock, phase.end)
+                continue
+            stretches = pieces(stretch[0], clock, *stretch[1:], self._deadline)
+            times = ((network, time) for network, begin, end in stretches for time in ((begin + end) / 2, end))
+            yield from dict.fromkeys(x.substituted(clock, sp.Rational(int(time.p), int(time.q))) for x, time in times)
 
     def past_guards(self) -> Counts:
         """Counts that a box must hold before anything is taken to be impossible."""
@@ -134,6 +158,7 @@ class Solver:
         if begin == end:
             graph = graph.with_edges(~graph.timed[graph.sources])
         graph = graph.within(graph.reached(graph.nodes(law))).checked()
+        self._is_open |= bool((graph.targets < 0).any())
         weights, lost, error = graph.vector(law), zeros(len(graph.tops)), ONE.scaleb(-accuracy) * (begin != end)
         evolution = Evolution(graph, self._deadline, *(shapes_of(graph, factors) if factors else ()))
         pace = fmpq(*fastest(graph).as_integer_ratio())
@@ -175,6 +200,12 @@ class Solver:
                 found, self._limits[key] = solver.solve(accuracy + 2), solver
                 return found
         return None
+
+
+def _held_in(network: Network, home: int) -> Network:
+    """Every reaction that leads to a timed state leads to this one."""
+    own = (x for x in network.reactions if x.source == home or not network.timed[x.source])
+    return replace(network, reactions=tuple(replace(x, target=home) if network.timed[x.target] else x for x in own))
 
 
 def _outgrows(rate: sp.Expr) -> bool:

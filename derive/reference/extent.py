@@ -29,6 +29,7 @@ class Escapes(Undecided):
             f"no count of '{name}' up to {MAX_MICROSTATES:,}, the limit of the reference, was found past which it "
             "falls back: the law may leave for infinity. Use the simulator"
         )
+        self.name = name
 
 
 def openings(network: Network) -> Counts:

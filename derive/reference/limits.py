@@ -39,6 +39,10 @@ class Unresolved(Undecided):
     """A route works, and its value is too small or does not converge. No other route would do better."""
 
 
+class Explodes(Unresolved):
+    """The counts may pass every bound within a finite time, and so they would at values nearby."""
+
+
 def check_time(deadline: float | None) -> None:
     if deadline is not None and time.monotonic() > deadline:
         raise Undecided("the reference ran out of time")

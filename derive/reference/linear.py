@@ -4,6 +4,7 @@ A sparse factorisation in floats is refined against residuals in the working pre
 steps for floats to notice that it leaves, GTH elimination in that precision takes over.
 """
 
+from contextlib import suppress
 from decimal import Decimal, getcontext
 
 import numpy as np
@@ -12,9 +13,11 @@ from scipy.sparse.linalg import SuperLU, splu
 
 from derive.reference.box import Graph, TooLarge, masked, sums, zeros
 from derive.reference.elimination import stationary_weights
-from derive.reference.limits import MAX_ELIMINATION, MAX_FILL, ONE, ZERO, Undecided, check_time
+from derive.reference.iterated import Iterated, NotConverged
+from derive.reference.limits import GUARD_DIGITS, MAX_ELIMINATION, MAX_FILL, ONE, ZERO, Undecided, check_time
 
 _MOST_STEPS = 1e12
+_WIDE_CUT = 400  # from there on, iteration is quicker than a factorisation in three dimensions
 
 
 class Occupation:
@@ -32,7 +35,7 @@ class Occupation:
         self._exits = sums(self._edges[0], self._edges[2], self._size)
         self._inner = [column[self._edges[1] >= 0] for column in self._edges]
         self._timed = graph.timed[marked]
-        self._factors: SuperLU | None = None
+        self._factors: SuperLU | Iterated | None = None
         self.longest = self._factorise() if self._size and not turning else ZERO
 
     def _steps(self) -> csc_array:
@@ -42,12 +45,14 @@ class Occupation:
         return csc_array((chances, (targets, sources)), shape=(self._size,) * 2)
 
     def _factorise(self) -> Decimal:
-        check_size(self._graph, self._marked)
         with np.errstate(all="ignore"):
             try:
-                factors = _factors(eye_array(self._size) - self._steps())
                 stays = np.c_[np.ones(self._size), self._timed / self._exits.astype(float)]
-                steps, times = factors.solve(stays, "T").T
+                matrix, is_wide = eye_array(self._size) - self._steps(), _is_wide(self._graph, self._marked)
+                factors, found = _solved(
+                    matrix, stays, "T", Iterated(matrix, 1e-10, self._deadline) if is_wide else None
+                )
+                steps, times = found.T
                 if steps.min() > 0.5 and steps.max() < _MOST_STEPS and np.isfinite(times).all():
                     self._factors = factors
                     return Decimal(times.max())
@@ -86,6 +91,8 @@ class Occupation:
             turning = 1j * float(frequency) * self._timed / self._exits.astype(float)
             factors = _factors(diags_array(1 + turning) - self._steps())
         assert factors is not None
+        if accuracy is None and isinstance(factors, Iterated):  # its floats have no digits in the far tail
+            accuracy = getcontext().prec - GUARD_DIGITS
         weights, residual, before = zeros(wanted.shape), wanted, None
         enough = abs(inflow).sum().scaleb(-(accuracy or 0))
         while (norm := abs(residual).sum()) > enough or before is None:
@@ -93,7 +100,11 @@ class Occupation:
             if before is not None and 10 * norm > before:
                 raise Undecided("the chain mixes too slowly for the reference")
             scaled, before = (residual * (1 / norm)).astype(float), norm
-            flows = factors.solve(scaled[0] + 1j * scaled[1] if frequency else scaled[0])
+            try:
+                flows = factors.solve(scaled[0] + 1j * scaled[1] if frequency else scaled[0])
+            except NotConverged:
+                factors = self._factors = _factors(eye_array(self._size) - self._steps())
+                flows = factors.solve(scaled[0])
             for row, part in zip(weights, (flows.real, flows.imag), strict=False):
                 row += np.array([Decimal(repr(x)) for x in part.tolist()]) * norm / self._exits
             if accuracy is None:
@@ -107,12 +118,24 @@ class Occupation:
         return weights[0]
 
 
-def check_size(graph: Graph, marked: np.ndarray) -> None:
-    """A factorisation costs about the cube of the widest cut through the nodes."""
+def _is_wide(graph: Graph, marked: np.ndarray) -> bool:
+    """A factorisation costs about the cube of the widest cut through the nodes. Past the limit, this refuses."""
     counts = graph.counts[marked]
     cut = min(int(np.bincount(column).max()) for column in counts.T)
     if cut > MAX_FILL:
         raise TooLarge(f"more than {MAX_FILL:,} microstates that share one count of each species")
+    return cut > _WIDE_CUT and np.count_nonzero(np.ptp(counts, axis=0) > 4) > 2
+
+
+def _solved(
+    matrix: csc_array, right: np.ndarray, trans: str, iterated: Iterated | None
+) -> tuple[SuperLU | Iterated, np.ndarray]:
+    """The solver that has served, and its solution."""
+    if iterated:
+        with suppress(NotConverged):
+            return iterated, iterated.solve(right, trans)
+    factors = _factors(matrix)
+    return factors, factors.solve(right, trans)
 
 
 def _factors(matrix: csc_array) -> SuperLU:
@@ -122,7 +145,7 @@ def _factors(matrix: csc_array) -> SuperLU:
 
 def busiest(graph: Graph, marked: np.ndarray) -> int:
     """A node of a closed class that the chain visits often, and in which it stays long."""
-    check_size(graph, marked)
+    is_wide = _is_wide(graph, marked)
     nodes, inner = np.flatnonzero(marked), graph.within(marked)
     inner = inner.with_edges(inner.targets >= 0)
     rates = np.clip(inner.rates.astype(float), 1e-150, 1e150)
@@ -130,6 +153,7 @@ def busiest(graph: Graph, marked: np.ndarray) -> int:
     steps = csc_array(
         (rates / exits[inner.sources] * (1 - 1e-10), (inner.targets, inner.sources)), shape=(len(nodes),) * 2
     )
-    visits = _factors(eye_array(len(nodes)) - steps).solve(np.ones(len(nodes)))
+    matrix = eye_array(len(nodes)) - steps
+    _, visits = _solved(matrix, np.ones(len(nodes)), "N", Iterated(matrix, 1e-3) if is_wide else None)
     times = np.where(inner.timed, visits / exits.clip(1e-150), 1e-200 * visits)
     return int(nodes[(times * (visits > 1e-4 * visits.max())).argmax()])

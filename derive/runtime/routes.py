@@ -19,6 +19,7 @@ class Query(NamedTuple):
     captures: np.ndarray  # jets, one for each channel: from 0 to 1
     tops: tuple[int, ...]  # the largest count that is wanted of each channel
     has_start: bool = True  # if not, the start is the default one, and a stationary law must be unique
+    for_moments: bool = False  # if so, counts that explode matter, however rarely they do
 
 
 class Declined(ValueError):

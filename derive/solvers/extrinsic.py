@@ -20,7 +20,9 @@ def averaged(model: Model, formula: Formula) -> Formula:
     if not model.extrinsic:
         return formula
     if written_terms(formula.expression) > _MOST_TERMS:
-        raise NotDerived(f"its formula has more than {_MOST_TERMS} terms before the mean over the cells")
+        raise NotDerived(
+            f"its formula has more than {_MOST_TERMS:,} terms before the mean over the cells; give some rates values"
+        )
     expression, conditions = written_out(formula.expression), [written_out(formula.condition)]
     for variable in model.extrinsic:
         if sp.And(*conditions).has(variable.symbol):

@@ -208,3 +208,15 @@ def test_integrals_that_diverge_prove_nothing(tmp_path):
     ]
     found = findings(tmp_path, *claims, reals=["a", "z"])
     assert [finding.verdict for finding in found] == ["undecided"] * 3 + ["proved"]
+
+
+@pytest.mark.slow
+def test_integrals_that_diverge_only_far_out(tmp_path):
+    claims = [
+        "integral(x^(a/1000)/(1 + x + x^3), x, 0, inf) > 0",
+        "integral(exp(x^3)/(1000 - a*x)^2, x, 0, 1) > 0",
+        {"statement": "integral(x^(a/1000)/(1 + x + x^3), x, 0, inf) > 0", "assume": ["a < 900"]},
+        "integral(x^(a - 1)*exp(-b*x^3 - x), x, 0, inf) > 0",
+    ]
+    found = findings(tmp_path, *claims, reals=["a", "b"])
+    assert [finding.verdict for finding in found] == ["undecided"] * 2 + ["proved"] * 2

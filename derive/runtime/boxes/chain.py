@@ -215,6 +215,7 @@ class Evolution(NamedTuple):
     law: Law  # with a first axis for the times
     unplaced: np.ndarray  # for each time and group, a doubt that may lie at any microstate
     is_settled: bool  # whether the stationary law stands for some time
+    midpoints: tuple[float, ...] = (0.0,)  # a time within each stretch over which the rates keep their form
 
 
 Evolve = Callable[[Network, np.ndarray, Sequence[int], Law, np.ndarray], Evolution]

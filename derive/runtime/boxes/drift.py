@@ -13,25 +13,34 @@ from .chain import Network
 
 _FARTHEST = 1e8
 _POINTS = 4000
+LARGEST_RATE = 1e100
 
 
 class Outlook(NamedTuple):
     reach: np.ndarray  # for each species, a count beyond every point at which the drift vanishes
     centre: np.ndarray  # counts near the lowest such point
     grows: bool  # whether the drift leads outwards at the farthest counts
-    explodes: bool  # whether it does so faster than in proportion to them
     least_speed: float  # at which the total count grows at any point beyond the reach, or 0
 
 
-def _drift(network: Network, parameters: np.ndarray, time: float, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each species and point, the net rate of change and the gross one."""
+def drift(
+    network: Network, parameters: np.ndarray, time: float, counts: np.ndarray, alone: int | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each species and point, the net rate of change and the gross one.
+
+    With `alone`, they are those within that timed state, and the last result is the rate at which it is left.
+    """
     phases, points = len(network.timed), counts.shape[1]
     values = values_of(network.rates, [*parameters, time, *counts])
     kept = iter(values[len(network.moves) :])
-    rates = [np.broadcast_to(np.clip(np.nan_to_num(x), 0.0, 1e100), points) for x in values[: len(network.moves)]]
+    is_other = [alone is not None and timed and state != alone for state, timed in enumerate(network.timed)]
+    rates = []
+    for move, value in zip(network.moves, values, strict=False):
+        can_fire = (counts.T + move.change >= 0).all(axis=1) & (not is_other[move.source])
+        rates.append(np.clip(np.nan_to_num(value), 0.0, LARGEST_RATE) * can_fire)
     switching = np.full((phases, phases, points), 1e-100)  # which joins every state to every other
     for move, rate in zip(network.moves, rates, strict=True):
-        switching[move.source, move.target] += rate
+        switching[move.source, alone if is_other[move.target] else move.target] += rate
     for k in range(phases - 1, 0, -1):
         switching[:k, k] /= switching[k, :k].sum(axis=0)
         switching[:k, :k] += switching[:k, k, None] * switching[k, :k]
@@ -40,13 +49,14 @@ def _drift(network: Network, parameters: np.ndarray, time: float, counts: np.nda
         shares[k] = (shares[:k] * switching[:k, k]).sum(axis=0)
         shares[: k + 1] /= shares[: k + 1].max(axis=0)
     shares /= shares[np.array(network.timed)].sum(axis=0)
-    net, gross = np.zeros((2, *counts.shape))
+    (net, gross), leaving = np.zeros((2, *counts.shape)), np.zeros(points)
     for move, rate in zip(network.moves, rates, strict=True):
         change = np.outer(move.change, shares[move.source] * rate)
         if move.thinned >= 0:
             change[move.thinned] -= shares[move.source] * rate * (1.0 - next(kept)) * counts[move.thinned]
         net, gross = net + change, gross + np.abs(change)
-    return net, gross
+        leaving += is_other[move.target] * shares[move.source] * rate
+    return net, gross, leaving
 
 
 def _at_some_corner(holds: np.ndarray) -> np.ndarray:
@@ -65,7 +75,7 @@ def outlook(network: Network, parameters: np.ndarray, time: float, bounds: np.nd
     axes = [np.unique(np.rint(np.geomspace(1.0, end + 1.0, length))) - 1.0 for end in ends]
     grid = np.array(np.meshgrid(*axes, indexing="ij"))
     counts = grid.reshape(species, -1)
-    net, gross = _drift(network, parameters, time, counts)
+    net, gross, _ = drift(network, parameters, time, counts)
     # Fast conversions make each species' drift change sign in many cells, but not the drift of their total.
     weights = np.array(list(itertools.product(range(3 if species < 5 else 2), repeat=species))[1:])
     weights = weights if species < 8 else np.vstack([np.eye(species), np.ones(species)])
@@ -76,9 +86,5 @@ def outlook(network: Network, parameters: np.ndarray, time: float, bounds: np.nd
     reach = far[:, (far < _FARTHEST / 2).all(axis=0)].max(axis=1, initial=0.0) * is_open
     rising = (net > 1e-13 * gross) & (counts > _FARTHEST / 2)
     outward = rising.any(axis=0) & (net >= -1e-13 * gross)[is_open].all(axis=0)
-    doubled = _drift(network, parameters, time, counts[:, outward] * np.where(is_open, 2.0, 1.0)[:, None])[0]
-    explodes = (doubled.sum(axis=0) > 2.1 * net[:, outward].sum(axis=0)).any()
     speed = net.sum(axis=0)[(counts > reach[:, None]).any(axis=0)].min(initial=np.inf) if outward.any() else 0.0
-    return Outlook(
-        reach, far[:, 0] if len(cells) else 0.0 * reach, bool(outward.any()), bool(explodes), max(speed, 0.0)
-    )
+    return Outlook(reach, far[:, 0] if len(cells) else 0.0 * reach, bool(outward.any()), max(speed, 0.0))

@@ -105,6 +105,19 @@ def occupy(band: np.ndarray, origins: np.ndarray, lows: np.ndarray, highs: np.nd
 
 
 @kernel
+def sweep(
+    starts: np.ndarray, targets: np.ndarray, chances: np.ndarray, waiting: np.ndarray, visits: np.ndarray
+) -> None:
+    """Pass on what waits at each node, from the last to the first. The edges out of node i are those from starts[i]."""
+    at = np.uint64
+    for i in range(len(waiting) - 1, -1, -1):
+        mass = waiting[i] if abs(waiting[i].real) >= _FLUSHED else waiting[i] * 0.0
+        visits[i], waiting[i] = visits[i] + mass, mass * 0.0
+        for e in range(at(starts[i]), at(starts[i + 1])):
+            waiting[at(targets[e])] += mass * chances[e]
+
+
+@kernel
 def series(
     starts: np.ndarray,
     offsets: np.ndarray,

@@ -24,6 +24,7 @@ from .chain import (
     too_large,
 )
 from .drift import Outlook, outlook
+from .explosion import EXPLODES, explodes, runs_away
 from .kernels import COMPLEX_STEP, SCALE
 from .stationary import stationary_law
 from .transient import evolve
@@ -31,6 +32,7 @@ from .transient import evolve
 TOLERANCE = 1e-13
 _FLOOR = 1e-305 * SCALE
 _LARGE = 200  # a box with such counts that is still too small is looked beyond
+_ROOMY = 3000  # and one with so many points is not grown for a model that explodes
 _KEPT_FLOATS = 2**23
 Box = tuple[int, ...]
 # From a law and the captures to results, with the four columns on the last axis.
@@ -96,6 +98,10 @@ class BoxRoute:
         The reward's values may have a first axis for the times.
         """
 
+        states, ones = np.arange(len(self.network.timed)), np.ones((len(query.counts), len(self.network.timed)))
+        with np.errstate(all="ignore"):
+            query = query._replace(for_moments=bool(np.any(reward(states, 1e9 * ones) != reward(states, 1e18 * ones))))
+
         def measure(law: Law, _: np.ndarray) -> np.ndarray:
             values = reward(law.states, law.counts.astype(float)) + np.zeros(law.columns.shape[:2])
             parts = np.stack([np.maximum(values, 0.0), np.maximum(-values, 0.0)], axis=1)
@@ -130,7 +136,7 @@ class BoxRoute:
     def _jets(self, query: Query, least: np.ndarray, measure: Measure) -> np.ndarray:
         with np.errstate(all="ignore"):
             problem = _problem(query)
-            box, likely, values = self._checked(problem, least, query.captures[:, 0], measure)
+            box, likely, values = self._checked(problem, least, query.captures[:, 0], measure, query.for_moments)
             inputs = [query.rates, query.weights, *(() if query.before is None else (query.before,))]
             jets, results = np.concatenate([*inputs, query.captures]), [values]
             sizes = np.where(jets[:, 0] != 0.0, np.abs(jets[:, 0]), np.abs(jets[jets[:, 0] != 0.0, 0]).min())
@@ -150,7 +156,7 @@ class BoxRoute:
             return np.stack(results, axis=-1) / SCALE
 
     def _checked(
-        self, problem: _Problem, least: np.ndarray, captures: np.ndarray, measure: Measure
+        self, problem: _Problem, least: np.ndarray, captures: np.ndarray, measure: Measure, for_moments: bool = False
     ) -> tuple[Box, np.ndarray, np.ndarray]:
         """The first box that is large enough, counts near the mode, and the results."""
         least = np.maximum(least, problem.counts)
@@ -163,12 +169,14 @@ class BoxRoute:
             likely = self._outlook(problem.rates, 0.0, (-1,) * len(box)).centre
         while True:
             try:
-                law, unplaced, is_settled = self._solution(problem, box, likely)
+                law, unplaced, is_settled, midpoints = self._solution(problem, box, likely)
             except TooSmall as small:
                 wanted = np.where(small.args[0] > 1e-6 * small.args[0].max(), 2, 1)[np.arange(len(box)) % GROUPS] * box
                 bounds = np.where(wanted > box, -1, box)
                 box = self._beyond(problem, box, wanted, bounds, False)
                 continue
+            bounds = _bounds(self.network, law, box)
+            self._rule_out_explosion(problem, midpoints, bounds, law.states, for_moments)
             results = measure(law, captures)
             values = results[..., 0]
             doubts = results[..., 1:] + unplaced.reshape(len(values), *(1,) * (values.ndim - 1), GROUPS)
@@ -178,10 +186,20 @@ class BoxRoute:
             )
             excess = np.nan_to_num(excess, nan=1e300, posinf=1e300)[np.arange(len(box)) % GROUPS]
             wanted = np.array([_grown(law, box, i, x) if x > 1.0 else box[i] for i, x in enumerate(excess)])
-            larger = self._beyond(problem, box, wanted, _bounds(self.network, law, box), is_settled)
+            larger = self._beyond(problem, box, wanted, bounds, is_settled)
             if larger == box:
                 return box, likely, values
             box, likely = larger, law.counts[:, law.columns[0, :, 0].argmax()]
+
+    def _rule_out_explosion(
+        self, problem: _Problem, times: Sequence[float], bounds: np.ndarray, states: np.ndarray, for_moments: bool
+    ) -> None:
+        """In time the probabilities are right all the same, but no moment is, and neither is a stationary law."""
+        matters = problem.times[-1] == math.inf or (for_moments and problem.times[-1] > 0.0)
+        if matters and explodes(self.network, np.array(problem.rates), times, bounds, states):
+            raise ValueError(EXPLODES)
+        if problem.before and explodes(self.network, np.array(problem.before), [0.0], bounds, states):
+            raise ValueError(f"before time 0, {EXPLODES}")
 
     def _look_out(self, rates: tuple[float, ...], time: float, bounds: tuple[int, ...]) -> Outlook:
         return outlook(self.network, np.array(rates), time, np.array(bounds))
@@ -189,6 +207,10 @@ class BoxRoute:
     def _beyond(self, problem: _Problem, box: Box, wanted: np.ndarray, bounds: np.ndarray, is_settled: bool) -> Box:
         """The next box. It holds the distant modes of a stationary law too; and where none would do, this refuses."""
         is_short, is_stationary = (wanted > box).any(), problem.times[-1] == math.inf
+        if is_short and (wanted.max() >= _LARGE or math.prod(map(int, wanted)) > _ROOMY):
+            now = self.network, np.array(problem.rates), 0.0 if is_stationary else problem.times[-1]
+            if explodes(*now[:2], now[2:], bounds, np.flatnonzero(self.network.timed)) and runs_away(*now, box, bounds):
+                raise ValueError(EXPLODES)
         if (bounds >= 0).all() or (wanted.max() < _LARGE if is_short else self.network.is_linear):
             return tuple(map(int, wanted))
         views = [(True, problem.before, 0.0, True)] if problem.before is not None and not is_stationary else []
@@ -200,8 +222,6 @@ class BoxRoute:
             is_past = (np.array(box) >= 1.25 * view.reach).all()
             if needs_modes and not self.network.is_linear:
                 wanted = np.maximum(wanted, np.minimum(np.ceil(1.25 * view.reach), 2 * np.array(box)))
-            if is_past and is_short and view.explodes:
-                raise ValueError("the model explodes: its counts may pass every bound within a finite time")
             if is_past and is_short and self.evolve is evolve and view.least_speed * time > MOST_MICROSTATES:
                 raise too_large(f"counts of {view.least_speed * time:.0e} or more")
             if is_past and view.grows and (earlier or is_stationary) and max(box) >= _LARGE:

@@ -164,6 +164,19 @@ def _with_marks(stops: np.ndarray, marks: np.ndarray) -> np.ndarray:
     return np.union1d(stops, marks[is_apart])
 
 
+def _check_poles(chain: Chain, times: np.ndarray, end: float) -> None:
+    """Beside each time, a rate that still rises where floats end must add nothing over what is left."""
+    gaps = np.outer([1.0, -1.0], np.maximum(1e-14 * times, 1e-30 * end)).ravel()
+    times, counts = np.tile(times, 2), chain.counts[:, :: chain.size // 8 + 1].astype(float)
+    inside = (times + gaps > 0.0) & (times + gaps < end)
+    times, gaps = times[inside, None], gaps[inside, None]
+    near, far = (values_of(chain.network.rates, [*chain.parameters.real, times + k * gaps, *counts]) for k in (1, 100))
+    for rate, further in zip(near, far, strict=True):
+        if (is_pole := (rate * np.abs(gaps) > 1e-11) & (rate > 2.0 * further) & (further > 0.0)).any():
+            when = times[is_pole.any(axis=1)].min()
+            raise ValueError(f"a rate is infinite at the time {when:g}: its integral diverges, or converges too slowly")
+
+
 class Schedule(NamedTuple):
     """How a network's rates depend on time. Its `evolve` is an `Evolve`."""
 
@@ -226,6 +239,7 @@ class Schedule(NamedTuple):
         switches, marks = self._stops(parameters, times[-1])
         stops = np.union1d(times, switches)
         if self.is_smooth:
+            _check_poles(stepper.chain, np.concatenate([[0.0], stops, marks]), times[-1])
             stops = _with_marks(stops, marks)
             panels = _Panels(stepper, times[-1], stops[:: len(stops) // 64 + 1])
 
@@ -249,4 +263,5 @@ class Schedule(NamedTuple):
                 unplaced.append(doubt)
             if stop in switches and parameters.imag.any() and (delay := self._delay(parameters, stop)):
                 columns = pushed(pushed(columns, stop * (1.0 - 2e-13), delay), stop * (1.0 + 2e-13), -delay)
-        return Evolution(stepper.law(np.array(laws)), np.array(unplaced), is_settled)
+        midpoints = tuple(stops - np.diff(stops, prepend=0.0) / 2.0)
+        return Evolution(stepper.law(np.array(laws)), np.array(unplaced), is_settled, midpoints)

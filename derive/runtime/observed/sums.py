@@ -104,6 +104,7 @@ def mixed_moment(observer: Observer, setting: Setting, orders: dict[int, int], c
         return mixed_moment(observer, setting, orders, False) - np.prod(means, axis=0)
 
     def moment(observer: Observer, setting: Setting) -> np.ndarray:
+        setting = setting._replace(for_moments=any(orders.values()))
         terms = table = whole_table(observer, setting, dict.fromkeys(orders, sum(orders.values())))
         axes = tuple(range(1, table.ndim))
         for channel, order in orders.items():

@@ -36,6 +36,7 @@ class Setting(NamedTuple):
     given: dict[int, float]  # see `Starts.origin`
     is_before: bool
     floor: float = 1e-305  # an error that does not matter, however small the probability
+    for_moments: bool = False  # see `Query`
 
 
 class Observer(NamedTuple):
@@ -74,7 +75,9 @@ class Observer(NamedTuple):
             factors[list(self.rescaled)], captures = captures[0], factors[:1].copy()
             rates, before = jet_product(rates, factors), None if before is None else jet_product(before, factors)
         weights = self.starts.joint_weights(origin.weights)
-        return Query(rates, setting.times, weights, origin.counts, before, captures, tops, origin.is_given)
+        return Query(
+            rates, setting.times, weights, origin.counts, before, captures, tops, origin.is_given, setting.for_moments
+        )
 
     def true_table(self, query: Query) -> np.ndarray:
         causes = []

@@ -17,6 +17,7 @@ from derive.solvers.characteristics.molecules import Molecules, Unsolved, Values
 from derive.solvers.characteristics.network import Network, edges_of, entered, network_of
 from derive.solvers.characteristics.promoter import propagated, weighted
 from derive.solvers.characteristics.steps import AGE, Order, Steps, in_each_order, without_repeats
+from derive.solvers.singular_rates import require_integrable
 from derive.solvers.stationary.moments import Formula
 
 # The stationary generating function before time 0, of a state or of all, at given z - 1.
@@ -67,9 +68,8 @@ def _varying(model: Model, time: sp.Expr, order: Order) -> Steps[Network]:
 
     jumps = tuple(replace(jump, propensity=as_branches(jump.propensity)) for jump in model.jumps)
     rates = sp.Tuple(*((jump.propensity, jump.guard, jump.bursts) for jump in jumps))
-    divisors = [power.base for power in rates.atoms(sp.Pow) if power.exp.is_negative and power.base.has(clock)]
-    if not all(divisor.xreplace({clock: sp.Dummy(nonnegative=True)}).is_positive for divisor in divisors):
-        raise NotDerived("a rate may be infinite at some time")
+    for jump in jumps:
+        require_integrable(sp.Add(jump.propensity, *(mean for _, mean in jump.bursts), evaluate=False), clock)
     switches = {}
     for relation in sorted(rates.atoms(Relational), key=sp.default_sort_key):
         line = coefficients(relation.lhs - relation.rhs, clock) or []

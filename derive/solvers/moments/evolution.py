@@ -16,6 +16,7 @@ from derive.algebra.laplace import NoTransform, S, inverse_transform, multiplied
 from derive.algebra.linear import CONSTANT, Key, eliminate
 from derive.algebra.rational import Ratio
 from derive.errors import NotDerived
+from derive.solvers.singular_rates import require_integrable
 
 TIME = sp.Dummy("t", positive=True)
 MAX_UNKNOWNS = 400
@@ -132,6 +133,8 @@ class Evolution(Generic[Key]):
         """Variation of constants, with the integrals left standing."""
         if self.instant:
             raise NotDerived("no formula was found for instant states together with these rates that depend on time")
+        for entry in self._entries:
+            require_integrable(entry, TIME)
         solved: dict[Key, sp.Expr] = {}
         for block in self._blocks:
             since = sp.Dummy("r", positive=True)

@@ -1,4 +1,4 @@
-"""A test that shows a stationary law to exist for many networks with feedback, and for any number of species."""
+"""Tests that show a network not to explode, or to have a stationary law, with feedback and any number of species."""
 
 import sympy as sp
 
@@ -21,6 +21,19 @@ def is_plainly_stable(model: Model) -> bool:
     nothing = dict.fromkeys(model.species, sp.S.Zero)
     switches = [(jump.source, jump.target) for jump in model.jumps if jump.rate.xreplace(nothing).is_positive]
     return not unbounded and len(closed_classes(model.states, switches)) == 1
+
+
+def plainly_does_not_explode(model: Model) -> bool:
+    """Whether every jump that may raise the total count has a rate that grows at most in proportion to one count."""
+    counts = list(model.species)
+
+    def is_slow(rate: sp.Expr) -> bool:
+        rate = rate.as_independent(*counts, as_Add=False)[1]
+        return any(_is_bounded(rate / divisor, counts, model) for divisor in (sp.S.One, *(1 + n for n in counts)))
+
+    raising = (x for x in model.jumps if sum(x.change) > 0 or x.bursts or x.target in model.instant)
+    timed = (jump.propensity for jump in raising if jump.source in model.timed)
+    return all(is_slow(term) for rate in timed for term in sp.Add.make_args(rate)) or is_plainly_stable(model)
 
 
 def _is_held(model: Model, index: int, unbounded: set[int]) -> bool:
