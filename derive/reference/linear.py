@@ -38,6 +38,10 @@ class Occupation:
         self._factors: SuperLU | Iterated | None = None
         self.longest = self._factorise() if self._size and not turning else ZERO
 
+    @property
+    def is_iterated(self) -> bool:
+        return isinstance(self._factors, Iterated)
+
     def _steps(self) -> csc_array:
         """The chance of each step, from a column to a row."""
         sources, targets, rates = self._inner
@@ -91,7 +95,7 @@ class Occupation:
             turning = 1j * float(frequency) * self._timed / self._exits.astype(float)
             factors = _factors(diags_array(1 + turning) - self._steps())
         assert factors is not None
-        if accuracy is None and isinstance(factors, Iterated):  # its floats have no digits in the far tail
+        if accuracy is None and self.is_iterated:  # its floats have no digits in the far tail
             accuracy = getcontext().prec - GUARD_DIGITS
         weights, residual, before = zeros(wanted.shape), wanted, None
         enough = abs(inflow).sum().scaleb(-(accuracy or 0))

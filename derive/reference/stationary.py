@@ -94,7 +94,9 @@ class StationarySolver:
         elif self._start:
             shares = [graph.vector(self._start)[members].sum() for members in closed]
         classes = [self._rooted(graph, members) for members in closed]
-        for digits in (None, accuracy):
+        # Floats come first, to see whether the box will do; an iteration has no such short cut.
+        passes = [accuracy] if all(system.is_iterated for _, system in classes) else [None, accuracy]
+        for digits in passes:
             weights, losses = zeros(graph.size), lost.copy()
             for share, members, (root, system) in zip(shares, closed, classes, strict=True):
                 part = zeros(graph.size)
@@ -109,7 +111,7 @@ class StationarySolver:
                 leaving = abs(graph.by_face(part))
                 losses += leaving * np.asarray(system.longest) if system.longest else masked(ONE, leaving > 0)
                 weights += part
-            if digits is None:
+            if digits == passes[0]:
                 places = [(graph.states[root], tuple(graph.counts[root])) for root, _ in classes]
                 self._roots = places if losses.sum() < 1 else []
                 if not self.growth.suffices(losses, accuracy):

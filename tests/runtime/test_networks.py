@@ -260,3 +260,19 @@ def test_a_standalone_file_and_its_simulator():
     )
     paths = module.simulate([1.0], s=1, before={"s": 50}, size=4000, rng=0)
     assert paths.observed.mean() == pytest.approx(module.mean(s=1, before={"s": 50}, time=1), rel=0.03)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("reactions", "states"),
+    [
+        (["u -> 0 @ 1 if u != 70"], ""),
+        (["u -> 0 @ 1", "0 -> u @ 10^12 if u > 66 and u < 75"], ""),
+        (["u -> 0 @ 1", "0 -> u @ 10^12*exp(-(u - 70)^2/2)"], ""),
+        (["x <-> y @ 10^-9, 10^-9", "x + u -> x @ 40", "y + u -> y @ 1", "y -> y + u @ 100 if u > 25"], "x y"),
+    ],
+)
+def test_a_distant_mode_that_is_narrow_or_lies_in_a_slow_state(reactions, states):
+    alone = scheme("0 -> u @ 2", *reactions, species="u", states=states)
+    pair = load("0 -> u @ 2", *reactions, "0 -> s @ 1/(1 + u)", "s -> 0 @ 1", species="u s", states=states)
+    assert_close(pair.cdf(0, np.inf), float(Reference(alone, {}, 15).pmf(0)[0]))

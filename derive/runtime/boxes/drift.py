@@ -1,6 +1,6 @@
 """What lies beyond a box: modes behind a deep valley, and growth without bound.
 
-Both show in the drift of the counts, averaged over the states at fixed counts, on a geometric grid.
+Both show in the drift of the counts, on a geometric grid: averaged over the states, and within each slow one.
 """
 
 import itertools
@@ -13,6 +13,8 @@ from .chain import Network
 
 _FARTHEST = 1e8
 _POINTS = 4000
+_MOST_ALONE = 12  # states, for each to be searched by itself
+_EVERY_COUNT, _OTHER_COUNTS = 2048, (0.0, 8.0)  # of one species and of the others, on the lines that refine the grid
 LARGEST_RATE = 1e100
 
 
@@ -66,6 +68,29 @@ def _at_some_corner(holds: np.ndarray) -> np.ndarray:
     return holds
 
 
+def _vanishes(net: np.ndarray, gross: np.ndarray) -> np.ndarray:
+    """In which cells of the grid. Fast conversions turn each species' drift in many, but not that of their total."""
+    species = len(net)
+    weights = np.array(list(itertools.product(range(3 if species < 5 else 2), repeat=species))[1:])
+    weights = weights if species < 8 else np.vstack([np.eye(species), np.ones(species)])
+    totals, noise = np.tensordot(weights, net, 1), 1e-13 * np.tensordot(weights, gross, 1)
+    return (_at_some_corner(totals >= -noise) & _at_some_corner(totals <= noise)).all(axis=0)
+
+
+def _turns(network: Network, parameters: np.ndarray, time: float, ends: np.ndarray, axis: int) -> np.ndarray:
+    """The counts of a species between which its drift turns, where it does so more than once along a line.
+
+    A guard or a narrow peak may make a mode between two points of the grid.
+    """
+    length = min(_EVERY_COUNT, int(1e8 / len(network.timed) ** 3))
+    counts = np.repeat(np.minimum(ends[:, None], _OTHER_COUNTS), length, axis=1)
+    counts[axis] = np.tile(np.arange(length), len(_OTHER_COUNTS))
+    net, gross, _ = drift(network, parameters, time, counts)
+    turns = np.diff((net[axis] >= -1e-13 * gross[axis]).reshape(-1, length))
+    at = np.flatnonzero(turns[turns.sum(axis=1) > 1].any(axis=0))
+    return np.union1d(at, at + 1)
+
+
 def outlook(network: Network, parameters: np.ndarray, time: float, bounds: np.ndarray) -> Outlook:
     """`bounds` has the largest count of each species that is known to stay within the box, and otherwise -1."""
     species, is_open = len(bounds), bounds < 0
@@ -73,14 +98,18 @@ def outlook(network: Network, parameters: np.ndarray, time: float, bounds: np.nd
     length = max(int(points ** (1 / species)), 3)
     ends = np.where(is_open, _FARTHEST, np.maximum(bounds, 1))
     axes = [np.unique(np.rint(np.geomspace(1.0, end + 1.0, length))) - 1.0 for end in ends]
+    for axis in np.flatnonzero(is_open) if not network.is_linear else ():
+        axes[axis] = np.union1d(axes[axis], _turns(network, parameters, time, ends, axis)[-max(length // 4, 2) :])
     grid = np.array(np.meshgrid(*axes, indexing="ij"))
     counts = grid.reshape(species, -1)
     net, gross, _ = drift(network, parameters, time, counts)
-    # Fast conversions make each species' drift change sign in many cells, but not the drift of their total.
-    weights = np.array(list(itertools.product(range(3 if species < 5 else 2), repeat=species))[1:])
-    weights = weights if species < 8 else np.vstack([np.eye(species), np.ones(species)])
-    totals, noise = (weights @ net).reshape(-1, *grid.shape[1:]), 1e-13 * (weights @ gross).reshape(-1, *grid.shape[1:])
-    vanishes = (_at_some_corner(totals >= -noise) & _at_some_corner(totals <= noise)).all(axis=0)
+    vanishes = _vanishes(net.reshape(grid.shape), gross.reshape(grid.shape))
+    has_own_modes = 1 < sum(network.timed) <= _MOST_ALONE and not network.is_linear
+    for state in np.flatnonzero(network.timed).tolist() if has_own_modes else ():
+        own, whole, leaving = (x.reshape(-1, *grid.shape[1:]) for x in drift(network, parameters, time, counts, state))
+        # A state that outlasts the molecules has modes of its own.
+        if (is_slow := leaving < 0.1 * (whole / (grid + 1.0)).max(axis=0)).any():
+            vanishes |= _vanishes(own, whole) & _at_some_corner(is_slow)[0]
     cells = np.argwhere(vanishes)
     far = np.array([axis[at + 1] for axis, at in zip(axes, cells.T, strict=True)]).reshape(species, -1)
     reach = far[:, (far < _FARTHEST / 2).all(axis=0)].max(axis=1, initial=0.0) * is_open

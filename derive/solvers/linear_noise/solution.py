@@ -4,6 +4,7 @@ With the drift's Jacobian J and the diffusion D, the covariance obeys C' = J C +
 """
 
 import itertools
+from collections.abc import Mapping
 from functools import cached_property
 
 import sympy as sp
@@ -11,14 +12,14 @@ import sympy as sp
 from derive.algebra.exponentials import compact
 from derive.algebra.field import coefficients, shorter, tidy
 from derive.algebra.laplace import on_imaginary_axis, rational_integral
-from derive.algebra.linear import CONSTANT, add, solve
+from derive.algebra.linear import CONSTANT, Key, add, solve
 from derive.errors import NoStationaryLaw, NotDerived, Unsupported
 from derive.master.moments import Form
 from derive.master.process import Process
 from derive.model.records import Before, Feature, Start
 from derive.solvers.linear_noise.equations import RateEquations, rate_equations, starting_amounts
 from derive.solvers.linear_noise.fixed_points import FixedPoint, stable_fixed_point
-from derive.solvers.moments.evolution import TIME, Evolution, closure
+from derive.solvers.moments.evolution import TIME, Evolution, Row, closure
 from derive.solvers.moments.transient import T
 from derive.solvers.stationary.moments import Formula
 
@@ -174,9 +175,13 @@ class LinearNoise:
                 at: {**dict(zip(block, slopes[row, :], strict=True)), _ONE: rest[at]} for row, at in enumerate(block)
             }
             known = {at: {key: x.xreplace(path) for key, x in row.items() if x != 0} for at, row in rows.items()}
-            evolution = Evolution({**known, _ONE: {}}, {**initial, _ONE: sp.S.One})
+            evolution = self._along_path({**known, _ONE: {}}, {**initial, _ONE: sp.S.One})
             path.update({free[at]: compact(evolution.value({at: sp.S.One}, T)).xreplace({T: TIME}) for at in block})
         return path
+
+    def _along_path(self, rows: Mapping[Key, Row[Key]], initial: Row[Key]) -> Evolution[Key]:
+        """Under constant rates, a path that has a closed form stays finite."""
+        return Evolution(rows, initial, is_bounded=Feature.VARYING not in self.model.features)
 
     def in_time(self, form: Form) -> Formula:
         """At the time T."""
@@ -187,7 +192,7 @@ class LinearNoise:
         jacobian, diffusion = (x.xreplace(along) for x in (self.equations.jacobian, self.equations.diffusion))
         one = _ONE, _ONE
         rows = closure(lambda key: {} if key == one else {**self._lyapunov(key, jacobian), one: diffusion[key]}, spread)
-        noise = Evolution(rows, {**self._start[1], one: sp.S.One}).value(spread, T) if spread else sp.S.Zero
+        noise = self._along_path(rows, {**self._start[1], one: sp.S.One}).value(spread, T) if spread else sp.S.Zero
         return Formula(total.xreplace(self._path).xreplace({TIME: T}) + compact(noise))
 
     def _variance_along_path(self) -> sp.Expr | None:

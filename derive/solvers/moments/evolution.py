@@ -48,6 +48,7 @@ class Evolution(Generic[Key]):
     rows: Mapping[Key, Row[Key]]
     initial: Row[Key]
     instant: frozenset[Key] = frozenset()
+    is_bounded: bool = False  # whether the coefficients are known to be finite at every time
 
     @property
     def _entries(self) -> sp.Tuple:
@@ -133,7 +134,7 @@ class Evolution(Generic[Key]):
         """Variation of constants, with the integrals left standing."""
         if self.instant:
             raise NotDerived("no formula was found for instant states together with these rates that depend on time")
-        for entry in self._entries:
+        for entry in () if self.is_bounded else self._entries:
             require_integrable(entry, TIME)
         solved: dict[Key, sp.Expr] = {}
         for block in self._blocks:
