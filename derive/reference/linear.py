@@ -128,7 +128,7 @@ def _is_wide(graph: Graph, marked: np.ndarray) -> bool:
     cut = min(int(np.bincount(column).max()) for column in counts.T)
     if cut > MAX_FILL:
         raise TooLarge(f"more than {MAX_FILL:,} microstates that share one count of each species")
-    return cut > _WIDE_CUT and np.count_nonzero(np.ptp(counts, axis=0) > 4) > 2
+    return cut > _WIDE_CUT and int(np.count_nonzero(np.ptp(counts, axis=0) > 4)) > 2
 
 
 def _solved(

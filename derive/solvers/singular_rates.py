@@ -21,7 +21,7 @@ def _least_power(part: sp.Basic, clock: sp.Symbol) -> sp.Expr | None:
     """A p for which the part over clock^p is bounded up to any time; None if none was found."""
     if not part.has(clock):
         return sp.S.Zero
-    base, exponent = part.as_base_exp() if isinstance(part, sp.Expr) else (None, None)
+    base, exponent = part.as_base_exp() if isinstance(part, sp.Expr) else (part, sp.S.One)
     if base == clock and not exponent.has(clock):
         return exponent
     if _saturates(part, clock):

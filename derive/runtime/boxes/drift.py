@@ -98,7 +98,7 @@ def outlook(network: Network, parameters: np.ndarray, time: float, bounds: np.nd
     length = max(int(points ** (1 / species)), 3)
     ends = np.where(is_open, _FARTHEST, np.maximum(bounds, 1))
     axes = [np.unique(np.rint(np.geomspace(1.0, end + 1.0, length))) - 1.0 for end in ends]
-    for axis in np.flatnonzero(is_open) if not network.is_linear else ():
+    for axis in np.flatnonzero(is_open).tolist() if not network.is_linear else ():
         axes[axis] = np.union1d(axes[axis], _turns(network, parameters, time, ends, axis)[-max(length // 4, 2) :])
     grid = np.array(np.meshgrid(*axes, indexing="ij"))
     counts = grid.reshape(species, -1)
