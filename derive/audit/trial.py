@@ -17,6 +17,7 @@ from derive.audit.convergence import divergence
 from derive.audit.coverage import failing_ends, irrational_points
 from derive.audit.descent import Descent
 from derive.audit.distributions import AnyDistribution
+from derive.audit.equations import by_master_equation
 from derive.audit.evaluation import FIRST_PRECISION, ClaimEvaluator, precisions, rigorous_truth, settle, truth_at
 from derive.audit.evidence import Evidence
 from derive.audit.margins import goals
@@ -68,6 +69,9 @@ class Trial:
         until = clock() + (self.deadline - clock()) * (_SHARE_OF_GUARD if problem.needs_reference else 1)
         self._try(_taken_until(first, lambda: clock() > until and self.evidence.is_meaningful))
         if self.failure is None and self.evidence.is_meaningful:
+            if own := by_master_equation(problem):
+                self.proof = own
+                return "proved", own.method
             proof = self._proof()
             end = max(self._halfway(), time.monotonic() + allowance(_SHARE_OF_GUARD))  # one point may have taken all
             if proof := with_formulas_put_in(problem, proof) if proof else by_substitution(problem, end):

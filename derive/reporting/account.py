@@ -9,7 +9,9 @@ from derive.findings import Claim, Counterexample, ResultRecord
 from derive.model.records import Model
 from derive.model.writing import formula_as_text
 from derive.reporting.document import Code, Inline, Text, listed, text
+from derive.reporting.mathematics.shortening import length
 
+_LONGEST_INLINE = 30  # symbols; a longer formula at the end of a sentence is displayed
 Formula: TypeAlias = "str | sp.Basic"  # as its author typed it, or as it was derived
 
 
@@ -93,7 +95,10 @@ def _overrides(claim: Claim, spell: Spelling) -> list[Text]:
 def proof(result: ResultRecord, spell: Spelling) -> Iterator[Fact]:
     """The steps behind `proved`. Reports fold them away, and the terminal leaves them out."""
     for step in result.finding.proof:
-        yield Fact("proof", "{}", [text(step.sentence, *map(spell.formula, step.inline))], step.equations)
+        sentence, inline, equations = step.sentence, step.inline, step.equations
+        if sentence.endswith(" {}.") and not equations and length(inline[-1]) > _LONGEST_INLINE:
+            sentence, inline, equations = sentence.removesuffix(" {}."), inline[:-1], ((inline[-1],),)
+        yield Fact("proof", "{}", [text(sentence, *map(spell.formula, inline))], equations)
 
 
 def _setting(result: ResultRecord, usual: Model | None, spell: Spelling) -> list[Text]:

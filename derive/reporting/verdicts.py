@@ -157,6 +157,10 @@ class Verdicts:
     def _typesetting(self, claim: Claim) -> _Typesetting:
         return _Typesetting(self.notation(claim), claim.integers)
 
+    def _in_claim(self, claim: Claim) -> _Typesetting:
+        """Behind a master equation, no P is a stationary one."""
+        return _Typesetting(self.notation(claim).suited_to(parse_formula(claim.statement.text)), claim.integers)
+
     def _detail(self, result: ResultRecord, typed: bool) -> list[Block]:
         claim, spell = result.claim, self._typesetting(result.claim)
         erratum = self.description.errata.get(claim.id, {}) if self.description and not typed else {}
@@ -207,7 +211,7 @@ class Verdicts:
         for fact in facts:
             sentences.append(text(fact.sentence, *([listed(fact.phrases, " or ")] if fact.phrases else [])))
             if fact.equations:
-                blocks += [joined(sentences), self._typesetting((fact.about or result).claim).display(fact.equations)]
+                blocks += [joined(sentences), self._in_claim((fact.about or result).claim).display(fact.equations)]
                 sentences = []
         return [*blocks, joined(sentences)] if sentences else blocks
 

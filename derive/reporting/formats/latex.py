@@ -27,7 +27,7 @@ _PREAMBLE = r"""\documentclass{article}
 \sloppy"""
 LABEL = " && "  # between a line and its number
 _LONGEST_LEFT = 120  # characters of LaTeX; a longer left side is scaled with the right one
-_TABLE_WIDTH = 90  # characters; in a wider table, long cells are wrapped
+_TABLE_WIDTH = 105  # characters; in a wider table, long cells are wrapped
 _ESCAPES = {
     **{character: "\\" + character for character in "#%&_"},
     **{character: rf"\texttt{{\char{ord(character)}}}" for character in '\\{}^~$"`'},
@@ -84,8 +84,11 @@ def _inline(part: Inline) -> str:
         case doc.Math(_, latex):
             return f"${latex}$"
         case doc.Code(text):
-            return rf"\texttt{{{_escaped(text)}}}"
-    return _escaped(part if isinstance(part, str) else part.text)
+            # Typed formulas have few spaces, so a line may also end before a macro or a factor.
+            return r"\texttt{" + r"\allowbreak{}".join(map(_escaped, re.split(r"(?=[\\*])", text))) + "}"
+        case doc.Strong(text):
+            return rf"\textbf{{{_escaped(text)}}}"
+    return _escaped(part)
 
 
 def _text(text: Text) -> str:
@@ -116,8 +119,11 @@ def _block(block: Block, stem: str) -> str:
             image = rf"\includegraphics[scale=0.75]{{{image_file(stem, block)}}} \\*"
             return "\n".join([r"\begin{center}", image, rf"\small {_text(caption)}", r"\end{center}"])
         case doc.Table(header, rows):
-            first, *others = (" & ".join(map(_text, row)) + r" \\" for row in (header, *rows))
-            begin = rf"\begin{{longtable}}{{{_columns(block)}}}"
+            columns = _columns(block)
+            cells = (zip(columns, map(_text, row), strict=True) for row in (header, *rows))
+            set_cells = ((cell if kind == "l" else rf"\raggedright {cell}" for kind, cell in row) for row in cells)
+            first, *others = (" & ".join(row) + r" \tabularnewline" for row in set_cells)
+            begin = rf"\begin{{longtable}}{{{''.join(columns)}}}"
             return "\n".join([begin, first, r"\hline\endhead", *others, r"\end{longtable}"])
 
 
@@ -129,12 +135,12 @@ def _display(display: doc.Display) -> str:
     return f"\\leftsides{{{lefts}}}%\n\\begin{{align*}}\n" + " \\\\\n".join(rows) + "\n\\end{align*}"
 
 
-def _columns(table: doc.Table) -> str:
+def _columns(table: doc.Table) -> list[str]:
     """Where the table is too wide, the columns that are wider than their share divide what the others leave."""
     widths = [max(len(plain(cell)) for cell in column) + 3 for column in zip(table.header, *table.rows, strict=True)]
     if sum(widths) <= _TABLE_WIDTH:
-        return "l" * len(widths)
+        return ["l"] * len(widths)
     share = _TABLE_WIDTH / len(widths)
     left = 1 - sum(width for width in widths if width <= share) / _TABLE_WIDTH
     scale = left / sum(width for width in widths if width > share)
-    return "".join(rf"p{{\dimexpr{x * scale:.3f}\linewidth-2\tabcolsep}}" if x > share else "l" for x in widths)
+    return [rf"p{{\dimexpr{x * scale:.3f}\linewidth-2\tabcolsep}}" if x > share else "l" for x in widths]

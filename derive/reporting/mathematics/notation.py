@@ -108,19 +108,19 @@ class Notation:
         return Notation(forms, self.in_time, frozenset(states), frozenset(names), frozenset(functions))
 
     def math(self, node: Node) -> Math:
-        return Math(unparse(node), self._suited_to(node).latex(node))
+        return Math(unparse(node), self.suited_to(node).latex(node))
 
     def equation(self, node: Node, condition: Node | None = None) -> Equation:
         text = unparse(node)
         if node.kind == "chain" and set(node.operators) == {"=="}:
             text = " = ".join(map(unparse, node.children))
-        lines = self._suited_to(node)._lines(node, LINE_WIDTH - (6 + _width(condition) if condition else 0))
+        lines = self.suited_to(node)._lines(node, LINE_WIDTH - (6 + _width(condition) if condition else 0))
         shown = Equation(text, tuple(lines))
         if condition:
             return shown.followed_by(f"   for {unparse(condition)}", rf", \qquad {self.latex(condition)}")
         return shown
 
-    def _suited_to(self, node: Node) -> "Notation":
+    def suited_to(self, node: Node) -> "Notation":
         changing = self.in_time and any(part.kind == "call" and part.text == "ddt" for part in walk(node))
         return replace(self, forms={**self.forms, **self.in_time}) if changing else self
 
