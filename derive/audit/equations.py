@@ -1,4 +1,4 @@
-"""A claim that is one of the model's own equations for its generating functions. Its proof needs no formula for them."""
+"""A claim that is one of the model's own equations for G. Its proof needs no formula for G."""
 
 from collections.abc import Iterator
 from contextlib import suppress

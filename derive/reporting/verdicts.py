@@ -90,7 +90,8 @@ class _Typesetting:
 
     def display(self, equations: Sequence[tuple[Formula, ...]]) -> Block:
         try:
-            return Display(tuple(self.notation.equation(equal(*map(self._tree, sides))) for sides in equations))
+            shown = (self.notation.equation(equal(*map(self._tree, sides))) for sides in equations)
+            return Display(tuple(dict.fromkeys(shown)))  # two may differ only in a bound variable
         except InputError:
             return Listing("\n".join(" = ".join(map(as_typed, sides)) for sides in equations))
 
