@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import sympy as sp
@@ -51,6 +51,8 @@ _MEANINGS = {
     "refuted": "false at an exact point that satisfies the assumptions",
     "undecided": "neither shown nor refuted within the limits of time and precision",
 }
+_LONGEST_BASE = 30  # of a radicand or a denominator that stands once in a step of a proof
+_LONGEST_CASE = 150
 _LONGEST_CHAIN = 8  # of names with one value; a chain cannot be broken at the end of a line
 
 
@@ -179,19 +181,22 @@ class Verdicts:
         facts = [fact for fact in account(result, corrections, self.model, spell) if fact.label not in omitted]
         verdict = result.verdict.capitalize() + ("." if result.as_expected else ", which was not expected.")
         blocks += self._paragraphs(result, facts, [(Strong(verdict),)])
-        steps = self._paragraphs(result, [self._readable(fact, claim) for fact in proof(result, spell)], [])
+        steps = self._paragraphs(result, list(self._readable(proof(result, spell), claim)), [])
         return [*blocks, Aside("Proof", tuple(steps))] if steps else blocks
 
-    def _readable(self, step: Fact, claim: Claim) -> Fact:
-        """With a name for each long radicand that stands several times, and its definition last."""
-        step = self._in_names(step, claim)
-        formulas = _formulas(step)
-        roots = (x for x in sp.preorder_traversal(formulas) if x.is_Pow and x.exp.is_Rational and x.exp.q > 1)
-        uses = Counter(root.base for root in roots if root.base.free_symbols <= formulas.free_symbols)
-        glossary = Glossary({*self.notation(claim).declared, *map(str, formulas.atoms(sp.Symbol))}, {})
-        long = [x for x, count in uses.items() if count > 1 and x.is_Add and length(x) > LONGEST_UNNAMED]
-        names = {x: glossary.named("D", x) for x in long}
-        return step._replace(equations=[*_renamed(step, names), *((label, x) for x, label in names.items())])
+    def _readable(self, steps: Iterable[Fact], claim: Claim) -> Iterator[Fact]:
+        """With a name for each long radicand and denominator, for those cannot be broken into lines."""
+        steps = [self._in_names(step, claim) for step in steps]
+        symbols = sp.Tuple(*map(_formulas, steps)).atoms(sp.Symbol)
+        glossary, names = Glossary({*self.notation(claim).declared, *map(str, symbols)}, {}), {}
+        for step in steps:
+            formulas = _formulas(step)
+            if any(isinstance(x, sp.And) and length(x) > _LONGEST_CASE for x in formulas) and len(formulas) == 1:
+                yield step._replace(sentence=f"{step.sentence} (too long to print).", equations=())
+                continue
+            new = {x: glossary.named("D", x) for x in _long_bases(formulas) if x not in names}
+            names |= new
+            yield step._replace(equations=[*_renamed(step, names), *((label, x) for x, label in new.items())])
 
     def _in_names(self, step: Fact, claim: Claim) -> Fact:
         """With the author's names for the parts of its formulas that they stand for."""
@@ -219,6 +224,17 @@ class Verdicts:
 
 def _formulas(step: Fact) -> sp.Tuple:
     return sp.Tuple(*(x for sides in step.equations for x in sides if not isinstance(x, str)))
+
+
+def _long_bases(formulas: sp.Tuple) -> list[sp.Expr]:
+    """Those that hold no bound variable, and stand in no other."""
+    powers = (x for x in sp.preorder_traversal(formulas) if x.is_Pow and x.base.is_Add and x.exp.is_Rational)
+    uses = Counter(x.base for x in powers if not (x.exp.is_Integer and x.exp > 0))
+    bound = {x for part in sp.preorder_traversal(formulas) for x in getattr(part, "bound_symbols", ())}
+    long = [
+        x for x, n in uses.items() if length(x) > (LONGEST_UNNAMED if n > 1 else _LONGEST_BASE) and not x.has(*bound)
+    ]
+    return [x for x in long if not any(other != x and other.has(x) for other in long)]
 
 
 def _renamed(step: Fact, names: Mapping[sp.Expr, sp.Symbol]) -> list[tuple[Formula, ...]]:
