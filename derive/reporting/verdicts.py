@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import sympy as sp
+from sympy.core.relational import Relational
 
 from derive.derivation import Derivation
 from derive.errors import InputError
@@ -188,7 +189,7 @@ class Verdicts:
         """With a name for each long radicand and denominator, for those cannot be broken into lines."""
         steps = [self._in_names(step, claim) for step in steps]
         symbols = sp.Tuple(*map(_formulas, steps)).atoms(sp.Symbol)
-        glossary, names = Glossary({*self.notation(claim).declared, *map(str, symbols)}, {}), {}
+        glossary, names = Glossary({*self.notation(claim).declared, *map(str, symbols)}, {}), dict[sp.Expr, sp.Symbol]()
         for step in steps:
             formulas = _formulas(step)
             if any(isinstance(x, sp.And) and length(x) > _LONGEST_CASE for x in formulas) and len(formulas) == 1:
@@ -238,7 +239,12 @@ def _long_bases(formulas: sp.Tuple) -> list[sp.Expr]:
 
 
 def _renamed(step: Fact, names: Mapping[sp.Expr, sp.Symbol]) -> list[tuple[Formula, ...]]:
-    return [tuple(x if isinstance(x, str) else x.xreplace(names) for x in sides) for sides in step.equations]
+    def renamed(formula: Formula) -> Formula:
+        if isinstance(formula, Relational):  # SymPy would judge it, and leave only True
+            return formula.func(*map(renamed, formula.args), evaluate=False)
+        return formula if isinstance(formula, str) else formula.xreplace(names)
+
+    return [tuple(map(renamed, sides)) for sides in step.equations]
 
 
 def summary(audit: AuditRecord) -> list[Block]:
