@@ -63,9 +63,9 @@ def _equations(
 
 def _ratio(claimed: sp.Expr, known: sp.Expr) -> sp.Expr | None:
     """If it is free of quantities, and has no pole."""
-    unknowns = {x: sp.Dummy() for x in known.atoms(sp.Derivative, q.Quantity)}
+    unknowns = {x: sp.Dummy() for x in sp.Tuple(claimed, known).atoms(sp.Derivative, q.Quantity)}
     claimed, known = claimed.xreplace(unknowns), known.xreplace(unknowns)
-    if not unknowns or not claimed.is_rational_function() or claimed.has(q.Quantity) or tidy(known) == 0:
+    if not unknowns or not claimed.is_rational_function() or tidy(known) == 0:
         return None
     ratio = tidy(claimed / known)
     return ratio if not ratio.has(*unknowns.values()) and sp.denom(ratio).is_nonzero else None

@@ -42,6 +42,7 @@ def test_in_time_it_is_the_derivative():
     ("statement", "extra"),
     [
         (f"0 = {RIGHT} + 1", ""),
+        (f"0 = {RIGHT} + diff(G(on, z), z, 2)", ""),
         (f"0 = {RIGHT} - G(off, z)", ""),
         (f"0 = {RIGHT}", '[measurement]\ncapture = "binomial(1/2)"'),
     ],
