@@ -218,17 +218,30 @@ class Trial:
             if problem.variables or problem.statement == problem.open or not problem.has_law:
                 raise
         except Undefined:
-            of_a_law = problem.quantities and problem.has_law
-            if not (of_a_law and is_moderate(point)) or len(self.evidence.poles) > _MOST_POLES:
+            if not (problem.quantities and problem.has_law and self._pole_may_be_ours(point)):
                 raise
-        # The pole may be ours, and not the claim's. The reference is slow, so the author's formula is tried first.
-        if isinstance(problem.open, Relational):
-            with ctx.workprec(FIRST_PRECISION), suppress(Imprecise):
-                for side in (side for side in problem.open.args if not side.has(Quantity)):
-                    ClaimEvaluator(point, problem.oracle).extended(side)
         truth = settle(problem.open, point, problem.oracle)
         self.evidence.rescued.append(point)
         return truth
+
+    def _pole_may_be_ours(self, point: Point) -> bool:
+        """The reference is slow, so the author's formulas are tried first; and far out or late, ours too."""
+        problem = self.problem
+        relations = [part for part in sp.And.make_args(problem.open) if isinstance(part, Relational)]
+        own = [side for relation in relations for side in relation.args if not side.has(Quantity)]
+        if is_moderate(point) and len(self.evidence.poles) <= _MOST_POLES:
+            return len(relations) > 1 or not self._has_pole(own, point)
+        forms = [form for form in map(problem.oracle.form, problem.quantities) if form is not None]
+        return not self._has_pole(own, point) and self._has_pole(forms, point)
+
+    def _has_pole(self, formulas: Iterable[sp.Expr], point: Point) -> bool:
+        for formula in formulas:
+            try:
+                with ctx.workprec(FIRST_PRECISION), suppress(Imprecise):
+                    ClaimEvaluator(point, self.problem.oracle).extended(formula)
+            except Undefined:
+                return True
+        return False
 
     def _grounds(self) -> str:
         if not (self.problem.needs_reference or self.failure in self.evidence.rescued):

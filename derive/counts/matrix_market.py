@@ -85,7 +85,11 @@ def _beside(matrix: Path, names: tuple[str, ...]) -> Path:
 
 
 def _fields(path: Path) -> list[list[str]]:
-    return [[field.strip('" ') for field in line.split("\t")] for line in text_lines(path) if line.strip()]
+    lines = [line for line in text_lines(path) if line.strip()]
+    for mark in ",;":
+        if lines and all(mark in line and "\t" not in line for line in lines):
+            raise InputError(f"{path} has '{mark}' between its columns; save it with tabs")
+    return [[field.strip('" ') for field in line.split("\t")] for line in lines]
 
 
 def _matrix(path: Path, layer: str | None) -> sparse.coo_array:

@@ -152,3 +152,13 @@ def test_a_pole_of_the_derived_formula_on_an_edge_of_the_assumptions_is_not_pass
     claims = ["variance <= mean + b - 7/3", "variance < mean + b - 7/3"]
     closed, strict = verdicts(tmp_path, *claims, model="chain.toml", time="t", assume=["b >= 7/3"])
     assert closed == "proved" and strict in ("refuted", "undecided")
+
+
+def test_a_pole_of_the_derived_formula_far_out_confirms_nothing(tmp_path):
+    (tmp_path / "chain.toml").write_text(
+        'species = ["u", "s"]\nparameters = ["a", "b"]\nobserve = "s"\n'
+        'reactions = ["0 -> u @ a", "u -> s @ b", "s -> 0 @ 7/3"]'
+    )
+    claims = ["mean*max(a, 1/100) == a*mean*fano", "mean*max(a, 1/100) == max(a, 1/100)*variance"]
+    false, true = verdicts(tmp_path, *claims, model="chain.toml", time="t", assume=["b == 7/3 or a > 1/100"])
+    assert false == "refuted" and true in ("proved", "confirmed")

@@ -49,6 +49,15 @@ def features(folder):
     return lists(folder, **{"features.tsv": rows, "barcodes.tsv": CELLS})
 
 
+@pytest.mark.parametrize("mark", ",;")
+def test_features_that_a_spreadsheet_saved_without_tabs_are_refused(tmp_path, mark):
+    listing = features(tmp_path) / "features.tsv"
+    io.mmwrite(tmp_path / "matrix.mtx", sparse.coo_array(VALUES))
+    listing.write_text(listing.read_text(encoding="utf-8").replace("\t", mark), encoding="utf-8")
+    with pytest.raises(InputError, match=f"features.tsv has '{mark}' between its columns"):
+        read_counts(tmp_path)
+
+
 @pytest.mark.parametrize("form", [np.array, sparse.csr_matrix, sparse.csc_matrix])
 def test_zarr(tmp_path, form):
     annotated(form).write_zarr(tmp_path / "a.zarr")
