@@ -5,6 +5,7 @@ Monod 0.2.9 needs NumPy 1, so it runs in an environment of its own, whose interp
     python -m venv monod-env && monod-env/bin/pip install monod==0.2.9 "numpy<2"
 """
 
+import itertools
 import json
 import math
 import os
@@ -109,7 +110,13 @@ def main():
         return ["{}, {} x {}".format(work, *exact.shape), peer, *map(duration, seconds[::-1]), ratio, target, *errors]
 
     def solved_rows(work, target, module, rates, reactions, shape):
-        ours, exact = partial(module.pmf, *np.ogrid[: shape[0], : shape[1]], **rates), exact_pmf(reactions, shape)
+        counts, exact = np.ogrid[: shape[0], : shape[1]], exact_pmf(reactions, shape)
+        first = next(iter(rates))
+        values = itertools.cycle([rates[first], np.nextafter(rates[first], 0)])  # a module keeps its last solution
+
+        def ours():
+            return module.pmf(*counts, **rates | {first: next(values)})
+
         for name, normalised in (("`spsolve`, with a row of ones", True), ("`spsolve`, with one cell fixed", False)):
             peer = partial(sparse_pmf, reactions, shape, normalised)
             yield row(work, target, ours, exact, name, best_times(ours, peer, rounds=3), peer())

@@ -88,7 +88,8 @@ def _patch_copy(origin: Path, path: str | os.PathLike[str], results: Results, ba
             if backed is not None:
                 io.write_elem(file, "obs", backed.obs)
                 for name in ("uns", "obsm", "varm", "obsp", "varp", "layers"):
-                    io.write_elem(file, name, dict(getattr(backed, name)))
+                    parts = getattr(backed, name)  # a newer anndata lists X among the layers, under None
+                    io.write_elem(file, name, {key: parts[key] for key in parts if key is not None})
             if "uns" not in file:
                 io.write_elem(file, "uns", {})
             io.write_elem(file, "var", var)
