@@ -34,7 +34,7 @@ def gather(counts: Any, inner: int, first: int, starts: Any, table: Any, out: An
                     row = np.uint64(np.int64(i) - origin)
                     out[i] = value = _look_up(counts[i], table, starts[row], starts[row + np.uint64(1)] - starts[row])
                     if math.isnan(value):
-                        missed[misses] = i
+                        missed[np.uint64(misses)] = i
                         misses += 1
         return misses
     for origin in range(-(first % inner), len(out), inner):
@@ -43,7 +43,7 @@ def gather(counts: Any, inner: int, first: int, starts: Any, table: Any, out: An
         for i in range(np.uint64(max(origin, 0)), np.uint64(min(origin + inner, len(out)))):
             out[i] = value = _look_up(counts[i], table, start, size)
             if math.isnan(value):
-                missed[misses] = i
+                missed[np.uint64(misses)] = i
                 misses += 1
     return misses
 
