@@ -18,8 +18,9 @@ _SETS_IN_CACHE = 512
 
 @inlined
 def _look_up(count: Any, table: Any, start: Any, size: Any) -> float:
-    index = np.uint64(np.int64(count)) if count == count and -1 < count < 2**62 else size
-    return table[start + index] if index < size and np.int64(index) == count else math.nan
+    if 0 <= count < np.int64(size) and np.int64(count) == count:
+        return table[start + np.uint64(np.int64(count))]
+    return math.nan
 
 
 @kernel
