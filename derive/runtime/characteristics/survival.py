@@ -66,9 +66,10 @@ def _evolve(ladder: Any, phase: int, size: int, duration: Any, work: Any) -> Non
         if any_lane(taken):
             duration = where(taken, duration - span, duration)
             for j in range(size):
-                store(work, new + 8 * j, _column_sum(ladder, phase, rung, size, j, work, 0))
-            for j in range(size):
-                store(work, 8 * j, where(taken, load(work, new + 8 * j, zero), load(work, 8 * j, zero)))
+                moved = _column_sum(ladder, phase, rung, size, j, work, 0)
+                store(work, new + 8 * j, where(taken, moved, load(work, 8 * j, zero)))
+            for j in range(size):  # a choice made here would become a masked store, which is slow
+                store(work, 8 * j, load(work, new + 8 * j, zero))
     source, total = 0, zero
     for term in range(8 + size, 0, -1):
         factor, total = duration * (1.0 / term), zero
