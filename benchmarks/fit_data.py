@@ -185,10 +185,10 @@ def scale():
     with tempfile.TemporaryDirectory() as folder:
         path, genes = Path(folder, "droplets.h5ad"), 500 if QUICK else 20_000
         write_droplets(path, 500, 500)
-        command(path, "--model", "zinb")
+        command(path, "--model", "zinb", "--capture", "total")
         for cells in (1000, 4000) if QUICK else (50_000, 200_000):
             stored = write_droplets(path, cells, genes)
-            _, time_taken, memory = command(path, "--model", "zinb")
+            _, time_taken, memory = command(path, "--model", "zinb", "--capture", "total")
             work = f"zinb, {cells:,} cells x {genes:,} genes from h5ad, {stored:,} non-zeros"
             yield work, f"{time_taken}, {memory:.2f} GB", "2 GB"
 
