@@ -118,7 +118,7 @@ def audit(cases):
             file_keys = {"model": model_key(read_claims_file(name).model), "define": define}
             findings = timed_findings(Path(folder), file_keys, list(map(claim_keys, chosen)))
             for case, (finding, seconds) in zip(chosen, findings, strict=True):
-                if finding.verdict == "refused":
+                if finding.verdict == "refused" and not case.is_mutant:
                     raise ValueError(f"{case.statement}: {finding.method}")
                 case.finding, case.seconds = finding, seconds
 
@@ -163,6 +163,8 @@ def verdict_in(*verdicts):
 def main():
     cases = make_cases(["poisson", "zipoisson"] if is_quick() else [*library_names(), *EXAMPLES], seed=1)
     audit(cases)
+    refused = [case for case in cases if case.finding.verdict == "refused"]
+    cases = [case for case in cases if case.finding.verdict != "refused"]
     false, true = false_mutants(cases), [case for case in cases if not case.is_mutant]
     tests = (verdict_in("refuted"), verdict_in("undecided"), verdict_in(*HOLDS), is_restored)
     print_table(
@@ -174,6 +176,7 @@ def main():
     single = [case for case in false if case.kind in SINGLE_EDITS]
     print(f"Single edits restored: {share(sum(map(is_restored, single)), len(single))} of {len(single)}.")
     print(f"Edits that changed no value, and are left out: {len(cases) - len(false) - len(true)}.")
+    print(f"Edits that left no valid claim, and were refused: {len(refused)}.")
     print(f"Median claim: {duration(statistics.median(case.seconds for case in cases))};", end=" ")
     print(f"slowest: {duration(max(case.seconds for case in cases))}.")
 

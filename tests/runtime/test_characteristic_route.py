@@ -422,6 +422,36 @@ def test_quadrature_agrees_with_collocation_however_stiff(law, changes):
 
 
 @slow
+@pytest.mark.parametrize("seed", range(12))
+def test_bursts_in_two_channels_agree_with_collocation_for_any_shape(law, seed):
+    """The shapes end anywhere in a block of the convolution. With a tiny capture it underflows, and gives way."""
+    rng, reactions = np.random.default_rng(seed), [BURSTS[0], "0 -> geometric(s/9) p @ b", *SPLICING]
+    scheme, shape = model(reactions), rng.integers(8, 42, 2)
+    rates = {name: rate * 10 ** rng.uniform(-1, 0.7) for name, rate in rates_of(scheme).items()}
+    options = [{}, {"time": [[[0.0]], [[0.4]], [[3.0]]], "start": {"m": 2}}, {"time": 0.5, "before": {"a": 2, "v": 3}}]
+    options = options[seed % 3] | {"capture": {"m": 0.7, "p": 1e-9 if seed > 8 else 0.9}}
+    counts = np.indices(shape)
+    expected = law(model(["off <-> on @ 1, 1", *reactions])).pmf(*counts, **rates, **options)
+    close(law(scheme).pmf(*counts, **rates, **options), expected)
+
+
+@slow
+@pytest.mark.parametrize("seed", range(4))
+def test_fits_of_bursts_need_only_the_cells_below_the_counts(law, seed):
+    scheme, rng = model(BURSTS[:1] + SPLICING), np.random.default_rng(seed)
+    counts, rates = np.vstack([rng.geometric(0.1, (30, 2)) - 1, [[45, 0], [1, 50]]]), rates_of(scheme)
+    rows = [[0.9, 0.9], [0.2, 0.5], [1e-7, 1e-7]]
+    logp, score = likelihoods(likelihood_kernel(scheme, False), counts, rates, rows)
+    idle = law(model(["off <-> on @ 1, 1", BURSTS[0], *SPLICING]))
+    for i, row in enumerate(rows[:2]):
+        given = rates | {"capture": dict(zip("mp", row, strict=True))}
+        np.testing.assert_allclose(logp[i], idle.logpmf(*counts.T, **given), atol=2e-7)
+        np.testing.assert_allclose(score[i].T, list(idle.score(*counts.T, **given).values()), rtol=1e-5, atol=1e-5)
+    small = counts.sum(axis=1) < 30
+    np.testing.assert_allclose(logp[2, small], idle.logpmf(*counts[small].T, **rates, capture=1e-7), atol=1e-5)
+
+
+@slow
 def test_a_score_is_0_only_where_the_parameter_has_no_effect(law):
     scheme = model([*TELEGRAPH[:2], "m -> p @ after(k)", "p -> 0 @ v"])
     score = law(scheme).score(3, 0, **rates_of(scheme), time=1.0)  # no molecule has matured yet

@@ -114,7 +114,7 @@ def joint_likelihood(program: Any, counts: Any, rates: Any, conditions: Any, log
             if by_series:
                 status, tables, ages = prepare(problem, False), np.empty((batch, len(lattice.degrees))), False
             elif delays:  # the panels end where the delays do
-                status, tables, mesh, fates, by_panjer = settle(problem, largest, cells, _GOAL, most)
+                status, tables, mesh, fates, method = settle(problem, largest, cells, _GOAL, most)
                 filled, ages = largest, False
             else:
                 status = prepare(problem, ages)
@@ -134,7 +134,7 @@ def joint_likelihood(program: Any, counts: Any, rates: Any, conditions: Any, log
                     filled = conditions[row * width : row * width + channels]
                     if by_series:
                         fill_series(program, values, problem.weights, problem.times, filled[0], tables)
-                    elif not fill_tables(problem, mesh, fates, filled, by_panjer, tables):
+                    elif not fill_tables(problem, mesh, fates, filled, method, tables):
                         return False
                 for entry in range(len(cells)):
                     probability = tables[at, cells[entry]]

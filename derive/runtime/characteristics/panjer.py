@@ -33,6 +33,18 @@ def _lane_sum(lanes: Any, work: Any) -> float:
 
 
 @borrowing
+def seen_batches(program: Any, mesh: Any, panels: int, emissions: Any, work: Any) -> float:
+    """The mean number of batches of which anything is seen, from the first panels of the mesh."""
+    layout, total = layout_of(program), as_lanes(0.0)
+    for half in range(2 * panels):
+        weights = mesh[half >> 1, WIDTH] * load(program, layout.rule_at + RULE_WEIGHTS + 8 * (half & 1), total)
+        base = half * factor_lanes(layout, layout.factors)
+        for j in range(layout.jumps):
+            total += weights * load(emissions, base + jump_lanes(j) + VISIBLE, total)
+    return _lane_sum(total, work)
+
+
+@borrowing
 def panjer(program: Any, mesh: Any, panels: int, emissions: Any, lattice: Any, table: Any, filters: Any) -> bool:
     """From the first panels of the mesh. False if P(0) is too small.
 
@@ -41,12 +53,7 @@ def panjer(program: Any, mesh: Any, panels: int, emissions: Any, lattice: Any, t
     """
     layout, zero, ring = layout_of(program), as_lanes(0.0), lattice.ring
     stride, row = factor_lanes(layout, layout.factors), 32 * panels
-    size, total = row * layout.factors, zero
-    for half in range(2 * panels):
-        weights = mesh[half >> 1, WIDTH] * load(program, layout.rule_at + RULE_WEIGHTS + 8 * (half & 1), zero)
-        for j in range(layout.jumps):
-            total += weights * load(emissions, half * stride + jump_lanes(j) + VISIBLE, zero)
-    batches = _lane_sum(total, filters)
+    size, batches = row * layout.factors, seen_batches(program, mesh, panels, emissions, filters)
     table[0], slot = SCALE * math.exp(-batches), 0
     if not batches < MOST_BATCHES:
         return False

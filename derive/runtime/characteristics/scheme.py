@@ -50,6 +50,7 @@ class Layout(NamedTuple):
     width: int  # of the values of one phase
     is_simple: int
     is_compound: int  # whether there is one state, and no molecule is seen in two channels
+    is_burst_pair: int  # whether, besides, there are two channels, and each jump makes one geometric batch
     late: int  # the species with a delay that a conversion at a rate leads to, or -1; there is then no other delay
     feeders: int  # the species that lead to it, as bits
     jump_at: int
@@ -195,6 +196,8 @@ class RateTables(NamedTuple):
         sizes = (len(self.species), self.channels, len(jumps), len(factors), len(self.moves), len(births), len(marks))
         width = len(jumps) + len(factors) + len(self.moves) + len(self.species)
         is_compound = len(self.instant) == 1 and all(mark.bit_count() <= 1 for mark in marks)
-        kind = (self.is_simple, is_compound, self.late, sum(1 << j for j in self.feeders))
+        are_bursts = all([geometric for _, geometric in made] == [True] for _, _, made in self.jumps)
+        is_burst_pair = is_compound and are_bursts and marks == [1, 2] and self.channels == 2
+        kind = (self.is_simple, is_compound, is_burst_pair, self.late, sum(1 << j for j in self.feeders))
         head = Layout(len(self.instant), self.active, *sizes, width, *kind, *starts, *for_likelihood)
         return np.concatenate([np.array(head, np.int64), *parts])

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..simd.compiling import inner, kernel
 from .collocation import collocate
+from .convolution import coefficients_agree, exponentiate, log_coefficients, suits_convolution
 from .lattice import lattice_below
 from .mesh import Fineness, divided_mesh, graded_mesh, panel_loads
 from .panjer import panjer
@@ -28,6 +29,8 @@ _LEVELS = 8
 _TWELVE_DIGITS = 3e-11  # the finer of two meshes has a third more panels, and under a thirtieth of the other's error
 _PANJER_TIMES = 24  # it starts anew for each time, so for more of them collocation is quicker
 _MOST_FLOATS = 2**25  # in one array of work
+# The methods. Where one cannot serve, the one before it is tried. The last two are Panjer's recursion.
+_COLLOCATION, _FILTERS, _CONVOLUTION = range(3)
 
 
 class Goal(NamedTuple):
@@ -88,37 +91,51 @@ def fates_of(problem: Problem, mesh: Any) -> Any:
 
 
 @inner
-def fill_tables(problem: Problem, mesh: Any, fates: Any, captures: Any, by_panjer: bool, tables: Any) -> bool:
-    """tables[time, cell], times SCALE. False if Panjer's recursion cannot serve."""
+def _sweep(problem: Problem, mesh: Any, fates: Any, captures: Any, method: int, tables: Any) -> bool:
+    """The first part of `fill_tables`. Before a convolution it leaves the coefficients of log G."""
     program, times, lattice = problem.program, problem.times, problem.lattice
     emissions, first = _emissions(problem, mesh, fates, captures), 0
     while first < len(times) and (len(mesh) == 0 or (problem.phases == 1 and times[first] == 0.0)):
         for cell in range(tables.shape[1]):
             tables[first, cell] = 0.0 if cell else SCALE
         first += 1
-    if by_panjer:
-        floats = 8 + (lattice.ring + 1) * 32 * len(mesh) * layout_of(program).factors
-        if floats > _MOST_FLOATS:
-            return False
-        filters = np.empty(floats)
-        for panel in range(len(mesh)):
-            while first < mesh[panel, DONE]:
-                if not panjer(program, mesh, panel + 1, emissions, lattice, tables[first], filters):
-                    return False
-                first += 1
-    else:
+    if method == _COLLOCATION:
         collocate(program, mesh, emissions, lattice, problem.weights, first, tables)
-    for i in range(len(times)):
-        add_start(
-            program,
-            problem.values,
-            problem.ladder,
-            problem.chances,
-            times[i],
-            lattice.distances,
-            tables[i],
-            problem.work,
-        )
+        return True
+    floats = 8 + (lattice.ring + 1) * 32 * len(mesh) * layout_of(program).factors
+    if floats > _MOST_FLOATS:
+        return False
+    filters = np.empty(floats if method == _FILTERS else 0)
+    for panel in range(len(mesh)):
+        while first < mesh[panel, DONE]:
+            if method == _FILTERS:
+                is_filled = panjer(program, mesh, panel + 1, emissions, lattice, tables[first], filters)
+            else:
+                is_filled = log_coefficients(program, mesh, panel + 1, emissions, lattice, tables[first])
+            if not is_filled:
+                return False
+            first += 1
+    return True
+
+
+@inner
+def _finish(problem: Problem, method: int, tables: Any) -> None:
+    program, values, lattice = problem.program, problem.values, problem.lattice
+    for i in range(len(tables)):
+        table, time = tables[i], problem.times[i]
+        if method == _CONVOLUTION:
+            exponentiate(lattice, table)
+        add_start(program, values, problem.ladder, problem.chances, time, lattice.distances, table, problem.work)
+
+
+@inner
+def fill_tables(problem: Problem, mesh: Any, fates: Any, captures: Any, method: int, tables: Any) -> bool:
+    """tables[time, cell], times SCALE, on a mesh that was settled for that method. False if it cannot serve."""
+    while not _sweep(problem, mesh, fates, captures, method, tables):
+        if method == _FILTERS:
+            return False
+        method = _FILTERS
+    _finish(problem, method, tables)
     return True
 
 
@@ -135,7 +152,7 @@ def _agree(coarse: Any, fine: Any, cells: Any, tolerance: float, floor: float) -
 def settle(problem: Problem, captures: Any, cells: Any, goal: Goal, most: int) -> Any:
     """Refine, up to `most` panels, until two meshes agree on these cells.
 
-    Returns the status, the tables, mesh and fates that are kept, and whether that is for Panjer's recursion.
+    Returns the status, the tables, mesh and fates that are kept, and the method that they are for.
     """
     program, values, times, lattice = problem.program, problem.values, problem.times, problem.lattice
     layout, status, top = layout_of(program), prepare(problem, True), 0
@@ -145,14 +162,16 @@ def settle(problem: Problem, captures: Any, cells: Any, goal: Goal, most: int) -
     if status == SETTLED and problem.phases == 2 and problem.ladder[1, 0, HORIZON] == math.inf:
         status = IMMORTAL
     if status != SETTLED:
-        return status, fine, last, fates, False
+        return status, fine, last, fates, _COLLOCATION
     for c in range(layout.channels):
         top += lattice.tops[c]
     per_panel = 2 * factor_lanes(layout, layout.factors) + 16 * layout.births * (layout.species + 1)
     most, level = min(most, _MOST_FLOATS // per_panel), 0
-    by_panjer = layout.is_compound != 0 and len(times) <= _PANJER_TIMES
+    method = _FILTERS if layout.is_compound != 0 and len(times) <= _PANJER_TIMES else _COLLOCATION
+    if method == _FILTERS and suits_convolution(program, lattice, problem.tilt):
+        method = _CONVOLUTION
     while level < _LEVELS:
-        fineness = Fineness(goal.density, level, most)
+        fineness, by_panjer = Fineness(goal.density, level, most), method != _COLLOCATION
         if by_panjer or level == 0:
             grading = fineness if by_panjer else Fineness(1.0, 0, most)
             mesh = pilot = graded_mesh(program, values, problem.ladder, times, problem.phases, top, by_panjer, grading)
@@ -162,17 +181,24 @@ def settle(problem: Problem, captures: Any, cells: Any, goal: Goal, most: int) -
                 loads = panel_loads(program, values, pilot, emissions, lattice.tops)
             mesh = divided_mesh(program, pilot, loads, fineness)
         if len(mesh) == most:
-            return TOO_MUCH_WORK, fine, last, fates, False
+            return TOO_MUCH_WORK, fine, last, fates, _COLLOCATION
         fates = fates_of(problem, mesh)
-        if not fill_tables(problem, mesh, fates, captures, by_panjer, fine):
-            by_panjer, level = False, 0
-        elif level and _agree(coarse, fine, cells, goal.tolerance, goal.floor):
-            if goal.keeps_finer:
-                return SETTLED, fine, mesh, fates, by_panjer
-            return SETTLED, coarse, last, last_fates, by_panjer
+        if not _sweep(problem, mesh, fates, captures, method, fine):
+            method, level = method - 1, 0
+            continue
+        if method == _CONVOLUTION:
+            agree = level > 0 and coefficients_agree(coarse, fine, lattice.degrees, goal.tolerance)
         else:
-            fine, coarse, last, last_fates, level = coarse, fine, mesh, fates, level + 1
-    return UNCONFIRMED, fine, last, fates, False
+            _finish(problem, method, fine)
+            agree = level > 0 and _agree(coarse, fine, cells, goal.tolerance, goal.floor)
+        if agree:
+            if not goal.keeps_finer:
+                fine, mesh, fates = coarse, last, last_fates
+            if method == _CONVOLUTION:
+                _finish(problem, method, fine)
+            return SETTLED, fine, mesh, fates, method
+        fine, coarse, last, last_fates, level = coarse, fine, mesh, fates, level + 1
+    return UNCONFIRMED, fine, last, fates, _COLLOCATION
 
 
 @kernel

@@ -69,8 +69,8 @@ class Regime:
         if 0 in shape:
             return
         rows, sets = _distinct([*columns, *self.given.values()])
-        times, when = np.unique(self.time, return_inverse=True)
-        when, finite = np.broadcast_to(when.reshape(self.time.shape), shape).ravel(), int((times < np.inf).sum())
+        times, when = np.unique(self.time, return_inverse=True) if self.time.ndim else (self.time[None], np.int64(0))
+        when, finite = np.full(shape, when.reshape(self.time.shape)).ravel(), int((times < np.inf).sum())
         groups: list[tuple[int, Places]] = [(0, slice(None))]
         chunk = int(max(min(_TIMES_AT_ONCE, _CELLS_AT_ONCE / cells), 1))
         if is_split := len(rows) > 1 or len(times) > max(min(chunk, finite), 1):
