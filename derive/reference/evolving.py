@@ -1,11 +1,13 @@
 """The law on a box at the end of a schedule."""
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cached_property
 
 import numpy as np
 import sympy as sp
@@ -13,7 +15,7 @@ from flint import fmpq
 
 from derive.errors import NoStationaryLaw
 from derive.reference import squaring
-from derive.reference.box import Distribution, Graph, Growth, enclosing, graph_of, sums, zeros
+from derive.reference.box import Distribution, Graph, Growth, TooLarge, enclosing, graph_of, sums, zeros
 from derive.reference.extent import Escapes, openings, sampled_tops
 from derive.reference.limits import ONE, ZERO, Explodes, Undecided, to_decimal
 from derive.reference.network import Counts, Network
@@ -24,6 +26,7 @@ from derive.reference.uniformization import Evolution
 from derive.reference.varying import pieces, separated, shapes_of
 
 _PATIENCE = 2  # boxes that fall short before an explosion is looked for; with several species, one fewer
+_MOST_FINITE = 20_000  # points of a box in which the whole process is looked for
 _LONG = 2000  # steps, after which a law may have become stationary
 
 
@@ -104,10 +107,26 @@ class Solver:
                 try:
                     sampled_tops(part, self._growth.tops[:-1], self._deadline)
                 except Escapes as escape:
+                    if self._is_finite:
+                        break
                     raise Explodes(
                         f"the model may explode: '{escape.name}' may pass every bound within a finite time"
                     ) from None
         self._is_safe = True
+
+    @cached_property
+    def _is_finite(self) -> bool:
+        """Whether the start keeps to a finite set, as where a rate holds N - m and rises again past its zero."""
+        phases, start, tops = self.schedule.phases, self._start(), self._growth.tops
+        if len(phases) != 1 or phases[0].kick or self.schedule.clock or self.schedule.stationary or not start:
+            return False
+        with suppress(TooLarge):
+            while math.prod(top + 1 for top in tops[:-1]) <= _MOST_FINITE:
+                graph = graph_of(phases[0].network, tops, self._deadline)
+                if (graph.within(graph.reached(graph.nodes(start))).checked().targets >= 0).all():
+                    return True
+                tops = tuple(2 * top for top in tops)
+        return False
 
     def _frozen(self) -> Iterator[Network]:
         """The rates in the middle and at the end of each stretch of time."""

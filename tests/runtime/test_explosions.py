@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import sympy as sp
 from schemes import scheme
-from scipy import special, stats
+from scipy import sparse, special, stats
+from scipy.sparse.linalg import expm_multiply
 
 import derive
 from derive.codegen import observing
@@ -63,6 +64,37 @@ def test_steep_rates_that_do_not_explode(reactions, keys):
     model = scheme(*reactions, **keys)
     mean = derive.load_module(model).mean(*["m"] * (len(model.species) > 1), time=1e-3)
     assert mean == pytest.approx(float(Reference(model, {}, 15).value(MEAN)), rel=1e-12)
+
+
+@pytest.mark.parametrize("monomers", [47, 100, 101, 1000])
+def test_a_rate_that_vanishes_on_the_way_out_is_a_barrier(monomers):
+    """The monomers are conserved, so only the dimers are counted. Past the last of them the formula rises again."""
+    free, times = f"({monomers} - 2*m)", np.array([1e-3, 0.1, 5.0])
+    pairing = f"0 -> m @ propensity({free}*({free} - 1)/{monomers})"
+    model = scheme(pairing, "m -> 0 @ 1", start={"m": 0})
+    module = derive.load_module(model)
+    m = np.arange(monomers // 2 + 1.0)
+    up = (monomers - 2 * m) * (monomers - 2 * m - 1) / monomers
+    generator = sparse.diags_array([up[:-1], -up - m, m[1:]], offsets=[-1, 0, 1])
+    expected = [m @ expm_multiply(generator * time, np.eye(1, len(m))[0]) for time in times]
+    np.testing.assert_allclose([module.mean(time=time) for time in times], expected, rtol=1e-10)
+    assert float(Reference(model, {}, 15).value(MEAN)) == pytest.approx(expected[0], rel=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("reactions", "keys"),
+    [
+        (["0 -> m @ propensity((m - 5)^2)"], {"start": {"m": 6}}),
+        (["0 -> 2 m @ propensity((m - 61)^2)"], {}),
+        (["0 -> m @ propensity((m - 60)^2 + u)", "0 -> u @ 1"], {"species": "u m"}),
+    ],
+)
+def test_a_barrier_that_is_passed_stops_no_explosion(reactions, keys):
+    model = scheme(*reactions, **keys)
+    with pytest.raises(ValueError, match="explodes"):
+        derive.load_module(model).mean(*["m"] * (len(model.species) > 1), time=1e-3)
+    with pytest.raises(Explodes):
+        Reference(model, {}, 15).value(MEAN)
 
 
 def test_a_claim_names_the_explosion():

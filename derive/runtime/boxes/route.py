@@ -176,7 +176,7 @@ class BoxRoute:
                 box = self._beyond(problem, box, wanted, bounds, False)
                 continue
             bounds = _bounds(self.network, law, box)
-            self._rule_out_explosion(problem, midpoints, bounds, law.states, for_moments)
+            self._rule_out_explosion(problem, midpoints, bounds, law, for_moments)
             results = measure(law, captures)
             values = results[..., 0]
             doubts = results[..., 1:] + unplaced.reshape(len(values), *(1,) * (values.ndim - 1), GROUPS)
@@ -192,13 +192,14 @@ class BoxRoute:
             box, likely = larger, law.counts[:, law.columns[0, :, 0].argmax()]
 
     def _rule_out_explosion(
-        self, problem: _Problem, times: Sequence[float], bounds: np.ndarray, states: np.ndarray, for_moments: bool
+        self, problem: _Problem, times: Sequence[float], bounds: np.ndarray, law: Law, for_moments: bool
     ) -> None:
         """In time the probabilities are right all the same, but no moment is, and neither is a stationary law."""
         matters = problem.times[-1] == math.inf or (for_moments and problem.times[-1] > 0.0)
-        if matters and explodes(self.network, np.array(problem.rates), times, bounds, states):
+        reached = bounds, law.states, law.counts.max(axis=1)
+        if matters and explodes(self.network, np.array(problem.rates), times, *reached):
             raise ValueError(EXPLODES)
-        if problem.before and explodes(self.network, np.array(problem.before), [0.0], bounds, states):
+        if problem.before and explodes(self.network, np.array(problem.before), [0.0], *reached):
             raise ValueError(f"before time 0, {EXPLODES}")
 
     def _look_out(self, rates: tuple[float, ...], time: float, bounds: tuple[int, ...]) -> Outlook:
@@ -209,7 +210,8 @@ class BoxRoute:
         is_short, is_stationary = (wanted > box).any(), problem.times[-1] == math.inf
         if is_short and (wanted.max() >= _LARGE or math.prod(map(int, wanted)) > _ROOMY):
             now = self.network, np.array(problem.rates), 0.0 if is_stationary else problem.times[-1]
-            if explodes(*now[:2], now[2:], bounds, np.flatnonzero(self.network.timed)) and runs_away(*now, box, bounds):
+            reached = bounds, np.flatnonzero(self.network.timed), np.array(box) - 1
+            if explodes(*now[:2], now[2:], *reached) and runs_away(*now, box, bounds):
                 raise ValueError(EXPLODES)
         if (bounds >= 0).all() or (wanted.max() < _LARGE if is_short else self.network.is_linear):
             return tuple(map(int, wanted))
