@@ -11,7 +11,7 @@ import sympy as sp
 from schemes import drawn_values, scheme
 
 import derive
-from derive.codegen.scheme import is_linear
+from derive.codegen.scheme import has_linear_means
 from derive.errors import NotDerived
 from derive.language.quantities import WHOLE, Label, Mean, Probability, Variance, at_time
 from derive.reference import Reference
@@ -115,7 +115,7 @@ def agreement(model, time, seed):
 def test_in_time_and_in_the_limit(seed):
     model, time = in_time(seed)
     formulas, module, rates = agreement(model, time, seed)
-    assert formulas >= 2 or not is_linear(model)
+    assert formulas >= 2 or not has_linear_means(model)
     if not model.features:
         np.testing.assert_allclose(module.pmf(range(12), **rates, time=400), module.pmf(range(12), **rates), rtol=1e-11)
 

@@ -1,19 +1,18 @@
 """The rate tables of a model whose molecules act alone: as a module's route, and as a likelihood for fits."""
 
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 import sympy as sp
 
-from derive.codegen.domain import range_tests
-from derive.codegen.graph import BasicBlock, node, variable
+from derive.codegen.domain import joint_thinning
+from derive.codegen.formulas import list_function
+from derive.codegen.graph import BasicBlock
 from derive.codegen.helpers import with_helpers
 from derive.codegen.independence import independent_model, translation
 from derive.codegen.loading import load_source
 from derive.codegen.lowering import Lowering, NotComputable
-from derive.codegen.rendering import LocalNames
-from derive.codegen.routines import FUNCTION, function, inputs, routine
-from derive.language.names import python_name
+from derive.codegen.routines import inputs, routine
 from derive.measurement.effects import kind_of
 from derive.model.copies import with_copies_expanded
 from derive.model.records import Before, Feature, Model
@@ -21,13 +20,6 @@ from derive.runtime.characteristics.likelihood import joint_likelihood
 from derive.runtime.compiled_law import Kernel
 from derive.runtime.simd.arithmetic import FLOAT
 from derive.runtime.simd.calls import Routine
-
-
-def _values_function(model: Model, name: str, purpose: str, values: Sequence[sp.Expr]) -> str:
-    names = LocalNames(FUNCTION)
-    arguments = {parameter: variable(names.new(python_name(parameter.name))) for parameter in model.parameters}
-    result = node("tuple", *map(Lowering(arguments, compiled=False), values))
-    return function(name, purpose, BasicBlock([node("return", result)]), [x.label for x in arguments.values()]).strip()
 
 
 def characteristic_route(model: Model, name: str) -> str | None:
@@ -40,9 +32,11 @@ def characteristic_route(model: Model, name: str) -> str | None:
         fields = "".join(f"        {field}={entry},\n" for field, entry in found.scheme._asdict().items())
         parts = (f"RateTables(\n{fields}    )", values, f"states={found.states}", f"species={found.species}")
         arguments = "".join(f"    {part},\n" for part in parts)
-        return f"{_values_function(model, values, purpose, found.now)}\n\n\n{name} = Characteristics(\n{arguments})\n"
+        code = list_function(values, purpose, model.parameters, found.now).strip()
+        return f"{code}\n\n\n{name} = Characteristics(\n{arguments})\n"
     if pair := translation(model):
-        code = _values_function(model, values, "Synthesis and decay of the template, then of its product.", pair.rates)
+        purpose = "Synthesis and decay of the template, then of its product."
+        code = list_function(values, purpose, model.parameters, pair.rates).strip()
         return f"{code}\n\n\n{name} = Translation({values}, channels={pair.channels})\n"
     return None
 
@@ -72,11 +66,7 @@ def likelihood_kernel(model: Model, timed: bool, held: Collection[str] = ()) -> 
         initial = [sp.S.Zero] * (len(found.states) + len(found.species))
     else:
         initial = [*(start.weights[i] for i in found.states), *(start.counts[j] for j in found.species)]
-    efficiencies = []
-    for channel in observation.channels:
-        stages = observation.shared + channel.stages
-        product, valid = sp.Mul(*(stage.arguments[0] for stage in stages)), sp.And(*range_tests(stages))
-        efficiencies.append(sp.Piecewise((product, valid), (sp.nan, True), evaluate=valid is sp.true))
+    efficiencies = [joint_thinning(observation.shared + channel.stages) for channel in observation.channels]
     block = BasicBlock()
     values = (*found.now, *(found.before if timed else found.now), *initial, *efficiencies)
     try:

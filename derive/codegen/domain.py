@@ -36,6 +36,12 @@ def range_tests(stages: Sequence[Stage]) -> list[sp.Basic]:
     return [test for argument, allowed in pairs for test in range_conditions(argument, allowed, settle=False)]
 
 
+def joint_thinning(stages: Sequence[Stage]) -> sp.Expr:
+    """Thinnings in a row are one, whose probability is NaN if any of theirs is out of range."""
+    product, valid = sp.Mul(*(stage.arguments[0] for stage in stages)), sp.And(*range_tests(stages))
+    return sp.Piecewise((product, valid), (sp.nan, True), evaluate=valid is sp.true)
+
+
 def magnitude(rate: sp.Expr) -> sp.Expr:
     """The size that the rate would have if nothing in its sums cancelled."""
     if rate.is_Add or rate.is_Mul:

@@ -11,6 +11,14 @@ from derive.codegen.routines import FUNCTION, function
 from derive.language.names import python_name
 
 
+def list_function(name: str, purpose: str, arguments: Sequence[sp.Symbol], values: Iterable[sp.Basic]) -> str:
+    """The source of one."""
+    names = LocalNames(FUNCTION)
+    variables = {symbol: variable(names.new(python_name(symbol.name))) for symbol in arguments}
+    block = BasicBlock([node("return", node("list", *map(Lowering(variables, compiled=False), values)))])
+    return function(name, purpose, block, [each.label for each in variables.values()])
+
+
 class Formulas:
     """Collects their sources."""
 
@@ -19,9 +27,5 @@ class Formulas:
 
     def listed(self, name: str, arguments: Sequence[sp.Symbol], values: Iterable[sp.Basic]) -> str:
         """Add the function, and return its name."""
-        names = LocalNames(FUNCTION)
-        variables = {symbol: variable(names.new(python_name(symbol.name))) for symbol in arguments}
-        lower = Lowering(variables, compiled=False)
-        block = BasicBlock([node("return", node("list", *map(lower, values)))])
-        self.sources.append(function(name, "", block, [each.label for each in variables.values()]))
+        self.sources.append(list_function(name, "", arguments, values))
         return name

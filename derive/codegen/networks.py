@@ -117,9 +117,6 @@ def box_route(model: Model, formulas: Formulas) -> str:
         formulas.listed("_move_rates", [*model.parameters, model.time or sp.Dummy("time"), *model.species], rates),
         f"is_linear={is_linear(model)}",
     ]
-    channels = []
-    for channel in model.observation.channels:
-        species = tuple(i for i, count in enumerate(model.species) if sp.Tuple(*channel.counted).has(count))
-        channels.append(f"Counted({species}, {tuple(i for i, x in enumerate(channel.counted) if x == 0)})")
+    channels = [f"Counted({x.counted_among(model.species)}, {x.hidden_states})" for x in model.observation.channels]
     evolve = [_schedule(model, rates, formulas)] if Feature.VARYING in model.features else []
     return called("BoxRoute", [called("Network", network), listing(channels), *evolve])

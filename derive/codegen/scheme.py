@@ -45,7 +45,7 @@ def simulated_scheme(model: Model) -> SimulatedScheme:
         define("start", "The weights of the states, and the counts.", (list(start.weights), list(start.counts)))
     if model.extrinsic:
         define("extrinsic", "The distributions.", [(x.distribution, *x.arguments) for x in model.extrinsic])
-    if is_linear(flat):
+    if has_linear_means(flat):
         define("linear_terms", "The matrix of the first moments, at time 0.", list(_linear_terms(flat)))
     occupancies = tuple(
         tuple(at for at, state in enumerate(model.states) for _ in range(shares[name].get(state, 0) * model.copies))
@@ -75,9 +75,7 @@ def _lowered(value: object, lower: Lowering) -> CodeNode:
 
 def _channels(model: Model) -> Iterator[tuple[str, tuple[int, ...], tuple[int, ...]]]:
     for channel in model.observation.channels:
-        species = tuple(at for at, count in enumerate(model.species) if sp.Tuple(*channel.counted).has(count))
-        hidden = tuple(at for at, counted in enumerate(channel.counted) if counted == 0)
-        yield channel.name or "count", species, hidden
+        yield channel.name or "count", channel.counted_among(model.species), channel.hidden_states
 
 
 def _driver(model: Model, rate: sp.Expr) -> int | None:
@@ -86,7 +84,7 @@ def _driver(model: Model, rate: sp.Expr) -> int | None:
     return next(drivers, None)
 
 
-def is_linear(model: Model) -> bool:
+def has_linear_means(model: Model) -> bool:
     """Whether states switch and divide regardless of the counts, and each molecule acts alone."""
     for jump in model.jumps:
         driver = _driver(model, jump.rate)

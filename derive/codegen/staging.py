@@ -6,7 +6,7 @@ from textwrap import indent
 
 import sympy as sp
 
-from derive.codegen.domain import CAPTURE, range_tests
+from derive.codegen.domain import CAPTURE, joint_thinning
 from derive.codegen.graph import BasicBlock
 from derive.codegen.lowering import Lowering
 from derive.codegen.routines import inputs, routine
@@ -54,14 +54,12 @@ def stage_values(stage: Stage) -> list[sp.Expr]:
 
 
 def _merged(stages: tuple[Stage, ...]) -> list[Stage]:
-    """Thinnings in a row are one, whose probability is NaN if any of theirs is out of range."""
+    """With one stage for thinnings in a row."""
     merged: list[Stage] = []
     for thins, group in itertools.groupby(stages, lambda stage: kind_of(stage).thins):
         run = list(group)
         if thins and len(run) > 1:
-            product, valid = sp.Mul(*(stage.arguments[0] for stage in run)), sp.And(*range_tests(run))
-            probability = sp.Piecewise((product, valid), (sp.nan, True), evaluate=valid is sp.true)
-            run = [replace(run[0], arguments=(probability,))]
+            run = [replace(run[0], arguments=(joint_thinning(run),))]
         merged += run
     return merged
 

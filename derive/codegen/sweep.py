@@ -1,4 +1,4 @@
-"""The general route: a model's sweep over its levels."""
+"""Level elimination: a model's sweep over its levels."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace

@@ -23,6 +23,15 @@ class Channel:
     counted: tuple[sp.Expr, ...]  # for each state of the model, a sum of species or 0
     stages: tuple[Stage, ...] = ()  # its own, after the shared ones
 
+    @property
+    def hidden_states(self) -> tuple[int, ...]:
+        """The positions of the states in which it counts nothing."""
+        return tuple(at for at, counted in enumerate(self.counted) if counted == 0)
+
+    def counted_among(self, species: Sequence[sp.Symbol]) -> tuple[int, ...]:
+        """The positions of the species that it counts in some state."""
+        return tuple(at for at, count in enumerate(species) if sp.Tuple(*self.counted).has(count))
+
 
 @dataclass(frozen=True)
 class Observation:
