@@ -13,6 +13,7 @@ from numba.core.runtime import _nrt_python, rtsys
 from numba.core.serialize import dumps
 
 from derive.runtime.simd.compiling import inner, kernel
+from derive.runtime.simd.pipeline import KernelCompiler
 from derive.runtime.simd.separate import _put_together, _taken_apart, separate
 
 
@@ -107,3 +108,23 @@ def test_other_code_is_compiled_in_numbas_own_way_and_can_call_ours():
     _substituted(0.0, 0.0, 1)
     assert "get_call_type" not in vars(numba.types.Function)
     assert numba.njit(lambda size: _first_row(_new_pair(size)))(2).tolist() == [0.0, 0.0]
+
+
+@inner
+def _long(_unused, _pair, x):
+    for _ in range(3):
+        x = math.sin(x) + math.cos(x) * math.exp(-x * x) + math.tanh(x) * math.erf(x) + math.atan(x) * math.log1p(x * x)
+        x = math.sin(x) + math.cos(x) * math.exp(-x * x) + math.tanh(x) * math.erf(x) + math.atan(x) * math.log1p(x * x)
+    return x
+
+
+def test_a_kernels_copy_of_a_function_is_not_found_by_later_callers():
+    """It is too long to be inlined, and loses its unused arguments in the kernel."""
+
+    def twice(x):
+        return _long(1.0, (x, 2.0), x) + _long(2.0, (x, 3.0), -x)
+
+    expected = _long.py_func(0, 0, 0.3) + _long.py_func(0, 0, -0.3)
+    fresh = numba.njit(pipeline_class=KernelCompiler)(twice)  # with no cache, so that it is compiled here
+    assert fresh(0.3) == pytest.approx(expected, rel=1e-12)
+    assert numba.njit(twice)(0.3) == pytest.approx(expected, rel=1e-12)

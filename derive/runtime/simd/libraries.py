@@ -35,7 +35,8 @@ class KernelLibrary(JITCodeLibrary):
 
     def finalize(self) -> None:
         for name in _gather(self, self._final_module):
-            self._final_module.get_function(name).linkage = "internal"
+            # An internal one would keep its symbol, and be found by later callers though its arguments have changed.
+            self._final_module.get_function(name).linkage = "private"
         self._linking_libraries.clear()
         self._final_module.verify()
         super().finalize()
