@@ -44,16 +44,29 @@ def factor_lanes(layout: Any, factor: int) -> int:
 
 
 @inlined
-def _column_sum(ladder: Any, phase: int, rung: int, size: int, column: int, work: Any, at: int) -> Any:
-    total = as_lanes(0.0)
-    for i in range(size):
-        total += load(work, at + 8 * i, total) * ladder[phase, rung, i * size + column]
+def _matrix_at(ladder: Any, phase: int, rung: int) -> int:
+    return (phase * ladder.shape[1] + rung) * ladder.shape[2]
+
+
+@inlined
+def _column_sum(ladder: Any, matrix: int, size: int, column: int, work: Any, at: int) -> Any:
+    total = load(work, at, as_lanes(0.0)) * load(ladder, matrix + column, 0.0)
+    for i in range(1, size):
+        total += load(work, at + 8 * i, total) * load(ladder, matrix + i * size + column, 0.0)
     return total
 
 
 @borrowing
 def _evolve(ladder: Any, phase: int, size: int, duration: Any, work: Any) -> None:
     """Move the distribution at the head of `work` on by a duration: its binary digits, then a series for the rest."""
+    if size == 3:  # two species are usual, and a constant unrolls the loops
+        _evolve_sized(ladder, phase, 3, duration, work)
+    else:
+        _evolve_sized(ladder, phase, size, duration, work)
+
+
+@inlined
+def _evolve_sized(ladder: Any, phase: int, size: int, duration: Any, work: Any) -> None:
     zero, rungs, old, new = as_lanes(0.0), int(ladder[phase, 0, RUNGS]), 8 * size, 16 * size
     if not any_lane(duration > 0.0):
         return
@@ -66,20 +79,23 @@ def _evolve(ladder: Any, phase: int, size: int, duration: Any, work: Any) -> Non
         if any_lane(taken):
             duration = where(taken, duration - span, duration)
             for j in range(size):
-                moved = _column_sum(ladder, phase, rung, size, j, work, 0)
+                moved = _column_sum(ladder, _matrix_at(ladder, phase, rung), size, j, work, 0)
                 store(work, new + 8 * j, where(taken, moved, load(work, 8 * j, zero)))
             for j in range(size):  # a choice made here would become a masked store, which is slow
                 store(work, 8 * j, load(work, new + 8 * j, zero))
-    source, total = 0, zero
+    for j in range(size):
+        store(work, old + 8 * j, load(work, 8 * j, zero))
+    generator, total = _matrix_at(ladder, phase, 1), zero
     for term in range(8 + size, 0, -1):
         factor, total = duration * (1.0 / term), zero
         for j in range(size):
-            value = load(work, 8 * j, zero) + factor * _column_sum(ladder, phase, 1, size, j, work, source)
+            value = load(work, 8 * j, zero) + factor * _column_sum(ladder, generator, size, j, work, old)
             store(work, new + 8 * j, value)
             total += value
-        source, old, new = new, new, old
+        for j in range(size):
+            store(work, old + 8 * j, load(work, new + 8 * j, zero))
     for j in range(size):
-        chance = load(work, source + 8 * j, zero) / total
+        chance = load(work, old + 8 * j, zero) / total
         store(work, 8 * j, where(chance < _LEAST_CHANCE, zero, chance))
 
 
@@ -136,20 +152,20 @@ def _build_ladder(program: Any, values: Any, phase: int, reach: float, ladder: A
         for j in range(size):
             ladder[phase, 2, i * size + j] = work[8 * j]
     for rung in range(2, _MOST_RUNGS + 1):
-        alive, mortal = 0.0, False
+        alive, mortal, last = 0.0, False, _matrix_at(ladder, phase, rung)
         for i in range(size):
             total, lasting = 0.0, i < layout.species and species_of(program, i).successor < 0
-            mortal |= lasting
+            mortal, row = mortal | lasting, _matrix_at(ladder, phase, rung + 1) + i * size
             for j in range(size):
                 entry = 0.0
                 for k in range(size):
-                    entry += ladder[phase, rung, i * size + k] * ladder[phase, rung, k * size + j]
-                ladder[phase, rung + 1, i * size + j] = entry
+                    entry += load(ladder, last + i * size + k, 0.0) * load(ladder, last + k * size + j, 0.0)
+                store(ladder, row + j, entry)
                 total += entry
                 if lasting and j < layout.species:
-                    alive = max(alive, ladder[phase, rung, i * size + j])
+                    alive = max(alive, load(ladder, last + i * size + j, 0.0))
             for j in range(size):  # so that squaring does not double the rounding errors of slow rates
-                ladder[phase, rung + 1, i * size + j] *= 1.0 / total
+                store(ladder, row + j, load(ladder, row + j, 0.0) * (1.0 / total))
         ladder[phase, 0, RUNGS] = rung - 1.0
         if alive < 1e-20:
             ladder[phase, 0, HORIZON] = min(ladder[phase, 0, HORIZON], delays + (span if mortal else 0.0))
@@ -262,14 +278,13 @@ def fill_emissions(program: Any, values: Any, mesh: Any, fates: Any, chances: An
             jump, silent, visible = jump_of(program, j), as_lanes(1.0), zero
             for f in range(jump.first, jump.stop):
                 factor, at, seen, unseen = factor_of(program, f), base + factor_lanes(layout, f), zero, zero
+                own = 8 * (half * layout.births + factor.birth) * size
                 for m in range(layout.marks + 1):
                     seen, unseen = seen + unseen, zero  # the last that is computed is the chance to be unseen
                     for i in range(size):
-                        unseen += chances[m, i] * load(
-                            fates, 8 * ((half * layout.births + factor.birth) * size + i), zero
-                        )
+                        unseen += load(chances, m * (size + 1) + i, 0.0) * load(fates, own + 8 * i, zero)
                     if m < layout.marks:
-                        store(emissions, at + SEEN + 8 * m, unseen * chances[m, size])
+                        store(emissions, at + SEEN + 8 * m, unseen * load(chances, m * (size + 1) + size, 0.0))
                 if factor.geometric:
                     mean = values[phase + layout.jumps + f]
                     unseen = 1.0 / (1.0 + mean * seen)
