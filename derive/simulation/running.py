@@ -10,7 +10,7 @@ import numpy as np
 import sympy as sp
 from numpy.typing import ArrayLike
 
-from derive.codegen.scheme import is_linear
+from derive.codegen.scheme import has_linear_means
 from derive.codegen.simulator import load_simulator
 from derive.errors import DeriveError, InputError
 from derive.language.functions import is_finite_real
@@ -47,7 +47,9 @@ def simulate(
     request, start, before = _with_numbers_set_aside(request)
     chosen, numbers = model_with_numbers(request, request.values)
     with as_input_errors():
-        if (before or isinstance(chosen.start, Before)) and not is_linear(chosen):  # the start is drawn from its law
+        if (before or isinstance(chosen.start, Before)) and not has_linear_means(
+            chosen
+        ):  # the start is drawn from its law
             from derive.codegen import load_module
 
             module = load_module(replace(chosen, definitions=()))
