@@ -1,11 +1,14 @@
 """Directed graphs, given by their edges."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 from sympy.utilities.iterables import strongly_connected_components
 
+from derive.errors import NotDerived
+
 Node = TypeVar("Node", bound=Hashable)
+Needs = TypeVar("Needs", bound=Iterable)
 
 
 def reached(first: Iterable[Node], edges: Iterable[tuple[Node, Node]]) -> set[Node]:
@@ -25,6 +28,19 @@ def reached(first: Iterable[Node], edges: Iterable[tuple[Node, Node]]) -> set[No
 def reaching(last: Iterable[Node], edges: Iterable[tuple[Node, Node]]) -> set[Node]:
     """These nodes, and all that lead to them."""
     return reached(last, ((to, node) for node, to in edges))
+
+
+def closure(row: Callable[[Node], Needs], wanted: Iterable[Node], most: int) -> dict[Node, Needs]:
+    """The equations of these unknowns, and of all that they need."""
+    rows: dict[Node, Needs] = {}
+    pending = list(wanted)
+    while pending:
+        if (unknown := pending.pop()) not in rows:
+            if len(rows) >= most:
+                raise NotDerived(f"it needs more than {most} equations")
+            rows[unknown] = row(unknown)
+            pending += rows[unknown]
+    return rows
 
 
 def closed_classes(nodes: Sequence[Node], edges: Iterable[tuple[Node, Node]]) -> list[list[Node]]:

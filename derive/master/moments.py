@@ -2,11 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import sympy as sp
 
 from derive.algebra.field import sign
+from derive.algebra.graphs import closure
 from derive.algebra.linear import add
 from derive.errors import NotDerived
 from derive.master.generating import falling_coefficients
@@ -24,11 +25,6 @@ class MomentEquations:
     def __init__(self, states: list[str], jumps: list[Jump], species: tuple[sp.Symbol, ...]) -> None:
         self.states, self.jumps, self.species = states, jumps, species
         self._rates: dict[Jump, dict[Orders, sp.Expr]] = {}
-
-    @property
-    def used(self) -> list[Jump]:
-        """The jumps in the equations that have been written."""
-        return list(self._rates)
 
     def rate(self, jump: Jump) -> dict[Orders, sp.Expr]:
         """The jump's rate as a sum of falling factorials."""
@@ -52,9 +48,7 @@ class MomentEquations:
         """As the coefficient of each unknown that it holds."""
         state, orders = unknown
         row: dict[Unknown, sp.Expr] = {}
-        for jump in self.jumps:
-            if jump.source == jump.target and not any(orders[index] for index in changed_species(jump)):
-                continue
+        for jump in self._jumps_in(unknown):
             for end, direction in ((jump.target, 1), (jump.source, -1)):
                 if end != state:
                     continue
@@ -66,6 +60,40 @@ class MomentEquations:
                     for term, weight in _multiplied(factors).items():
                         add(row, (jump.source, term), direction * weight * coefficient)
         return {key: entry for key, entry in row.items() if sign(entry) != 0}
+
+    def _jumps_in(self, unknown: Unknown) -> list[Jump]:
+        state, orders = unknown
+        touching = (jump for jump in self.jumps if state in (jump.source, jump.target))
+        return [x for x in touching if x.source != x.target or any(orders[index] for index in changed_species(x))]
+
+    def is_linear(self, unknown: Unknown) -> bool:
+        """Whether no rate in its equation is steeper than a count."""
+        return all(sum(orders) <= 1 for jump in self._jumps_in(unknown) for orders in self.rate(jump))
+
+    def closed_system(
+        self, wanted: Collection[Unknown], most: int, known: Collection[Unknown] = ()
+    ) -> dict[Unknown, Form]:
+        """The equations of these unknowns and of all that they need, but for those that are known."""
+        highest = max((sum(orders) for _, orders in wanted), default=0) * (1 if len(self.species) == 1 else 3)
+        rows = self._closure(wanted, highest, most, known)
+        # Steep births and deaths can cancel in an equation that is then false, unless those of the squares close too.
+        if not all(map(self.is_linear, rows)):
+            squares = [(state, tuple(2 * order for order in orders)) for state, orders in rows]
+            self._closure(squares, 2 * highest, most, ())
+        return rows
+
+    def _closure(
+        self, wanted: Collection[Unknown], highest: int, most: int, known: Collection[Unknown]
+    ) -> dict[Unknown, Form]:
+        def row(unknown: Unknown) -> Form:
+            if unknown in known:
+                return {}
+            if sum(unknown[1]) > highest:
+                raise NotDerived("the moment equations do not close: each moment needs a higher one")
+            return self.time_derivative(unknown)
+
+        rows = closure(row, wanted, most + len(known))
+        return {unknown: row for unknown, row in rows.items() if unknown not in known}
 
 
 def changed_species(jump: Jump) -> set[int]:

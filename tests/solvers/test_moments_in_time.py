@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import sympy as sp
 from schemes import scheme
@@ -303,6 +304,23 @@ def test_steep_rates_that_cancel_do_not_close_an_equation():
     model = model_of("m -> 2 m @ propensity(m^3)", "m -> 0 @ propensity(m^3)", start="{ m = 2 }")
     with pytest.raises(NotDerived, match="do not close"):
         derived(model, "mean", t)
+
+
+def test_nor_do_they_in_the_stationary_state():
+    """The equation of the mean is that of the Poisson law with mean 1. By detailed balance the mean is 0.899."""
+    solved = derive.solve(model_of("0 -> m @ 1", "m -> 0 @ 1", "3 m -> 4 m @ 6", "3 m -> 2 m @ 6"))
+    assert solved.check("mean == 1").finding.verdict in ("refuted", "undecided")
+    with pytest.raises(NotDerived, match="do not close"):
+        solved.mean  # noqa: B018
+
+
+def test_quadratic_rates_may_cancel():
+    solved = derive.solve(model_of("0 -> m @ 2", "m -> 0 @ 1", "2 m -> 3 m @ 1/5", "2 m -> m @ 1/5"))
+    m = np.arange(4001.0)
+    pairs = m * (m - 1) / 10
+    law = np.cumprod([1, *((2 + pairs[:-1]) / (m + pairs)[1:])])
+    assert float(solved.mean) == pytest.approx(m @ law / law.sum(), rel=1e-12)
+    assert float(solved.moment(2)) == pytest.approx(m**2 @ law / law.sum(), rel=1e-12)
 
 
 def test_any_rate_of_synthesis_leaves_a_poisson_law():

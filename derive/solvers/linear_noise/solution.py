@@ -11,6 +11,7 @@ import sympy as sp
 
 from derive.algebra.exponentials import compact
 from derive.algebra.field import coefficients, shorter, tidy
+from derive.algebra.graphs import closure
 from derive.algebra.laplace import on_imaginary_axis, rational_integral
 from derive.algebra.linear import CONSTANT, Key, add, solve
 from derive.errors import NoStationaryLaw, NotDerived, Unsupported
@@ -19,7 +20,7 @@ from derive.master.process import Process
 from derive.model.records import Before, Feature, Start
 from derive.solvers.linear_noise.equations import RateEquations, rate_equations, starting_amounts
 from derive.solvers.linear_noise.fixed_points import FixedPoint, stable_fixed_point
-from derive.solvers.moments.evolution import TIME, Evolution, Row, closure
+from derive.solvers.moments.evolution import MAX_UNKNOWNS, TIME, Evolution, Row
 from derive.solvers.moments.transient import T
 from derive.solvers.stationary.moments import Formula
 
@@ -191,7 +192,11 @@ class LinearNoise:
         along = {**self._path, self.model.time: TIME}
         jacobian, diffusion = (x.xreplace(along) for x in (self.equations.jacobian, self.equations.diffusion))
         one = _ONE, _ONE
-        rows = closure(lambda key: {} if key == one else {**self._lyapunov(key, jacobian), one: diffusion[key]}, spread)
+        rows = closure(
+            lambda key: {} if key == one else {**self._lyapunov(key, jacobian), one: diffusion[key]},
+            spread,
+            MAX_UNKNOWNS,
+        )
         noise = self._along_path(rows, {**self._start[1], one: sp.S.One}).value(spread, T) if spread else sp.S.Zero
         return Formula(total.xreplace(self._path).xreplace({TIME: T}) + compact(noise))
 

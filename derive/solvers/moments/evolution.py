@@ -1,7 +1,7 @@
 """Linear differential equations with a start, solved block by block along their triangular structure."""
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Generic
@@ -23,19 +23,6 @@ MAX_UNKNOWNS = 400
 MAX_SYMBOLIC_BLOCK = 20  # equations that hold each other's unknowns, and a parameter
 MAX_BLOCK = 64
 Row = Mapping[Key, sp.Expr]
-
-
-def closure(row: Callable[[Key], Row[Key]], wanted: Iterable[Key]) -> dict[Key, Row[Key]]:
-    """The rows of these unknowns, and of all that they need."""
-    rows: dict[Key, Row[Key]] = {}
-    pending = list(wanted)
-    while pending:
-        if (unknown := pending.pop()) not in rows:
-            if len(rows) >= MAX_UNKNOWNS:
-                raise NotDerived(f"it needs more than {MAX_UNKNOWNS} equations")
-            rows[unknown] = row(unknown)
-            pending += rows[unknown]
-    return rows
 
 
 @dataclass(frozen=True)

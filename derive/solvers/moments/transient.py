@@ -14,7 +14,7 @@ from derive.master.microstates import Microstate, TooManyMicrostates, finite_cha
 from derive.master.moments import Form, MomentEquations, Unknown
 from derive.model.changes import without_bursts
 from derive.model.records import Model, Start
-from derive.solvers.moments.evolution import MAX_BLOCK, TIME, Evolution, closure
+from derive.solvers.moments.evolution import MAX_BLOCK, MAX_UNKNOWNS, TIME, Evolution
 from derive.solvers.stationary.moments import Formula
 
 T = sp.Dummy("t", positive=True)  # the time, or the lag, in which results are written
@@ -48,19 +48,11 @@ def course(
 ) -> Course:
     """`since` is the model's time when the course begins."""
     form = {unknown: weight for unknown, weight in form.items() if unknown[0] in equations.states}
-    highest = max((sum(orders) for _, orders in form), default=0) * (1 if len(model.species) == 1 else 3)
     clock = {model.time: TIME + since}
-
-    def row(unknown: Unknown) -> Form:
-        if sum(unknown[1]) > highest:
-            raise NotDerived("the moment equations do not close: each moment needs a higher one")
-        return {other: entry.xreplace(clock) for other, entry in equations.time_derivative(unknown).items()}
-
-    rows = closure(row, form)
-    # Steep births and deaths can cancel in an equation that is then false, unless a higher moment is finite too.
-    if any(sum(orders) > 1 for jump in equations.used for orders in equations.rate(jump)):
-        highest = 2 * highest
-        closure(row, [(state, tuple(2 * order for order in orders)) for state, orders in rows])
+    rows = {
+        unknown: {other: entry.xreplace(clock) for other, entry in row.items()}
+        for unknown, row in equations.closed_system(form, MAX_UNKNOWNS).items()
+    }
     starts = {unknown: initial(unknown) for unknown in rows}
     condition = sp.And(*(start.condition for start in starts.values()))
     if condition is sp.false:

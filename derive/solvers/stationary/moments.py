@@ -62,7 +62,7 @@ class StationaryMoments:
         wanted = [(state, orders) for state in states if state in self.states]
         if len(wanted) > MAX_COUPLED and any(orders) and (summed := self._by_summed_equation(wanted)):
             return summed
-        self._solve(wanted, sum(orders) * (1 if len(orders) == 1 else 3))
+        self._solve(wanted)
         parts = [self._solved[unknown] for unknown in wanted]
         condition = sp.And(*(part.condition for part in parts))
         sums: dict[Field, Ratio] = {}
@@ -74,6 +74,8 @@ class StationaryMoments:
 
     def _by_summed_equation(self, wanted: list[Unknown]) -> Formula | None:
         """Where the states all lose molecules alike, the switching cancels in the sum of their equations."""
+        if not all(map(self.equations.is_linear, wanted)):
+            return None
         total: dict[Unknown, sp.Expr] = {}
         for unknown in wanted:
             for other, entry in self.equations.time_derivative(unknown).items():
@@ -85,18 +87,10 @@ class StationaryMoments:
         value = sp.Add(*(weight * part.expression for weight, part in parts)) / loss
         return Formula(shorter(value), sp.And(*(part.condition for _, part in parts)))
 
-    def _solve(self, wanted: list[Unknown], highest: int) -> None:
+    def _solve(self, wanted: list[Unknown]) -> None:
         if not self._solved:
             self._solve_occupancies()
-        equations: dict[Unknown, dict[Unknown, sp.Expr]] = {}
-        pending = list(wanted)
-        while pending:
-            unknown = pending.pop()
-            if unknown not in equations and unknown not in self._solved:
-                if sum(unknown[1]) > highest or len(equations) > MAX_UNKNOWNS:
-                    raise NotDerived("the moment equations do not close: each moment needs a higher one")
-                equations[unknown] = self.equations.time_derivative(unknown)
-                pending += equations[unknown]
+        equations = self.equations.closed_system(wanted, MAX_UNKNOWNS, self._solved)
         edges = [(unknown, other) for unknown, row in equations.items() for other in row if other in equations]
         for block in strongly_connected_components((list(equations), edges)):
             self._solve_block(sorted(block, key=lambda key: (key[1], self.states.index(key[0]))), equations)
