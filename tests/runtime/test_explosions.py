@@ -87,6 +87,7 @@ def test_a_rate_that_vanishes_on_the_way_out_is_a_barrier(monomers):
         (["0 -> m @ propensity((m - 5)^2)"], {"start": {"m": 6}}),
         (["0 -> 2 m @ propensity((m - 61)^2)"], {}),
         (["0 -> m @ propensity((m - 60)^2 + u)", "0 -> u @ 1"], {"species": "u m"}),
+        (["0 -> m @ propensity((m - 60)^2)", "0 -> m @ 1 if u >= 4 and u <= 10", "0 -> u @ 1"], {"species": "u m"}),
     ],
 )
 def test_a_barrier_that_is_passed_stops_no_explosion(reactions, keys):
@@ -95,6 +96,40 @@ def test_a_barrier_that_is_passed_stops_no_explosion(reactions, keys):
         derive.load_module(model).mean(*["m"] * (len(model.species) > 1), time=1e-3)
     with pytest.raises(Explodes):
         Reference(model, {}, 15).value(MEAN)
+
+
+def test_a_stationary_start_has_mass_past_a_barrier():
+    module = derive.load_module(scheme("0 -> m @ s", "0 -> m @ propensity(k*(m - 200)^2)", "m -> 0 @ 1"))
+    with pytest.raises(ValueError, match="explodes"):
+        module.mean(s=0, k=0.01, time=0.1, before={"s": 5, "k": 0})
+
+
+@pytest.mark.parametrize(
+    ("reactions", "species", "jumps"),
+    [
+        (  # what is bounded is a sum
+            ["0 -> m @ propensity((200 - m - u)^2/10000)", "m -> u @ 1", "u -> 0 @ 1"],
+            "m u",
+            lambda m, u: [(1, 0, (200 - m - u) ** 2 / 10000), (-1, 1, m), (0, -1, u)],
+        ),
+        (  # the odd counts, which would pass, are never reached
+            ["0 -> 2 m @ propensity((60 - m)^2/60)", "2 m -> 0 @ propensity(m)"],
+            "m",
+            lambda m, u: [(2, 0, (60 - m) ** 2 / 60), (-2, 0, m)],
+        ),
+    ],
+)
+def test_a_barrier_holds_for_what_the_start_reaches(reactions, species, jumps):
+    side = 62
+    m, u = np.indices((side, side)).reshape(2, -1)
+    generator = sparse.csr_array((side**2, side**2))
+    for step_m, step_u, rate in jumps(m, u):
+        at = np.flatnonzero((np.minimum(m + step_m, u + step_u) >= 0) & (np.maximum(m + step_m, u + step_u) < side))
+        flows = sparse.csr_array((rate[at], (at + step_m * side + step_u, at)), shape=generator.shape)
+        generator += flows - sparse.diags_array(flows.sum(axis=0), dtype=float)
+    module = derive.load_module(scheme(*reactions, species=species, start={"m": 0}))
+    mean = module.mean(*["m"] * (species != "m"), time=1.0)
+    assert mean == pytest.approx(m @ expm_multiply(generator, np.eye(1, side**2)[0]), rel=1e-10)
 
 
 def test_a_claim_names_the_explosion():

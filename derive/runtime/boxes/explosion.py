@@ -4,69 +4,61 @@ No box shows that, so the rates are read far beyond any, where each count is sma
 """
 
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from ..jets import values_of
-from .chain import Network
+from ..routes import Declined
+from .chain import Chain, Law, Network
 from .drift import LARGEST_RATE, drift
 
 EXPLODES = "the model explodes, or nearly: its counts may pass every bound within a finite time"
 _LEVELS = (0.0, 2.0, 1e9, 1e18, 1.0, 1e27, 30.0, 1e36, 3.0)  # with many species, only the first few
 _LARGE = 1e9
 _POINTS = 3000
-_FARTHEST_BARRIER = 2**17
+_MOST_SEARCHED = 2**19  # microstates of a box in which a barrier is looked for
 _STEEPER = 2.1  # with the counts squared, m log(m) per molecule grows by 2, and that does not explode
 _LEAVING = 1e3  # how much faster than the counts grow a condition of their growth must end, for that to stop it
 
 
+def bounds_of(network: Network, law: Law, box: Sequence[int]) -> np.ndarray:
+    """As `outlook` takes them. A species is bounded if no jump from its largest count leaves the box."""
+    largest, steps = law.counts.max(axis=1), np.max([(1,) * len(box), *(move.change for move in network.moves)], axis=0)
+    return np.where(largest + steps >= np.array(box), -1, largest)
+
+
+def farther_bounds(
+    network: Network, eras: Sequence[np.ndarray], seeds: Law, box: Sequence[int]
+) -> Iterator[np.ndarray]:
+    """In ever larger boxes, of all that the seeds reach under each set of parameters in turn.
+
+    They show a barrier, as where a rate holds N - m and rises again past its zero.
+    """
+    sizes = np.array(box)
+    with suppress(Declined, ValueError):  # too many jumps, or a bad rate far out, and so no barrier
+        while len(network.timed) * math.prod(sizes.tolist()) <= _MOST_SEARCHED:
+            reached = seeds
+            for parameters in eras:
+                chain = Chain(network, parameters, sizes.tolist(), reached, 0.0)
+                reached = Law(chain.states, chain.counts, seeds.columns)
+            yield (bounds := bounds_of(network, reached, sizes.tolist()))
+            if (bounds >= 0).all():
+                return
+            sizes = np.where(bounds < 0, 2 * sizes, sizes)
+
+
 def explodes(
-    network: Network,
-    parameters: np.ndarray,
-    times: Sequence[float],
-    bounds: np.ndarray,
-    states: np.ndarray,
-    largest: np.ndarray,
-) -> bool:
-    """At any of these times. `bounds` are as `outlook` takes them; the `states` and `largest` counts are reached."""
-    if network.is_linear or not _outgrows(network, parameters, times, bounds, states):
-        return False
-    bounds = bounds.copy()
-    for species in np.flatnonzero(bounds < 0).tolist():
-        bounds[species] = _barrier(network, parameters, times, bounds, species, largest[species])
-    return _outgrows(network, parameters, times, bounds, states)
-
-
-def _axes(bounds: np.ndarray) -> list[np.ndarray]:
-    levels = np.array(_LEVELS[: max(int(_POINTS ** (1 / len(bounds))), 3)])
-    return [levels if bound < 0 else np.unique(np.minimum(levels, bound)) for bound in bounds]
-
-
-def _barrier(
-    network: Network, parameters: np.ndarray, times: Sequence[float], bounds: np.ndarray, species: int, least: int
-) -> int:
-    """A count from `least` on that no jump takes the species past, as where a rate holds N - m; or -1."""
-    walls = np.arange(least, least + _FARTHEST_BARRIER, dtype=float)
-    axes = _axes(bounds)
-    axes[species] = np.zeros(1)
-    for time, others in itertools.product(times, itertools.product(*axes)):
-        for back in range(max(move.change[species] for move in network.moves)):
-            counts = np.repeat(np.array(others)[:, None], len(walls), axis=1)
-            counts[species] = np.maximum(walls - back, 0.0)
-            passes = [move.change[species] > back for move in network.moves]
-            walls = walls[(_rates(network, parameters, time, counts)[passes] == 0.0).all(axis=0)]
-            if not len(walls):
-                return -1
-    return int(walls[0])
-
-
-def _outgrows(
     network: Network, parameters: np.ndarray, times: Sequence[float], bounds: np.ndarray, states: np.ndarray
 ) -> bool:
-    if (bounds >= 0).all():
+    """At any of these times. `bounds` are as `outlook` takes them, and the `states` are those that are reached."""
+    if network.is_linear or (bounds >= 0).all():
         return False
-    near = np.array([point for point in itertools.product(*_axes(bounds)) if max(point) >= _LARGE]).T
+    levels = np.array(_LEVELS[: max(int(_POINTS ** (1 / len(bounds))), 3)])
+    axes = [levels if bound < 0 else np.unique(np.minimum(levels, bound)) for bound in bounds]
+    near = np.array([point for point in itertools.product(*axes) if max(point) >= _LARGE]).T
     far = np.where(near >= _LARGE, near**2, near)
     for time in times:
         steep = _is_steep(network, parameters, time, near, far)

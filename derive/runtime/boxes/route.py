@@ -24,7 +24,7 @@ from .chain import (
     too_large,
 )
 from .drift import Outlook, outlook
-from .explosion import EXPLODES, explodes, runs_away
+from .explosion import EXPLODES, bounds_of, explodes, farther_bounds, runs_away
 from .kernels import COMPLEX_STEP, SCALE
 from .stationary import stationary_law
 from .transient import evolve
@@ -63,10 +63,17 @@ def _problem(query: Query, moved: np.ndarray | None = None) -> _Problem:
     return _Problem(rates, tuple(query.times), tuple(weights), query.counts, before, query.has_start, kind)
 
 
-def _bounds(network: Network, law: Law, box: Box) -> np.ndarray:
-    """As `outlook` takes them. A species is bounded if no jump from its largest count leaves the box."""
-    largest, steps = law.counts.max(axis=1), np.max([(1,) * len(box), *(move.change for move in network.moves)], axis=0)
-    return np.where(largest + steps >= np.array(box), -1, largest)
+def _start(problem: _Problem) -> Law:
+    weights = np.array(problem.weights)
+    states = np.flatnonzero(weights)
+    counts = np.repeat(np.array(problem.counts, np.int64)[:, None], len(states), axis=1)
+    return Law(states, counts, np.outer(weights[states] * SCALE, np.arange(1 + GROUPS) == 0))
+
+
+def _any_start(network: Network, species: int) -> Law:
+    """Every state with up to one molecule, so that a second stationary law is noticed."""
+    timed, counts = np.flatnonzero(network.timed), np.eye(species, species + 1, dtype=np.int64)
+    return Law(np.repeat(timed, species + 1), np.tile(counts, len(timed)), np.zeros(0))
 
 
 def _grown(law: Law, box: Box, species: int, excess: float) -> int:
@@ -175,8 +182,8 @@ class BoxRoute:
                 bounds = np.where(wanted > box, -1, box)
                 box = self._beyond(problem, box, wanted, bounds, False)
                 continue
-            bounds = _bounds(self.network, law, box)
-            self._rule_out_explosion(problem, midpoints, bounds, law, for_moments)
+            bounds = bounds_of(self.network, law, box)
+            self._rule_out_explosion(problem, midpoints, box, bounds, law.states, for_moments)
             results = measure(law, captures)
             values = results[..., 0]
             doubts = results[..., 1:] + unplaced.reshape(len(values), *(1,) * (values.ndim - 1), GROUPS)
@@ -192,15 +199,34 @@ class BoxRoute:
             box, likely = larger, law.counts[:, law.columns[0, :, 0].argmax()]
 
     def _rule_out_explosion(
-        self, problem: _Problem, times: Sequence[float], bounds: np.ndarray, law: Law, for_moments: bool
+        self,
+        problem: _Problem,
+        times: Sequence[float],
+        box: Box,
+        bounds: np.ndarray,
+        states: np.ndarray,
+        for_moments: bool,
     ) -> None:
         """In time the probabilities are right all the same, but no moment is, and neither is a stationary law."""
         matters = problem.times[-1] == math.inf or (for_moments and problem.times[-1] > 0.0)
-        reached = bounds, law.states, law.counts.max(axis=1)
-        if matters and explodes(self.network, np.array(problem.rates), times, *reached):
+        if matters and self._explodes(problem, times, box, bounds, states):
             raise ValueError(EXPLODES)
-        if problem.before and explodes(self.network, np.array(problem.before), [0.0], *reached):
+        if problem.before and self._explodes(problem._replace(rates=problem.before), [0.0], box, bounds, states):
             raise ValueError(f"before time 0, {EXPLODES}")
+
+    def _explodes(
+        self, problem: _Problem, times: Sequence[float], box: Box, bounds: np.ndarray, states: np.ndarray
+    ) -> bool:
+        rates = np.array(problem.rates)
+        if not explodes(self.network, rates, times, bounds, states):
+            return False
+        if self.evolve is not evolve:  # a barrier may move with the time
+            return True
+        eras = [rates] if problem.before is None else [np.array(problem.before), rates]
+        is_given = problem.before is None and (problem.has_start or problem.times[-1] < math.inf)
+        seeds = _start(problem) if is_given else _any_start(self.network, len(box))
+        farther = farther_bounds(self.network, eras, seeds, box)
+        return all(explodes(self.network, rates, times, bounds, states) for bounds in farther)
 
     def _look_out(self, rates: tuple[float, ...], time: float, bounds: tuple[int, ...]) -> Outlook:
         return outlook(self.network, np.array(rates), time, np.array(bounds))
@@ -209,9 +235,9 @@ class BoxRoute:
         """The next box. It holds the distant modes of a stationary law too; and where none would do, this refuses."""
         is_short, is_stationary = (wanted > box).any(), problem.times[-1] == math.inf
         if is_short and (wanted.max() >= _LARGE or math.prod(map(int, wanted)) > _ROOMY):
-            now = self.network, np.array(problem.rates), 0.0 if is_stationary else problem.times[-1]
-            reached = bounds, np.flatnonzero(self.network.timed), np.array(box) - 1
-            if explodes(*now[:2], now[2:], *reached) and runs_away(*now, box, bounds):
+            time = 0.0 if is_stationary else problem.times[-1]
+            may_explode = self._explodes(problem, [time], box, bounds, np.flatnonzero(self.network.timed))
+            if may_explode and runs_away(self.network, np.array(problem.rates), time, box, bounds):
                 raise ValueError(EXPLODES)
         if (bounds >= 0).all() or (wanted.max() < _LARGE if is_short else self.network.is_linear):
             return tuple(map(int, wanted))
@@ -227,7 +253,8 @@ class BoxRoute:
             if is_past and is_short and self.evolve is evolve and view.least_speed * time > MOST_MICROSTATES:
                 raise too_large(f"counts of {view.least_speed * time:.0e} or more")
             if is_past and view.grows and (earlier or is_stationary) and max(box) >= _LARGE:
-                raise ValueError(f"there is no stationary law{' before time 0' * earlier}: counts grow without bound")
+                cause = "counts grow without bound, or to 1e8 and more"
+                raise ValueError(f"there is no stationary law{' before time 0' * earlier} within reach: {cause}")
             if is_past and view.grows and (earlier or is_stationary):
                 wanted = np.maximum(wanted, np.where(bounds < 0, 2, 1) * box)
         return tuple(map(int, wanted))
@@ -249,10 +276,7 @@ class BoxRoute:
         return solved
 
     def _solve(self, problem: _Problem, box: Box, likely: np.ndarray) -> Evolution:
-        rates, weights = np.array(problem.rates).astype(problem.kind), np.array(problem.weights)
-        states = np.flatnonzero(weights)
-        counts = np.repeat(np.array(problem.counts, np.int64)[:, None], len(states), axis=1)
-        start = Law(states, counts, np.outer(weights[states] * SCALE, np.arange(1 + GROUPS) == 0))
+        rates, start = np.array(problem.rates).astype(problem.kind), _start(problem)
         if problem.times[-1] == math.inf:
             has_start = problem.has_start and problem.before is None
             law = _stationary(self.network, rates, box, start if has_start else None, likely)
@@ -263,10 +287,7 @@ class BoxRoute:
 
 
 def _stationary(network: Network, rates: np.ndarray, box: Box, start: Law | None, likely: np.ndarray) -> Law:
-    """Without a start, every state with up to one molecule is one, so that a second law is noticed."""
-    timed, counts = np.flatnonzero(network.timed), np.eye(len(box), len(box) + 1, dtype=np.int64)
-    seeds = start or Law(np.repeat(timed, len(box) + 1), np.tile(counts, len(timed)), np.zeros(0))
-    chain, weights = Chain(network, rates, box, seeds, 0.0), None
+    chain, weights = Chain(network, rates, box, start or _any_start(network, len(box)), 0.0), None
     if start is not None:
         weights = sums(chain.nodes(start), start.columns[:, 0] / SCALE, chain.size)
     columns = stationary_law(chain, weights, likely)

@@ -144,10 +144,13 @@ def stationary_law(chain: Chain, start: np.ndarray | None, likely: np.ndarray) -
         raise ValueError("the parts of the stationary law are joined too rarely for floating point")
     columns = np.zeros((chain.size, 1 + GROUPS), rates.dtype)
     columns[:, 0] = spent
+    exits = np.maximum(sums(classes[chain.sources[leaving]], rates[leaving].real, number), 1e-300)
     for group in range(GROUPS):
         flow = spent.real * blocked[:, group]
         columns[:, 1 + group] = elimination.times(flow * ~is_root, 1e-2).real
-        columns[roots, 1 + group] = SCALE * (flow[roots] > 0.0)
+        # The first stay at the root is in doubt too, for a burst that was cut short may end there at once.
+        arrivals = sums(classes[inside], flow[inside], number)
+        columns[roots, 1 + group] = np.where(flow[roots] > 0.0, SCALE, np.minimum(arrivals / exits, SCALE))
     weights = np.full(number, 1.0 / number)
     if start is not None and start[~inside].any():
         passing = elimination.times(start * ~inside) * ~inside

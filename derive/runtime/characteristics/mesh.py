@@ -121,6 +121,7 @@ def graded_mesh(
             is_late = age >= origin + grading.transient
             stop = min(change, end if phase else times[done], math.inf if is_late else origin + grading.transient)
             scale = min(grading.late_scale if is_late else grading.scale, 1e3 * end)
+            scale /= 1 << 2 * max(fineness.level - 2, 0)  # a low capture can make an edge steeper than the rules know
             offset, span = age - origin, math.log1p((stop - age) / (age - origin + scale))
             pieces = _pieces(span / grading.log_width, fineness)
             if panels + pieces >= fineness.most:
