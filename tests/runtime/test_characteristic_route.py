@@ -9,7 +9,7 @@ import mpmath
 import numpy as np
 import pytest
 import sympy as sp
-from scipy import sparse, stats
+from scipy import integrate, sparse, stats
 
 import derive
 from derive.codegen.characteristics import characteristic_route, likelihood_kernel
@@ -449,6 +449,24 @@ def test_fits_of_bursts_need_only_the_cells_below_the_counts(law, seed):
         np.testing.assert_allclose(score[i].T, list(idle.score(*counts.T, **given).values()), rtol=1e-5, atol=1e-5)
     small = counts.sum(axis=1) < 30
     np.testing.assert_allclose(logp[2, small], idle.logpmf(*counts[small].T, **rates, capture=1e-7), atol=1e-5)
+
+
+@slow
+def test_many_nascent_counts_at_a_low_capture(law):
+    """With no mature count, the chance of a burst's survivors falls steeply with its age."""
+    a, h, rate, capture = 5.7, 38.2, 0.47, 0.0266
+
+    def seen(age, power):
+        m, p = h * np.exp(-rate * age) * capture, h * np.exp(-rate * age) * rate * age
+        return a * ((m / (1 + m + p)) ** power if power else -(m + p)) / (1 + m + p)
+
+    panels = list(itertools.pairwise([0, *np.geomspace(1e-5, 200, 30)]))
+    logs = np.array([sum(integrate.fixed_quad(seen, *ends, (k,), 24)[0] for ends in panels) for k in range(250)])
+    expected = [np.exp(logs[0])]
+    for n in range(1, 250):
+        expected.append((np.arange(1, n + 1) * logs[1 : n + 1]) @ expected[::-1] / n)
+    module = law(model(BURSTS[:1] + SPLICING))
+    close(module.pmf(*np.ogrid[:250, :30], a=a, h=h, k=rate, v=rate, capture={"m": capture})[:, 0], np.array(expected))
 
 
 @slow

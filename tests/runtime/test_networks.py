@@ -1,7 +1,5 @@
 """Modules in time and with several channels, by the general route, against closed forms and known values."""
 
-import itertools
-
 import numpy as np
 import pytest
 import sympy as sp
@@ -214,23 +212,6 @@ def test_refusals(reactions, options, cause):
 def test_bursts_that_pile_up_at_the_wall_are_no_law():
     with pytest.raises(ValueError, match="no stationary law"):
         derive.load_module("splicing").pmf(1, 0, a=2, b=5, beta=0, gamma=1)
-
-
-def test_many_nascent_counts_at_a_low_capture():
-    """With no mature count, the chance of a burst's survivors falls steeply with its age."""
-    a, b, rate, capture = 5.7, 38.2, 0.47, 0.0266
-
-    def seen(age, power):
-        u, s = b * np.exp(-rate * age) * capture, b * np.exp(-rate * age) * rate * age
-        return a * ((u / (1 + u + s)) ** power if power else -(u + s)) / (1 + u + s)
-
-    edges = list(itertools.pairwise([0, *np.geomspace(1e-5, 200, 30)]))
-    logs = np.array([sum(integrate.fixed_quad(seen, *ends, (k,), 24)[0] for ends in edges) for k in range(250)])
-    expected = [np.exp(logs[0])]
-    for n in range(1, 250):
-        expected.append((np.arange(1, n + 1) * logs[1 : n + 1]) @ expected[::-1] / n)
-    rates = {"a": a, "b": b, "beta": rate, "gamma": rate, "capture": {"u": capture}}
-    assert_close(derive.load_module("splicing").pmf(*np.ogrid[:250, :30], **rates)[:, 0], expected)
 
 
 def test_the_linear_noise_approximation_has_moments_only():
