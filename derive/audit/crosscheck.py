@@ -48,7 +48,7 @@ def _instances(problem: Problem, point: Point) -> list[tuple[q.Quantity, ClaimEv
     for quantity in problem.quantities:
         is_derived = problem.has_law or not isinstance(quantity, q.Probability)
         form = problem.oracle.form(quantity)
-        if is_derived and form is not None and (form != sp.oo or isinstance(quantity.regime, q.Passage)):
+        if is_derived and form is not None:
             bound = quantity.free_symbols - point.keys()
             for k in range(3 if bound else 1):
                 extra = {symbol: fmpq(k) if symbol.is_integer else fmpq(k + 1, 4) for symbol in bound}

@@ -7,6 +7,7 @@ import sympy as sp
 from sympy.core.relational import Relational
 from sympy.logic.boolalg import BooleanFunction
 
+from derive.algebra.field import written_out
 from derive.algebra.roots import Root
 from derive.audit.boundaries import radicands
 from derive.audit.calculus.context import Oracle
@@ -16,6 +17,7 @@ from derive.audit.naming import Setting, as_written
 from derive.audit.oracles import MOMENTS, Derived, NoModel
 from derive.audit.rewriting import equalities, in_plain_language, words
 from derive.audit.roots import in_every_numbering
+from derive.derivation.formulas import regime_condition
 from derive.errors import InputError
 from derive.findings import Claim
 from derive.language import quantities as q
@@ -110,7 +112,8 @@ class Problem:
         # A moment is read where it is finite, unless the claim asks whether it is.
         relations = sp.Tuple(self.open, *assumed).atoms(Relational)
         asking = [test for test in relations if {sp.oo, -sp.oo} & set(test.args) and not test.has(sp.Limit)]
-        self.maybe_infinite = sp.Tuple(*asking).atoms(*MOMENTS, q.Fano, q.Covariance)
+        is_exact = not (self.quantities and claim.model.approximation)
+        self.maybe_infinite = sp.Tuple(*asking).atoms(*MOMENTS, q.Fano, q.Covariance) if is_exact else set()
         # Whether P is the model's law; beside ddt it is any distribution.
         self.has_law = not any(isinstance(quantity, q.Ddt) for quantity in self.quantities)
         self.derived: Derived | None = None
@@ -238,6 +241,8 @@ class Problem:
         for quantity in self.quantities:
             if quantity not in self.maybe_infinite:
                 yield from sp.And.make_args(self._finite(quantity))
+            elif self.derived and quantity.regime != q.STATIONARY:
+                yield from sp.And.make_args(written_out(regime_condition(self.derived.derivation.solutions, quantity)))
             numbers = [self.closed_value(part) for part in quantity.counts]
             if isinstance(quantity, q.Generating):
                 for z in (self._reached(number, quantity) for number in numbers):

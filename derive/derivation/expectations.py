@@ -109,7 +109,9 @@ class Expectations:
             for state in self.model.timed
             if order
         }
-        return Formula(found.expression, sp.And(found.condition, self._course(higher).limit().condition))
+        if sp.And(found.condition, self._course(higher).limit().condition) is not sp.true:
+            raise NotDerived  # a moment that grows in time may still have a finite stationary value
+        return found
 
     def in_time(self, form: Form) -> Formula:
         """At the time T."""

@@ -11,6 +11,20 @@ from derive.language import quantities as q
 from derive.solvers.stationary.moments import Formula
 
 
+def regime_condition(solutions: Solutions, quantity: q.Quantity) -> sp.Basic:
+    """That the process exists as far as the quantity needs it, whether or not that is finite."""
+    process, regime = solutions.process, quantity.regime
+    if regime == q.STATIONARY:
+        return solutions.stationary.condition
+    if isinstance(regime, q.AtTime):
+        is_valid = sp.And(regime.time >= 0, process.validity_until(regime.time))
+    elif isinstance(quantity, q.PassageSurvival | q.PassageDensity):
+        is_valid = process.validity_until(sp.Max(*quantity.counts, 0))
+    else:
+        is_valid = sp.S(not process.turns_negative)
+    return sp.And(solutions.condition_in_time, is_valid)
+
+
 def formula(solutions: Solutions, expression: sp.Basic) -> Formula:
     """The expression with every quantity replaced, each in its own regime. Long polynomials stay abbreviated."""
     conditions = []
@@ -20,16 +34,7 @@ def formula(solutions: Solutions, expression: sp.Basic) -> Formula:
         if quantity.regime is None:
             conditions.append(solutions.process.validity)
             return rate_formula(solutions.process, quantity)
-        if quantity.regime == q.STATIONARY:
-            conditions.append(solutions.stationary.condition)
-        else:
-            conditions.append(solutions.condition_in_time)
-        if isinstance(quantity.regime, q.AtTime):
-            conditions.extend([quantity.regime.time >= 0, solutions.process.validity_until(quantity.regime.time)])
-        elif isinstance(quantity, q.PassageSurvival | q.PassageDensity):
-            conditions.append(solutions.process.validity_until(sp.Max(*quantity.counts, 0)))
-        elif isinstance(quantity.regime, q.Passage) and solutions.process.turns_negative:
-            conditions.append(sp.false)
+        conditions.append(regime_condition(solutions, quantity))
         # A moment whose condition is false is taken to be infinite, and that is not what has happened here.
         if solutions.model.time is not None and sp.And(solutions.process.validity, conditions[-1]) is sp.false:
             raise InputError("a rate that depends on time turns negative")

@@ -180,7 +180,10 @@ class _Writer:
             local = polynomial.xreplace({**counts, **{x: sp.Integer(x.name == state) for x in labels}})
             for orders, weight in falling_coefficients(local, self.model.species, MAX_DEGREE).items():
                 terms.setdefault((orders, weight), {})[state, orders] = sp.S.One
-        return self.short(sp.Add(*(self._over_cells(weight * self._mean(form)) for (_, weight), form in terms.items())))
+        total = sp.Add(*(self._over_cells(weight * self._mean(form)) for (_, weight), form in terms.items()))
+        if sp.false in self.conditions and not all(weight.is_positive for _, weight in terms):
+            raise NotDerived("a moment in it is infinite, and its terms differ in sign")
+        return self.short(total)
 
     def _first_two(self, name: str) -> tuple[sp.Expr, sp.Expr]:
         """Factorial moments, over all cells."""

@@ -7,8 +7,9 @@ import sympy as sp
 from derive.errors import InputError, Unsupported
 from derive.language import quantities as q
 from derive.language.names import unused_name
-from derive.model.records import ONLY_STATE, Before, Model, Start
+from derive.model.records import ONLY_STATE, Before, Jump, Model, Start
 from derive.reduction.binding import Bound, binding_species, bound_molecules, in_free_counts, in_totals
+from derive.reduction.long_run import dropped_jumps, forgetting_states
 from derive.reduction.scales import finite_limit, split_by_speed, with_fast_variables
 from derive.reduction.species import short_lived, with_geometric_batches, without_short_lived
 from derive.reduction.states import Share, averaged, decimated
@@ -33,6 +34,7 @@ class Reduction:
     partly_decimated: tuple[str, ...]  # the states that are fast at some counts only
     shares: dict[str, Share]  # the states that were averaged
     short_lived: tuple[sp.Symbol, ...]  # the species that were replaced by bursts
+    dropped: tuple[Jump, ...]  # those of the full model that become rare, and that could change its long run
     binding: Binding | None = None
 
     def translate(self, expression: sp.Basic) -> sp.Basic:
@@ -43,6 +45,7 @@ class Reduction:
         names = {label.name for label in quantity.atoms(q.Label)}
         refusal = Unsupported(f"{quantity} has no finite limit that the reduced model can give")
         self._require_one_time(quantity, names)
+        self._require_same_long_run(quantity)
         if isinstance(quantity.regime, q.Passage):
             if names & {*map(str, self.short_lived), *self.shares, *self.partly_decimated}:
                 raise refusal
@@ -73,6 +76,20 @@ class Reduction:
         of_paths = isinstance(quantity, (*_OF_TWO_TIMES, q.Flux)) or isinstance(quantity.regime, q.Passage)
         if quantity.regime is None or (of_paths and touched):
             raise Unsupported(f"{quantity} is not available with fast binding, whose reduction gives laws at one time")
+
+    def _require_same_long_run(self, quantity: q.Quantity) -> None:
+        model = self.binding.totals if self.binding else self.model
+        if not self.dropped:
+            return
+        if isinstance(quantity, q.PassageMean | q.PassageVariance):
+            is_same = len(forgetting_states(model)) == len(model.states)
+        else:  # without a start, a stationary law must be unique
+            is_same = quantity.regime != q.STATIONARY or model.start is None or forgetting_states(model) != []
+        if not is_same:
+            raise Unsupported(
+                f"{self.dropped[0].origin}: the limit drops this reaction, which however rare may decide {quantity}; "
+                "ask for it in the full model, or for a quantity at some time"
+            )
 
     def _passage(self, passage: q.Passage) -> q.Passage:
         """An instant state counts only if the condition names it. So it names each fast state in which it can hold."""
@@ -148,7 +165,7 @@ def _guards(reduction: Reduction) -> set[sp.Basic]:
 
 def _reduced(full: Model) -> Reduction:
     model = with_fast_variables(replace(full, start=full.initial))
-    fast, slow = split_by_speed(model)
+    fast, slow = first_fast, first_slow = split_by_speed(model)
     if removed := short_lived(model, fast):
         model, fast, slow = without_short_lived(model, fast, slow, removed)
     phases = list(model.states[len(full.states) :])
@@ -176,13 +193,16 @@ def _reduced(full: Model) -> Reduction:
     if full.start is None and _starts_as_default(model, full, twins):
         model = replace(model, start=None)
     names = _proper_names(full, model)
+    gone, fleeting = tuple(x for x in full.timed if x in model.instant), tuple(full.species[at] for at in removed)
+    kept = [jump for jump in first_slow if jump.source not in (*gone, *twins) and not jump.rate.has(*fleeting)]
     reduction = Reduction(
         full,
         _renamed(model, names),
-        tuple(state for state in full.timed if state in model.instant),
+        gone,
         tuple(twins),
         {state: Share(names[x.state], x.part) for state, x in shares.items() if state in full.states},
-        tuple(full.species[index] for index in removed),
+        fleeting,
+        tuple(dropped_jumps(full, first_fast + kept)),
     )
     if not bound:
         return reduction

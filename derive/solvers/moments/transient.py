@@ -5,10 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import sympy as sp
+from sympy.utilities.iterables import strongly_connected_components
 
 from derive.algebra.field import positive
 from derive.algebra.laplace import S, at_zero
-from derive.algebra.linear import balance
+from derive.algebra.linear import balance, eliminate, in_field
 from derive.errors import NotDerived
 from derive.master.microstates import Microstate, TooManyMicrostates, finite_chain, start_weights
 from derive.master.moments import Form, MomentEquations, Unknown
@@ -58,8 +59,19 @@ def course(
     if condition is sp.false:
         raise NotDerived("a moment that it starts from is infinite")
     instant = frozenset(unknown for unknown in rows if unknown[0] in model.instant)
+    _require_finite_bursts({unknown: row for unknown, row in rows.items() if unknown in instant and any(unknown[1])})
     evolution = Evolution(rows, {unknown: start.expression for unknown, start in starts.items()}, instant)
     return Course(evolution, {unknown: weight.xreplace(clock) for unknown, weight in form.items()}, condition)
+
+
+def _require_finite_bursts(rows: dict[Unknown, Form]) -> None:
+    """The equations of instant states sum over all paths, and that diverges if molecules multiply fast on them."""
+    edges = [(unknown, other) for unknown, row in rows.items() for other in row if other in rows]
+    for block in strongly_connected_components((list(rows), edges)):
+        field, losses = in_field([{other: -x for other, x in rows[key].items() if other in block} for key in block])
+        found = eliminate(field, losses, block)
+        if found is None or any(field.sign(minor) != 1 for minor in found.minors):
+            raise NotDerived("molecules multiply in an instant state, so a burst may have no finite moments")
 
 
 def _at(form: Form, microstate: Microstate) -> sp.Expr:

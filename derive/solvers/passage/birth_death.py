@@ -8,7 +8,7 @@ counts i behind it. w(i, j) is the product of back/onward from j to just short o
 import sympy as sp
 from sympy.core.relational import Relational
 
-from derive.algebra.field import Field, coefficients, positive, sign
+from derive.algebra.field import Field, coefficients, positive, sign, tidy
 from derive.errors import NotDerived
 from derive.language.quantities import Passage
 from derive.model.records import Model, Start
@@ -41,7 +41,7 @@ def birth_death_passage(model: Model, passage: Passage, variance: bool) -> Formu
         return None
     if rising and (not lowest.is_positive or sign(onward.subs(_LEVEL, 0) - lowest) != 0):
         return None
-    finite = sp.true if rising or back == 0 else _returns(back / onward)
+    finite = sp.true if rising or back == 0 else _returns(back, onward)
     if finite is sp.false:
         return Formula(sp.Piecewise((0, first <= last), (sp.oo, True)))
 
@@ -83,13 +83,16 @@ def _target(condition: sp.Basic, count: sp.Symbol, first: sp.Expr) -> tuple[sp.E
     return (last, False) if last.is_nonnegative else None
 
 
-def _returns(ratio: sp.Expr) -> sp.Basic:
-    """That at large counts the births are slower than the deaths."""
-    field = Field([ratio, _LEVEL])
+def _returns(births: sp.Expr, deaths: sp.Expr) -> sp.Basic:
+    """That at large counts the births are slower than the deaths. Elsewhere the mean time is infinite."""
+    field = Field([ratio := births / deaths, _LEVEL])
     degree, leading = field.leading(field.of(ratio), _LEVEL)
-    if not ratio.is_rational_function(_LEVEL) or (degree == 0 and leading == 1):
+    margin = 1 - field.expression(leading)
+    # Where the two balance, the mean time is the sum of 1/deaths, or depends on the lower terms.
+    is_slow = not tidy(ratio).has(_LEVEL) and len(coefficients(deaths, _LEVEL) or ()) in (1, 2)
+    if not ratio.is_rational_function(_LEVEL) or not (degree or sign(margin) or is_slow):
         raise NotDerived("it could not be decided whether the count comes down in a finite mean time")
-    return sp.S(degree < 0) if degree else positive(1 - field.expression(leading))
+    return sp.S(degree < 0) if degree else positive(margin)
 
 
 def _product(ratio: sp.Expr, low: sp.Expr, high: sp.Expr) -> sp.Expr:

@@ -136,8 +136,15 @@ class StationaryMoments:
                 raise NoStationaryLaw(
                     f"no single stationary law: nothing holds {' + '.join(sorted(counts))} to a level"
                 )
-            self._solved.update(dict.fromkeys(block, _Solved(field, None, sp.false)))
-            return
-        # No coupling is negative, so the equations are stable just when every leading minor is positive.
-        conditions += [positive(field.expression(minor)) for minor in found.minors if field.sign(minor) != 1]
-        self._solved.update({key: _Solved(field, value, sp.And(*conditions)) for key, value in found.values.items()})
+            conditions.append(sp.false)
+        else:  # No coupling is negative, so the equations are stable just when every leading minor is positive.
+            conditions += [positive(field.expression(minor)) for minor in found.minors if field.sign(minor) != 1]
+        if (condition := sp.And(*conditions)) is not sp.true and not self._is_driven(block, equations):
+            raise NotDerived("the moment equations may be unstable at counts that are never reached")
+        self._solved.update({key: _Solved(field, found.values[key] if found else None, condition) for key in block})
+
+    def _is_driven(self, block: list[Unknown], equations: dict[Unknown, dict[Unknown, sp.Expr]]) -> bool:
+        """Whether other moments raise these and nothing bars the way, so that unstable equations mean infinite ones."""
+        sources = [(other, x) for unknown in block for other, x in equations[unknown].items() if other not in block]
+        terms = [*sources, *(term for unknown in block for term in self.equations.rate_terms(unknown))]
+        return any(self._solved[other].expression != 0 for other, _ in sources) and all(sign(x) != -1 for _, x in terms)

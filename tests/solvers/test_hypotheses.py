@@ -1,0 +1,100 @@
+"""Models on which a usual argument fails, and their neighbours on which it holds."""
+
+import pytest
+import sympy as sp
+from schemes import scheme
+
+import derive
+from derive.audit.motion import by_moment_equations
+from derive.errors import NotDerived, Unsupported
+from derive.language import quantities as q
+
+t = sp.Symbol("t", positive=True)
+
+
+def verdict(solved, statement, **keys):
+    return solved.check(statement, **keys).finding.verdict
+
+
+def multiplying(rate):
+    """Each burst multiplies the count by exp(rate x) on average, where x is exponential with mean 1."""
+    reactions = ["idle -> b @ 1", f"b + m -> b + 2 m @ {rate}", "b -> idle @ 1"]
+    return derive.solve(scheme(*reactions, states="idle b", instant=["b"], start={"idle": 1, "m": 1}), time="t")
+
+
+def test_a_burst_has_moments_only_up_to_some_order():
+    assert multiplying("2/3").mean == sp.exp(2 * t)
+    for rate, asked in (("2/3", "variance"), ("1", "mean"), ("2", "mean"), ("k", "mean")):
+        with pytest.raises(NotDerived, match="no finite moments"):
+            multiplying(rate)[asked]
+
+
+def test_unstable_equations_behind_a_barrier_mean_no_infinite_moment():
+    solved = derive.solve(scheme("0 -> m @ (1 - m)^2", "m -> 0 @ propensity(m^2)"))
+    assert [solved.moment(order) for order in range(1, 6)] == [sp.S.Half] * 5
+    assert verdict(solved, "moment(3) == inf") == "refuted"
+
+
+def test_nor_do_those_of_a_species_that_is_never_there():
+    model = scheme("x -> 2 x @ 2", "x -> 0 @ 1", "0 -> y @ 1", "y -> 0 @ 1", species="x y", start={"x": 0})
+    assert derive.solve(model)["mean(x)"] == 0
+
+
+def test_a_mean_may_grow_in_time_while_the_species_dies_out():
+    with pytest.raises(NotDerived):
+        derive.solve(scheme("m -> 2 m @ b", "0 -> keep(0) m @ 1", start={"m": 1}))["mean"]
+
+
+def test_an_infinite_term_with_a_minus_sign_makes_no_infinite_expectation():
+    reactions = ["0 -> x @ 1", "x -> 2 x @ 2", "0 -> keep(0) x @ 3", "0 -> y @ 1", "y -> 0 @ 1"]
+    solved = derive.solve(scheme(*reactions, species="x y"))
+    assert solved["expectation(y + x^2)"] == sp.oo
+    with pytest.raises(NotDerived, match="differ in sign"):
+        solved["expectation(y - x^2)"]
+
+
+def test_a_critical_passage_is_infinite_only_with_slow_rates():
+    """The mean time is the sum of 1/deaths: pi^2/(6 v) with squares."""
+    linear = derive.solve(scheme("m -> 2 m @ b", "m -> 0 @ v", start={"m": 1}))
+    assert verdict(linear, "passage_mean(m == 0) == inf", assume=["b > v"]) in ("proved", "confirmed")
+    steep = scheme("m -> 2 m @ propensity(b*m^2)", "m -> 0 @ propensity(v*m^2)", start={"m": 1})
+    with pytest.raises(NotDerived, match="could not be decided"):
+        derive.solve(steep)["passage_mean(m == 0)"]
+
+
+def test_the_equation_of_a_moment_needs_births_of_at_most_second_order():
+    slope = sp.Derivative(q.at_time(q.Mean(q.WHOLE), t), t)
+    assert by_moment_equations(scheme("2 m -> 3 m @ 6", "2 m -> m @ 6"), slope) == 0
+    assert by_moment_equations(scheme("3 m -> 4 m @ 6", "3 m -> 2 m @ 6"), slope) == slope
+
+
+def test_a_moment_is_not_infinite_where_the_start_has_no_law():
+    model = scheme("0 -> m @ 1", "m -> 2 m @ b", "m -> 0 @ 1", parameters=["b", "c"], before={"b": "c"})
+    assert verdict(derive.solve(model, time="t"), "mean < inf") == "proved"
+
+
+BURSTS = ["off -> on @ a", "on -> off @ f*b", "on -> on + m @ f*s", "m -> 0 @ 1"]
+TWO_CLASSES = ["x -> u @ 1", "u -> x @ f", "u -> y @ 1", "y -> w @ 1", "w -> y @ f", "w -> x @ 1", "x -> x + m @ 1"]
+FLEETING = ["on -> on + x @ 1", "x -> 0 @ f", "x -> x + m @ f", "m -> 0 @ 1", "on + x -> dead + x @ 1"]
+
+
+@pytest.mark.parametrize(
+    ("reactions", "keys"),
+    [
+        ([*BURSTS, "on -> dead @ 1"], {"states": "off on dead", "start": {"off": 1}}),
+        ([*BURSTS, "off -> dead @ 1/f"], {"states": "off on dead", "start": {"off": 1}}),
+        ([*TWO_CLASSES, "m -> 0 @ 1"], {"states": "x u y w", "start": {"x": 1}}),
+        (FLEETING, {"states": "on dead", "species": "x m", "observe": "m", "start": {"on": 1}}),
+    ],
+)
+def test_a_rare_reaction_decides_the_long_run(reactions, keys):
+    solved = derive.solve(scheme(*reactions, fast=["f"], **keys), reduced=True)
+    for statement in ("mean > 0", "passage_mean(m >= 1) > 0"):
+        with pytest.raises(Unsupported, match="however rare"):
+            solved.check(statement)
+    assert verdict(solved.at(q.AtTime(t)), "mean > 0") == "proved"
+
+
+def test_a_rare_reaction_is_harmless_where_the_start_is_forgotten():
+    model = scheme(*BURSTS, "on -> off @ 1", "on + m -> on @ 2", states="off on", fast=["f"], start={"off": 1, "m": 3})
+    assert verdict(derive.solve(model, reduced=True), "mean == a*s/b") == "proved"
