@@ -1,6 +1,7 @@
 """Means, flows and correlations from a law on a box."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -46,9 +47,10 @@ class BoxLaw:
         """However little mass leaves a box, it must not explode and take a moment with it."""
         degree = max(sp.Poly(polynomial, *self.network.species).total_degree() for polynomial in set(polynomials))
         solved = self._solver.solve(self._accuracy, (degree,) * len(self.network.species), for_moments=bool(degree))
-        if degree:
-            self._solver.rule_out_explosion()
-        return solved
+        if not degree:
+            return solved
+        self._solver.rule_out_explosion()
+        return replace(solved, error=solved.error * self._solver.magnification(solved, degree))
 
     def mean(self, polynomials: Sequence[sp.Expr]) -> Estimate:
         """Of a polynomial in the counts for each state."""
@@ -98,7 +100,7 @@ class BoxLaw:
         return 8 * solved.error * abs(centred[0]).max() * abs(centred[1]).max()
 
     def lagged(self, first: Sequence[sp.Expr], second: Sequence[sp.Expr], lag: sp.Expr) -> Estimate:
-        solved = self.solved()
+        solved = self._for_moments([x * y for x, y in zip(first, second, strict=True)])
         early, late = self._centred(solved, first), self._centred(solved, second)
         evolution = Evolution(solved.graph, self._deadline)
         weights, lost = evolution.run(solved.weights * early, fmpq(0), rational(lag), self._accuracy)
@@ -106,7 +108,7 @@ class BoxLaw:
         return rounded((weights * late).sum(), error)
 
     def spectrum(self, count: Sequence[sp.Expr], frequency: sp.Expr) -> Estimate:
-        solved = self.solved()
+        solved = self._for_moments([x * x for x in count])
         assert solved.stationary
         if len(solved.stationary.classes) > 1:
             raise Undecided("the reference has no spectrum where the start leads to several closed classes")

@@ -13,6 +13,7 @@ from derive.reference import ages, channels, passage
 from derive.reference.box_law import BoxLaw
 from derive.reference.estimates import NOTHING, Estimate, rounded
 from derive.reference.evolving import Solver
+from derive.reference.extent import amplification
 from derive.reference.limits import ONE, Undecided
 from derive.reference.linear_noise import LinearNoise
 from derive.reference.measurement import Measurement, raw_moment
@@ -85,6 +86,14 @@ class Cell:
     def table(self, quantity: q.Probability, accuracy: int) -> np.ndarray:
         """The whole law of the channels before their stages, in the quantity's regime."""
         return channels.table(self._model, self._box_law(quantity, Request(accuracy, False)).solved(), quantity.state)
+
+    def may_run_away(self, quantity: q.Quantity, in_time: bool) -> bool:
+        """Whether a large count may go on rising where a stationary law is needed; or, `in_time`, may multiply."""
+        schedule = self._schedule(*self._key(quantity))
+        if schedule.stationary and amplification(schedule.stationary, {}, self._deadline) > 0:
+            return True
+        networks = (phase.network.substituted(schedule.clock, phase.end) for phase in schedule.phases if in_time)
+        return any(amplification(network, {}, self._deadline) > 1e-6 for network in networks)
 
     def _delay_of(self, quantity: q.Autocovariance) -> Delay | None:
         """That of the species, if this is the autocovariance of a delayed one at a lag."""

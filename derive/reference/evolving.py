@@ -16,7 +16,7 @@ from flint import fmpq
 from derive.errors import NoStationaryLaw
 from derive.reference import squaring
 from derive.reference.box import Distribution, Graph, Growth, TooLarge, enclosing, graph_of, sums, zeros
-from derive.reference.extent import Escapes, openings, sampled_tops
+from derive.reference.extent import Escapes, amplification, openings, sampled_tops
 from derive.reference.limits import ONE, ZERO, Explodes, Undecided, to_decimal
 from derive.reference.network import Counts, Network
 from derive.reference.rates import number, rational
@@ -27,6 +27,7 @@ from derive.reference.varying import pieces, separated, shapes_of
 
 _PATIENCE = 2  # boxes that fall short before an explosion is looked for; with several species, one fewer
 _MOST_FINITE = 20_000  # points of a box in which the whole process is looked for
+_SLOWEST, _MOST_GROWTH = 1e-9, 200.0  # a rate of growth per molecule, and the logarithm of a growth
 _LONG = 2000  # steps, after which a law may have become stationary
 
 
@@ -113,6 +114,24 @@ class Solver:
                         f"the model may explode: '{escape.name}' may pass every bound within a finite time"
                     ) from None
         self._is_safe = True
+
+    def magnification(self, solved: Solved, degree: int) -> Decimal:
+        """By how much molecules that multiply outside the box may raise a moment's error."""
+        graph, schedule, lasted = solved.graph, self.schedule, 0.0
+        room = np.subtract(graph.tops, with_margin(graph.network, enclosing(graph.network, graph.counts.max(axis=0))))
+        ceilings = {at: int(graph.counts[:, at].max()) for at in graph.network.present if room[at] >= 0}
+
+        def fastest_growth(network: Network) -> float:
+            homes = [_held_in(network, state) for state, timed in enumerate(network.timed) if timed]
+            return max(amplification(part, ceilings, self._deadline) for part in homes)
+
+        if schedule.phases and self._is_open:
+            lasted = float(sum(x.end - x.begin for x in schedule.phases)) * max(map(fastest_growth, self._frozen()))
+        if degree * lasted > 1 and self._is_finite:
+            return ONE
+        if degree * lasted > _MOST_GROWTH or (schedule.stationary and fastest_growth(schedule.stationary) > _SLOWEST):
+            raise Undecided("molecules multiply at counts that are rarely reached, so a moment may be huge or infinite")
+        return Decimal(math.exp(degree * lasted))
 
     @cached_property
     def _is_finite(self) -> bool:

@@ -6,7 +6,7 @@ last one with such a drift are dropped, for each sum in turn, until none goes.
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import sympy as sp
@@ -14,11 +14,12 @@ import sympy as sp
 from derive.reference.box import enclosing, stop_table
 from derive.reference.chain import Chain
 from derive.reference.limits import MAX_MICROSTATES, Undecided, check_time
-from derive.reference.network import Counts, Network
+from derive.reference.network import Counts, Network, Reaction
 from derive.reference.rates import rate_table
 from derive.reference.truncation import last_opening, least_truncation
 
 _FARTHEST = 10**7
+_VAST, _ORDINARY = 10**24, (0, 1, 30, 10**6)  # the count of one species, and those of the others
 _MOST_POINTS = 30_000
 _MOST_STEPS = 10**8  # of the eliminations at all points together
 
@@ -33,14 +34,40 @@ class Escapes(Undecided):
 
 
 def openings(network: Network) -> Counts:
-    """Tops past every guard: a jump that opens only far out may be the one way into a state."""
+    """Tops past every guard, and every count at which a removal stops: either may be the one way into a trap."""
     rates = {*network.stop_marks, *(reaction.rate for reaction in network.reactions)}
     rates = {rate for rate in rates if rate.has(sp.Piecewise, sp.Min, sp.Max, sp.Abs, sp.floor)}
-    corner = [0] * len(network.species)
-    for rate, (index, count) in itertools.product(rates, enumerate(network.species)):
-        if rate.has(count):
-            corner[index] = max(corner[index], last_opening(rate, count))
-    return enclosing(network, corner)
+    rates |= {sp.Piecewise((1, gap > 0), (0, True)) for x in network.reactions for gap in _gaps(network, x)}
+    corner = dict.fromkeys(network.species, 0)
+    for _ in range(2):  # a guard on two counts is read again where the other has passed its own
+        known = dict(corner)
+        for rate, count in itertools.product(rates, network.species):
+            if rate.has(count):
+                corner[count] = max(corner[count], last_opening(rate, count, known))
+    return enclosing(network, list(corner.values()))
+
+
+def _gaps(network: Network, reaction: Reaction) -> list[sp.Expr]:
+    """The factors of a removal's rate that may vanish, beyond the ways to choose its reactants."""
+    ways = {count - n for count, used in zip(network.species, reaction.consumed, strict=True) for n in range(used)}
+    bases = (factor.as_base_exp()[0] for factor in sp.Mul.make_args(reaction.rate) if min(reaction.change) < 0)
+    return [x for x in bases if x.is_Add and x not in ways and not x.is_nonnegative and x.is_polynomial()]
+
+
+def amplification(network: Network, ceilings: Mapping[int, int], deadline: float | None) -> float:
+    """The greatest rate per molecule at which a species that far outnumbers the rest raises itself and the total.
+
+    The species with `ceilings` never pass them.
+    """
+    size, found = len(network.species), 0.0
+    levels = [sorted({min(n, ceilings.get(at, n)) * (at in network.present) for n in _ORDINARY}) for at in range(size)]
+    for index in set(network.present) - set(ceilings) if network.reactions else ():
+        axes = [*levels[:index], [_VAST], *levels[index + 1 :]]
+        counts, flows = np.array(list(itertools.product(*axes)), float), _flows(network, axes, deadline)
+        own, total = (_gains(network, weights, counts) * flows for weights in (np.eye(size)[index], np.ones(size)))
+        rises = (own.sum(axis=0) > 1e-9 * abs(own).sum(axis=0)) & (total.sum(axis=0) > 1e-9 * abs(total).sum(axis=0))
+        found = max(found, own.sum(axis=0)[rises].max(initial=0) / _VAST)
+    return found
 
 
 def least_tops(network: Network, start: Counts, deadline: float | None) -> Counts:
@@ -63,8 +90,7 @@ def sampled_tops(network: Network, start: Counts, deadline: float | None) -> Cou
     flows = _flows(network, axes, deadline)
     tests = []
     for weights in _directions(network):
-        gains = np.array([_gain(weights, x.change, x.consumed, x.kept, counts) for x in network.reactions])
-        gains = gains.reshape(flows.shape)
+        gains = _gains(network, weights, counts)
         if (gains <= 0).all():
             tests.append((counts @ weights, None, np.dot(weights, start)))
         else:
@@ -95,13 +121,15 @@ def _directions(network: Network) -> list[np.ndarray]:
     return [*np.eye(len(choices), dtype=int)[present], *map(np.array, sums)]
 
 
-def _gain(
-    weights: np.ndarray, change: Counts, consumed: Counts, kept: tuple[int, sp.Expr] | None, counts: np.ndarray
-) -> np.ndarray:
-    gain = np.full(len(counts), float(np.dot(weights, change)))
-    if kept:
-        gain -= weights[kept[0]] * float(1 - kept[1]) * np.maximum(counts[:, kept[0]] - consumed[kept[0]], 0)
-    return gain
+def _gains(network: Network, weights: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """For each reaction and point, the mean change of a weighted sum of the counts."""
+    gains = np.zeros((len(network.reactions), len(counts)))
+    for gain, reaction in zip(gains, network.reactions, strict=True):
+        gain += np.dot(weights, reaction.change)
+        if reaction.kept:
+            index, chance = reaction.kept
+            gain -= weights[index] * float(1 - chance) * np.maximum(counts[:, index] - reaction.consumed[index], 0)
+    return gains
 
 
 def _flows(network: Network, axes: Sequence[Sequence[int]], deadline: float | None) -> np.ndarray:
@@ -123,6 +151,7 @@ def _flows(network: Network, axes: Sequence[Sequence[int]], deadline: float | No
     for state in range(1, size):
         weights[state] = (weights[:state] * switching[:state, state]).sum(axis=0)
         weights[: state + 1] /= weights[: state + 1].max(axis=0)
+    weights /= np.maximum(weights[list(network.timed)].sum(axis=0), 1e-200)
     stopped = stop_table(network, axes, deadline).reshape(-1, size).T
     weights *= ~stopped & ~stopped[list(network.timed)].all(axis=0)  # no batch begins where every timed state stops
     return np.array([weights[x.source] * tables[x.rate] for x in network.reactions]).reshape(-1, len(weights[0]))

@@ -7,7 +7,7 @@ import sympy as sp
 
 from derive.language.quantities import Label, Passage
 from derive.model.records import Model
-from derive.reference.box import Growth, enclosing, graph_of, masked, sums
+from derive.reference.box import Graph, Growth, enclosing, graph_of, masked, sums
 from derive.reference.box_law import BoxLaw
 from derive.reference.estimates import NOTHING, Estimate, rounded
 from derive.reference.evolving import Solver
@@ -57,6 +57,32 @@ def density(law: BoxLaw) -> Estimate:
     return NOTHING
 
 
+def _is_barred(whole: Graph, graph: Graph, marked: np.ndarray) -> bool:
+    """Whether from some marked node no path at all leads to the target, however far out it goes.
+
+    That shows in the states that can follow, and in the species that can never rise or never fall.
+    """
+    nodes = np.flatnonzero(marked)
+    kinds = np.c_[graph.states, np.minimum(graph.counts, 2)][nodes]
+    # Of each kind the first and the last, which may have jumped over the target.
+    for node in {x for way in (1, -1) for x in nodes[::way][np.unique(kinds[::way], axis=0, return_index=True)[1]]}:
+        states, counts = {graph.states[node]}, graph.counts[node]
+        rises, falls, before = np.zeros(len(counts), bool), np.zeros(len(counts), bool), None
+        while before != (before := (len(states), rises.sum(), falls.sum())):
+            fixed = {graph.network.species[at]: int(counts[at]) for at in np.flatnonzero(~(rises | falls))}
+            for reaction in graph.network.reactions:
+                can_fire = reaction.source in states and (rises | (counts >= reaction.consumed)).all()
+                if can_fire and reaction.rate.xreplace(fixed) != 0:
+                    states.add(reaction.target)
+                    rises |= np.array(reaction.change) > 0
+                    falls |= np.array(reaction.change) < 0
+                    falls[[reaction.kept[0]] if reaction.kept else []] = True
+        within = (rises | (whole.counts <= counts)) & (falls | (whole.counts >= counts))
+        if not (whole.stopped & np.isin(whole.states, list(states)) & within.all(axis=1)).any():
+            return True
+    return False
+
+
 def moments(solver: Solver, accuracy: int, deadline: float | None) -> tuple[Estimate, Estimate]:
     """The mean of the time and of its square. It raises Infinite if the target may never be reached."""
     network, clock = solver.schedule.phases[0].network, solver.schedule.clock
@@ -72,16 +98,16 @@ def moments(solver: Solver, accuracy: int, deadline: float | None) -> tuple[Esti
         hopeful, leaks = graph.reached(np.flatnonzero(graph.stopped), backward=True), graph.targets < 0
         if not (hopeful | graph.reached(graph.sources[leaks], backward=True)).all() or set(network.stops) == {sp.false}:
             raise Infinite("the target may never be reached")
-        if not hopeful.all():
-            # A path back to the target has no need to go twice as far as any guard.
-            close = (np.c_[graph.counts, graph.counts.sum(axis=1)] <= near).all(axis=1)
-            if (close & ~hopeful).any():
-                if any(top < 2 * least for top, least in zip(growth.tops, near, strict=True)):
-                    growth.cover([2 * least for least in near])
-                    continue
-                if not whole.stopped.any():
-                    raise Undecided("the reference finds no counts at which the condition holds")
+        close = (np.c_[graph.counts, graph.counts.sum(axis=1)] <= near).all(axis=1)
+        if (close & ~hopeful).any():
+            if not whole.stopped.any() and min(np.subtract(growth.tops, near) - near) >= 0:
+                raise Undecided("the reference finds no counts at which the condition holds")
+            if whole.stopped.any() and _is_barred(whole, graph, close & ~hopeful):
                 raise Infinite("the target may never be reached")
+            faces = -1 - graph.targets[leaks & ~hopeful[graph.sources]] if whole.stopped.any() else range(len(near))
+            growth.cover([top * (1 + (face in faces)) for face, top in enumerate(growth.tops)])
+            growth.cover([*growth.tops[:-1], max(growth.tops)])
+            continue
         if leaks.any() and not is_bounded:
             growth.cover(with_margin(network, sampled_tops(network, corner, deadline)))
             is_bounded = True

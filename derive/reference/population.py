@@ -14,6 +14,7 @@ from derive.reference.quadrature import expected, of_polynomial
 from derive.reference.requests import Orders, Request, true_count
 
 _KINKS = (sp.Piecewise, sp.Min, sp.Max, sp.Abs, sp.floor)
+_EXTREME = sp.Integer(10**6)
 
 
 class Population:
@@ -22,6 +23,7 @@ class Population:
     def __init__(self, model: Model, deadline: float | None) -> None:
         self._model, self._deadline, self._variable = model, deadline, model.extrinsic[0]
         self._members: dict[sp.Rational, Cell | Population] = {}
+        self._checked: set[q.Quantity] = set()
         symbol, jumps = (
             self._variable.symbol,
             model.jumps + (model.start.jumps if isinstance(model.start, Before) else ()),
@@ -48,7 +50,20 @@ class Population:
         exact = of_polynomial(*law, given, request.accuracy) if request.closed and self._is_tame else None
         return exact or expected(*law, given, request.accuracy, self._is_tame)
 
+    def _rule_out_runaways(self, quantity: q.Quantity) -> None:
+        """No quadrature sees the rare cells that have no law, or whose moments outgrow their rarity."""
+        models, is_moment = [self._model], not isinstance(quantity, q.Probability | q.Generating | q.Occupancy)
+        for variable in self._model.extrinsic:
+            ends = _EXTREME**-1, 1 - _EXTREME**-1 if variable.distribution == "beta" else _EXTREME
+            models = [drawn(model, end) for model in models for end in ends]
+        in_time = is_moment and isinstance(quantity.regime, q.AtTime) and self._variable.distribution == "lognormal"
+        if any(Cell(model, self._deadline).may_run_away(quantity, in_time) for model in models):
+            raise Undecided("in cells with extreme extrinsic variables the counts may grow without bound")
+
     def estimate(self, quantity: q.Quantity, orders: Orders, request: Request) -> Estimate:
+        if quantity not in self._checked and not self._model.approximation:
+            self._rule_out_runaways(quantity)
+            self._checked.add(quantity)
         match quantity:
             case q.Spectrum():
                 raise Undecided("with extrinsic noise the autocovariance does not die away, so there is no spectrum")

@@ -21,7 +21,7 @@ from derive.reference.network import Network, network_of
 from derive.reference.rates import rational
 from derive.reference.taylor import Analytic, analytic
 
-_SIZES = (0.5, 30.0, 1e3, 1e6)  # of the counts from which fixed points are looked for
+_SIZES = (0.5, 30.0, 1e3, 1e6, 1e12)  # of the counts from which fixed points are looked for
 _MOST_STRETCHES = 25  # of a path to a fixed point
 
 
@@ -119,7 +119,11 @@ class RateEquations:
         point = exact + basis * (inverse * (point - exact))
         for _ in range(getcontext().prec.bit_length() + 4):
             slope = inverse * self.at(self.jacobian, point.entries()) * basis
-            point = (point - basis * slope.solve(inverse * self.at(self.drift, point.entries()))).mid()
+            step = basis * slope.solve(inverse * self.at(self.drift, point.entries()))
+            point = (point - step).mid()
+        size = 1 + max(abs(x).mid() for x in point.entries())
+        if not all(abs(x) < size * arb(10) ** -(3 * getcontext().prec // 4) for x in step.entries()):
+            raise Undecided("the fixed point of the rate equations is degenerate: Newton's method does not converge")
         return point.entries()
 
     def _settled(self, origin: np.ndarray) -> np.ndarray | None:

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from derive.errors import NoStationaryLaw
 from derive.reference.box import Distribution, Graph, Growth, enclosing, graph_of, masked, sums, zeros
-from derive.reference.extent import least_tops, sampled_tops
+from derive.reference.extent import least_tops, openings, sampled_tops
 from derive.reference.limits import ONE, ZERO, Undecided
 from derive.reference.linear import Occupation, busiest
 from derive.reference.network import Counts, Network
@@ -34,6 +34,7 @@ class StationarySolver:
         self._network, self._start, self._deadline = network, start, deadline
         corner = enclosing(network, *([counts for _, counts in start] if start else [[0] * len(network.species)]))[:-1]
         self._roots: list[tuple[int, Counts]] = []
+        self._guarded = openings(network)
         try:
             least = least_tops(network, corner, deadline)
         except (Undecided, NoStationaryLaw):
@@ -66,7 +67,7 @@ class StationarySolver:
 
     def solve(self, accuracy: int) -> Stationary:
         while True:
-            graph, closed = _closed_classes(self._graph(self.growth.tops))
+            graph, closed = _closed_classes(self._graph(self.growth.tops), self._guarded)
             if self._start:
                 graph.checked()
             elif len(closed) > 1:
@@ -93,6 +94,9 @@ class StationarySolver:
                 lost = graph.by_face(passing.solve(start, None))
         elif self._start:
             shares = [graph.vector(self._start)[members].sum() for members in closed]
+        for members in closed:  # one that is pressed against a face is the box's doing, however little flows out
+            faces = -1 - graph.targets[(graph.targets < 0) & members[graph.sources]]
+            lost[faces[_is_outer(graph, self._guarded)[members].all(axis=0)[faces]]] = ONE
         classes = [self._rooted(graph, members) for members in closed]
         # Floats come first, to see whether the box will do; an iteration has no such short cut.
         passes = [accuracy] if all(system.is_iterated for _, system in classes) else [None, accuracy]
@@ -142,9 +146,15 @@ def inflow(graph: Graph, weights: np.ndarray) -> np.ndarray:
     return sums(graph.targets[edges], weights[graph.sources[edges]] * graph.rates[edges], graph.size)
 
 
-def _closed_classes(graph: Graph) -> tuple[Graph, list[np.ndarray]]:
+def _is_outer(graph: Graph, guarded: Counts) -> np.ndarray:
+    """For each node and face, whether it lies in the outer half, past every guard."""
+    heights = np.c_[graph.counts, graph.counts.sum(axis=1)]
+    return (2 * heights > graph.tops) & (heights > guarded)
+
+
+def _closed_classes(graph: Graph, guarded: Counts) -> tuple[Graph, list[np.ndarray]]:
     """A class that only the box closes, in one of its corners, is a trap: it is taken to lie outside."""
-    outer = (2 * np.c_[graph.counts, graph.counts.sum(axis=1)] > graph.tops).any(axis=1)
+    outer = _is_outer(graph, guarded).any(axis=1)
     outside = np.zeros(graph.size, bool)
     for _ in range(_MOST_TRAPS):
         count, labels = connected_components(graph.adjacency(), connection="strong")

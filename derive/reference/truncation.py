@@ -1,5 +1,6 @@
 """The count up to which a chain must be solved for no part of its law to be missed."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 
 import sympy as sp
@@ -44,13 +45,14 @@ def _in_cases(rate: sp.Expr) -> sp.Expr:
     return rate.rewrite(sp.Min, sp.Max, sp.Abs, sp.Piecewise) if rate.has(sp.Min, sp.Max, sp.Abs) else rate
 
 
-def last_opening(rate: sp.Expr, count: sp.Symbol) -> int:
-    """A count of one species by which the rate has passed its guards, while the others are small or alike."""
+def last_opening(rate: sp.Expr, count: sp.Symbol, known: Mapping[sp.Symbol, int]) -> int:
+    """A count of one species by which the rate has passed its guards, while the others are small, alike or `known`."""
     others = rate.free_symbols - {count}
-    values = (sp.S.Zero, sp.S.One, count) if others else (count,)
+    choices = [dict.fromkeys(others, value) for value in (sp.S.Zero, sp.S.One, count)]
+    choices.append({other: sp.Integer(known.get(other, 0)) for other in others})
     kinks = [x for x in rate.atoms(Relational) if x.has(count)]
     kinks = [sp.Piecewise((1, x), (0, True)) for x in kinks] + list(rate.atoms(sp.Min, sp.Max, sp.Abs, sp.floor))
-    forms = {x.xreplace({y: value if y.is_integer else sp.S.One for y in others}) for x in kinks for value in values}
+    forms = {x.xreplace({y: at[y] if y.is_integer else sp.S.One for y in others}) for x in kinks for at in choices}
     return max(map(_last_opening, forms), default=0)
 
 
