@@ -71,9 +71,10 @@ def _rate_of_change(model: Model, polynomial: sp.Expr, time: sp.Symbol) -> sp.Ex
     if polynomial.has(time):
         raise NotDerived
     equations, change = MomentEquations(list(model.states), list(model.jumps), model.species), Form()
-    # Births of third order may cancel against deaths, and still carry a part of the moment off to infinity.
+    # Births of third order, or of second with division, may cancel and still carry a moment off to infinity.
     raising = [jump for jump in model.jumps if sum(jump.change) > 0 or jump.bursts]
-    if not plainly_does_not_explode(model) and any(sum(x) > 2 for jump in raising for x in equations.rate(jump)):
+    most = 1 if Feature.DIVISION in model.features else 2
+    if not plainly_does_not_explode(model) and any(sum(x) > most for jump in raising for x in equations.rate(jump)):
         raise NotDerived
     for state in model.states:
         local = polynomial.xreplace({x: counts.get(x, sp.Integer(x.name == state)) for x in polynomial.atoms(q.Label)})

@@ -66,12 +66,14 @@ class MomentEquations:
         touching = (jump for jump in self.jumps if state in (jump.source, jump.target))
         return [x for x in touching if x.source != x.target or any(orders[index] for index in changed_species(x))]
 
-    def rate_terms(self, unknown: Unknown) -> list[tuple[Orders, sp.Expr]]:
-        """Those of all the rates in its equation."""
-        return [term for jump in self._jumps_in(unknown) for term in self.rate(jump).items()]
-
     def is_linear(self, unknown: Unknown) -> bool:
-        return all(sum(orders) <= 1 for orders, _ in self.rate_terms(unknown))
+        """Whether no rate in its equation is steeper than a count."""
+        return all(sum(orders) <= 1 for jump in self._jumps_in(unknown) for orders in self.rate(jump))
+
+    def has_no_barrier(self, unknown: Unknown) -> bool:
+        """Whether no rate in its equation can vanish at some large count, as N - m does."""
+        rates = (self.rate(jump).values() for jump in self._jumps_in(unknown))
+        return all(len(terms) == 1 or all(sign(term) == 1 for term in terms) for terms in rates)
 
     def closed_system(
         self, wanted: Collection[Unknown], most: int, known: Collection[Unknown] = ()

@@ -10,12 +10,13 @@ from derive.algebra.graphs import closed_classes, reached, reaching
 from derive.errors import InputError, NoStationaryLaw, NotDerived, Unsupported
 from derive.model.changes import without_bursts
 from derive.model.records import ONLY_STATE, Jump, Model, Start
-from derive.model.thresholds import at_large_counts, branches, guard_threshold, turning_points
+from derive.model.thresholds import at_large_counts, branches, guard_threshold, has_parameter_switch, turning_points
 
 MAX_THRESHOLD = 10_000
 MAX_WINDOW = 500_000
 MAX_FOLLOWED_START = 300  # a larger count at the start stands for all the counts past the thresholds
 _EXAMINED = 30
+_UNSURE = "where the process ends up depends on whether a guard or a zero shuts a reaction; give its parameters values"
 Microstate = tuple[str, int]
 
 
@@ -58,6 +59,7 @@ class _Graph:
 
     chain: Model
     successors: dict[Microstate, list[Microstate]]
+    sure: list[tuple[Microstate, Microstate]]  # the edges that no choice of the parameters removes
     faults: dict[Microstate, str]  # where a rate is negative or not finite
     threshold: int
     reach: int  # the counts that a path needs to pass through every state
@@ -101,13 +103,36 @@ def _graph(model: Model) -> _Graph:
         )
     successors: dict[Microstate, list[Microstate]] = {(state, n): [] for n in range(top) for state in chain.states}
     faults: dict[Microstate, str] = {}
+    sure: list[tuple[Microstate, Microstate]] = []
     for jump, turns in points.items():
+        is_sure = not _may_vanish(jump, model)
         for n, kind in enumerate(_kinds_of_rate(jump.rate, count, turns, top)):
             if kind in ("negative", "not finite"):
                 faults[jump.source, n] = f"{jump.origin}: the rate {jump.propensity} is {kind} at {count} = {n}"
             elif kind == "positive":
-                successors[jump.source, n] += [(jump.target, k) for k in _new_counts(jump, n) if 0 <= k < top]
-    return _Graph(chain, successors, faults, threshold, reach, base + 2 * reach, top - reach)
+                targets = [(jump.target, k) for k in _new_counts(jump, n) if 0 <= k < top]
+                successors[jump.source, n] += targets
+                sure += [((jump.source, n), target) for target in targets if is_sure]
+    return _Graph(chain, successors, sure, faults, threshold, reach, base + 2 * reach, top - reach)
+
+
+def _may_vanish(jump: Jump, model: Model) -> bool:
+    """For some values of the parameters. A constant factor that may be 0 is left to the model's validity."""
+    symbols = (*model.parameters, *(variable.symbol for variable in model.extrinsic))
+    factors = (x for x in sp.Mul.make_args(jump.propensity) if x.has(*model.species) and x.has(*symbols))
+    positive_counts = {count: sp.Dummy(positive=True) for count in model.species}
+    is_signed = any(x.is_rational_function() and not x.xreplace(positive_counts).is_positive for x in factors)
+    return is_signed or has_parameter_switch(jump.rate, symbols)
+
+
+def require_sure_exits(model: Model) -> None:
+    """A stationary law ignores the states that are left for good, so no choice of the parameters may shut them."""
+    switches = [(jump.source, jump.target) for jump in model.jumps]
+    recurrent = [state for members in closed_classes(model.states, switches) for state in members]
+    if len(recurrent) < len(model.states):
+        sure = (switch for switch, jump in zip(switches, model.jumps, strict=True) if not _may_vanish(jump, model))
+        if len(reaching(recurrent, sure)) < len(model.states):
+            raise NotDerived(_UNSURE)
 
 
 def _new_counts(jump: Jump, n: int) -> range:
@@ -123,6 +148,12 @@ def closed_class(model: Model) -> Support:
     graph = _graph(model)
     members = _only_closed_class(model, graph)
     graph.require_valid_rates(members)
+    if len(graph.sure) < len(graph.edges):
+        doubtful = reaching(members, graph.edges) - reaching(members, graph.sure)
+        if isinstance(start := graph.chain.start, Start):
+            doubtful &= graph.reached(start)
+        if any(n < graph.trusted for _, n in doubtful):
+            raise NotDerived(_UNSURE)
     levels = _levels(graph, members)
     tail = frozenset().union(*levels[-graph.reach :])
     while levels and levels[-1] == tail:
@@ -171,8 +202,22 @@ def escape_routes(model: Model) -> list[Support]:
     far = [(state, n) for state, n in graph.reached(start) if n >= graph.rim - graph.reach and state not in settled]
     edges = {(state, target) for state, n in far for target, _ in graph.successors[state, n]}
     states = sorted({state for edge in edges for state in edge})
+    edges -= {(a, b) for a, b in edges if a not in model.instant and a in model.states and _outruns(graph.chain, a, b)}
     classes = map(frozenset, closed_classes(states, sorted(edges)))
     return [Support((), members, graph.threshold) for members in classes if not members & settled]
+
+
+def _outruns(chain: Model, source: str, target: str) -> bool:
+    """Whether a growing count may make a switch so rare that it never happens."""
+    (count,), jumps = chain.species, chain.jumps_from(source)
+    switching = sp.Add(*(jump.rate for jump in jumps if jump.target == target))
+    rising = sp.Add(*(jump.rate for jump in jumps if jump.change[0] > 0 or jump.target in chain.instant))
+    # The chances to switch at each count have an infinite sum if they fall no faster than 1/count.
+    chance = sp.together(at_large_counts(count * switching / (switching + rising), count))
+    if not chance.is_rational_function(count):
+        return True
+    above, below = (sp.degree(side, count) for side in chance.as_numer_denom())
+    return above < below
 
 
 def _by_count(microstate: Microstate) -> tuple[int, str]:

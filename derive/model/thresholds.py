@@ -1,5 +1,7 @@
 """The literal counts at which a rate changes its formula or its sign."""
 
+from collections.abc import Collection
+
 import sympy as sp
 from sympy.core.relational import Relational
 
@@ -78,6 +80,13 @@ def turning_points(rate: sp.Expr, count: sp.Symbol) -> set[int]:
     return _guard_points(rate, count).union(
         (n for n in first_steps if n <= _FARTHEST_STEP), *(_literal_roots(piece, count) for piece in pieces)
     )
+
+
+def has_parameter_switch(rate: sp.Expr, parameters: Collection[sp.Symbol]) -> bool:
+    """Whether a guard or a kink may turn the rate off for a range of some parameter."""
+    kinks = rate.atoms(sp.Piecewise, sp.Max, sp.Min, sp.floor)
+    tested = (test for x in kinks if not x.is_positive for test in (x.atoms(Relational) if x.is_Piecewise else [x]))
+    return any(test.has(*parameters) for test in tested)
 
 
 def settled_count(rate: sp.Expr, count: sp.Symbol) -> int:

@@ -9,7 +9,7 @@ from derive.language import quantities as q
 from derive.language.names import unused_name
 from derive.model.records import ONLY_STATE, Before, Jump, Model, Start
 from derive.reduction.binding import Bound, binding_species, bound_molecules, in_free_counts, in_totals
-from derive.reduction.long_run import dropped_jumps, forgetting_states
+from derive.reduction.long_run import dropped_jumps, forgetting_states, may_run_away
 from derive.reduction.scales import finite_limit, split_by_speed, with_fast_variables
 from derive.reduction.species import short_lived, with_geometric_batches, without_short_lived
 from derive.reduction.states import Share, averaged, decimated
@@ -79,16 +79,17 @@ class Reduction:
 
     def _require_same_long_run(self, quantity: q.Quantity) -> None:
         model = self.binding.totals if self.binding else self.model
-        if not self.dropped:
+        steep = [jump for jump in self.dropped if may_run_away(jump, model.species)]
+        if not self.dropped or quantity.regime is None:
             return
         if isinstance(quantity, q.PassageMean | q.PassageVariance):
             is_same = len(forgetting_states(model)) == len(model.states)
         else:  # without a start, a stationary law must be unique
             is_same = quantity.regime != q.STATIONARY or model.start is None or forgetting_states(model) != []
-        if not is_same:
+        if steep or not is_same:
             raise Unsupported(
-                f"{self.dropped[0].origin}: the limit drops this reaction, which however rare may decide {quantity}; "
-                "ask for it in the full model, or for a quantity at some time"
+                f"{(steep or self.dropped)[0].origin}: the limit drops this reaction, which however rare may decide "
+                f"{quantity}; ask for it in the full model"
             )
 
     def _passage(self, passage: q.Passage) -> q.Passage:

@@ -8,6 +8,7 @@ from sympy.core.relational import Relational
 from derive.algebra.field import Field, shorter
 from derive.errors import Unsupported
 from derive.model.records import Jump, Model, Start
+from derive.model.thresholds import has_parameter_switch
 
 BETA = sp.Dummy("beta", positive=True)
 
@@ -88,6 +89,8 @@ def split_by_speed(model: Model) -> tuple[list[Jump], list[Jump]]:
     for jump in (jump for jump in fast if jump.source not in model.instant):
         if jump.kept:
             raise Unsupported(f"{jump.origin}: a reduction is not available where division is fast")
+        if has_parameter_switch(jump.rate, model.parameters):
+            raise Unsupported(f"{jump.origin}: a parameter may switch this fast reaction off; give it a value")
         if any(model.time in x.free_symbols for x in jump.rate.atoms(Relational, sp.Max, sp.Min, sp.floor)):
             raise Unsupported(f"{jump.origin}: a reduction is not available where a fast rate switches at some time")
     return fast, slow

@@ -1,5 +1,6 @@
 """Fast states: those that are passed through become instant, and a closed class of them is averaged."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -97,10 +98,11 @@ def _stationary_parts(model: Model, inside: list[Jump], members: list[str], time
             raise Unsupported(f"the fast switching among {', '.join(members)} has no single equilibrium{where}")
         return parts
 
-    for count in model.species:
-        for n in range(min(max(settled_count(jump.rate, count) for jump in inside) + 1, MAX_SLOW_LEVELS)):
-            law({count: n})
-    return law({})
+    held = [count for count in model.species if any(jump.rate.has(count) for jump in inside)]
+    tops = (min(max(settled_count(jump.rate, count) for jump in inside) + 1, MAX_SLOW_LEVELS) for count in held)
+    for point in itertools.product(*([*range(top), None] for top in tops)):  # the last has every count as a symbol
+        parts = law({count: n for count, n in zip(held, point, strict=True) if n is not None})
+    return parts
 
 
 def _combined(model: Model, jumps: list[Jump]) -> list[Jump]:

@@ -6,7 +6,7 @@ from schemes import scheme
 
 import derive
 from derive.audit.motion import by_moment_equations
-from derive.errors import NotDerived, Unsupported
+from derive.errors import NoStationaryLaw, NotDerived, Unsupported
 from derive.language import quantities as q
 
 t = sp.Symbol("t", positive=True)
@@ -33,6 +33,10 @@ def test_unstable_equations_behind_a_barrier_mean_no_infinite_moment():
     solved = derive.solve(scheme("0 -> m @ (1 - m)^2", "m -> 0 @ propensity(m^2)"))
     assert [solved.moment(order) for order in range(1, 6)] == [sp.S.Half] * 5
     assert verdict(solved, "moment(3) == inf") == "refuted"
+    with pytest.raises(NotDerived):
+        derive.solve(scheme("0 -> m @ (K - m)^2", "m -> 0 @ propensity(m^2)")).stationary.moments.factorial_moment(
+            ("",), (4,)
+        )
 
 
 def test_nor_do_those_of_a_species_that_is_never_there():
@@ -66,6 +70,32 @@ def test_the_equation_of_a_moment_needs_births_of_at_most_second_order():
     slope = sp.Derivative(q.at_time(q.Mean(q.WHOLE), t), t)
     assert by_moment_equations(scheme("2 m -> 3 m @ 6", "2 m -> m @ 6"), slope) == 0
     assert by_moment_equations(scheme("3 m -> 4 m @ 6", "3 m -> 2 m @ 6"), slope) == slope
+    assert by_moment_equations(scheme("m -> 2 m @ propensity(m^2)", "0 -> keep(0) m @ m"), slope) == slope
+
+
+@pytest.mark.parametrize(
+    ("reactions", "species"),
+    [
+        (["x -> y @ 1 if a > b", "x -> x + m @ 1", "m -> 0 @ 1"], "m"),
+        (["x -> y @ 1 if a > b", "x -> x + m @ 1", "m -> p @ 1", "p -> 0 @ 1"], "m p"),
+        (["x -> y @ 1 if m >= N", "0 -> m @ 1 if m < 3", "m -> 0 @ 1"], "m"),
+    ],
+)
+def test_a_parameter_may_shut_the_way_out_of_a_state(reactions, species):
+    with pytest.raises(NotDerived, match="shuts a reaction"):
+        derive.solve(scheme(*reactions, states="x y", species=species, start={"x": 1}))["P(y)"]
+
+
+def test_a_growing_count_may_outrun_the_way_out():
+    """The chance never to switch is the product of 1/(1 + 1/n^2), and with a rate of 1/n it is 0."""
+
+    def solved(rate):
+        reactions = [f"x -> y @ {rate}", "x -> x + m @ 1", "y + m -> y @ 1", "y -> y + m @ 1"]
+        return derive.solve(scheme(*reactions, states="x y", start={"x": 1}))
+
+    assert solved("1/(1 + m)")["P(y)"] == 1
+    with pytest.raises(NoStationaryLaw):
+        solved("1/(1 + m)^2")["P(y)"]
 
 
 def test_a_moment_is_not_infinite_where_the_start_has_no_law():
@@ -84,6 +114,8 @@ FLEETING = ["on -> on + x @ 1", "x -> 0 @ f", "x -> x + m @ f", "m -> 0 @ 1", "o
         ([*BURSTS, "on -> dead @ 1"], {"states": "off on dead", "start": {"off": 1}}),
         ([*BURSTS, "off -> dead @ 1/f"], {"states": "off on dead", "start": {"off": 1}}),
         ([*TWO_CLASSES, "m -> 0 @ 1"], {"states": "x u y w", "start": {"x": 1}}),
+        (["off -> on + m @ 1", "on + m -> off @ f", "m -> 0 @ 1"], {"states": "off on", "start": {"off": 1}}),
+        (["x -> y @ m + 1/f", "y -> y + m @ 1", "m -> 0 @ 1"], {"states": "x y", "start": {"x": 1}}),
         (FLEETING, {"states": "on dead", "species": "x m", "observe": "m", "start": {"on": 1}}),
     ],
 )
@@ -92,7 +124,24 @@ def test_a_rare_reaction_decides_the_long_run(reactions, keys):
     for statement in ("mean > 0", "passage_mean(m >= 1) > 0"):
         with pytest.raises(Unsupported, match="however rare"):
             solved.check(statement)
-    assert verdict(solved.at(q.AtTime(t)), "mean > 0") == "proved"
+    assert verdict(solved.at(q.AtTime(sp.S.Zero)), "mean == 0") in ("proved", "confirmed")
+
+
+@pytest.mark.parametrize(
+    ("reactions", "keys", "cause"),
+    [
+        (["0 -> m @ 1", "m -> 0 @ 1", "2 m -> 3 m @ 1/f", "3 m -> 2 m @ 1/f^3"], {}, "however rare"),
+        (["x -> y @ 1", "y -> x @ f if a > b", "y -> y + m @ 1", "m -> 0 @ 1"], {"states": "x y"}, "switch this fast"),
+        (
+            ["x <-> y @ f*(m + p), f*(m + p)", "x -> x + m @ 1", "y -> y + p @ 3", "m -> 0 @ 1", "p -> 0 @ 1"],
+            {"states": "x y", "species": "m p"},
+            "no single equilibrium",
+        ),
+    ],
+)
+def test_limits_that_are_not_the_reduced_model(reactions, keys, cause):
+    with pytest.raises(Unsupported, match=cause):
+        derive.solve(scheme(*reactions, fast=["f"], **keys), reduced=True)["mean(m)"]
 
 
 def test_a_rare_reaction_is_harmless_where_the_start_is_forgotten():

@@ -88,8 +88,8 @@ def _returns(births: sp.Expr, deaths: sp.Expr) -> sp.Basic:
     field = Field([ratio := births / deaths, _LEVEL])
     degree, leading = field.leading(field.of(ratio), _LEVEL)
     margin = 1 - field.expression(leading)
-    # Where the two balance, the mean time is the sum of 1/deaths, or depends on the lower terms.
-    is_slow = not tidy(ratio).has(_LEVEL) and len(coefficients(deaths, _LEVEL) or ()) in (1, 2)
+    # Where the two balance, the mean time is at least the sum of 1/deaths, unless the lower terms favour deaths.
+    is_slow = sign(tidy(ratio + margin - 1)) in (0, 1) and len(coefficients(deaths, _LEVEL) or ()) in (1, 2)
     if not ratio.is_rational_function(_LEVEL) or not (degree or sign(margin) or is_slow):
         raise NotDerived("it could not be decided whether the count comes down in a finite mean time")
     return sp.S(degree < 0) if degree else positive(margin)

@@ -57,7 +57,7 @@ def existence(process: Process) -> sp.Basic | None:
 
 def _comes_down(process: Process, support: Support) -> sp.Basic | None:
     chain, (count,) = process.chain, process.model.species
-    jumps = tail_jumps(chain, support)
+    jumps = [jump for jump in tail_jumps(chain, support) if jump.target in support.tail]
     leading = [_leading(jump.propensity, count) for jump in jumps]
     degrees = [lead[0] for lead in leading if lead]
     if len(degrees) < len(jumps):

@@ -146,5 +146,5 @@ class StationaryMoments:
     def _is_driven(self, block: list[Unknown], equations: dict[Unknown, dict[Unknown, sp.Expr]]) -> bool:
         """Whether other moments raise these and nothing bars the way, so that unstable equations mean infinite ones."""
         sources = [(other, x) for unknown in block for other, x in equations[unknown].items() if other not in block]
-        terms = [*sources, *(term for unknown in block for term in self.equations.rate_terms(unknown))]
-        return any(self._solved[other].expression != 0 for other, _ in sources) and all(sign(x) != -1 for _, x in terms)
+        is_fed = any(self._solved[other].expression != 0 for other, _ in sources)
+        return is_fed and all(sign(x) != -1 for _, x in sources) and all(map(self.equations.has_no_barrier, block))
