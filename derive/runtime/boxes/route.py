@@ -26,7 +26,7 @@ from .chain import (
 from .drift import Outlook, outlook
 from .explosion import EXPLODES, bounds_of, explodes, farther_bounds, runs_away
 from .kernels import COMPLEX_STEP, SCALE
-from .stationary import stationary_law
+from .stationary import NOT_UNIQUE, closed_classes, stationary_law
 from .transient import evolve
 
 TOLERANCE = 1e-13
@@ -291,4 +291,8 @@ def _stationary(network: Network, rates: np.ndarray, box: Box, start: Law | None
     if start is not None:
         weights = sums(chain.nodes(start), start.columns[:, 0] / SCALE, chain.size)
     columns = stationary_law(chain, weights, likely)
+    # With more doubt the box grows anyway, and a class that only a wall closes may go.
+    if rates.dtype.kind != "c" and columns[:, 1:].sum(axis=0).max() <= 2.0 * TOLERANCE * SCALE:
+        if start is None and closed_classes(chain).max() > 0:
+            raise ValueError(NOT_UNIQUE)
     return Law(chain.states[chain.timed], chain.counts[:, chain.timed], columns[chain.timed])

@@ -15,6 +15,7 @@ _QUICK_OPERATIONS = 4e9  # of an elimination that is not worth an iteration's tr
 _LEAST_SWEEPS = 200
 _SWEEPS_OF_A_TERM = 12  # whole periods, for a cycle of a few states
 _ROOTS_TRIED = 12
+NOT_UNIQUE = "the stationary law is not unique; `start` chooses one"
 
 
 class _Elimination:
@@ -101,7 +102,7 @@ def _solver(chain: Chain, rates: np.ndarray, is_root: np.ndarray) -> _Eliminatio
         return _Iteration(chain, rates, is_root)
 
 
-def _closed_classes(chain: Chain) -> np.ndarray:
+def closed_classes(chain: Chain) -> np.ndarray:
     """The number of each node's closed class, or -1."""
     leaves = chain.components[chain.sources] != chain.components[chain.targets]
     is_closed = np.ones(chain.components.max() + 1, bool)
@@ -121,14 +122,15 @@ def _largest(classes: np.ndarray, merit: np.ndarray) -> np.ndarray:
 def stationary_law(chain: Chain, start: np.ndarray | None, likely: np.ndarray) -> np.ndarray:
     """The four columns. A `start` has the probability of each node, and without one the law must be unique.
 
+    But a wall may make a closed class. So those that touch one get equal weights, and the caller reads their doubt.
     `likely` are counts near the mode, where a root keeps the ratios in range and the doubt small.
     """
-    rates, blocked, classes = chain.rates.edges[0], chain.rates.blocked[0], _closed_classes(chain)
+    rates, blocked, classes = chain.rates.edges[0], chain.rates.blocked[0], closed_classes(chain)
     number, inside = classes.max() + 1, classes >= 0
     if len(np.unique(classes[inside & chain.timed])) < number:
         raise ValueError("there is no stationary law, for an instant state is never left")
     if start is None and number - len(np.unique(classes[inside & blocked.any(axis=1)])) > 1:
-        raise ValueError("the stationary law is not unique; `start` chooses one")
+        raise ValueError(NOT_UNIQUE)
     roots = _largest(classes, -np.abs(chain.counts.T - likely).sum(axis=1) - 0.5 * ~chain.timed)
     for _ in range(_ROOTS_TRIED):
         is_root = np.zeros(chain.size, bool)
