@@ -13,6 +13,8 @@ from derive.codegen.ties import with_zeros
 from derive.model.changes import without_bursts
 from derive.model.records import Feature, Jump, Model
 
+_KINKS = (Relational, sp.floor, sp.Abs, sp.Min, sp.Max)
+
 
 def _in_steps(model: Model) -> Model:
     """With instant states, so that a jump thins at most one species, and does so after its fixed changes."""
@@ -58,6 +60,16 @@ def _switches(part: sp.Basic) -> Iterator[tuple[sp.Expr, sp.Expr]]:
         yield sp.Piecewise((1, sp.Lt(left, right, evaluate=False)), (0, True), evaluate=False), left - right
 
 
+def _guards(model: Model, rates: sp.Tuple) -> Iterator[sp.Expr]:
+    """Functions of the counts whose signs decide where a rate is 0. Each is simple, where a rate may hide a window."""
+    for part in sp.ordered(x for x in rates.atoms(*_KINKS, sp.Add) if x.has(*model.species)):
+        if not isinstance(part, sp.Add):
+            for _, level in _switches(part):
+                yield from (level, level - 1) if isinstance(part, sp.floor) else (level,)
+        elif any(term.could_extract_minus_sign() for term in part.args):
+            yield part
+
+
 def _shapes(part: sp.Basic) -> Iterator[sp.Expr]:
     """Functions whose zeros and turning points show where this part of a rate may change within a short time."""
     if isinstance(part, Relational):
@@ -87,7 +99,7 @@ def _landmarks(model: Model, rates: sp.Tuple, formulas: Formulas) -> list[str]:
 
 
 def _schedule(model: Model, rates: sp.Tuple, formulas: Formulas) -> str:
-    timed = [x for x in sp.ordered(rates.atoms(Relational, sp.floor, sp.Abs, sp.Min, sp.Max)) if x.has(model.time)]
+    timed = [x for x in sp.ordered(rates.atoms(*_KINKS)) if x.has(model.time)]
     switches = [pair for x in timed if not x.has(*model.species) for pair in _switches(x)]
     steps = [x for x in timed if isinstance(x, Relational | sp.floor)]
     hidden = {x: sp.Dummy() > 1 if x.is_Relational else sp.Dummy() for x in steps if not x.has(*model.species)}
@@ -111,10 +123,12 @@ def box_route(model: Model, formulas: Formulas) -> str:
     for jump in chain.jumps:
         fields = chain.states.index(jump.source), chain.states.index(jump.target), jump.change
         moves.append(f"Move{(*fields, *(species for species, _ in jump.kept))}")
+    arguments = [*model.parameters, model.time or sp.Dummy("time"), *model.species]
     network = [
         repr(tuple(state in chain.timed for state in chain.states)),
         listing(moves),
-        formulas.listed("_move_rates", [*model.parameters, model.time or sp.Dummy("time"), *model.species], rates),
+        formulas.listed("_move_rates", arguments, rates),
+        formulas.listed("_guards", arguments, dict.fromkeys(_guards(model, rates))),
         f"is_linear={is_linear(model)}",
     ]
     channels = [f"Counted({x.counted_among(model.species)}, {x.hidden_states})" for x in model.observation.channels]

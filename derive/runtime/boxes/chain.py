@@ -11,6 +11,7 @@ from ..routes import Declined
 from .kernels import components
 
 GROUPS = 3  # species i shares its doubt with species i + 3
+TOLERANCE = 1e-13  # of a doubt, relative to its result
 MOST_MICROSTATES = 3_000_000
 MOST_EDGES = 20_000_000
 BAD_RATE = "a rate is negative or not finite at counts that the model reaches, or an instant state has no way out"
@@ -34,6 +35,7 @@ class Network(NamedTuple):
     moves: tuple[Move, ...]
     # Of the parameters, the time and the counts: the rate of each move, then the probability of each that thins.
     rates: ListFormula
+    guards: ListFormula  # of the same: functions whose signs decide where a rate is 0
     is_linear: bool  # whether molecules act alone, so that there is no second mode
 
 
@@ -103,7 +105,7 @@ class Chain:
     def __init__(
         self, network: Network, parameters: np.ndarray, box: Sequence[int], seeds: Law, time: float | None
     ) -> None:
-        self.network, self.parameters, self.box = network, parameters, box
+        self.network, self.parameters, self.box, self.time = network, parameters, box, time or 0.0
         phases, points = len(network.timed), math.prod(box)
         if phases * points > MOST_MICROSTATES:
             raise too_large(f"{phases * points:,} microstates or more")
@@ -111,7 +113,7 @@ class Chain:
         self._grid = np.indices([box[i] for i in order]).reshape(len(box), points)[np.argsort(order)]
         self._strides = np.empty(len(box), np.int64)
         self._strides[order] = phases * points // np.cumprod([box[i] for i in order])
-        values = self._values(np.array([time or 0.0]))
+        values = self._values(np.array([self.time]))
         sources, targets, slots, self._kept, leaks = self._edges(values[0][0] != 0 if time is not None else None)
         labels = strong_components(sources, targets, self._cells(seeds), phases * points)
         cells = np.flatnonzero(labels >= 0)
@@ -208,7 +210,7 @@ class Chain:
 
 
 class TooSmall(Exception):
-    """So much has met the walls that it is no use to go on. The argument is the doubt of each group."""
+    """It is no use to go on in this box. The argument is the doubt of each group, or of each species."""
 
 
 class Evolution(NamedTuple):

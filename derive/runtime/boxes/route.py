@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..routes import Query
+from ..routes import Declined, Query
 from .chain import (
     GROUPS,
     MOST_MICROSTATES,
+    TOLERANCE,
     Chain,
     Counted,
     Evolution,
@@ -27,9 +28,9 @@ from .drift import Outlook, outlook
 from .explosion import EXPLODES, bounds_of, explodes, farther_bounds, runs_away
 from .kernels import COMPLEX_STEP, SCALE
 from .stationary import NOT_UNIQUE, closed_classes, stationary_law
+from .thresholds import check_thresholds
 from .transient import evolve
 
-TOLERANCE = 1e-13
 _FLOOR = 1e-305 * SCALE
 _LARGE = 200  # a box with such counts that is still too small is looked beyond
 _ROOMY = 3000  # and one with so many points is not grown for a model that explodes
@@ -83,6 +84,16 @@ def _grown(law: Law, box: Box, species: int, excess: float) -> int:
     near, far = (np.sum(marginals, axis=0)[size - k * back : size - (k - 1) * back].sum() for k in (3, 2))
     slope = math.log(near / far) / back if near > far > 0.0 else 0.0
     return size + int(min(max((math.log(excess) + 3.0) / max(slope, 1e-9), size / 16) + 2, size))
+
+
+def _piled(law: Law, bounds: np.ndarray) -> int:
+    """The count at a wall from which the law never comes down, or 0. A drift misses that where rare counts cause it."""
+    least = law.counts[:, law.columns[-1, :, 0] > 0.0].min(axis=1, initial=MOST_MICROSTATES)
+    return int(least.max(where=(bounds < 0) & (least == law.counts.max(axis=1)), initial=0))
+
+
+def _unbounded(how_far: str, when: str = "") -> ValueError:
+    return ValueError(f"there is no stationary law{when} within reach: counts grow without bound, or {how_far}")
 
 
 class BoxRoute:
@@ -174,11 +185,16 @@ class BoxRoute:
             longest = int(np.argmax(box))
             box = (*box[:longest], box[longest] * 4 // 3, *box[longest + 1 :])
             likely = self._outlook(problem.rates, 0.0, (-1,) * len(box)).centre
+        piled = 0
         while True:
             try:
                 law, unplaced, is_settled, midpoints = self._solution(problem, box, likely)
+            except Declined:
+                if piled >= _LARGE and problem.times[-1] == math.inf:
+                    raise _unbounded(f"past {piled:,}") from None
+                raise
             except TooSmall as small:
-                wanted = np.where(small.args[0] > 1e-6 * small.args[0].max(), 2, 1)[np.arange(len(box)) % GROUPS] * box
+                wanted = np.resize(np.where(small.args[0] > 1e-6 * small.args[0].max(), 2, 1), len(box)) * box
                 bounds = np.where(wanted > box, -1, box)
                 box = self._beyond(problem, box, wanted, bounds, False)
                 continue
@@ -196,6 +212,7 @@ class BoxRoute:
             larger = self._beyond(problem, box, wanted, bounds, is_settled)
             if larger == box:
                 return box, likely, values
+            piled = _piled(law, bounds)
             box, likely = larger, law.counts[:, law.columns[0, :, 0].argmax()]
 
     def _rule_out_explosion(
@@ -253,8 +270,7 @@ class BoxRoute:
             if is_past and is_short and self.evolve is evolve and view.least_speed * time > MOST_MICROSTATES:
                 raise too_large(f"counts of {view.least_speed * time:.0e} or more")
             if is_past and view.grows and (earlier or is_stationary) and max(box) >= _LARGE:
-                cause = "counts grow without bound, or to 1e8 and more"
-                raise ValueError(f"there is no stationary law{' before time 0' * earlier} within reach: {cause}")
+                raise _unbounded("to 1e8 and more", " before time 0" * earlier)
             if is_past and view.grows and (earlier or is_stationary):
                 wanted = np.maximum(wanted, np.where(bounds < 0, 2, 1) * box)
         return tuple(map(int, wanted))
@@ -293,6 +309,7 @@ def _stationary(network: Network, rates: np.ndarray, box: Box, start: Law | None
     columns = stationary_law(chain, weights, likely)
     # With more doubt the box grows anyway, and a class that only a wall closes may go.
     if rates.dtype.kind != "c" and columns[:, 1:].sum(axis=0).max() <= 2.0 * TOLERANCE * SCALE:
+        check_thresholds(chain, columns)
         if start is None and closed_classes(chain).max() > 0:
             raise ValueError(NOT_UNIQUE)
     return Law(chain.states[chain.timed], chain.counts[:, chain.timed], columns[chain.timed])

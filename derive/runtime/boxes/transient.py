@@ -8,6 +8,7 @@ import numpy as np
 from .chain import BAD_RATE, GROUPS, Chain, Evolution, Law, Network, Rates, TooSmall, strong_components, sums, too_large
 from .kernels import COMPLEX_STEP, SCALE, series
 from .stationary import stationary_law
+from .thresholds import check_thresholds
 
 LONGEST_STEP = 400.0  # in jumps of the fastest microstate; exp(400) times the scale is within range
 MOST_WORK = 1e10  # edges times jumps of the fastest microstate
@@ -191,8 +192,12 @@ def evolve(
     network: Network, parameters: np.ndarray, box: Sequence[int], start: Law, times: np.ndarray, at: float = 0.0
 ) -> Evolution:
     """With the rates that hold at the time `at`."""
-    course = _Course(Chain(network, parameters, box, start, at), start)
+    chain = Chain(network, parameters, box, start, at)
+    course = _Course(chain, start)
     if len(times) * course.start.size > 2**27:
         raise too_large(f"{len(times):,} times on {len(course.start):,} microstates or more")
     laws, unplaced = course.laws(times)
+    if course.is_settled and parameters.dtype.kind != "c":
+        # A settled law gathers no more doubt, yet the flow through the walls goes on.
+        check_thresholds(chain, laws[-1, course.stepper.places], times[-1])
     return Evolution(course.stepper.law(laws), unplaced, course.is_settled)
