@@ -104,10 +104,13 @@ def _schedule(model: Model, rates: sp.Tuple, formulas: Formulas) -> str:
     steps = [x for x in timed if isinstance(x, Relational | sp.floor)]
     hidden = {x: sp.Dummy() > 1 if x.is_Relational else sp.Dummy() for x in steps if not x.has(*model.species)}
     arguments = [*model.parameters, model.time]
-    fields = [
+    in_time = [
         formulas.listed("_switches", arguments, [jumping for jumping, _ in switches]),
         formulas.listed("_switch_levels", arguments, [level for _, level in switches]),
         *_landmarks(model, rates, formulas),
+    ]
+    fields = [
+        called("TimeFormulas", in_time),
         f"is_smooth={rates.xreplace(hidden).has(model.time)}",
         f"has_moving_guard={any(x.has(*model.species) and x.has(*model.parameters) for x in steps)}",
     ]

@@ -113,7 +113,7 @@ class Chain:
         self._grid = np.indices([box[i] for i in order]).reshape(len(box), points)[np.argsort(order)]
         self._strides = np.empty(len(box), np.int64)
         self._strides[order] = phases * points // np.cumprod([box[i] for i in order])
-        values = self._values(np.array([self.time]))
+        values = self._values(np.array([self.time]), parameters)
         sources, targets, slots, self._kept, leaks = self._edges(values[0][0] != 0 if time is not None else None)
         labels = strong_components(sources, targets, self._cells(seeds), phases * points)
         cells = np.flatnonzero(labels >= 0)
@@ -136,9 +136,9 @@ class Chain:
         """The places of some of the seeds."""
         return self._nodes[self._cells(law)]
 
-    def _values(self, times: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+    def _values(self, times: np.ndarray, parameters: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         """The rates by time, move and point of the box; and the probabilities to be kept."""
-        values = values_of(self.network.rates, [*self.parameters, times[:, None], *self._grid.astype(float)])
+        values = values_of(self.network.rates, [*parameters, times[:, None], *self._grid.astype(float)])
         rates = np.empty((len(times), len(self.network.moves), self._grid.shape[1]), self.parameters.dtype)
         for move in range(rates.shape[1]):
             rates[:, move] = values[move]
@@ -184,8 +184,8 @@ class Chain:
         sources, targets, slots = np.concatenate([*edges, *(part[:, ~has_exit[part[0]]] for part in detours)], axis=1)
         return sources, targets, slots, kept, np.concatenate(leaks, axis=1)
 
-    def rates_at(self, times: np.ndarray) -> Rates:
-        return self._rates(*self._values(times))
+    def rates_at(self, times: np.ndarray, parameters: np.ndarray | None = None) -> Rates:
+        return self._rates(*self._values(times, self.parameters if parameters is None else parameters))
 
     def _rates(self, values: np.ndarray, probabilities: list[np.ndarray]) -> Rates:
         bad = np.zeros((len(values), self.size), bool)

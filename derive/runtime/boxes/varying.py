@@ -1,22 +1,19 @@
 """The law under rates that vary in time. Between switches, they are polynomials on panels that adapt to them."""
 
-import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from ..jets import ListFormula, values_of
+from ..jets import values_of
 from .chain import BAD_RATE, GROUPS, Chain, Evolution, Law, Network, occupied, too_large
 from .kernels import COMPLEX_STEP
+from .switches import Switches, TimeFormulas
 from .transient import LONGEST_STEP, MOST_WORK, Stepper, check_doubt, evolve
 
-MOST_SWITCHES = 10_000
 MOST_PANELS = 20_000
-_SAMPLES = 4096  # times at which the conditions are first tested
-_MOST_PASSES = 5
 _LEAST_PANELS = 24
 _DEGREE = 11
 _BINOMIALS = np.array([[math.comb(n, k) for n in range(_DEGREE + 1)] for k in range(_DEGREE + 1)])
@@ -142,21 +139,6 @@ class _Panels:
         return bool(columns[places[bad], 0].real.any())
 
 
-def _changes(function: Callable[[np.ndarray], np.ndarray], grid: np.ndarray) -> np.ndarray:
-    """The times at which some row of a step function changes, by bisection of every interval whose ends differ."""
-    lows, highs, least, found = grid[:-1], grid[1:], 1e-30 * grid[-1], [np.zeros(0)]
-    while len(lows) and len(values := function(lows)):
-        differ = (np.nan_to_num(values) != np.nan_to_num(function(highs))).any(axis=0)
-        lows, highs = lows[differ], highs[differ]
-        if len(lows) > MOST_SWITCHES:
-            raise too_large(f"more than {MOST_SWITCHES:,} switches or turns of the rates")
-        middles = (lows + highs) / 2.0
-        wide = (lows < middles) & (middles < highs) & (highs > least)
-        found.append(highs[~wide & (highs > least)])
-        lows, highs = np.append(lows[wide], middles[wide]), np.append(middles[wide], highs[wide])
-    return np.sort(np.concatenate(found))
-
-
 def _with_marks(stops: np.ndarray, marks: np.ndarray) -> np.ndarray:
     """Without those that all but coincide with a stop or with one another."""
     marks = marks[np.diff(marks, prepend=0.0) > 1e-11 * marks]
@@ -180,55 +162,9 @@ def _check_poles(chain: Chain, times: np.ndarray, end: float) -> None:
 class Schedule(NamedTuple):
     """How a network's rates depend on time. Its `evolve` is an `Evolve`."""
 
-    # Of the parameters and the time, both: what jumps at a switch, and for each a smooth function that makes it jump.
-    switches: ListFormula
-    levels: ListFormula
-    # Landmarks, at which a panel ends so that no pulse is stepped over: where a shape has a zero or turns, and
-    # where a count of a wave's half turns steps.
-    shapes: ListFormula
-    half_turns: ListFormula
+    formulas: TimeFormulas
     is_smooth: bool  # whether the rates change between the switches too
     has_moving_guard: bool  # whether a condition holds the time, a count and a parameter
-
-    def _signs(self, parameters: np.ndarray, times: np.ndarray) -> np.ndarray:
-        return np.array(np.broadcast_arrays(times, *values_of(self.switches, [*parameters.real, times]))[1:])
-
-    def _marks(self, parameters: np.ndarray, times: np.ndarray) -> np.ndarray:
-        shapes = values_of(self.shapes, [*parameters.real, times + 1j])
-        signs = (part > 0.0 for shape in shapes for part in (shape.real, shape.imag))
-        return np.array(np.broadcast_arrays(times, *signs, *values_of(self.half_turns, [*parameters.real, times]))[1:])
-
-    def _stops(self, parameters: np.ndarray, end: float) -> tuple[np.ndarray, np.ndarray]:
-        """The switches, and the landmarks of the rates. Each that is found joins the grid, and may show others."""
-        grid = np.linspace(0.0, end, _SAMPLES)
-        for _ in range(_MOST_PASSES):
-            switches, marks = (_changes(functools.partial(f, parameters), grid) for f in (self._signs, self._marks))
-            found = np.concatenate([switches, marks])
-            known, grid = len(grid), np.union1d(grid, np.concatenate([found, np.nextafter(found, 0.0)]))
-            if len(grid) == known:
-                break
-        switches = switches[np.diff(switches, prepend=0.0) > 1e-13 * switches]
-        return self._polished(parameters, switches) if len(switches) else switches, marks
-
-    def _polished(self, parameters: np.ndarray, switches: np.ndarray) -> np.ndarray:
-        """By a step of Newton's, for a condition takes sides that agree to 14 digits for equal, and clips a pulse."""
-        levels = np.array(np.broadcast_arrays(switches, *values_of(self.levels, [*parameters.real, switches + 1j]))[1:])
-        is_cause = self._signs(parameters, switches) != self._signs(parameters, np.nextafter(switches, 0.0))
-        shifts = np.zeros(len(switches))
-        for shift, causes in zip(
-            [*((levels.real - np.rint(levels.real)) / levels.imag), *(levels.real / levels.imag)],
-            [*is_cause] * 2,
-            strict=True,
-        ):
-            shifts = np.where(causes & (np.abs(shift) < 5e-14 * switches), shift, shifts)
-        return switches - shifts
-
-    def _delay(self, parameters: np.ndarray, switch: float) -> complex:
-        """By how much the imaginary parts of the parameters put off a switch."""
-        signs = self._signs(parameters, switch * np.array([1.0 - 2e-13, 1.0 + 2e-13]))
-        which = int(np.argmax(signs[:, 0] != signs[:, 1]))
-        moved = values_of(self.levels, [*parameters, switch])[which].imag
-        return -1j * moved / values_of(self.levels, [*parameters.real, switch + 1j])[which].imag if moved else 0j
 
     def evolve(
         self, network: Network, parameters: np.ndarray, box: Sequence[int], start: Law, times: np.ndarray
@@ -236,20 +172,18 @@ class Schedule(NamedTuple):
         if self.has_moving_guard and parameters.imag.any():
             raise ValueError("`score` is not available with a condition on the time, a count and a parameter")
         stepper = Stepper(Chain(network, parameters, box, start, None))
-        switches, marks = self._stops(parameters, times[-1])
+        conditions = Switches(self.formulas, stepper, times[-1])
+        switches, marks = conditions.found()
         stops = np.union1d(times, switches)
         if self.is_smooth:
             _check_poles(stepper.chain, np.concatenate([[0.0], stops, marks]), times[-1])
             stops = _with_marks(stops, marks)
             panels = _Panels(stepper, times[-1], stops[:: len(stops) // 64 + 1])
 
-        def pushed(columns: np.ndarray, time: float, step: complex) -> np.ndarray:
-            edges, blocked, _ = stepper.generator(stepper.chain.rates_at(np.array([time])))
-            return stepper.advanced(columns, edges, blocked[0], step)[0]
-
-        columns, now, doubt, is_settled = pushed(stepper.placed(start), 0.0, 0.0), 0.0, np.zeros(GROUPS), False
-        laws, unplaced = [], []
-        for stop in stops:
+        edges, blocked, _ = stepper.generator(stepper.chain.rates_at(np.zeros(1)))
+        columns = stepper.advanced(stepper.placed(start), edges, blocked[0], 0.0)[0]
+        now, doubt, is_settled, has_derivative, laws, unplaced = 0.0, np.zeros(GROUPS), False, True, [], []
+        for stop in np.union1d(0.0, stops):
             if stop > now and self.is_smooth:
                 columns = panels.advanced(columns, now, stop)
             elif stop > now:
@@ -259,9 +193,11 @@ class Schedule(NamedTuple):
                 doubt, is_settled = doubt + piece.unplaced[0], is_settled or piece.is_settled
             now = stop
             if stop in times:
-                laws.append(columns)
+                gain = conditions.gain(columns, stop, is_last=True) if has_derivative else None
+                laws.append(columns + (complex(0.0, math.nan) if gain is None else gain))
                 unplaced.append(doubt)
-            if stop in switches and parameters.imag.any() and (delay := self._delay(parameters, stop)):
-                columns = pushed(pushed(columns, stop * (1.0 - 2e-13), delay), stop * (1.0 + 2e-13), -delay)
+            if stop == 0.0 or stop in switches:
+                gain = conditions.gain(columns, stop)
+                columns, has_derivative = (columns, False) if gain is None else (columns + gain, has_derivative)
         midpoints = tuple(stops - np.diff(stops, prepend=0.0) / 2.0)
         return Evolution(stepper.law(np.array(laws)), np.array(unplaced), is_settled, midpoints)
