@@ -84,35 +84,42 @@ def _shapes(part: sp.Basic) -> Iterator[sp.Expr]:
             yield from (part.args[0] - 1, part.args[0] + 1)
 
 
-def _landmarks(model: Model, rates: sp.Tuple, formulas: Formulas) -> list[str]:
+def _landmarks(model: Model, rates: sp.Tuple) -> tuple[list[sp.Basic], list[sp.Basic]]:
+    """The shapes and the half turns. Of those that differ by count, only what a function is applied to is kept:
+    that finds a pulse, and the others would cut an ordinary rate at many times."""
+
     def of_time(parts: Iterable[sp.Basic]) -> list[sp.Basic]:
-        return list(sp.ordered({x for x in parts if x.has(model.time) and not x.has(*model.species)} - {model.time}))
+        return list(sp.ordered({x for x in parts if x.has(model.time)} - {model.time}))
+
+    def is_kept(part: sp.Basic, shape: sp.Basic) -> bool:
+        is_own = isinstance(part, Relational) or (shape in part.args and not isinstance(part, sp.Add))
+        return isinstance(shape, sp.Expr) and (is_own or not shape.has(*model.species))
 
     parts = [x for x in sp.preorder_traversal(rates) if x.has(model.time)]
-    shapes = (shape for part in parts for shape in _shapes(part) if isinstance(shape, sp.Expr))
-    peaks = (x.args[0] / sp.pi + (sp.S.Half if isinstance(x, sp.sin) else 0) for x in rates.atoms(sp.sin, sp.cos))
-    arguments = [*model.parameters, model.time]
-    return [
-        formulas.listed("_rate_shapes", arguments, of_time(shapes)),
-        formulas.listed("_half_turns", arguments, of_time(sp.floor(x, evaluate=False) for x in peaks)),
-    ]
+    shapes = of_time(shape for part in parts for shape in _shapes(part) if is_kept(part, shape))
+    waves = (x for x in rates.atoms(sp.sin, sp.cos) if not x.has(*model.species) or sp.Tuple(*shapes).has(x))
+    peaks = (x.args[0] / sp.pi + (sp.S.Half if isinstance(x, sp.sin) else 0) for x in waves)
+    return shapes, of_time(sp.floor(x, evaluate=False) for x in peaks)
 
 
 def _schedule(model: Model, rates: sp.Tuple, formulas: Formulas) -> str:
     timed = [x for x in sp.ordered(rates.atoms(*_KINKS)) if x.has(model.time)]
-    switches = [pair for x in timed if not x.has(*model.species) for pair in _switches(x)]
-    steps = [x for x in timed if isinstance(x, Relational | sp.floor)]
-    hidden = {x: sp.Dummy() > 1 if x.is_Relational else sp.Dummy() for x in steps if not x.has(*model.species)}
-    arguments = [*model.parameters, model.time]
-    in_time = [
-        formulas.listed("_switches", arguments, [jumping for jumping, _ in switches]),
-        formulas.listed("_switch_levels", arguments, [level for _, level in switches]),
-        *_landmarks(model, rates, formulas),
-    ]
+    switches = [pair for x in timed for pair in _switches(x)]
+    hidden = {
+        x: sp.Dummy() > 1 if x.is_Relational else sp.Dummy() for x in timed if isinstance(x, Relational | sp.floor)
+    }
+    shapes, half_turns = _landmarks(model, rates)
+    lists = {
+        "_switches": [jumping for jumping, _ in switches],
+        "_switch_levels": [level for _, level in switches],
+        "_rate_shapes": shapes,
+        "_half_turns": half_turns,
+    }
+    counts = [count for count in model.species if any(x.has(count) for x in (*timed, *shapes, *half_turns))]
+    in_time = [formulas.listed(name, [*model.parameters, model.time, *counts], x) for name, x in lists.items()]
     fields = [
-        called("TimeFormulas", in_time),
+        called("TimeFormulas", [*in_time, f"species={tuple(map(model.species.index, counts))}"]),
         f"is_smooth={rates.xreplace(hidden).has(model.time)}",
-        f"has_moving_guard={any(x.has(*model.species) and x.has(*model.parameters) for x in steps)}",
     ]
     return f"{called('Schedule', fields)}.evolve"
 

@@ -63,3 +63,23 @@ def test_a_corner_is_no_kink():
     module = load("0 -> m @ 1", "0 -> m @ max(t - c, 0)", parameters="c")
     assert_poisson_scores(module.score(COUNTS, c=1, time=1), 1, {"c": 0})
     assert_poisson_scores(module.score(COUNTS, c=1, time=3), 5, {"c": -2})
+
+
+@pytest.mark.parametrize("w", [0.05, 1e-3, 1e-7])
+def test_pulses_whose_times_depend_on_the_count(w):
+    module = load("0 -> m @ s if t > c*(m + 1) and t < c*(m + 1) + w", parameters="s c w")
+    # The count rises by one in each pulse until it misses one, and eight pulses come.
+    hit, counts = -np.expm1(-1), np.arange(10)
+    expected = hit**counts * np.select([counts < 8, counts == 8], [1 - hit, 1])
+    np.testing.assert_allclose(module.pmf(counts, s=1 / w, c=0.37, w=w, time=3.2), expected, rtol=1e-12 + 1e-14 / w)
+    scores = module.score(COUNTS, s=1 / w, c=0.37, w=w, time=3.2)
+    np.testing.assert_allclose(scores["w"] * w, COUNTS * (1 - hit) / hit - 1, rtol=1e-11 + 1e-14 / w)
+    np.testing.assert_allclose(scores["c"] * w, 0, atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    "pulse", ["exp(-((t - c*(m + 1))/w)^2)/(w*sqrt(pi))", "max(0, w - abs(t - c*(m + 1)))/w^2"], ids=["bell", "tent"]
+)
+def test_continuous_pulses_whose_times_depend_on_the_count(pulse):
+    module, hit = load(f"0 -> m @ {pulse}", parameters="c w"), -np.expm1(-1)
+    np.testing.assert_allclose(module.pmf(COUNTS, c=0.37, w=1e-4, time=3), hit**COUNTS * (1 - hit), rtol=1e-10)

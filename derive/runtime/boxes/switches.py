@@ -1,5 +1,6 @@
 """When rates that vary jump or turn, and what a law gains where the parameters move a jump."""
 
+import functools
 import itertools
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,12 +14,14 @@ from .transient import Stepper
 
 MOST_SWITCHES = 10_000
 _SAMPLES = 4096  # times at which the conditions are first tested
+_LEAST_SAMPLES = 64  # and for each of many counts
+_USUAL_TESTS, _MOST_TESTS = 2**16, 2**22  # times multiplied by counts, in one call of a formula
 _MOST_PASSES = 5
 _BESIDE = 2e-13  # how far from a switch, relative to its time, the rates before and after it are read
 
 
 class TimeFormulas(NamedTuple):
-    """Of the parameters and the time."""
+    """Of the parameters, the time and the counts of the `species`."""
 
     # What jumps at a switch, and for each a smooth function that makes it jump.
     switches: ListFormula
@@ -27,6 +30,7 @@ class TimeFormulas(NamedTuple):
     # where a count of a wave's half turns steps.
     shapes: ListFormula
     half_turns: ListFormula
+    species: tuple[int, ...]
 
 
 def _changes(function: Callable[[np.ndarray], np.ndarray], grid: np.ndarray) -> np.ndarray:
@@ -44,35 +48,58 @@ def _changes(function: Callable[[np.ndarray], np.ndarray], grid: np.ndarray) -> 
     return np.sort(np.concatenate(found))
 
 
+def _joined(grid: np.ndarray, switches: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    found = np.concatenate([switches, marks])
+    return np.union1d(grid, np.concatenate([found, np.nextafter(found, 0.0)]))
+
+
 class Switches:
     """Those of one chain, from time 0 to the `end`."""
 
     def __init__(self, formulas: TimeFormulas, stepper: Stepper, end: float) -> None:
         self.formulas, self.stepper, self.end, self.parameters = formulas, stepper, end, stepper.chain.parameters
+        counts = stepper.chain.counts[list(formulas.species)].astype(float)
+        self._counts = np.unique(counts, axis=1) if len(counts) else counts[:, :1]
 
-    def _rows(self, formula: ListFormula, times: np.ndarray, parameters: np.ndarray | None = None) -> np.ndarray:
-        """With a column for each time. By default the parameters have no imaginary parts."""
-        values = values_of(formula, [*(self.parameters.real if parameters is None else parameters), times])
-        return np.array(np.broadcast_arrays(times, *values))[1:]
+    def _rows(
+        self, formula: ListFormula, times: np.ndarray, parameters: np.ndarray | None = None, most: int | None = None
+    ) -> np.ndarray:
+        """A column for each time, and a row for each value at each of the first `most` counts that it depends on.
 
-    def _signs(self, times: np.ndarray) -> np.ndarray:
-        return self._rows(self.formulas.switches, times)
+        By default the parameters have no imaginary parts.
+        """
+        counts = self._counts[:, :most, None]
+        if counts.shape[1] * len(times) > _MOST_TESTS:
+            raise too_large(f"a search for switches or turns of the rates at each of {counts.shape[1]:,} counts")
+        values = values_of(formula, [*(self.parameters.real if parameters is None else parameters), times, *counts])
+        rows = (np.atleast_2d(np.broadcast_arrays(times, value)[1]) for value in values)
+        return np.concatenate([np.zeros((0, len(times))), *rows])
 
-    def _marks(self, times: np.ndarray) -> np.ndarray:
-        shapes = self._rows(self.formulas.shapes, times + 1j)
-        return np.concatenate([shapes.real > 0.0, shapes.imag > 0.0, self._rows(self.formulas.half_turns, times)])
+    def _signs(self, times: np.ndarray, most: int | None = None) -> np.ndarray:
+        return self._rows(self.formulas.switches, times, most=most)
+
+    def _marks(self, times: np.ndarray, most: int | None = None) -> np.ndarray:
+        shapes = self._rows(self.formulas.shapes, times + 1j, most=most)
+        turns = self._rows(self.formulas.half_turns, times, most=most)
+        return np.concatenate([shapes.real > 0.0, shapes.imag > 0.0, turns])
 
     def found(self) -> tuple[np.ndarray, np.ndarray]:
-        """The switches, and the landmarks of the rates. Each that is found joins the grid, and may show others."""
-        grid = np.linspace(0.0, self.end, _SAMPLES)
-        for _ in range(_MOST_PASSES):
-            switches, marks = _changes(self._signs, grid), _changes(self._marks, grid)
-            found = np.concatenate([switches, marks])
-            known, grid = len(grid), np.union1d(grid, np.concatenate([found, np.nextafter(found, 0.0)]))
-            if len(grid) == known:
-                break
+        """The switches, and the landmarks of the rates. Those of one count guide a coarser search of all."""
+        switches, marks = self._searched(np.linspace(0.0, self.end, _SAMPLES), 1)
+        if (number := self._counts.shape[1]) > 1:
+            grid = np.linspace(0.0, self.end, max(min(_USUAL_TESTS // number, _SAMPLES), _LEAST_SAMPLES))
+            switches, marks = self._searched(_joined(grid, switches, marks), number)
         switches = switches[np.diff(switches, prepend=0.0) > 1e-13 * switches]
         return self._polished(switches) if len(switches) else switches, marks
+
+    def _searched(self, grid: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each time that is found joins the grid, and may show others."""
+        for _ in range(_MOST_PASSES):
+            switches, marks = (_changes(functools.partial(f, most=most), grid) for f in (self._signs, self._marks))
+            known, grid = len(grid), _joined(grid, switches, marks)
+            if len(grid) == known:
+                break
+        return switches, marks
 
     def _polished(self, switches: np.ndarray) -> np.ndarray:
         """By a step of Newton's, for a condition takes sides that agree to 14 digits for equal, and clips a pulse."""

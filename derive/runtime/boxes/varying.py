@@ -164,13 +164,10 @@ class Schedule(NamedTuple):
 
     formulas: TimeFormulas
     is_smooth: bool  # whether the rates change between the switches too
-    has_moving_guard: bool  # whether a condition holds the time, a count and a parameter
 
     def evolve(
         self, network: Network, parameters: np.ndarray, box: Sequence[int], start: Law, times: np.ndarray
     ) -> Evolution:
-        if self.has_moving_guard and parameters.imag.any():
-            raise ValueError("`score` is not available with a condition on the time, a count and a parameter")
         stepper = Stepper(Chain(network, parameters, box, start, None))
         conditions = Switches(self.formulas, stepper, times[-1])
         switches, marks = conditions.found()
