@@ -13,6 +13,8 @@ from derive.codegen.ties import with_zeros
 from derive.model.changes import without_bursts
 from derive.model.records import Feature, Jump, Model
 
+_KINKS = (Relational, sp.floor, sp.Abs, sp.Min, sp.Max)
+
 
 def _in_steps(model: Model) -> Model:
     """With instant states, so that a jump thins at most one species, and does so after its fixed changes."""
@@ -58,6 +60,16 @@ def _switches(part: sp.Basic) -> Iterator[tuple[sp.Expr, sp.Expr]]:
         yield sp.Piecewise((1, sp.Lt(left, right, evaluate=False)), (0, True), evaluate=False), left - right
 
 
+def _guards(model: Model, rates: sp.Tuple) -> Iterator[sp.Expr]:
+    """Functions of the counts whose signs decide where a rate is 0. Each is simple, where a rate may hide a window."""
+    for part in sp.ordered(x for x in rates.atoms(*_KINKS, sp.Add) if x.has(*model.species)):
+        if not isinstance(part, sp.Add):
+            for _, level in _switches(part):
+                yield from (level, level - 1) if isinstance(part, sp.floor) else (level,)
+        elif any(term.could_extract_minus_sign() for term in part.args):
+            yield part
+
+
 def _shapes(part: sp.Basic) -> Iterator[sp.Expr]:
     """Functions whose zeros and turning points show where this part of a rate may change within a short time."""
     if isinstance(part, Relational):
@@ -72,32 +84,42 @@ def _shapes(part: sp.Basic) -> Iterator[sp.Expr]:
             yield from (part.args[0] - 1, part.args[0] + 1)
 
 
-def _landmarks(model: Model, rates: sp.Tuple, formulas: Formulas) -> list[str]:
+def _landmarks(model: Model, rates: sp.Tuple) -> tuple[list[sp.Basic], list[sp.Basic]]:
+    """The shapes and the half turns. Of those that differ by count, only what a function is applied to is kept:
+    that finds a pulse, and the others would cut an ordinary rate at many times."""
+
     def of_time(parts: Iterable[sp.Basic]) -> list[sp.Basic]:
-        return list(sp.ordered({x for x in parts if x.has(model.time) and not x.has(*model.species)} - {model.time}))
+        return list(sp.ordered({x for x in parts if x.has(model.time)} - {model.time}))
+
+    def is_kept(part: sp.Basic, shape: sp.Basic) -> bool:
+        is_own = isinstance(part, Relational) or (shape in part.args and not isinstance(part, sp.Add))
+        return isinstance(shape, sp.Expr) and (is_own or not shape.has(*model.species))
 
     parts = [x for x in sp.preorder_traversal(rates) if x.has(model.time)]
-    shapes = (shape for part in parts for shape in _shapes(part) if isinstance(shape, sp.Expr))
-    peaks = (x.args[0] / sp.pi + (sp.S.Half if isinstance(x, sp.sin) else 0) for x in rates.atoms(sp.sin, sp.cos))
-    arguments = [*model.parameters, model.time]
-    return [
-        formulas.listed("_rate_shapes", arguments, of_time(shapes)),
-        formulas.listed("_half_turns", arguments, of_time(sp.floor(x, evaluate=False) for x in peaks)),
-    ]
+    shapes = of_time(shape for part in parts for shape in _shapes(part) if is_kept(part, shape))
+    waves = (x for x in rates.atoms(sp.sin, sp.cos) if not x.has(*model.species) or sp.Tuple(*shapes).has(x))
+    peaks = (x.args[0] / sp.pi + (sp.S.Half if isinstance(x, sp.sin) else 0) for x in waves)
+    return shapes, of_time(sp.floor(x, evaluate=False) for x in peaks)
 
 
 def _schedule(model: Model, rates: sp.Tuple, formulas: Formulas) -> str:
-    timed = [x for x in sp.ordered(rates.atoms(Relational, sp.floor, sp.Abs, sp.Min, sp.Max)) if x.has(model.time)]
-    switches = [pair for x in timed if not x.has(*model.species) for pair in _switches(x)]
-    steps = [x for x in timed if isinstance(x, Relational | sp.floor)]
-    hidden = {x: sp.Dummy() > 1 if x.is_Relational else sp.Dummy() for x in steps if not x.has(*model.species)}
-    arguments = [*model.parameters, model.time]
+    timed = [x for x in sp.ordered(rates.atoms(*_KINKS)) if x.has(model.time)]
+    switches = [pair for x in timed for pair in _switches(x)]
+    hidden = {
+        x: sp.Dummy() > 1 if x.is_Relational else sp.Dummy() for x in timed if isinstance(x, Relational | sp.floor)
+    }
+    shapes, half_turns = _landmarks(model, rates)
+    lists = {
+        "_switches": [jumping for jumping, _ in switches],
+        "_switch_levels": [level for _, level in switches],
+        "_rate_shapes": shapes,
+        "_half_turns": half_turns,
+    }
+    counts = [count for count in model.species if any(x.has(count) for x in (*timed, *shapes, *half_turns))]
+    in_time = [formulas.listed(name, [*model.parameters, model.time, *counts], x) for name, x in lists.items()]
     fields = [
-        formulas.listed("_switches", arguments, [jumping for jumping, _ in switches]),
-        formulas.listed("_switch_levels", arguments, [level for _, level in switches]),
-        *_landmarks(model, rates, formulas),
+        called("TimeFormulas", [*in_time, f"species={tuple(map(model.species.index, counts))}"]),
         f"is_smooth={rates.xreplace(hidden).has(model.time)}",
-        f"has_moving_guard={any(x.has(*model.species) and x.has(*model.parameters) for x in steps)}",
     ]
     return f"{called('Schedule', fields)}.evolve"
 
@@ -111,10 +133,12 @@ def box_route(model: Model, formulas: Formulas) -> str:
     for jump in chain.jumps:
         fields = chain.states.index(jump.source), chain.states.index(jump.target), jump.change
         moves.append(f"Move{(*fields, *(species for species, _ in jump.kept))}")
+    arguments = [*model.parameters, model.time or sp.Dummy("time"), *model.species]
     network = [
         repr(tuple(state in chain.timed for state in chain.states)),
         listing(moves),
-        formulas.listed("_move_rates", [*model.parameters, model.time or sp.Dummy("time"), *model.species], rates),
+        formulas.listed("_move_rates", arguments, rates),
+        formulas.listed("_guards", arguments, dict.fromkeys(_guards(model, rates))),
         f"is_linear={is_linear(model)}",
     ]
     channels = [f"Counted({x.counted_among(model.species)}, {x.hidden_states})" for x in model.observation.channels]
