@@ -45,9 +45,7 @@ class Variable(NamedTuple):
 
         Errors below the `floor` do not matter.
         """
-        if not ((arguments[:, 0] > 0.0) & (arguments[:, 0] < np.inf)).all():
-            given = " and ".join(f"{x:g}" for x in arguments[:, 0])
-            raise ValueError(f"the distribution of {self.name} needs two positive arguments, not {given}")
+        self._check(arguments[:, 0])
         step, change = 1.0, 1.0
         values, weights, scores = self._grid(arguments, step)
         centre, total = len(values) // 2, np.zeros(())
@@ -80,6 +78,18 @@ class Variable(NamedTuple):
             if change <= 5e-13 or (change <= 1e-8 and change <= earlier**1.5 and earlier < 1e-2):
                 return estimate
         raise ValueError(f"the average over {self.name} has not settled to 12 digits within {MOST_NODES:,} nodes")
+
+    def sample(self, arguments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The values at the first nodes, and the logarithms of their weights over the centre's."""
+        self._check(arguments)
+        values, logs, _ = self.nodes(np.arange(-_WIDEST, _WIDEST + 1.0), *arguments)
+        logs = logs - logs[_WIDEST]
+        return np.maximum(values, 1e-200)[logs > -700.0], logs[logs > -700.0]
+
+    def _check(self, arguments: np.ndarray) -> None:
+        if not ((arguments > 0.0) & (arguments < np.inf)).all():
+            given = " and ".join(f"{x:g}" for x in arguments)
+            raise ValueError(f"the distribution of {self.name} needs two positive arguments, not {given}")
 
     def _grid(self, arguments: np.ndarray, step: float) -> Nodes:
         """The values, their weights, and the derivatives of the weights' logarithms in each direction."""

@@ -12,6 +12,7 @@ from ..arguments import real_array
 from ..codes import CDF, LOGPMF, PMF, PPF
 from ..law import open_uniform, with_slack
 from ..sampling import binomial_draws
+from .beyond import Tail
 from .sums import FAR, cumulated, distribution, reaches, survival, whole_marginal, whole_table
 from .tables import Observer, Setting
 from .underflow import small_logarithms
@@ -195,7 +196,12 @@ class Regime:
             for at, row in enumerate(table):
                 last = np.flatnonzero(row)[-1]
                 found[when == at] = np.minimum(np.searchsorted(cdf[at], own[when == at]), last)
-                found[(when == at) & (own == 1.0)] = last if _ends(row, last) else np.inf
+                if (at_end := (when == at) & (own == 1.0)).any():
+                    one, rest = (
+                        setting._replace(times=setting.times[at : at + 1]),
+                        Tail(channel, len(row) - 1, np.zeros(1)),
+                    )
+                    found[at_end] = last if _ends(row, last) and not self.observer.has_heavy(one, rest) else np.inf
             out[places] = np.where((own > 0.0) & (own <= 1.0), found, np.where(own == 0.0, -1.0, np.nan))
         return out.reshape(shape)[()]
 

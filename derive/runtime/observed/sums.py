@@ -1,19 +1,22 @@
-"""What needs the whole of a law: tails, quantiles and moments. Tables grow until their ends are empty."""
+"""What needs the whole of a law: tails, quantiles and moments. Tables grow until nothing lies at or past their ends."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from .beyond import Tail
 from .tables import Observer, Setting, Tops, outer_part, with_top
 
 FAR = 1500  # before a table goes further, it is seen whether the law does
 _NOTHING = 1e-305
+_BULK = 1e-12  # a tail of this share or more is asked for draws and first guesses, which need no light mode
 
 
 def marginal(observer: Observer, setting: Setting, channel: int, top: int) -> np.ndarray:
     """By time and count."""
-    plain = setting._replace(rates=setting.rates[:, :1], captures=setting.captures[:, :1])
-    table = observer.table(plain, with_top((0,) * len(observer.channels), channel, top), [channel])
+    table = observer.table(
+        setting.without_derivatives(), with_top((0,) * len(observer.channels), channel, top), [channel]
+    )
     return table.reshape(len(table), -1)
 
 
@@ -25,9 +28,13 @@ def whole_marginal(
     while True:
         table = marginal(observer, setting, channel, int(min(top, most)))
         terms = table * (np.arange(table.shape[1]) / top) ** order
-        is_whole = table.sum(axis=1).min() > 1.0 - 1e-9
-        if top >= most or (is_whole and (outer_part(terms, 1).sum(axis=1) <= tail * terms.sum(axis=1)).all()):
+        if top >= most:
             return table
+        is_whole, allowed = table.sum(axis=1).min() > 1.0 - 1e-9, tail * terms.sum(axis=1)
+        if is_whole and (outer_part(terms, 1).sum(axis=1) <= allowed).all():
+            if tail >= _BULK or not observer.has_heavy(setting, Tail(channel, top, 10.0 * allowed, order, most)):
+                return table
+            is_whole = False
         top += top // 2 if is_whole else top
 
 
@@ -81,19 +88,33 @@ def _first_to_exceed(
 ) -> np.ndarray:
     """The probability that this channel exceeds its count, and none before it does."""
     finite, zeros = counts[last] < np.inf, (0,) * (len(counts) - last - 1)
-    tops = reaches(observer, setting, [*counts[:last].max(axis=1), 0, *zeros], 1e-18)
+    if not finite.any():
+        return np.zeros(len(when))
+    wanted = np.flatnonzero((counts[: last + 1] < np.inf).any(axis=1)).tolist()
+    tops = reaches(observer, setting, [row.max() if at in wanted[:-1] else 0 for at, row in enumerate(counts)])
     top = reaches(observer, setting, [*(0,) * last, counts[last][finite].max(initial=0), *zeros])[last]
     index = np.minimum(counts[: last + 1].T, (*tops[:last], top)).T.astype(np.int64)
     top = max(top, whole_marginal(observer, setting, last, 0, 1e-9).shape[1])
     while True:
         top += top // 3 + 16
-        table = observer.table(setting, with_top(tops, last, top), range(last + 1))
+        table = observer.table(setting, with_top(tops, last, top), wanted)
         table = table.reshape(table.shape[: last + 2])
         for axis in range(1, last + 1):
             table = np.cumsum(table, axis=axis)
-        beyond = np.cumsum(table[..., :0:-1], axis=-1)[..., ::-1][(when, *index)] * finite
-        if (outer_part(table, -1).sum(axis=-1)[(when, *index[:last])] * finite <= 1e-15 * beyond + _NOTHING).all():
+        beyond = _past_each(table)[(when, *index)] * finite
+        if (outer_part(table, -1).sum(axis=-1)[(when, *index[:last])] * finite > 1e-15 * beyond + _NOTHING).any():
+            continue
+        # The channel's own tail is a lower bound on the sum of which this is a term.
+        own = marginal(observer, setting, last, top) if len(wanted) > 1 else table.reshape(len(table), -1)
+        allowed = np.ones(len(own))
+        np.minimum.at(allowed, when[finite], 1e-14 * _past_each(own)[when, index[last]][finite])
+        if not observer.has_heavy(setting, Tail(last, top, allowed)):
             return beyond
+
+
+def _past_each(table: np.ndarray) -> np.ndarray:
+    """Along the last axis, the sum of the later entries."""
+    return np.cumsum(table[..., :0:-1], axis=-1)[..., ::-1]
 
 
 def mixed_moment(observer: Observer, setting: Setting, orders: dict[int, int], central: bool) -> np.ndarray:

@@ -2,21 +2,25 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from ..jets import ListFormula, jet_product, jets_of
+from ..jets import ListFormula, jet_product, jets_of, values_of
 from ..routes import Declined, Query, Route
 from ..stages import AppliedStage, StageKind
+from .beyond import Tail, is_heavy
 from .starts import Starts
 
 MOST_CELLS = 2**24
 Tops = tuple[int, ...]
+Answer = TypeVar("Answer")
 
 
 class Averaging(Protocol):
     def average(self, arguments: np.ndarray, function: Callable[[float], np.ndarray], floor: float) -> np.ndarray: ...
+
+    def sample(self, arguments: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
 
 
 class Step(NamedTuple):
@@ -37,6 +41,9 @@ class Setting(NamedTuple):
     is_before: bool
     floor: float = 1e-305  # an error that does not matter, however small the probability
     for_moments: bool = False  # see `Query`
+
+    def without_derivatives(self) -> Self:
+        return self._replace(rates=self.rates[:, :1], captures=self.captures[:, :1])
 
 
 class Observer(NamedTuple):
@@ -79,11 +86,30 @@ class Observer(NamedTuple):
             rates, setting.times, weights, origin.counts, before, captures, tops, origin.is_given, setting.for_moments
         )
 
-    def true_table(self, query: Query) -> np.ndarray:
+    def cells(self, setting: Setting) -> tuple[np.ndarray, np.ndarray]:
+        """A coarse grid of the extrinsic variables: rows of rates that end with their values, and log weights."""
+        rates, logs = setting.rates[:, :1].T, np.zeros(1)
+        for variable, arguments in self.variables:
+            samples = [variable.sample(np.array(values_of(arguments, list(row)))) for row in rates]
+            values, own = (np.concatenate(part) for part in zip(*samples, strict=True))
+            sizes = [len(each) for each, _ in samples]
+            rates, logs = np.column_stack([np.repeat(rates, sizes, axis=0), values]), np.repeat(logs, sizes) + own
+        return rates, logs
+
+    def has_heavy(self, setting: Setting, tail: Tail) -> bool:
+        """Whether a channel's tail may be larger than is allowed, in any kind of cell that is not itself too rare."""
+        (rates, logs), plain = self.cells(setting), setting.without_derivatives()
+        return any(
+            _Stages(self, plain._replace(rates=row[:, None])).has_heavy(tail._replace(allowed=tail.allowed / weight))
+            for row, weight in zip(rates, np.exp(logs), strict=True)
+            if not self.variables or weight > max(tail.allowed.min(), 1e-295)
+        )
+
+    def from_routes(self, ask: Callable[[Route], Answer]) -> Answer:
         causes = []
         for route in self.routes:
             try:
-                return route.table(query)
+                return ask(route)
             except Declined as cause:
                 causes.append(str(cause))
         raise ValueError("; and ".join(causes[-1:] + [self.lack] * bool(self.lack)))
@@ -154,8 +180,8 @@ class _Stages:
             ones[..., 0] = 1.0
             return ones
         if done == 0:
-            captures = self.captures * np.array([[channel in on] for channel in range(len(tops))])
-            return self.observer.true_table(self.observer.query(self.setting, captures, tops))
+            query = self._query(tops, on)
+            return self.observer.from_routes(lambda route: route.table(query))
         step, values = self.steps[done - 1]
         channels = on.intersection(step.channels)
         if not channels:
@@ -166,6 +192,36 @@ class _Stages:
             jet = np.append(1.0, np.where(values[0, 1:], np.nan, 0.0))
             return np.tile(np.outer(np.arange(tops[0] + 1) == values[0, 0], jet), (len(self.setting.times), 1, 1))
         return self._mixed(tops, on, done, *channels)
+
+    def _query(self, tops: Tops, on: frozenset[int]) -> Query:
+        captures = self.captures * np.array([[channel in on] for channel in range(len(tops))])
+        return self.observer.query(self.setting, captures, tops)
+
+    def _matrix(self, done: int, rows: int, columns: int, derivatives: bool = True) -> np.ndarray:
+        step, values = self.steps[done - 1]
+        assert self.observer.transition
+        return self.observer.transition(
+            step.kind, values[step.kind.arity :, : None if derivatives else 1], rows, columns
+        )
+
+    def has_heavy(self, tail: Tail, done: int | None = None) -> bool:
+        """After so many of the steps. A stage widens each mode but makes none, so a far one has entered it."""
+        done = len(self.steps) if done is None else done
+        if done == 0:
+            tops = with_top((0,) * len(self.captures), tail.channel, tail.top)
+            query = _Stages(self.observer, self.setting.without_derivatives())._query(tops, frozenset([tail.channel]))
+            return self.observer.from_routes(lambda route: is_heavy(route, query, tail))
+        step = self.steps[done - 1][0]
+        if step.kind.inflates or tail.channel not in step.channels:
+            return self.has_heavy(tail, done - 1)
+        if step.kind.sets_count:
+            return False
+        top, entering = self._bulk(tail.channel, done - 1), tail._replace(most=math.inf)
+        while (stays := self._matrix(done, top + 1, tail.top + 1, False).sum(axis=(1, 2)) > 0.5).all():
+            if not self.has_heavy(entering._replace(top=top), done - 1):
+                return False
+            top *= 2
+        return not stays[0] or self.has_heavy(entering._replace(top=max(int(stays.argmin()) - 1, 1)), done - 1)
 
     def _inflated(self, tops: Tops, on: frozenset[int], done: int, channels: frozenset[int]) -> np.ndarray:
         inflation = self.steps[done - 1][1][0]
@@ -192,19 +248,23 @@ class _Stages:
 
     def _mixed(self, tops: Tops, on: frozenset[int], done: int, channel: int) -> np.ndarray:
         """The counts that enter the stage are raised until the highest of them add nothing."""
-        (step, values), transition = self.steps[done - 1], self.observer.transition
-        assert transition
-        top = self._bulk(channel, done - 1)
+        step, top = self.steps[done - 1][0], self._bulk(channel, done - 1)
         if any(after * before for after, before, *_ in step.kind.factors):  # the counts near the result may matter
             top = max(top, tops[channel])
         while True:
             top += top // 3 + 8
             check_size(self.setting, with_top(tops, channel, top))
             entering = np.moveaxis(self.table(with_top(tops, channel, top), on, done - 1), (1 + channel, -1), (-1, 0))
-            matrix = transition(step.kind, values[step.kind.arity :], top + 1, tops[channel] + 1)
+            matrix = self._matrix(done, top + 1, tops[channel] + 1)
             table = entering @ np.ascontiguousarray(matrix[..., 0])
             last = outer_part(entering[0], -1) @ outer_part(matrix[..., 0], 0)
-            if (last <= 1e-15 * table[0] + 1e-305).all():
+            if (last > 1e-15 * table[0] + 1e-305).any():
+                continue
+            # A count past the top gives a result no more often than the top does, once that chance has begun to fall.
+            chances = np.where(matrix[-1, :, 0] < matrix[:, :, 0].max(axis=0), matrix[-1, :, 0], 1.0)
+            results = table[0].reshape(len(table[0]), -1, len(chances)).sum(axis=1)
+            allowed = np.minimum((1e-14 * results + self.setting.floor) / chances, 1.0).min(axis=1)
+            if allowed.min() > 1e-9 or not self.has_heavy(Tail(channel, top, allowed), done - 1):
                 for direction in range(1, matrix.shape[2]):
                     table[direction] += entering[0] @ np.ascontiguousarray(matrix[..., direction])
                 return np.moveaxis(table, (-1, 0), (1 + channel, -1))
