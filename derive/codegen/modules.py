@@ -166,7 +166,7 @@ def module_code(derivation: Derivation) -> ModuleCode:
     if observer.has_boxes:
         fields.append("general=_BOXES")
         if model.species and is_linear(observer.bare) and Feature.VARYING not in model.features:
-            fields.append("closure=Closure(_BOXES.network, _BOXES.channels).moments")
+            fields.append("closure=Cumulants(_BOXES.network, _BOXES.channels).cumulants")
     definitions = _definitions(derivation, quantities, observer, formulas)
     collectors = [each for each in dict.fromkeys([law and law.quantities, quantities]) if each]
     staged = model.observation.arguments.free_symbols

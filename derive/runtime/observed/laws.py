@@ -16,11 +16,10 @@ from ..law import NumericLaw
 from ..moments import Formula, SpeciesMoments, checked_order, defined_value, fano_factor
 from ..routes import Declined, Query
 from .regime import Regime
-from .sums import mixed_moment
+from .sums import mixed_moment, total_covariance
 from .tables import Observer, Setting
 
 Reward = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of states and counts
-_LEAST_SPREAD = 1e8 * float(np.finfo(np.longdouble).eps)  # of a variance, relative to the second moment
 
 
 class GeneralRoute(Protocol):
@@ -227,19 +226,14 @@ class Call:
         if closure is None or is_staged or any(np.any(self._capture(regime, values, key) > 1.0) for key in keys):
             raise Declined("the moment equations do not give this")
 
-        def raw(observer: Observer, setting: Setting) -> np.ndarray:
-            query = observer.query(setting, 0.0 * setting.captures, ())
-            return closure(query, (keys[0], keys[-1]), observer.starts.species)
-
         def true_moment(setting: Setting, central: bool) -> np.ndarray:
-            first, second, both = self.observer.averaged(setting, raw)[..., 0].T
-            if (
-                central
-                and keys[0] == keys[-1]
-                and (both - first * second < _LEAST_SPREAD * both)[setting.times > 0].any()
-            ):
-                raise Declined("the variance is lost in the difference")
-            return np.maximum(both - first * second, 0.0 if keys[0] == keys[-1] else -np.inf) if central else first
+            def within(observer: Observer, given: Setting) -> np.ndarray:
+                query = observer.query(given, 0.0 * given.captures, ())
+                return closure(query, keys[: 1 + central], observer.starts.species)
+
+            if central:
+                return total_covariance(self.observer, setting, within, keys[0] == keys[1])
+            return self.observer.averaged(setting, within)[:, 0]
 
         return self._captured(regime, values, keys, true_moment)
 

@@ -41,7 +41,7 @@ class Variable(NamedTuple):
     nodes: Callable[[np.ndarray, float, float], Nodes]
 
     def average(self, arguments: np.ndarray, function: Callable[[float], np.ndarray], floor: float) -> np.ndarray:
-        """Of a function that gives jets, none of whose values is negative. The two `arguments` are jets too.
+        """Of a function that gives jets. The two `arguments` are jets too.
 
         Errors below the `floor` do not matter.
         """
@@ -62,7 +62,7 @@ class Variable(NamedTuple):
                     at, quiet = at - direction, 0
                     break
                 total, is_empty = total + term, not term[..., 0].any()
-                matters = weights[at] > 1e-16 or np.any(term[..., 0] > 1e-15 * total[..., 0] + floor)
+                matters = weights[at] > 1e-16 or np.any(abs(term[..., 0]) > 1e-15 * abs(total[..., 0]) + floor)
                 at, quiet = at + direction, 0 if matters else quiet + 1
             ends.append(at - centre - direction * max(quiet - 1, 0))
         estimate = _centred(total, weights, scores)
@@ -73,7 +73,7 @@ class Variable(NamedTuple):
                 if weights[at] > 1e-305:
                     total = total + _term(function(values[at]), weights[at], scores[at])
             estimate = _centred(total, weights, scores)
-            change = np.max(np.abs(estimate - previous)[..., 0] / (estimate[..., 0] + 1e13 * floor))
+            change = np.max(np.abs(estimate - previous)[..., 0] / (np.abs(estimate[..., 0]) + 1e13 * floor))
             # Halving the step squares the error, if the function is analytic.
             if change <= 5e-13 or (change <= 1e-8 and change <= earlier**1.5 and earlier < 1e-2):
                 return estimate

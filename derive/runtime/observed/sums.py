@@ -1,6 +1,6 @@
 """What needs the whole of a law: tails, quantiles and moments. Tables grow until nothing lies at or past their ends."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -120,18 +120,50 @@ def _past_each(table: np.ndarray) -> np.ndarray:
 def mixed_moment(observer: Observer, setting: Setting, orders: dict[int, int], central: bool) -> np.ndarray:
     """For each time, the mean of a product of powers of some channels; if `central`, of order 2 about their means."""
     orders = {channel: order for channel, order in orders.items() if order} or {0: 0}
-    if observer.variables and central:  # the quadrature takes no negative values
-        means = [mixed_moment(observer, setting, {channel: 1}, False) ** order for channel, order in orders.items()]
-        return mixed_moment(observer, setting, orders, False) - np.prod(means, axis=0)
 
-    def moment(observer: Observer, setting: Setting) -> np.ndarray:
+    def moments(observer: Observer, setting: Setting) -> np.ndarray:
+        """If `central`, the two means come first."""
         setting = setting._replace(for_moments=any(orders.values()))
         terms = table = whole_table(observer, setting, dict.fromkeys(orders, sum(orders.values())))
-        axes = tuple(range(1, table.ndim))
+        axes, means = tuple(range(1, table.ndim)), []
         for channel, order in orders.items():
             counts = np.arange(table.shape[1 + channel], dtype=float).reshape(-1, *(1,) * (table.ndim - 2 - channel))
-            centre = (table * counts).sum(axis=axes, keepdims=True) if central else 0.0
+            centre = (table * counts).sum(axis=axes, keepdims=True) if central else np.zeros(1)
             terms = np.where(table > 0.0, terms * (counts - centre) ** order, 0.0)
-        return terms.sum(axis=axes)[:, None]
+            means += [centre.ravel()] * order * central
+        return np.column_stack([*means, terms.sum(axis=axes)])
 
-    return observer.averaged(setting, moment)[:, 0]
+    if central:
+        return total_covariance(observer, setting, moments, len(orders) == 1)
+    return observer.averaged(setting, moments)[:, 0]
+
+
+def total_covariance(
+    observer: Observer, setting: Setting, within: Callable[[Observer, Setting], np.ndarray], is_variance: bool
+) -> np.ndarray:
+    """That within a kind of cell plus that of the cells' means, for the second moment less a product would cancel.
+
+    `within` gives, for each time, two means and the covariance.
+    """
+    if not observer.variables:
+        return within(observer, setting)[:, 2]
+    known: dict[bytes, np.ndarray] = {}
+
+    def average(function: Callable[[np.ndarray], np.ndarray], floor: float = setting.floor) -> np.ndarray:
+        def of_cell(observer: Observer, given: Setting) -> np.ndarray:
+            if (key := given.rates.tobytes()) not in known:
+                known[key] = within(observer, given._replace(floor=setting.floor)).T
+            return function(known[key])[..., None]
+
+        return observer.averaged(setting._replace(floor=floor), of_cell)[..., 0]
+
+    means = average(lambda cell: cell[:2])
+
+    def total(cell: np.ndarray) -> np.ndarray:
+        return cell[2] + (cell[:2] - means).prod(axis=0)
+
+    if is_variance:
+        return average(total)
+    # A covariance may be 0, so it is settled against the two spreads, each at least that of a Poisson law.
+    scale = np.sqrt(average(lambda cell: cell[:2] + (cell[:2] - means) ** 2).prod(axis=0)) + _NOTHING
+    return scale * average(lambda cell: total(cell) / scale, 1e-14)
