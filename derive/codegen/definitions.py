@@ -2,6 +2,7 @@
 
 import sympy as sp
 
+from derive.codegen.extrinsic import rough_variable
 from derive.codegen.formulas import Formulas
 from derive.codegen.graph import ONE, BasicBlock, CodeNode, call, constant, node, variable
 from derive.codegen.lowering import Lowering
@@ -70,7 +71,10 @@ class GeneralDefinitions:
             return self._ask("evaluate", "_PMF", float(counts[0]) if is_single else tuple(map(float, counts)))
         name = f"_reward_in_time_{len(self.formulas.sources)}"
         arguments = [*self.bare.parameters, self.time, *self.model.species]
-        return self._ask("mean_of", self.formulas.listed(name, arguments, self._rewards(quantity)))
+        rewards = self._rewards(quantity)
+        if rough := rough_variable(sp.Tuple(*rewards), self.model.extrinsic):
+            raise Unsupported(f"{quantity} is not smooth in {rough}")
+        return self._ask("mean_of", self.formulas.listed(name, arguments, rewards))
 
     def _rewards(self, quantity: q.Quantity) -> list[sp.Expr]:
         """For each state of the routes, a formula in the counts whose mean is the quantity."""

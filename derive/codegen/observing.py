@@ -6,6 +6,7 @@ from typing import Literal
 import sympy as sp
 
 from derive.codegen.characteristics import characteristic_route
+from derive.codegen.extrinsic import formulas_of, may_grow_fast, rough_variable, shapes_in
 from derive.codegen.formulas import Formulas
 from derive.codegen.lowering import NotComputable
 from derive.codegen.networks import box_route
@@ -101,12 +102,17 @@ def _stage_fields(
     return fields
 
 
-def _routes(bare: Model, variables: list[Extrinsic], formulas: Formulas) -> tuple[dict[str, str], str]:
+def _routes(model: Model, bare: Model, variables: list[Extrinsic], formulas: Formulas) -> tuple[dict[str, str], str]:
     """The source of each route by its name, and why the general one is not among them."""
     if bare.approximation:
         return {}, "the linear-noise approximation gives stationary moments only, where they have a formula"
     if len(variables) > MOST_VARIABLES:
         return {}, f"a module's law averages over at most {MOST_VARIABLES} variables that differ from cell to cell"
+    if rough := rough_variable(formulas_of(model, bare), variables):
+        return {}, (
+            f"a module cannot average over {rough}, for the model is not smooth in it: it stands in a condition, "
+            "a floor, `abs`, `min` or `max`; `simulate` has no such limit"
+        )
     fast = characteristic_route(bare, "_CHARACTERISTICS")
     routes = {"_CHARACTERISTICS": fast.strip()} if fast else {}
     try:
@@ -122,15 +128,24 @@ def observer_code(model: Model, formulas: Formulas) -> ObserverCode:
     steps, variables = _steps(model)
     variables = [*model.extrinsic, *variables]
     bare, arguments = _bare(model, variables), [*model.parameters, *(variable.symbol for variable in variables)]
-    routes, lack = _routes(bare, variables, formulas)
+    routes, lack = _routes(model, bare, variables, formulas)
     fields = [starts_source(model, arguments, formulas), repr(channel_names(model)), listing(list(routes)), repr(lack)]
     if variables and routes:
         entries = []
         for at, variable in enumerate(variables):
             known = arguments[: len(model.parameters) + at]
             formula = formulas.listed(f"_distribution_{at + 1}", known, variable.arguments)
-            entries.append(f"(Variable({variable.symbol.name!r}, {variable.distribution}_nodes), {formula})")
+            parts, known = [repr(variable.symbol.name), f"{variable.distribution}_nodes"], [*known, variable.symbol]
+            if shapes := shapes_in(formulas_of(model, bare), bare, known):
+                parts.append(formulas.listed(f"_shapes_{at + 1}", known, shapes))
+            entries.append(f"(Variable({', '.join(parts)}), {formula})")
         fields.append(f"variables={listing(entries)}")
+    if model.extrinsic and "_BOXES" in routes and may_grow_fast(bare, variables):
+        names, varies = " or ".join(x.symbol.name for x in model.extrinsic), Feature.VARYING in model.features
+        fields.append(f"least_weight=RareCells(_BOXES.network, {names!r}, {varies}).least_weight")
+    # One delay makes one step, which the quadrature sees. Two may make a window between two of its nodes.
+    if len(bare.delays) > 1 and any(delay.time.has(x.symbol) for delay in bare.delays for x in variables):
+        fields.append('lack_in_time="with several delays, a law in time is not smooth in one that is extrinsic"')
     if steps and routes:
         fields += _stage_fields(model, steps, arguments, formulas)
     only_thins = all(kind_of(stage).thins or kind_of(stage).inflates for stage, _ in steps)

@@ -13,7 +13,7 @@ from ..codes import PPF
 from ..given_starts import Named
 from ..jets import ListFormula, values_of
 from ..law import NumericLaw
-from ..moments import Formula, SpeciesMoments, checked_order, defined_value, fano_factor
+from ..moments import MAX_ORDER, Formula, SpeciesMoments, checked_order, defined_value, fano_factor
 from ..routes import Declined, Query
 from .regime import Regime
 from .sums import mixed_moment, total_covariance
@@ -231,6 +231,7 @@ class Call:
                 query = observer.query(given, 0.0 * given.captures, ())
                 return closure(query, keys[: 1 + central], observer.starts.species)
 
+            setting = setting._replace(order=1 + central)
             if central:
                 return total_covariance(self.observer, setting, within, keys[0] == keys[1])
             return self.observer.averaged(setting, within)[:, 0]
@@ -254,6 +255,7 @@ class Call:
         rows = [self.observer.starts.species.index(name) for name in names]
 
         def true_moment(setting: Setting, central: bool) -> np.ndarray:
+            setting = setting._replace(order=1 + central)
             means = {row: self._mean(setting, functools.partial(_product, {row: np.zeros(1)}, [row])) for row in rows}
             return self._mean(setting, functools.partial(_product, means, rows)) if central else means[rows[0]]
 
@@ -280,9 +282,18 @@ class Call:
                 by_state = values_of(formula, [*rates, setting.times[:, None], *counts])
                 return sum((np.where(states == state, x, 0.0) for state, x in enumerate(by_state)), np.zeros(()))
 
-            return self._mean(setting, reward)
+            return self._mean(setting._replace(order=self._degree(formula, setting)), reward)
 
         return self.regime(values).summary(values, mean)
+
+    def _degree(self, formula: ListFormula, setting: Setting) -> int:
+        """That of a reward in the counts, which is the order of the moment that it needs."""
+        starts, (cells, logs) = self.observer.starts, self.observer.cells(setting)
+        rates = starts.origin(cells[logs.argmax(), :, None], setting.given, setting.is_before).rates[:, 0]
+        counts = [np.array([1e3, 1e6])] * len(starts.species)
+        values = values_of(formula, [*rates, setting.times[-1], *counts])
+        near, far = np.abs(np.broadcast_arrays(np.zeros(2), *values)).max(axis=0)
+        return int(np.clip(np.nan_to_num(np.rint(np.log10(far / near) / 3.0)), 0, MAX_ORDER))
 
     def defined(self, name: str, stationary: Formula | None, general: Formula | None, values: Sequence[Any]) -> Any:
         """`general` takes this call and the time before the parameters. `stationary` is for the model's own start."""

@@ -120,10 +120,10 @@ def _past_each(table: np.ndarray) -> np.ndarray:
 def mixed_moment(observer: Observer, setting: Setting, orders: dict[int, int], central: bool) -> np.ndarray:
     """For each time, the mean of a product of powers of some channels; if `central`, of order 2 about their means."""
     orders = {channel: order for channel, order in orders.items() if order} or {0: 0}
+    setting = setting._replace(order=sum(orders.values()))
 
     def moments(observer: Observer, setting: Setting) -> np.ndarray:
         """If `central`, the two means come first."""
-        setting = setting._replace(for_moments=any(orders.values()))
         terms = table = whole_table(observer, setting, dict.fromkeys(orders, sum(orders.values())))
         axes, means = tuple(range(1, table.ndim)), []
         for channel, order in orders.items():

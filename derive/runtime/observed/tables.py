@@ -18,7 +18,14 @@ Answer = TypeVar("Answer")
 
 
 class Averaging(Protocol):
-    def average(self, arguments: np.ndarray, function: Callable[[float], np.ndarray], floor: float) -> np.ndarray: ...
+    def average(
+        self,
+        arguments: np.ndarray,
+        rates: np.ndarray,
+        function: Callable[[float], np.ndarray],
+        floor: float,
+        least: float | None,
+    ) -> np.ndarray: ...
 
     def sample(self, arguments: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
 
@@ -40,7 +47,7 @@ class Setting(NamedTuple):
     given: dict[int, float]  # see `Starts.origin`
     is_before: bool
     floor: float = 1e-305  # an error that does not matter, however small the probability
-    for_moments: bool = False  # see `Query`
+    order: int = 0  # of the moment that is wanted, if any; rare large counts then matter
 
     def without_derivatives(self) -> Self:
         return self._replace(rates=self.rates[:, :1], captures=self.captures[:, :1])
@@ -58,19 +65,25 @@ class Observer(NamedTuple):
     step_values: ListFormula | None = None  # also of the captures: each step's arguments, and its factors' values
     transition: Callable[[StageKind, np.ndarray, int, int], np.ndarray] | None = None
     rescaled: tuple[int, ...] = ()  # the parameters that a capture multiplies, if it is no more than that
+    least_weight: Callable[["Observer", Setting], float] | None = None  # of the cells that an average must take in
+    lack_in_time: str = ""  # why only the stationary law can be averaged, if so
 
     def averaged(self, setting: Setting, function: Callable[["Observer", Setting], np.ndarray]) -> np.ndarray:
         """Over the extrinsic variables. The function gets an observer with none, and their values after the rates."""
         if not self.variables:
             return function(self, setting)
+        if self.lack_in_time and 0.0 < setting.times[-1] < math.inf:
+            raise ValueError(self.lack_in_time)
         (variable, arguments), *others = self.variables
-        inner, rates = self._replace(variables=tuple(others)), setting.rates
+        least = self.least_weight(self, setting) if self.least_weight else None
+        inner = self._replace(variables=tuple(others), least_weight=None if least is None else lambda *_: least)
+        rates = setting.rates
 
         def given(value: float) -> np.ndarray:
             jet = value * (np.arange(rates.shape[1]) == 0)
             return inner.averaged(setting._replace(rates=np.vstack([rates, jet])), function)
 
-        return variable.average(jets_of(arguments, rates), given, setting.floor)
+        return variable.average(jets_of(arguments, rates), rates[:, 0], given, setting.floor, least)
 
     def query(self, setting: Setting, captures: np.ndarray, tops: Tops) -> Query:
         origin = self.starts.origin(setting.rates, setting.given, setting.is_before)
@@ -83,7 +96,7 @@ class Observer(NamedTuple):
             rates, before = jet_product(rates, factors), None if before is None else jet_product(before, factors)
         weights = self.starts.joint_weights(origin.weights)
         return Query(
-            rates, setting.times, weights, origin.counts, before, captures, tops, origin.is_given, setting.for_moments
+            rates, setting.times, weights, origin.counts, before, captures, tops, origin.is_given, setting.order > 0
         )
 
     def cells(self, setting: Setting) -> tuple[np.ndarray, np.ndarray]:
