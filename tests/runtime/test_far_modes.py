@@ -75,3 +75,8 @@ def test_a_light_mode_of_the_second_channel():
     module = derive.load_module(scheme(*reactions, states="off on", species="m p", parameters=["s"]))
     ours = module.sf([20, np.inf], 5, s=300, time=1, start={"off": 1, "on": 1e-20})
     assert_close(ours, [stats.poisson.sf(20, 1) + 1e-20, 1e-20])
+
+
+@pytest.mark.parametrize("count", [1, 20, 200, 1000])
+def test_a_law_that_ends_has_no_far_mode(route, count):
+    assert derive.load_module("poisson").ppf(1, k_syn=0, v=1, time=0.1, start={"m": count}) == count

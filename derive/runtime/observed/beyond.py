@@ -65,7 +65,7 @@ def _by_thinning(route: Route, query: Query, tail: Tail) -> bool:
     while True:
         # The bound is best for the least share that floats allow, which makes it Markov's for factorial moments.
         farthest, room = counts[-1], math.log(_NEGLIGIBLE) - min(allowed.min(), 0.0)
-        share = min(size / farthest, size / top * math.exp(room / size), 0.5)
+        share = min(size / farthest, size / top * math.exp(room / size), 0.97)
         tops = tuple(size * (channel == tail.channel) for channel in range(len(query.tops)))
         table = route.table(query._replace(captures=share * query.captures, tops=tops))
         logs, given = np.log(table.reshape(len(table), -1) + _UNSEEN), _log_binomial(counts, share, size)
