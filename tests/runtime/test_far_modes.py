@@ -59,9 +59,10 @@ def test_a_light_mode_past_a_bulk_and_a_stage(route):
     assert_close(module.sf(40, **given), true @ stats.poisson.sf(40, COUNTS))
 
 
-def test_a_rare_batch():
+def test_a_rare_batch(route):
     module = derive.load_module(scheme("0 -> m @ 1", "0 -> 100 m @ a", parameters=["a"]))
     assert_close(module.sf(20, a=1e-20, time=1), stats.poisson.sf(20, 1) + 1e-20)
+    assert_close(module.sf(250, a=1e-20, time=1), 1e-60 / 6)
 
 
 def test_a_light_mode_under_extrinsic_noise():

@@ -34,6 +34,9 @@ def is_heavy(route: Route, query: Query, tail: Tail) -> bool:
 def _on_a_box(route: Any, query: Query, tail: Tail) -> bool:
     """The box grows until the mean of a reward is sure, so the reward lies on the tail and on the wall before it."""
     counted, capture = route.channels[tail.channel], query.captures[tail.channel, 0]
+    # A batch that would leave the box stays far from its wall, so the table itself must have room for some.
+    if any(4 * move.change[species] > max(tail.top, 4) for move in route.network.moves for species in counted.species):
+        return True
     offset, largest = 1e10 * tail.allowed, [0.0]  # the offset spares the box any digits of a negligible tail
 
     def reward(states: np.ndarray, counts: np.ndarray) -> np.ndarray:
