@@ -13,14 +13,13 @@ from ..codes import PPF
 from ..given_starts import Named
 from ..jets import ListFormula, values_of
 from ..law import NumericLaw
-from ..moments import Formula, SpeciesMoments, checked_order, defined_value, fano_factor
+from ..moments import MAX_ORDER, Formula, SpeciesMoments, checked_order, defined_value, fano_factor
 from ..routes import Declined, Query
 from .regime import Regime
-from .sums import mixed_moment
+from .sums import mixed_moment, total_covariance
 from .tables import Observer, Setting
 
 Reward = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of states and counts
-_LEAST_SPREAD = 1e8 * float(np.finfo(np.longdouble).eps)  # of a variance, relative to the second moment
 
 
 class GeneralRoute(Protocol):
@@ -227,19 +226,15 @@ class Call:
         if closure is None or is_staged or any(np.any(self._capture(regime, values, key) > 1.0) for key in keys):
             raise Declined("the moment equations do not give this")
 
-        def raw(observer: Observer, setting: Setting) -> np.ndarray:
-            query = observer.query(setting, 0.0 * setting.captures, ())
-            return closure(query, (keys[0], keys[-1]), observer.starts.species)
-
         def true_moment(setting: Setting, central: bool) -> np.ndarray:
-            first, second, both = self.observer.averaged(setting, raw)[..., 0].T
-            if (
-                central
-                and keys[0] == keys[-1]
-                and (both - first * second < _LEAST_SPREAD * both)[setting.times > 0].any()
-            ):
-                raise Declined("the variance is lost in the difference")
-            return np.maximum(both - first * second, 0.0 if keys[0] == keys[-1] else -np.inf) if central else first
+            def within(observer: Observer, given: Setting) -> np.ndarray:
+                query = observer.query(given, 0.0 * given.captures, ())
+                return closure(query, keys[: 1 + central], observer.starts.species)
+
+            setting = setting._replace(order=1 + central)
+            if central:
+                return total_covariance(self.observer, setting, within, keys[0] == keys[1])
+            return self.observer.averaged(setting, within)[:, 0]
 
         return self._captured(regime, values, keys, true_moment)
 
@@ -260,6 +255,7 @@ class Call:
         rows = [self.observer.starts.species.index(name) for name in names]
 
         def true_moment(setting: Setting, central: bool) -> np.ndarray:
+            setting = setting._replace(order=1 + central)
             means = {row: self._mean(setting, functools.partial(_product, {row: np.zeros(1)}, [row])) for row in rows}
             return self._mean(setting, functools.partial(_product, means, rows)) if central else means[rows[0]]
 
@@ -286,9 +282,18 @@ class Call:
                 by_state = values_of(formula, [*rates, setting.times[:, None], *counts])
                 return sum((np.where(states == state, x, 0.0) for state, x in enumerate(by_state)), np.zeros(()))
 
-            return self._mean(setting, reward)
+            return self._mean(setting._replace(order=self._degree(formula, setting)), reward)
 
         return self.regime(values).summary(values, mean)
+
+    def _degree(self, formula: ListFormula, setting: Setting) -> int:
+        """That of a reward in the counts, which is the order of the moment that it needs."""
+        starts, (cells, logs) = self.observer.starts, self.observer.cells(setting)
+        rates = starts.origin(cells[logs.argmax(), :, None], setting.given, setting.is_before).rates[:, 0]
+        counts = [np.array([1e3, 1e6])] * len(starts.species)
+        values = values_of(formula, [*rates, setting.times[-1], *counts])
+        near, far = np.abs(np.broadcast_arrays(np.zeros(2), *values)).max(axis=0)
+        return int(np.clip(np.nan_to_num(np.rint(np.log10(far / near) / 3.0)), 0, MAX_ORDER))
 
     def defined(self, name: str, stationary: Formula | None, general: Formula | None, values: Sequence[Any]) -> Any:
         """`general` takes this call and the time before the parameters. `stationary` is for the model's own start."""
