@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from schemes import scheme
-from scipy import stats
+from scipy import integrate, stats
 
 import derive
 from derive.codegen import observing
@@ -81,3 +81,10 @@ def test_a_light_mode_of_the_second_channel():
 @pytest.mark.parametrize("count", [1, 20, 200, 1000])
 def test_a_law_that_ends_has_no_far_mode(route, count):
     assert derive.load_module("poisson").ppf(1, k_syn=0, v=1, time=0.1, start={"m": count}) == count
+
+
+def test_a_rare_batch_that_is_larger_than_the_first_box():
+    """To first order in its rate, one batch has come, and each of its molecules has survived by itself."""
+    module = derive.load_module(scheme("0 -> m @ 1e-30/(1 + m)", "0 -> 100 m @ 1e-16", "m -> 0 @ 1"))
+    expected = 1e-16 * integrate.fixed_quad(lambda age: stats.binom.pmf(30, 100, np.exp(-age)), 0, 1, n=80)[0]
+    assert_close(module.pmf(30, time=1), expected)

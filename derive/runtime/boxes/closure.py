@@ -18,7 +18,7 @@ _MOST_UNKNOWNS = 120
 _MOST_STEPS = 1e-13 / float(np.finfo(np.longdouble).eps)
 
 
-def _solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
+def wide_solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
     """The x with x matrix = right, refined once."""
     try:
         inverse = np.linalg.inv(matrix.astype(float))
@@ -28,7 +28,7 @@ def _solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
     return first + (right - first @ matrix) @ inverse
 
 
-def _exponential(matrix: np.ndarray, size: float) -> np.ndarray:
+def wide_exponential(matrix: np.ndarray, size: float) -> np.ndarray:
     """`size` bounds its eigenvalues."""
     halvings = math.ceil(math.log2(size + 1.0))
     total = term = np.eye(len(matrix), dtype=np.longdouble)
@@ -71,8 +71,10 @@ class Closure:
                     )
         timed = np.repeat(network.timed, len(powers))
         matrix, onward = matrix.reshape(len(timed), -1), np.eye(len(timed), dtype=np.longdouble)[:, timed]
-        onward[~timed] = -_solve(matrix[~timed][:, ~timed].T, matrix[~timed][:, timed].T).T
-        return matrix[timed] @ onward, onward
+        onward[~timed] = -wide_solve(matrix[~timed][:, ~timed].T, matrix[~timed][:, timed].T).T
+        # No moment feeds a lower one. Rounding in the instant states says otherwise, and large counts amplify it.
+        degrees = np.resize(np.sum(powers, axis=1), timed.sum())
+        return np.where(degrees[:, None] > degrees, 0.0, matrix[timed] @ onward), onward
 
     def _stationary(self, rates: np.ndarray, powers: list[tuple[int, ...]]) -> np.ndarray:
         matrix, _ = self._generator(rates, powers)
@@ -80,7 +82,7 @@ class Closure:
         if np.sort(eigenvalues.real)[-2] >= -1e-6 * np.abs(eigenvalues).max():
             raise Declined("the moments do not plainly settle")
         matrix[:, 0] = np.arange(len(matrix)) % len(powers) == 0  # the probabilities sum to 1
-        return _solve(matrix, np.eye(len(matrix), dtype=np.longdouble)[0])
+        return wide_solve(matrix, np.eye(len(matrix), dtype=np.longdouble)[0])
 
     def moments(self, query: Query, keys: Sequence[str | int], names: Sequence[str]) -> np.ndarray:
         """At each time, the means of two true counts and of their product. A key is a species or a channel's number."""
@@ -106,7 +108,7 @@ class Closure:
             for i, j in itertools.product(a, b):
                 weights[state, powers.index(tuple(units[i] + units[j])), 2] += 1 + (i == j)
         weights = weights[list(network.timed)].reshape(-1, 3)
-        result = np.array([start @ _exponential(matrix * time, fastest * time) @ weights for time in query.times])
+        result = np.array([start @ wide_exponential(matrix * time, fastest * time) @ weights for time in query.times])
         if not np.isfinite(result).all():
             raise Declined("the moments overflow")
         return np.maximum(result, 0.0)[..., None]

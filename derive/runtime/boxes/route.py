@@ -177,7 +177,9 @@ class BoxRoute:
         self, problem: _Problem, least: np.ndarray, captures: np.ndarray, measure: Measure, for_moments: bool = False
     ) -> tuple[Box, np.ndarray, np.ndarray]:
         """The first box that is large enough, counts near the mode, and the results."""
-        least = np.maximum(least, problem.counts)
+        # A batch that the box has no room for would never be seen, however much it adds to a tail.
+        batches = np.max([(1,) * len(least), *(move.change for move in self.network.moves)], axis=0)
+        least = np.maximum(least, problem.counts) + np.where(batches > 2, batches, 0)
         box = tuple(map(int, least + least // 8 + (24 if len(least) < 3 else 12 if len(least) < 4 else 4)))
         likely = np.array(problem.counts)
         if problem.times[-1] == math.inf and len(box) > 1 and max(box) > _LARGE:

@@ -11,7 +11,7 @@ from contextlib import suppress
 import numpy as np
 
 from ..boxes.chain import Counted
-from ..boxes.closure import Closure, _exponential, _solve
+from ..boxes.closure import Closure, wide_exponential, wide_solve
 from ..jets import values_of
 from ..routes import Declined, Query
 
@@ -36,12 +36,6 @@ class Cumulants(Closure):
         if (spread < _LOST)[query.times > 0.0].any():
             raise Declined("the variance is lost in the difference")
         return result if len(keys) == 2 else result[:, :1]
-
-    def _generator(self, rates: np.ndarray, powers: list[tuple[int, ...]]) -> tuple[np.ndarray, np.ndarray]:
-        """No moment feeds a lower one. Rounding in the instant states says otherwise, and large counts amplify it."""
-        matrix, onward = super()._generator(rates, powers)
-        degrees = np.resize(np.sum(powers, axis=1), len(matrix))
-        return np.where(degrees[:, None] > degrees, 0.0, matrix), onward
 
     def _is_fast(self, query: Query) -> bool:
         """Whether a reaction may have fired so often that the raw moments do not even show that they are large."""
@@ -69,7 +63,7 @@ class Cumulants(Closure):
         start: np.ndarray = np.zeros(len(matrix), np.longdouble)
         if query.before is not None:
             earlier = self._equations(query.before[:, 0], size, rows, columns)
-            start[0], start[1:] = 1.0, -_solve(earlier[1:, 1:].T, earlier[1:, 0])
+            start[0], start[1:] = 1.0, -wide_solve(earlier[1:, 1:].T, earlier[1:, 0])
         elif weights[~timed[: len(weights)]].any():
             raise Declined("the start is in an instant state")
         else:
@@ -81,7 +75,7 @@ class Cumulants(Closure):
         results = np.zeros((3, len(matrix)))
         results[:2, :size], results[2, size:] = (a, b), a[rows] * b[columns] + a[columns] * b[rows] * (rows != columns)
         fastest = 2.0 * np.abs(np.linalg.eigvals(matrix[:size, :size].astype(float))).max()
-        return np.array([results @ _exponential(matrix * time, fastest * time) @ start for time in query.times])
+        return np.array([results @ wide_exponential(matrix * time, fastest * time) @ start for time in query.times])
 
     def _equations(self, rates: np.ndarray, size: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         drift, noise = self._drift_and_noise(rates, size)
@@ -119,7 +113,7 @@ class Cumulants(Closure):
 
         def following(own: np.ndarray) -> np.ndarray:
             sums = (leaves * weights) @ own.reshape(len(moves), -1)
-            return (enters.T @ _solve(exits.T, sums.T).T).reshape(own.shape)
+            return (enters.T @ wide_solve(exits.T, sums.T).T).reshape(own.shape)
 
         later = following(steps)
         squares = steps[:, :, None] * (steps + later)[:, None] + later[:, :, None] * steps[:, None]
