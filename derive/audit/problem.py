@@ -25,6 +25,7 @@ from derive.language.definitions import Definition
 from derive.language.meaning import Scope, condition, read_condition
 from derive.language.syntax import Node, parse_formula
 from derive.master.process import Process
+from derive.measurement.effects import variance_parts
 from derive.model.records import Feature, Model
 from derive.model.request import ModelRequest
 from derive.pipeline import derivation_of
@@ -113,7 +114,7 @@ class Problem:
         relations = sp.Tuple(self.open, *assumed).atoms(Relational)
         asking = [test for test in relations if {sp.oo, -sp.oo} & set(test.args) and not test.has(sp.Limit)]
         is_exact = not (self.quantities and claim.model.approximation)
-        self.maybe_infinite = sp.Tuple(*asking).atoms(*MOMENTS, q.Fano, q.Covariance) if is_exact else set()
+        self.maybe_infinite = sp.Tuple(*asking).atoms(*MOMENTS, q.Fano) if is_exact else set()
         # Whether P is the model's law; beside ddt it is any distribution.
         self.has_law = not any(isinstance(quantity, q.Ddt) for quantity in self.quantities)
         self.derived: Derived | None = None
@@ -250,6 +251,9 @@ class Problem:
                     yield from (sp.Ge(z, -1 if z.is_number else 0, evaluate=plain), sp.Le(z, 1, evaluate=plain))
             elif isinstance(quantity, q.Moment | q.FactorialMoment):
                 yield from (sp.Eq(sp.floor(count), count) for count in numbers if not count.is_integer)
+        if self.derived and self.maybe_infinite:
+            # A stage that shows nothing makes an infinite moment finite.
+            yield from (variance_parts([stage]).gain > 0 for stage in self.derived.model.observation.all_stages)
         # A quantity must exist all along a limit, not only where its variable happens to be sampled.
         for limit in self.open.atoms(sp.Limit):
             body, variable, target, _ = limit.args

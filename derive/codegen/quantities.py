@@ -140,7 +140,7 @@ class Quantities:
         first, rewards = quantity.args[0], self._rewards(quantity)
         found = None if rewards and self._is_large() else self._formula(quantity)
         if found is not None and self._is_computable(found) and not (rewards and found.expression.has(sp.hyper)):
-            moment = isinstance(quantity, q.Mean | q.Variance | q.Fano | q.Moment | q.FactorialMoment | q.Covariance)
+            moment = isinstance(quantity, q.Mean | q.Variance | q.Fano | q.Moment | q.FactorialMoment)
             return sp.Piecewise((found.expression, self._is_finite(found)), (sp.oo if moment else sp.nan, True))
         if rewards:
             if quantity not in self.rewards:

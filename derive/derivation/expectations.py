@@ -1,6 +1,7 @@
 """The exact mean of a function of the microstate, in each regime, given the extrinsic variables."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import sympy as sp
 
@@ -82,12 +83,16 @@ class Expectations:
             moments = self.solutions.part(StationaryMoments) if features else self.solutions.stationary.moments
             return moments.factorial_moment(states, orders)
         except (NotDerived, NoStationaryLaw) as failure:
-            for route in (self._from_law, self._from_limit):
-                try:
-                    return route(states, orders)
-                except (NotDerived, NoStationaryLaw):
-                    continue
-            raise failure from None
+            with suppress(NotDerived, NoStationaryLaw):
+                return self._from_law(states, orders)
+            try:
+                limit = self._from_limit(states, orders)
+            except (NotDerived, NoStationaryLaw):
+                raise failure from None
+        # Outside its condition a moment is taken to be infinite, but one may grow in time and yet be finite in the end.
+        if limit.condition is not sp.true:
+            raise NotDerived("the start chooses the law, and its moments settle only for some rates; give them values")
+        return limit
 
     def _from_law(self, states: tuple[str, ...], orders: Orders) -> Formula:
         if self.model.features or len(orders) != 1:
@@ -109,9 +114,7 @@ class Expectations:
             for state in self.model.timed
             if order
         }
-        if sp.And(found.condition, self._course(higher).limit().condition) is not sp.true:
-            raise NotDerived  # a moment that grows in time may still have a finite stationary value
-        return found
+        return Formula(found.expression, sp.And(found.condition, self._course(higher).limit().condition))
 
     def in_time(self, form: Form) -> Formula:
         """At the time T."""

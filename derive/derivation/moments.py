@@ -160,8 +160,8 @@ class _Writer:
 
     def _factorial_moments(self, name: str, highest: int) -> list[sp.Expr]:
         stages = self._stages(name)
-        orders = range(1, highest + 1)
-        true = [self._mean(self._count(name, order)) if self.model.species else sp.S.One for order in orders]
+        matters = self.model.species and variance_parts(stages).gain != 0
+        true = [self._mean(self._count(name, order)) if matters else sp.S.One for order in range(1, highest + 1)]
         return measured_factorial_moments(stages, [sp.S.One, *true])
 
     def _raw_moment(self, order: sp.Expr) -> sp.Expr:
@@ -209,8 +209,10 @@ class _Writer:
         moments = _measured_pair(moments, shared, [channel is not None for channel in channels])
         for at, channel in enumerate(channels):
             moments = _measured_pair(moments, channel.stages if channel else (), [at == 0, at == 1])
-        left, right, both = map(self._over_cells, moments)
-        return self.short(both - left * right)
+        left, right = map(self._over_cells, moments[:2])
+        if sp.false in self.conditions:
+            raise NotDerived("a moment in it is infinite")
+        return self.short(self._over_cells(moments[2]) - left * right)
 
     def _flux(self, state: str) -> sp.Expr:
         model, parts = self.solutions.model, []

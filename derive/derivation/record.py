@@ -201,6 +201,9 @@ class Derivation:
     def _value(self, expression: sp.Expr, depth: int = 0) -> sp.Expr:
         """With a branch for each pole, on which the model is solved again."""
         expression = self._in_regime(expression)
+        if self.reduction:
+            for quantity in expression.atoms(q.Quantity):
+                self.reduction.require_same_long_run(quantity)
         general, counts = with_symbols_for_large_counts(expression)
         try:
             found = formula(self.solutions, general)

@@ -45,7 +45,7 @@ class Reduction:
         names = {label.name for label in quantity.atoms(q.Label)}
         refusal = Unsupported(f"{quantity} has no finite limit that the reduced model can give")
         self._require_one_time(quantity, names)
-        self._require_same_long_run(quantity)
+        self.require_same_long_run(quantity)
         if isinstance(quantity.regime, q.Passage):
             if names & {*map(str, self.short_lived), *self.shares, *self.partly_decimated}:
                 raise refusal
@@ -77,7 +77,7 @@ class Reduction:
         if quantity.regime is None or (of_paths and touched):
             raise Unsupported(f"{quantity} is not available with fast binding, whose reduction gives laws at one time")
 
-    def _require_same_long_run(self, quantity: q.Quantity) -> None:
+    def require_same_long_run(self, quantity: q.Quantity) -> None:
         model = self.binding.totals if self.binding else self.model
         steep = [jump for jump in self.dropped if may_run_away(jump, model.species)]
         if not self.dropped or quantity.regime is None:
@@ -203,7 +203,7 @@ def _reduced(full: Model) -> Reduction:
         tuple(twins),
         {state: Share(names[x.state], x.part) for state, x in shares.items() if state in full.states},
         fleeting,
-        tuple(dropped_jumps(full, first_fast + kept)),
+        tuple(dropped_jumps(full, first_fast, kept, fleeting)),
     )
     if not bound:
         return reduction

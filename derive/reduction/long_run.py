@@ -5,24 +5,32 @@ reduced model keeps apart, or lead to a trap. If the reduced model forgets its s
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import sympy as sp
 
-from derive.algebra.field import sign, tidy
-from derive.algebra.graphs import closed_classes
+from derive.algebra.field import tidy
+from derive.algebra.graphs import closed_classes, reaching
 from derive.model.records import Jump, Model
 
 
-def dropped_jumps(full: Model, kept: Sequence[Jump]) -> list[Jump]:
-    """Those of which no part is kept, or a part that has another form in the counts."""
+def dropped_jumps(full: Model, fast: list[Jump], slow: list[Jump], fleeting: Sequence[sp.Symbol]) -> list[Jump]:
+    """Those of which no part is kept among the fast and the slow jumps, or a part with another form in the counts."""
+    lasting = [count for count in full.species if count not in fleeting]
+    # A reaction that every state has, such as decay, can as well happen next, unless it would stop the fast ones.
+    can_wait = not any(jump.rate.has(*lasting) for jump in fast)
 
     def is_kept(jump: Jump) -> bool:
-        parts = [part.propensity for part in kept if _effect(part) == _effect(jump)]
+        parts = [part.propensity for part in (*fast, *slow) if _effect(part) == _effect(jump)]
         if not parts or not jump.propensity.has(*full.fast):
             return bool(parts)
         return not tidy(sp.Add(*parts) / jump.propensity).has(*full.species)
 
-    return [jump for jump in full.jumps if not is_kept(jump)]
+    def is_everywhere(jump: Jump) -> bool:
+        alike = [replace(jump, source=state, target=state) for state in full.timed]
+        return jump in alike and set(alike) <= set(full.jumps) and any(map(is_kept, alike))
+
+    return [jump for jump in full.jumps if not (is_kept(jump) or (can_wait and is_everywhere(jump)))]
 
 
 def _effect(jump: Jump) -> tuple[object, ...]:
@@ -54,15 +62,11 @@ def forgetting_states(model: Model) -> list[str]:
 
 
 def _drains(model: Model, index: int, lasting: set[int]) -> bool:
-    """Whether in every timed state a molecule can vanish by itself, and leave none of the lasting species."""
-
-    def removes(jump: Jump) -> bool:
-        if index in dict(jump.kept):
-            return not jump.rate.has(*model.species) and dict(jump.kept)[index] != 1
-        each = tidy(jump.rate / model.species[index])
-        leaves = any(jump.produced[other] or other in dict(jump.bursts) for other in lasting)
-        return jump.change[index] < 0 and not leaves and not each.has(*model.species) and sign(each) == 1
-
+    """Whether from every timed state a molecule can vanish, and leave none of the lasting species."""
+    some = {model.species[index]: sp.Dummy(positive=True)}
+    sure = [jump for jump in model.jumps if jump.rate.xreplace(some).is_positive]
+    sure = [x for x in sure if not any(x.change[other] > 0 or other in dict(x.bursts) for other in lasting)]
+    removing = (x.source for x in sure if x.change[index] < 0 or dict(x.kept).get(index, 1) != 1)
     delayed = (delay.produced for delay in model.delays if delay.species == index)
     waits = any(not any(produced[other] for other in lasting) for produced in delayed)
-    return waits or all(any(map(removes, model.jumps_from(state))) for state in model.timed)
+    return waits or reaching(removing, ((x.source, x.target) for x in sure)) >= set(model.timed)

@@ -122,16 +122,21 @@ class Solver:
         ceilings = {at: int(graph.counts[:, at].max()) for at in graph.network.present if room[at] >= 0}
 
         def fastest_growth(network: Network) -> float:
-            homes = [_held_in(network, state) for state, timed in enumerate(network.timed) if timed]
-            return max(amplification(part, ceilings, self._deadline) for part in homes)
+            """Of the moment: with the states in balance, or among the cells that stay in one."""
+            found = degree * amplification(network, ceilings, self._deadline)
+            for home in np.flatnonzero(network.timed).tolist() if sum(network.timed) > 1 else ():
+                exits = (x for x in network.reactions if x.source == home != x.target and network.timed[x.target])
+                leaving = sum(float(x.rate) for x in exits if x.rate.is_number)
+                found = max(found, degree * amplification(_held_in(network, home), ceilings, self._deadline) - leaving)
+            return found
 
         if schedule.phases and self._is_open:
             lasted = float(sum(x.end - x.begin for x in schedule.phases)) * max(map(fastest_growth, self._frozen()))
-        if degree * lasted > 1 and self._is_finite:
+        if lasted > 1 and self._is_finite:
             return ONE
-        if degree * lasted > _MOST_GROWTH or (schedule.stationary and fastest_growth(schedule.stationary) > _SLOWEST):
+        if lasted > _MOST_GROWTH or (schedule.stationary and fastest_growth(schedule.stationary) > _SLOWEST):
             raise Undecided("molecules multiply at counts that are rarely reached, so a moment may be huge or infinite")
-        return Decimal(math.exp(degree * lasted))
+        return Decimal(math.exp(lasted))
 
     @cached_property
     def _is_finite(self) -> bool:

@@ -8,6 +8,7 @@ import derive
 from derive.audit.motion import by_moment_equations
 from derive.errors import NoStationaryLaw, NotDerived, Unsupported
 from derive.language import quantities as q
+from derive.solvers.substitution.uniqueness import start_settles
 
 t = sp.Symbol("t", positive=True)
 
@@ -124,6 +125,8 @@ def test_a_rare_reaction_decides_the_long_run(reactions, keys):
     for statement in ("mean > 0", "passage_mean(m >= 1) > 0"):
         with pytest.raises(Unsupported, match="however rare"):
             solved.check(statement)
+    with pytest.raises(Unsupported, match="however rare"):
+        solved.pmf(0)
     assert verdict(solved.at(q.AtTime(sp.S.Zero)), "mean == 0") in ("proved", "confirmed")
 
 
@@ -147,3 +150,46 @@ def test_limits_that_are_not_the_reduced_model(reactions, keys, cause):
 def test_a_rare_reaction_is_harmless_where_the_start_is_forgotten():
     model = scheme(*BURSTS, "on -> off @ 1", "on + m -> on @ 2", states="off on", fast=["f"], start={"off": 1, "m": 3})
     assert verdict(derive.solve(model, reduced=True), "mean == a*s/b") == "proved"
+
+
+def test_nor_does_a_reaction_that_every_state_has_matter():
+    """The first molecule takes 2 on average. With chance 1/2 it comes alone, and the second takes 2 more."""
+    solved = derive.solve(scheme(*BURSTS[:3], "2 m -> 0 @ 1", states="off on", fast=["f"]), reduced=True)
+    assert solved["passage_mean(m >= 2)"].subs(dict.fromkeys(solved.model.parameters, 1)) == 3
+
+
+@pytest.mark.parametrize(
+    "reactions",
+    [
+        ["x -> y + m @ 1", "m -> 2 m @ 3", "m -> 0 @ 1", "m + p -> p @ 1", "p -> 0 @ 1"],
+        ["x -> y @ 1/(1 + m)^2", "x -> x + m @ 1", "y + m -> y @ 1", "y -> y + m @ 1", "0 -> p @ 1", "p -> 0 @ 1"],
+    ],
+)
+def test_a_start_may_never_reach_the_only_closed_class(reactions):
+    model = scheme(*reactions, states="x y", species="m p", start={"x": 1})
+    assert not start_settles(model, lambda test, _: test.doit() is not sp.false)
+
+
+def test_a_covariance_needs_finite_means():
+    reactions = ["0 -> m @ 1", "m -> 0 @ v", "0 -> p @ v", "p -> 0 @ 1"]
+    model = scheme(*reactions, species="m p", parameters=[], extrinsic={"v": "gamma(1, 1)"})
+    with pytest.raises(NotDerived, match="infinite"):
+        derive.solve(model)["covariance(m, p)"]
+
+
+def test_a_stage_that_shows_nothing_hides_an_infinite_moment():
+    reactions = ["0 -> m @ 1", "m -> 2 m @ 2", "0 -> keep(0) m @ 3"]
+    assert derive.solve(scheme(*reactions)).variance == sp.oo
+    assert derive.solve(scheme(*reactions, measurement={"seen": "binomial(0)"})).variance == 0
+
+
+def test_of_two_roots_the_stable_one_is_the_fixed_point():
+    solved = derive.solve(scheme("0 -> m @ 1", "m -> 0 @ d", "2 m -> 3 m @ 2"), approximation="lna")
+    assert sp.simplify(solved.mean.subs(solved.symbols["d"], 3) - (3 - sp.sqrt(5)) / 2) == 0
+
+
+def test_the_start_chooses_a_law_where_molecules_multiply():
+    model = scheme("e <-> c @ 1, 1", "c -> c + m @ s", "m -> 2 m @ b", "m -> 0 @ 1", species="e c m", start={"e": 2})
+    assert derive.solve(model, values={"b": "1/3"})["mean(m)/s"] == sp.Rational(3, 2)
+    with pytest.raises(NotDerived, match="only for some rates"):
+        derive.solve(model)["mean(m)"]

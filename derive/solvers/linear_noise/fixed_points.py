@@ -63,7 +63,9 @@ class FixedPoint:
         expression = tidy(expression.xreplace(self.amounts))
         if not (number := expression.xreplace({self.unknown: self.value})).free_symbols:
             return sp.S(bool(sp.re(number.evalf(_DIGITS)) > _TINY))
-        known = {self._sign(form) for form in self.forms(expression)} - {None}
+        roots = {x: sp.Dummy(positive=True) for x in self.value.atoms(sp.Pow) if x.exp is sp.S.Half}
+        explicit = [sign(tidy(expression.xreplace({self.unknown: self.value.xreplace(roots)})))] if roots else []
+        known = {*explicit, *map(self._sign, self.forms(expression))} - {None}
         return sp.S(known == {1}) if known else positive(expression).xreplace({self.unknown: self.value})
 
     def _sign(self, expression: sp.Expr) -> int | None:
@@ -93,8 +95,9 @@ def stable_fixed_point(equations: RateEquations, start: Callable[[], list[sp.Exp
     if not points:
         raise NoStationaryLaw("the rate equations have no stable fixed point, so there is no stationary linear noise")
     # A point with more amounts above 0 is taken where, wherever it is stable, no other is.
-    first = max(points, key=lambda point: sum(not point.vanishes(x) for x in equations.free))
-    if all(point is first or _exclusive(first.condition, point.condition) for point in points):
+    sizes = [sum(not point.vanishes(x) for x in equations.free) for point in points]
+    first = points[sizes.index(max(sizes))]
+    if sizes.count(max(sizes)) == 1 and all(x is first or _exclusive(first.condition, x.condition) for x in points):
         return first
     if any(point.condition is not sp.true for point in points) or equations.drift.free_symbols - set(equations.free):
         raise NotDerived("which fixed point of the rate equations is stable depends on the rates; give them values")

@@ -85,11 +85,12 @@ def _target(condition: sp.Basic, count: sp.Symbol, first: sp.Expr) -> tuple[sp.E
 
 def _returns(births: sp.Expr, deaths: sp.Expr) -> sp.Basic:
     """That at large counts the births are slower than the deaths. Elsewhere the mean time is infinite."""
-    field = Field([ratio := births / deaths, _LEVEL])
+    field = Field([ratio := births / deaths, deaths, _LEVEL])
     degree, leading = field.leading(field.of(ratio), _LEVEL)
     margin = 1 - field.expression(leading)
     # Where the two balance, the mean time is at least the sum of 1/deaths, unless the lower terms favour deaths.
-    is_slow = sign(tidy(ratio + margin - 1)) in (0, 1) and len(coefficients(deaths, _LEVEL) or ()) in (1, 2)
+    is_slow = sign(tidy(ratio + margin - 1)) in (0, 1) and deaths.is_rational_function(_LEVEL)
+    is_slow = is_slow and field.leading(field.of(deaths), _LEVEL)[0] <= 1
     if not ratio.is_rational_function(_LEVEL) or not (degree or sign(margin) or is_slow):
         raise NotDerived("it could not be decided whether the count comes down in a finite mean time")
     return sp.S(degree < 0) if degree else positive(margin)

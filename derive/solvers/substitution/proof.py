@@ -29,11 +29,10 @@ from derive.proving.case import Unprovable
 from derive.proving.constants import generating_function
 from derive.proving.explaining import is_short
 from derive.proving.leibniz import differentiated
-from derive.solvers.stationary.drift import is_plainly_stable
 from derive.solvers.substitution.claimed import Claimed, captures, claimed_law, species_order, unused_name
 from derive.solvers.substitution.elimination import in_claimed_functions
 from derive.solvers.substitution.equations import Equations, Form, Term, equations_of
-from derive.solvers.substitution.uniqueness import has_one_closed_class, leaves_instant_states
+from derive.solvers.substitution.uniqueness import has_one_closed_class, leaves_instant_states, start_settles
 
 
 def proof_of_law(
@@ -233,13 +232,10 @@ class _Substitution:
         self._say(opening, *shown)
 
     def _is_stationary(self, model: Model, functions: dict[str, sp.Expr]) -> None:
-        _require(has_one_closed_class(model, self._holds))
+        _require(has_one_closed_class(model, self._holds) and start_settles(model, self._holds))
         total = sp.Add(*(functions[state] for state in model.timed))
         if len(self._claimed) == 1 and self._claimed[0][0] == q.WHOLE and self._time is None:
             total = self._claimed[0][1]
-        # A start need not lead to a closed class in which a count is bounded: the count may grow for ever instead.
-        if isinstance(model.start, Start) and any(model.start.counts) and any(map(total.is_polynomial, self._disc)):
-            _require(is_plainly_stable(model))
         self._equal(self._at(total, dict.fromkeys(self._disc, sp.S.One)), 1)
         self._steps.append(Step("The total probability is 1, and the process has one closed class."))
 

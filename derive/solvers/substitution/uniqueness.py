@@ -1,6 +1,7 @@
 """Whether a process has one closed class, for all the values of the parameters that a claim covers."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import sympy as sp
@@ -8,9 +9,10 @@ import sympy as sp
 from derive.algebra.graphs import reaching
 from derive.errors import DeriveError
 from derive.master.microstates import Microstate
-from derive.model.records import Jump, Model
-from derive.model.support import closed_class
+from derive.model.records import Jump, Model, Start
+from derive.model.support import closed_class, escape_routes
 from derive.proving.analytic import Holds
+from derive.solvers.stationary.drift import is_plainly_stable
 
 _MOST_MOLECULES = 2  # in the search for a microstate that all others reach
 
@@ -29,11 +31,26 @@ def leaves_instant_states(model: Model, holds: Holds) -> bool:
 
 
 def has_one_closed_class(model: Model, holds: Holds) -> bool:
-    if leaves_instant_states(model, holds) and _empties(model, holds):
-        reached = [_reached(model, (state, (0,) * len(model.species)), holds) for state in model.timed]
-        if set.intersection(*reached):
-            return True
-    return len(model.species) == 1 and _by_graph(model, holds)
+    return bool(_recurrent(model, holds)) or (len(model.species) == 1 and _by_graph(model, holds))
+
+
+def start_settles(model: Model, holds: Holds) -> bool:
+    """Whether the start surely leads to the one closed class. From outside it, a count may grow for ever instead."""
+    if not isinstance(start := model.start, Start) or is_plainly_stable(model):
+        return True
+    states = [state for state, weight in zip(model.states, start.weights, strict=True) if weight != 0]
+    if {(state, start.counts) for state in states} <= _recurrent(model, holds):
+        return True
+    with suppress(DeriveError):
+        return len(model.species) == 1 and not escape_routes(model)
+    return False
+
+
+def _recurrent(model: Model, holds: Holds) -> set[Microstate]:
+    """Some microstates that all others reach."""
+    if not (leaves_instant_states(model, holds) and _empties(model, holds)):
+        return set()
+    return set.intersection(*(_reached(model, (state, (0,) * len(model.species)), holds) for state in model.timed))
 
 
 def _empties(model: Model, holds: Holds) -> bool:
