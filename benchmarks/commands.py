@@ -3,6 +3,7 @@
 If DERIVE_RELEASED names a checkout of an earlier release, the time to a first result is also measured there.
 """
 
+import compileall
 import itertools
 import json
 import os
@@ -105,7 +106,15 @@ def first_results(folder):
         yield [work, duration(first), duration(warm), *compared, "0.33"]
 
 
+def write_bytecode():
+    """As pip does when it installs. Under PYTHONDONTWRITEBYTECODE, a checkout is otherwise parsed anew in each run."""
+    for checkout in filter(None, [Path(derive.__file__).parents[1], os.environ.get("DERIVE_RELEASED")]):
+        for package in ("derive", "generated"):
+            compileall.compile_dir(Path(checkout, package), quiet=2)
+
+
 if __name__ == "__main__":
+    write_bytecode()
     with tempfile.TemporaryDirectory() as scratch:
         print_table(["Command", "First run", "Next run", "Target"], rows(Path(scratch)))
     with tempfile.TemporaryDirectory() as scratch:  # another, for `derive regenerate` wrote a `generated` there

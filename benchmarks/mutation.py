@@ -137,7 +137,7 @@ def changes_nothing(case):
             for place, symbol in enumerate(sorted((old - new).free_symbols, key=str))
         }
         gap = (old - new).subs(point)
-        gap = gap.doit() if gap.has(sp.Limit, sp.Subs, Quantity) else gap
+        gap = gap.doit() if gap.has(sp.Limit, sp.Subs, sp.Sum, Quantity) else gap
         gap = gap.replace(lambda part: isinstance(part, Quantity), lambda part: sp.Rational(1, 2 + len(str(part))))
         if not (gap.is_number and gap.is_finite is not False and abs(gap.evalf(30, maxn=60)) < 1e-25):
             return False
@@ -178,7 +178,10 @@ def main():
     print(f"Edits that changed no value, and are left out: {len(cases) - len(false) - len(true)}.")
     print(f"Edits that left no valid claim, and were refused: {len(refused)}.")
     print(f"Median claim: {duration(statistics.median(case.seconds for case in cases))};", end=" ")
-    print(f"slowest: {duration(max(case.seconds for case in cases))}.")
+    print(f"slowest: {duration(max(case.seconds for case in cases))}.\n")
+    misses = [case for case in false if case.finding.verdict != "refuted"]
+    for case in misses + [case for case in true if case.finding.verdict not in HOLDS]:
+        print(f"- {case.finding.verdict} ({Path(case.library).name}, {case.kind}): {case.statement}")
 
 
 if __name__ == "__main__":
