@@ -1,11 +1,14 @@
 """The loops of the general route. They know no model, only lists of edges, so they are compiled once."""
 
 import math
+from typing import Any
 
 import numpy as np
 
+from ..simd.arithmetic import LANE_COUNT
 from ..simd.calls import check_interrupt
-from ..simd.compiling import kernel
+from ..simd.compiling import inlined, kernel
+from ..simd.primitives import as_lanes, load, store
 
 SCALE = 2.0**200  # the total probability, so that the far tail and its derivatives stay clear of underflow
 COMPLEX_STEP = 2.0**-70  # relative to the value that it is added to
@@ -47,6 +50,32 @@ def components(sources: np.ndarray, targets: np.ndarray, seeds: np.ndarray, work
             node = parent[node]
 
 
+@inlined
+def _block(array: np.ndarray, first: int) -> Any:
+    return array[first], array[first + 1], array[first + 2], array[first + 3]
+
+
+@inlined
+def _add_rows(target: np.ndarray, to: int, band: np.ndarray, rows: Any, factors: Any, low: int, high: int) -> None:
+    """To target[to + j] add the sum of factor * band[row + j], for low <= j < high.
+
+    Real numbers go in lanes, for a band's rows are too short for the loops that LLVM makes.
+    """
+    j = high
+    while band.itemsize == 8 and j - LANE_COUNT >= low:
+        j -= LANE_COUNT
+        lanes = load(target, to + j, as_lanes(0.0))
+        for k in range(len(rows)):
+            lanes = lanes + factors[k].real * load(band, rows[k] + j, lanes)
+        store(target, to + j, lanes)
+    while j > low:
+        j -= 1
+        total = target[np.uint64(to + j)]
+        for k in range(len(rows)):
+            total += factors[k] * band[np.uint64(rows[k] + j)]
+        target[np.uint64(to + j)] = total
+
+
 @kernel
 def eliminate(band: np.ndarray, origins: np.ndarray, lows: np.ndarray, highs: np.ndarray, exits: np.ndarray) -> None:
     """Eliminate the nodes from the last to the first, as Grassmann, Taksar and Heyman do: nothing is subtracted.
@@ -68,16 +97,11 @@ def eliminate(band: np.ndarray, origins: np.ndarray, lows: np.ndarray, highs: np
             band[at(row + k - 1)], band[at(row + k - 2)], band[at(row + first)] = fb, fc, fd
             if fa != 0 or fb != 0 or fc != 0 or fd != 0:
                 leaving += fa * exits[k] + fb * exits[k - 1] + fc * exits[k - 2] + fd * exits[first]
-                low = lows[k]
-                to, ra, rb, rc, rd = at(row + low), at(a + low), at(b + low), at(c + low), at(d + low)
-                for j in range(at(first - low)):
-                    band[to + j] += fa * band[ra + j] + fb * band[rb + j] + (fc * band[rc + j] + fd * band[rd + j])
+                _add_rows(band, row, band, (a, b, c, d), (fa, fb, fc, fd), lows[k], first)
             k -= BLOCK
         while k > i:
-            fa, to, ra = band[row + k], at(row + lows[k]), at(origins[k] + lows[k])
-            leaving += fa * exits[k]
-            for j in range(at(k - lows[k])):
-                band[to + j] += fa * band[ra + j]
+            leaving += band[row + k] * exits[k]
+            _add_rows(band, row, band, (origins[k],), (band[row + k],), lows[k], k)
             k -= 1
         total = leaving
         for j in range(at(row + lows[i]), at(row + i)):
@@ -90,18 +114,25 @@ def eliminate(band: np.ndarray, origins: np.ndarray, lows: np.ndarray, highs: np
 
 @kernel
 def occupy(band: np.ndarray, origins: np.ndarray, lows: np.ndarray, highs: np.ndarray, x: np.ndarray) -> None:
-    """With an eliminated band, turn what enters each node into the time that is spent there before an exit."""
-    at = np.uint64
-    for i in range(len(x) - 1, -1, -1):
-        entering, row, to = x[i], at(origins[i] + lows[i]), at(lows[i])
-        if entering != 0:
-            for j in range(at(i - lows[i])):
-                x[to + j] += entering * band[row + j]
-    for i in range(len(x)):
-        x[i] = spent = x[i] * band[origins[i] + i]
-        row, to = at(origins[i] + i + 1), at(i + 1)
-        for j in range(at(highs[i] - i - 1)):
-            x[to + j] += spent * band[row + j]
+    """With an eliminated band, turn what enters each node into the time that is spent there before an exit.
+
+    `x` may hold several vectors, one after the other, so that the band is read once for all.
+    """
+    size = len(lows)
+    for first in range(size - BLOCK, -1, -BLOCK):
+        for to in range(0, len(x), size):
+            for i in range(first + BLOCK - 1, first, -1):
+                if x[to + i] != 0:
+                    _add_rows(x, to, band, (origins[i],), (x[to + i],), first, i)
+            entering = _block(x, to + first)
+            if entering[0] != 0 or entering[1] != 0 or entering[2] != 0 or entering[3] != 0:
+                _add_rows(x, to, band, _block(origins, first), entering, lows[first], first)
+    for first in range(0, size, BLOCK):
+        for to in range(0, len(x), size):
+            for i in range(first, first + BLOCK):
+                x[to + i] *= band[origins[i] + i]
+                _add_rows(x, to, band, (origins[i],), (x[to + i],), i + 1, first + BLOCK)
+            _add_rows(x, to, band, _block(origins, first), _block(x, to + first), first + BLOCK, highs[first])
 
 
 @kernel

@@ -29,7 +29,7 @@ class _Elimination:
         lows = np.repeat(np.minimum.accumulate(lows[::-1])[::-1][::BLOCK], BLOCK)
         highs = np.repeat(highs.reshape(-1, BLOCK).max(axis=1) // BLOCK * BLOCK + BLOCK, BLOCK)
         ends, rows = np.cumsum(highs - lows), np.arange(size)
-        if ends[-1] > MOST_BAND or (highs - rows) @ (rows - lows).astype(float) > most:
+        if ends[-1] > MOST_BAND or ((highs - rows) * (rows - lows)).sum(dtype=float) > most:
             raise too_large(f"the elimination of {chain.size:,} microstates or more")
         origins, at_root = ends - highs, np.flatnonzero(is_root[chain.targets] | is_root[chain.sources])
         exits = sums(chain.sources[at_root], rates[at_root], size)
@@ -41,11 +41,12 @@ class _Elimination:
         eliminate(*self._band, *self._bounds, exits)
 
     def times(self, entering: np.ndarray, _tolerance: float = 0.0) -> np.ndarray:
-        spent = np.zeros(self._size, self._band[0].dtype)
-        spent[: len(entering)] = entering
+        """`entering` is one vector, or has a row for each."""
+        spent = np.zeros((*entering.shape[:-1], self._size), self._band[0].dtype)
+        spent[..., : entering.shape[-1]] = entering
         if spent.any():
-            occupy(*self._band, *self._bounds, spent)
-        return spent[: len(entering)]
+            occupy(*self._band, *self._bounds, spent.ravel())
+        return spent[..., : entering.shape[-1]]
 
 
 class _Iteration:
@@ -66,6 +67,8 @@ class _Iteration:
         self._sweeps = int(MOST_SWEPT / (len(inner) + 4 * chain.size))
 
     def times(self, entering: np.ndarray, tolerance: float = 1e-14) -> np.ndarray:
+        if entering.ndim > 1:
+            return np.array([self.times(row, tolerance) for row in entering])
         waiting = entering.astype(self._leaving.dtype)
         total, earlier = np.zeros((2, len(waiting)), waiting.dtype)
         for _ in range(self._sweeps // _SWEEPS_OF_A_TERM if self._sweeps >= _LEAST_SWEEPS else 0):
@@ -125,13 +128,14 @@ def stationary_law(chain: Chain, start: np.ndarray | None, likely: np.ndarray) -
     But a wall may make a closed class. So those that touch one get equal weights, and the caller reads their doubt.
     `likely` are counts near the mode, where a root keeps the ratios in range and the doubt small.
     """
-    rates, blocked, classes = chain.rates.edges[0], chain.rates.blocked[0], closed_classes(chain)
+    rates, classes = chain.rates.edges[0], closed_classes(chain)
+    blocked = chain.rates.blocked[0].T[: len(chain.box)].copy()  # a row for each group that has a species
     number, inside = classes.max() + 1, classes >= 0
-    if len(np.unique(classes[inside & chain.timed])) < number:
+    if np.count_nonzero(np.bincount(classes[inside & chain.timed])) < number:
         raise ValueError("there is no stationary law, for an instant state is never left")
-    if start is None and number - len(np.unique(classes[inside & blocked.any(axis=1)])) > 1:
+    if start is None and number - len(np.unique(classes[inside & blocked.any(axis=0)])) > 1:
         raise ValueError(NOT_UNIQUE)
-    roots = _largest(classes, -np.abs(chain.counts.T - likely).sum(axis=1) - 0.5 * ~chain.timed)
+    roots = _largest(classes, -np.abs(chain.counts - likely[:, None]).sum(axis=0) - 0.5 * ~chain.timed)
     for _ in range(_ROOTS_TRIED):
         is_root = np.zeros(chain.size, bool)
         is_root[roots] = True
@@ -139,7 +143,7 @@ def stationary_law(chain: Chain, start: np.ndarray | None, likely: np.ndarray) -
         spent = elimination.times(SCALE * (sums(chain.targets[leaving], rates[leaving], chain.size) + is_root))
         merit = np.nan_to_num(spent.real, nan=1e308, posinf=1.7e308) * chain.timed
         # A box that is far too small shows that with any root.
-        if merit.max() < 1e3 * SCALE or (merit.max() < 1e200 and merit @ blocked.sum(axis=1) > 1e30 * SCALE):
+        if merit.max() < 1e3 * SCALE or (merit.max() < 1e200 and merit @ blocked.sum(axis=0) > 1e30 * SCALE):
             break
         roots = _largest(classes, merit)
     else:
@@ -147,9 +151,9 @@ def stationary_law(chain: Chain, start: np.ndarray | None, likely: np.ndarray) -
     columns = np.zeros((chain.size, 1 + GROUPS), rates.dtype)
     columns[:, 0] = spent
     exits = np.maximum(sums(classes[chain.sources[leaving]], rates[leaving].real, number), 1e-300)
-    for group in range(GROUPS):
-        flow = spent.real * blocked[:, group]
-        columns[:, 1 + group] = elimination.times(flow * ~is_root, 1e-2).real
+    flows = spent.real * blocked
+    for group, (flow, doubt) in enumerate(zip(flows, elimination.times(flows * ~is_root, 1e-2), strict=True)):
+        columns[:, 1 + group] = doubt.real
         # The first stay at the root is in doubt too, for a burst that was cut short may end there at once.
         arrivals = sums(classes[inside], flow[inside], number)
         columns[roots, 1 + group] = np.where(flow[roots] > 0.0, SCALE, np.minimum(arrivals / exits, SCALE))
@@ -157,7 +161,7 @@ def stationary_law(chain: Chain, start: np.ndarray | None, likely: np.ndarray) -
     if start is not None and start[~inside].any():
         passing = elimination.times(start * ~inside) * ~inside
         start = start + sums(chain.targets, passing[chain.sources] * rates, chain.size)
-        columns[:, 1:] += np.outer(spent.real, np.fmin(passing.real @ blocked, 1.0))
+        columns[:, 1:] += np.outer(spent.real, np.fmin(passing.real @ chain.rates.blocked[0], 1.0))
     if start is not None:
         weights = sums(classes[inside], start[inside], number) if number > 1 else np.ones(1)
     totals = sums(classes[inside], (spent * chain.timed)[inside], number) / SCALE
