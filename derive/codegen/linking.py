@@ -6,11 +6,11 @@ spelling of its own: its name if that is free, and otherwise a new word. What no
 
 import ast
 import builtins
-import copy
 import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
@@ -41,7 +41,7 @@ def _spell_out_super(statement: ast.stmt) -> None:
     for method in ast.walk(statement):
         if isinstance(method, ast.FunctionDef):
             for call in ast.walk(method):
-                if isinstance(call, ast.Call) and ast.unparse(call) == "super()":
+                if isinstance(call, ast.Call) and getattr(call.func, "id", "") == "super" and not call.args:
                     call.args = [ast.Name(name, ast.Load()) for name in ("__class__", method.args.args[0].arg)]
 
 
@@ -50,9 +50,13 @@ class Statement:
     node: ast.stmt
     text: str  # with the comments and blank lines before it
     defines: frozenset[str]
-    mentions: frozenset[str]  # the globals, with those that it defines
 
-    @property
+    @cached_property
+    def mentions(self) -> frozenset[str]:
+        """The globals, with those that it defines."""
+        return self.defines.union(name.id for name in global_mentions(self.node))
+
+    @cached_property
     def has_effects(self) -> bool:
         if isinstance(self.node, Definition):
             called = (x.func if isinstance(x, ast.Call) else x for x in self.node.decorator_list)
@@ -62,7 +66,7 @@ class Statement:
     def respelled(self, spelling: Mapping[str, str]) -> str:
         if all(spelling.get(name, name) == name for name in self.mentions):
             return self.text
-        node = copy.deepcopy(self.node)
+        (node,) = ast.parse(self.text).body  # a copy
         _spell_out_super(node)
         for mention in global_mentions(node):
             mention.id = spelling.get(mention.id, mention.id)
@@ -97,8 +101,7 @@ def parse_source(text: str, folders: Sequence[str] = ()) -> ParsedFile:
             imports |= {alias.asname or alias.name: Symbol(module, alias.name) for alias in node.names}
         elif docstring is None or node is not tree.body[0]:
             defines = frozenset(defined_names(node))
-            mentions = defines.union(name.id for name in global_mentions(node))
-            statements.append(Statement(node, "\n".join([*lines[start : node.end_lineno], ""]), defines, mentions))
+            statements.append(Statement(node, "\n".join([*lines[start : node.end_lineno], ""]), defines))
         start = node.end_lineno or start
     return ParsedFile(text, docstring or "", imports, tuple(statements))
 
