@@ -1,5 +1,7 @@
 """The `derive` command. Each file here holds one subcommand, and imports the engine only when it runs."""
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -26,6 +28,7 @@ COMMANDS = {
     "census": "Converting",
     "convert": "Converting",
 }
+_WITH_LARGE_ARRAYS = {"simulate", "fit", "compare", "census"}
 # The status 1 is a finding, such as a refuted claim, so no failure may have it. The last two are the shell's own.
 REFUSED, CRASHED, INTERRUPTED, PIPE_CLOSED = 2, 3, 130, 141
 
@@ -93,3 +96,11 @@ class _Commands(click.Group):
 def main(context: click.Context) -> None:
     """Derive, audit, compile and fit the exact laws of stochastic gene expression."""
     context.with_resource(waiting(COMMANDS[str(context.invoked_subcommand)]))
+
+
+def run() -> None:
+    """`main` in a process of its own, where the garbage collector would take up to half the time."""
+    atexit.register(gc.freeze)  # so that Python does not search all of SymPy and Numba for cycles on its way out
+    if _WITH_LARGE_ARRAYS.isdisjoint(sys.argv[1:2]):
+        gc.set_threshold(50_000)
+    main()
