@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
-from typing import TYPE_CHECKING, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 LawSource: TypeAlias = "ModuleType | ModelSource"
 Keyword: TypeAlias = "ArrayLike | Mapping[str, ArrayLike] | None"
 Tensor = TypeVar("Tensor")
-# An array among the keywords is a parameter, the time, or the capture of all channels or of the named one.
+# An array among the keywords is a keyword's whole value, or the named entry of a capture, a start or a `before`.
 Slot = tuple[str, str | None]
 
 
@@ -50,8 +50,12 @@ class AdaptedLaw:
     def is_joint(self) -> bool:
         return len(self.law.channels) > 1
 
+    @property
+    def keywords(self) -> tuple[str, ...]:
+        return (*self.law.parameters, "capture", *map(self.law.keyword, ("time", "start", "before")))
+
     def check_names(self, keywords: Mapping[str, object]) -> None:
-        known = [*self.law.parameters, "capture", *map(self.law.keyword, ("time", "start", "before"))]
+        known = self.keywords
         for name in keywords:
             if name not in known:
                 raise InputError(f"'{name}' is no keyword of this law{nearest(name, known)}")
@@ -60,27 +64,30 @@ class AdaptedLaw:
         """The keywords apart: the arrays in order, with the parameters first, and the call that takes them."""
         self.check_names(keywords)
         given = {**self.fixed, **keywords}
-        if missing := [name for name in self.law.parameters if name not in given]:
+        if missing := [name for name in self.law.parameters if given.get(name) is None]:
             raise InputError(f"give a value to {', '.join(missing)}")
-        arrays: dict[Slot, Tensor] = {}
-        for name in (*self.law.parameters, "capture", self.law.keyword("time")):
-            value = given.pop(name, None)
+        return self.apart(given)
+
+    def apart(self, keywords: Mapping[str, object]) -> tuple["BoundCall", list[Any]]:
+        """As `bound`, of these keywords alone."""
+        arrays: dict[Slot, object] = {}
+        for name in self.keywords:
+            value = keywords.get(name)
             parts = value.items() if isinstance(value, Mapping) else [(None, value)]
-            arrays |= {(name, channel): part for channel, part in parts if part is not None}  # type: ignore[misc]
-        return BoundCall(self.law, tuple(arrays), given), list(arrays.values())
+            arrays |= {(name, entry): part for entry, part in parts if part is not None}
+        return BoundCall(self.law, tuple(arrays)), list(arrays.values())
 
 
 @dataclass(frozen=True, eq=False)
 class BoundCall:
     law: CompiledLaw
     slots: tuple[Slot, ...]
-    rest: Mapping[str, object]  # `start` or `before`
 
     def keywords(self, arrays: Sequence[ArrayLike]) -> dict[str, object]:
-        pairs = list(zip(self.slots, arrays, strict=True))
-        captures = {channel: array for (_, channel), array in pairs if channel is not None}
-        whole = {name: array for (name, channel), array in pairs if channel is None}
-        return {**self.rest, **whole, **({"capture": captures} if captures else {})}
+        keywords: dict[str, Any] = {}
+        for (name, entry), array in zip(self.slots, arrays, strict=True):
+            keywords[name] = array if entry is None else keywords.get(name, {}) | {entry: array}
+        return keywords
 
     def logpmf(self, counts: Sequence[np.ndarray], arrays: Sequence[ArrayLike]) -> np.ndarray:
         return np.asarray(self.law.logpmf(*counts, **self.keywords(arrays)))
@@ -88,10 +95,11 @@ class BoundCall:
     def value_and_score(
         self, counts: Sequence[np.ndarray], arrays: Sequence[ArrayLike], dtype: DTypeLike
     ) -> np.ndarray:
-        """An impossible count has no score, and gets 0, so that masking it out works."""
+        """An impossible count has no score, nor has a cell with a missing value. They get 0, so that masks work."""
         found = self.law.value_and_score(counts, self.keywords(arrays), dtype)
-        if found[0].size and found[0].min() == -np.inf:
-            found[1:] = np.where(found[0] == -np.inf, 0, found[1:])
+        if found[0].size and not found[0].min() > -np.inf:
+            is_missing = np.isnan(sum(map(np.asarray, (*counts, *arrays[len(self.law.parameters) :]))))
+            found[1:] = np.where((found[0] == -np.inf) | is_missing, 0, found[1:])
         return found
 
     def draws(self, arrays: Sequence[ArrayLike], size: Sequence[int] | None, rng: object) -> np.ndarray:

@@ -157,3 +157,56 @@ def test_a_second_derivative_is_refused_and_not_taken_for_0():
 def test_the_path_of_a_generated_module_is_not_read_as_a_model():
     with pytest.raises(InputError, match="import it"):
         derive.adapters.scipy("gene_law.py")
+
+
+@pytest.mark.parametrize("name", ["capture", "b"])
+def test_scipy_broadcasts_the_arrays_that_the_adapter_was_given(name):
+    sizes, counts = np.array([0.2, 0.5, 1.0]), np.array([[-1], [2], [3]])
+    law = derive.adapters.scipy("bursty", **{"v": 1, "b": 1, name: sizes})
+    ours, theirs = law(a=2), stats.nbinom(2, 1 / (1 + sizes))
+    for function in ("pmf", "logpmf", "cdf", "sf"):
+        for count in (3, counts, counts[1:] + [0, 1, 2], np.ones((3, 1))):
+            assert_allclose(getattr(ours, function)(count), getattr(theirs, function)(count), rtol=1e-11, strict=True)
+    assert_allclose(ours.stats("mvsk"), theirs.stats("mvsk"), rtol=1e-11)
+    assert_allclose([ours.ppf(0.9), ours.moment(3)], [theirs.ppf(0.9), theirs.moment(3)], rtol=1e-11)
+    assert_allclose(ours.entropy(), theirs.entropy(), rtol=1e-7)
+    assert_allclose(ours.rvs((20_000, 3), random_state=0).mean(axis=0), theirs.mean(), rtol=0.05)
+    assert law.nnlf((2, 0), [0, 4, 1]) == pytest.approx(-theirs.logpmf([0, 4, 1]).sum())
+    with pytest.raises(InputError, match="one law at a time"):
+        ours.expect()
+
+
+def test_scipy_finds_a_count_far_in_the_tail():
+    tails, sizes = np.array([[0.3], [1e-5], [3e-16], [1e-40]]), np.array([0.01, 4, 300])
+    counts = derive.adapters.scipy("bursty", v=1).isf(tails, a=2, b=sizes)
+    law = stats.nbinom(2, 1 / (1 + sizes))
+    assert (law.sf(counts) <= tails).all() and (law.sf(counts - 1) > tails).all()
+
+
+def test_a_gradient_through_the_values_before_time_0_is_refused_and_not_dropped():
+    torch, jax = pytest.importorskip("torch"), pytest.importorskip("jax")
+    rate, values = torch.tensor(2.0, requires_grad=True), {"b": 3.0, "v": 1.0, "time": 0.5}
+    with pytest.raises(InputError, match="no gradient by 'before'"):
+        derive.adapters.torch("bursty", **values)(a=rate, before={"a": rate / 10}).log_prob(torch.tensor(1))
+    with pytest.raises(InputError, match="no gradient by 'before'"):
+        jax.grad(lambda a: derive.adapters.jax("bursty", **values)(1, a=a, before={"a": a / 10}))(2.0)
+
+
+def test_a_start_broadcasts_as_a_parameter_does():
+    pytest.importorskip("torch")
+    jax = pytest.importorskip("jax")
+    values, starts = {"a": 0.0, "b": 3.0, "v": 1.0, "time": 0.5}, np.array([2, 5, 9])
+    expected = stats.binom.logpmf(2, starts, np.exp(-0.5))
+    logpmf = jax.jit(lambda m: derive.adapters.jax("bursty", **values)(2, start={"m": m}))
+    assert_allclose(logpmf(starts), expected, rtol=1e-6)
+    assert derive.adapters.torch("bursty", **values)(start={"m": starts}).sample((4,)).shape == (4, 3)
+    assert_allclose(derive.adapters.scipy("bursty", **values, start={"m": starts}).logpmf(2), expected, rtol=1e-12)
+
+
+def test_missing_and_impossible_counts_can_be_masked_out_of_a_gradient():
+    torch = pytest.importorskip("torch")
+    size = torch.tensor(3.0, requires_grad=True)
+    law = derive.adapters.torch("bursty", v=1)(a=2, b=size, capture=torch.tensor([1, 1, 1, np.nan]))
+    logp = law.log_prob(torch.tensor([1, np.nan, -1, 2]))
+    logp[logp.isfinite()].sum().backward()
+    assert float(size.grad) == pytest.approx(1 / 3 - 3 / 4, 1e-5)
