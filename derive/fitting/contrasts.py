@@ -167,7 +167,10 @@ def _interval(
     columns: Columns,
     level: float,
 ) -> None:
-    """Draw in the outer bounds. One that is open stays so, for one group alone can take the ratio there."""
+    """Draw in the outer bounds. One that is open stays so, for one group alone can take the ratio there.
+
+    But a fit at a Poisson limit may have a mean and no interval of it, and so sets no bound.
+    """
     space, (_, register, logged), name = contrast.ratio.space(*where), contrast.ratio, contrast.names[0]
     reference, group = (each.columns for each in fits)
     x = np.hstack([each.x for each in fits])
@@ -175,7 +178,8 @@ def _interval(
         x[:, logged] = np.fmax(np.log(x[:, logged]), space.lower[logged])
         for sign, end, other in ((-1.0, "low", "high"), (1.0, "high", "low")):
             outer = sign * np.log(columns[f"ratio_{end}"])
-            if not (rows := np.isfinite(outer)).any():
+            is_unset = np.isnan(group[f"{name}_{end}"]) | np.isnan(reference[f"{name}_{other}"])
+            if not (rows := np.isfinite(outer) | (is_unset & np.isfinite(np.log(columns["ratio"])))).any():
                 continue
             no_limits = np.zeros((np.count_nonzero(rows), 0, x.shape[1]))
             quantile, ask = special.ndtri((1 + level) / 2), (np.array([register]), np.array([sign]))

@@ -190,6 +190,17 @@ def test_a_general_model_agrees_with_its_own_fits_at_a_shared_value():
         assert 2 * (table.fits["loglik"].sum() - best.max()) == pytest.approx(expected, abs=0.02)
 
 
+@pytest.mark.slow
+def test_a_promoter_at_its_poisson_limit_has_an_interval_for_the_ratio_of_means():
+    counts = np.random.default_rng(2).binomial(np.repeat([8, 12], CELLS), CAPTURE / 2)
+    (row,) = compare(counts, "telegraph", quantities="mean").rows()
+    assert row["status"] == "boundary: Poisson"
+    totals, depths = (x.reshape(2, CELLS).sum(axis=1) for x in (counts, CAPTURE))
+    for ratio in (row["ratio_low"], row["ratio_high"]):  # given their sum, two Poisson totals are binomial
+        shares = [totals[1] / totals.sum(), ratio * depths[1] / (depths @ [1, ratio])]
+        assert -2 * np.diff(stats.binom.logpmf(totals[1], totals.sum(), shares))[0] == pytest.approx(3.8415, abs=0.01)
+
+
 def test_genes_that_one_group_lacks_are_named():
     pd = pytest.importorskip("pandas")
     on = np.tile([0, 1, 5, 2, 0, 9], 10)
