@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from schemes import scheme
-from scipy import stats
+from scipy import integrate, stats
 
 import derive
 
@@ -75,3 +75,17 @@ def test_a_rare_way_with_a_slow_return_counts():
 def test_a_distant_guard_that_changes_no_class_needs_no_room():
     module = load(*APART, "m -> 0 @ 5 if m + p >= K", "0 -> p @ 1 if m == K", species="m p")
     np.testing.assert_allclose(module.pmf(COUNTS, 0, K=1e9), stats.poisson.pmf(COUNTS, 1) / np.e, rtol=1e-12)
+
+
+@pytest.mark.parametrize(("guard", "keys"), [("", {}), (" and t > 1", {"time": "t"})])
+@pytest.mark.parametrize("least", [30, 50])
+def test_a_rare_way_that_opens_past_a_wall_counts_in_time(guard, keys, least):
+    reactions = ("0 -> m @ 1", f"0 -> p @ 1 if m >= K{guard} and p == 0")
+    module = derive.load_module(scheme(*reactions, species="m p", parameters=["K"], **keys), observe="p")
+
+    def chance(wait):  # the count reaches K after this wait, and p is made in the time that is left
+        return stats.gamma.pdf(wait, least) * -np.expm1(max(wait, 1.0 * bool(guard)) - 3)
+
+    expected, given = integrate.quad(chance, 0, 3, points=[1], epsabs=0, epsrel=1e-13)[0], {"K": least, "time": 3}
+    found = [module.pmf(1, **given), module.sf(0, **given), module.mean(**given), module.mean("p", **given)]
+    np.testing.assert_allclose(found, expected, rtol=1e-11)

@@ -28,7 +28,7 @@ from .drift import Outlook, outlook
 from .explosion import EXPLODES, bounds_of, explodes, farther_bounds, runs_away
 from .kernels import COMPLEX_STEP, SCALE
 from .stationary import NOT_UNIQUE, closed_classes, stationary_law
-from .thresholds import check_thresholds
+from .thresholds import check_thresholds, opens_past
 from .transient import evolve
 
 _FLOOR = 1e-305 * SCALE
@@ -125,7 +125,7 @@ class BoxRoute:
             parts = np.stack([np.maximum(values, 0.0), np.maximum(-values, 0.0)], axis=1)
             return parts @ law.columns
 
-        return self._jets(query, np.zeros(len(query.counts), np.int64), measure)
+        return self._jets(query, np.zeros(len(query.counts), np.int64), measure, is_signed=True)
 
     def microstates(self, query: Query) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The whole law: the states, a row of counts for each species, and for each time the probabilities."""
@@ -151,10 +151,10 @@ class BoxRoute:
             table = table[..., :-1] if capture == 1 else table @ binomial_matrix(capture, table.shape[-1], top + 1)
         return np.moveaxis(table, 1, -1)
 
-    def _jets(self, query: Query, least: np.ndarray, measure: Measure) -> np.ndarray:
+    def _jets(self, query: Query, least: np.ndarray, measure: Measure, is_signed: bool = False) -> np.ndarray:
         with np.errstate(all="ignore"):
-            problem = _problem(query)
-            box, likely, values = self._checked(problem, least, query.captures[:, 0], measure, query.for_moments)
+            problem, captures = _problem(query), query.captures[:, 0]
+            box, likely, values = self._checked(problem, least, captures, measure, query.for_moments, is_signed)
             inputs = [query.rates, query.weights, *(() if query.before is None else (query.before,))]
             jets, results = np.concatenate([*inputs, query.captures]), [values]
             sizes = np.where(jets[:, 0] != 0.0, np.abs(jets[:, 0]), np.abs(jets[jets[:, 0] != 0.0, 0]).min())
@@ -174,9 +174,15 @@ class BoxRoute:
             return np.stack(results, axis=-1) / SCALE
 
     def _checked(
-        self, problem: _Problem, least: np.ndarray, captures: np.ndarray, measure: Measure, for_moments: bool = False
+        self,
+        problem: _Problem,
+        least: np.ndarray,
+        captures: np.ndarray,
+        measure: Measure,
+        for_moments: bool = False,
+        is_signed: bool = False,
     ) -> tuple[Box, np.ndarray, np.ndarray]:
-        """The first box that is large enough, counts near the mode, and the results."""
+        """The first box that is large enough, counts near the mode, and the results. Signed ones have two parts."""
         # A batch that the box has no room for would never be seen, however much it adds to a tail.
         batches = np.max([(1,) * len(least), *(move.change for move in self.network.moves)], axis=0)
         least = np.maximum(least, problem.counts) + np.where(batches > 2, batches, 0)
@@ -205,11 +211,18 @@ class BoxRoute:
             results = measure(law, captures)
             values = results[..., 0]
             doubts = results[..., 1:] + unplaced.reshape(len(values), *(1,) * (values.ndim - 1), GROUPS)
+            met, groups = law.columns[..., 1:].sum(axis=1) + unplaced, np.arange(len(box)) % GROUPS
             excess = np.maximum(
                 (doubts / (TOLERANCE * values[..., None] + _FLOOR)).reshape(-1, GROUPS).max(axis=0),
-                (law.columns[..., 1:].sum(axis=1) + unplaced).max(axis=0) / (TOLERANCE * SCALE),
-            )
-            excess = np.nan_to_num(excess, nan=1e300, posinf=1e300)[np.arange(len(box)) % GROUPS]
+                met.max(axis=0) / (TOLERANCE * SCALE),
+            )[groups]
+            if not self.network.is_linear and excess.max() <= 1.0:
+                # A move that begins only past a wall may take what has met that wall to any result.
+                smallest = values.sum(axis=1) if is_signed else values.reshape(len(values), -1).min(axis=1)
+                hidden = (met / (TOLERANCE * smallest[:, None] + _FLOOR)).max(axis=0)[groups]
+                for time in midpoints if hidden.max() > 1.0 else ():
+                    excess = np.where(opens_past(self.network, problem.rates, time, box, law), hidden, excess)
+            excess = np.nan_to_num(excess, nan=1e300, posinf=1e300)
             wanted = np.array([_grown(law, box, i, x) if x > 1.0 else box[i] for i, x in enumerate(excess)])
             larger = self._beyond(problem, box, wanted, bounds, is_settled)
             if larger == box:

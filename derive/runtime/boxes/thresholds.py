@@ -1,4 +1,4 @@
-"""What a wall hides from a stationary law: a guard past it may open or bar a way, however rarely it is reached.
+"""What a wall hides from a law: a guard past it may open or bar a way, however rarely it is reached.
 
 No flow shows that, only the graph. It is searched on a longer box, which skips the counts between the thresholds.
 """
@@ -44,6 +44,21 @@ def _thresholds(network: Network, arguments: tuple[float, ...], axis: int) -> np
         if (highs - lows <= 1.0).all():
             return highs.astype(np.int64)
         counts = np.unique(np.rint(np.linspace(lows, highs, _PARTS + 1)))
+
+
+def opens_past(network: Network, rates: Sequence[Any], time: float, box: Sequence[int], law: Law) -> np.ndarray:
+    """For each species, whether a move that happens at none of the law's counts begins past the wall."""
+    arguments, moves, opens = (*rates, time), len(network.moves), np.zeros(len(box), bool)
+    values = values_of(network.rates, [*arguments, *law.counts.astype(float)])[:moves]
+    is_idle = np.array([not np.any(value) for value in values], bool)
+    for species, size in enumerate(box) if is_idle.any() else ():
+        counts = _thresholds(network, arguments, species).astype(float)
+        if len(counts := counts[counts >= size]):
+            signs = (
+                _signs(network, arguments, species, at)[: moves * len(_OTHER_COUNTS)] for at in (counts, counts - 1)
+            )
+            opens[species] = np.greater(*signs).reshape(moves, -1)[is_idle].any()
+    return opens
 
 
 def _axis(chain: Chain, species: int) -> np.ndarray:
