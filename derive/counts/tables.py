@@ -76,8 +76,10 @@ def numbers(column: "Series") -> tuple[np.ndarray, np.ndarray]:
 
 def column_values(column: "Series") -> np.ndarray:
     """A Series as numbers if it is numeric, else as objects with None for what is missing."""
+    if (values := column.to_numpy()).dtype.kind == "f":  # a wider type would add digits to a label such as 0.1
+        return values
     if column.dtype.kind in "iuf":
-        return numbers(column)[0] if column.hasnans else column.to_numpy()
+        return numbers(column)[0] if column.hasnans else values
     return np.where(column.notna().to_numpy(), column.to_numpy(dtype=object), np.array(None))
 
 

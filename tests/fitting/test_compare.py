@@ -201,6 +201,16 @@ def test_a_promoter_at_its_poisson_limit_has_an_interval_for_the_ratio_of_means(
         assert -2 * np.diff(stats.binom.logpmf(totals[1], totals.sum(), shares))[0] == pytest.approx(3.8415, abs=0.01)
 
 
+@pytest.mark.parametrize("kind", ["float32", "category"])
+def test_a_dose_in_single_precision_is_one_group_in_all_files(kind):
+    anndata = pytest.importorskip("anndata")
+    doses = [pd.Series(np.float32([0, 0.1, 0.1, last] * 5)) for last in (0, np.nan)]
+    samples = [anndata.AnnData(np.arange(20)[:, None], {"dose": x.array}) for x in (doses[0], doses[1].astype(kind))]
+    table = derive.compare(samples, "bursty", group="dose", reference="0.1", quantities="mean")
+    assert table.fits["cells"].tolist() == [15, 20]
+    assert table["ratio"] == pytest.approx([(2 * 40 + 55) / 15 / 9.5])
+
+
 def test_genes_that_one_group_lacks_are_named():
     pd = pytest.importorskip("pandas")
     on = np.tile([0, 1, 5, 2, 0, 9], 10)
