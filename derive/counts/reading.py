@@ -61,10 +61,10 @@ def read_counts(
     [4.0, 2.0]
     """
     wanted = list(select) if isinstance(select, Iterator) else select
-    is_mask = _is_mask(wanted)
-    choices = LineChoices([] if is_mask else _names(wanted), _names(besides), _names(describing))
+    by_mask = is_mask(wanted)
+    choices = LineChoices([] if by_mask else _names(wanted), _names(besides), _names(describing))
     counts = _read(source, genes, layer, choices)
-    return _choose_by_mask(counts, wanted) if is_mask else counts
+    return _choose_by_mask(counts, wanted) if by_mask else counts
 
 
 def read_abundances(
@@ -74,7 +74,7 @@ def read_abundances(
     return _read(source, genes, layer, LineChoices(besides=_names(besides), whole=False))
 
 
-def _is_mask(select: Any) -> bool:
+def is_mask(select: Any) -> bool:
     if select is None or isinstance(select, str):
         return False
     return any(isinstance(item, bool | np.bool_) for item in select)

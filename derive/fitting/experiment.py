@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from derive.counts import Counts, CountSource, Names, Orientation, read_counts
 from derive.counts.combining import aligned, joint_blocks, pooled, summed
 from derive.counts.gene_values import GeneValueSource, read_gene_values
+from derive.counts.reading import is_mask
 from derive.counts.records import as_labels
 from derive.errors import InputError, Unsupported, nearest
 from derive.fitting.capture import CaptureFactors, CaptureSource, LadderSource, by_cell, find_capture
@@ -125,6 +126,8 @@ def _read_layers(
         read[label] = aligned(
             [read_counts(sources[name][0], layer=sources[name][1], describing=describing, **layout) for name in names]  # type: ignore[arg-type]
         )
+        if is_mask(select):  # it is on the first sample's genes, which the others may lack
+            layout["select"] = None
     first, *others = read.values()
     layers = [pooled({label: own[at] for label, own in read.items()}) for at in range(len(first))] if others else first
     return tuple(name for name in names if name is not None), layers, {label: own[0] for label, own in read.items()}

@@ -211,6 +211,14 @@ def test_a_dose_in_single_precision_is_one_group_in_all_files(kind):
     assert table["ratio"] == pytest.approx([(2 * 40 + 55) / 15 / 9.5])
 
 
+@pytest.mark.parametrize("mask", [[True, True, False], pd.Series({"Fos": True, "Jun": True, "Myc": False})])
+def test_a_mask_may_choose_genes_that_a_later_file_lacks(mask):
+    first = pd.DataFrame({"Fos": [1, 2, 3], "Jun": [0, 1, 9], "Myc": [4, 4, 0]})
+    second = pd.DataFrame({"Myc": [1, 1, 0], "Fos": [4, 5, 9]})
+    table = derive.compare([first, second], "poisson", genes="columns", capture="none", select=mask, quantities="mean")
+    assert table["gene"].tolist() == ["Fos"] and table["ratio"] == pytest.approx([3])
+
+
 def test_genes_that_one_group_lacks_are_named():
     pd = pytest.importorskip("pandas")
     on = np.tile([0, 1, 5, 2, 0, 9], 10)
