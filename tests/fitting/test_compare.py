@@ -190,6 +190,35 @@ def test_a_general_model_agrees_with_its_own_fits_at_a_shared_value():
         assert 2 * (table.fits["loglik"].sum() - best.max()) == pytest.approx(expected, abs=0.02)
 
 
+@pytest.mark.slow
+def test_a_promoter_at_its_poisson_limit_has_an_interval_for_the_ratio_of_means():
+    counts = np.random.default_rng(2).binomial(np.repeat([8, 12], CELLS), CAPTURE / 2)
+    (row,) = compare(counts, "telegraph", quantities="mean").rows()
+    assert row["status"] == "boundary: Poisson"
+    totals, depths = (x.reshape(2, CELLS).sum(axis=1) for x in (counts, CAPTURE))
+    for ratio in (row["ratio_low"], row["ratio_high"]):  # given their sum, two Poisson totals are binomial
+        shares = [totals[1] / totals.sum(), ratio * depths[1] / (depths @ [1, ratio])]
+        assert -2 * np.diff(stats.binom.logpmf(totals[1], totals.sum(), shares))[0] == pytest.approx(3.8415, abs=0.01)
+
+
+@pytest.mark.parametrize("kind", ["float32", "category"])
+def test_a_dose_in_single_precision_is_one_group_in_all_files(kind):
+    anndata = pytest.importorskip("anndata")
+    doses = [pd.Series(np.float32([0, 0.1, 0.1, last] * 5)) for last in (0, np.nan)]
+    samples = [anndata.AnnData(np.arange(20)[:, None], {"dose": x.array}) for x in (doses[0], doses[1].astype(kind))]
+    table = derive.compare(samples, "bursty", group="dose", reference="0.1", quantities="mean")
+    assert table.fits["cells"].tolist() == [15, 20]
+    assert table["ratio"] == pytest.approx([(2 * 40 + 55) / 15 / 9.5])
+
+
+@pytest.mark.parametrize("mask", [[True, True, False], pd.Series({"Fos": True, "Jun": True, "Myc": False})])
+def test_a_mask_may_choose_genes_that_a_later_file_lacks(mask):
+    first = pd.DataFrame({"Fos": [1, 2, 3], "Jun": [0, 1, 9], "Myc": [4, 4, 0]})
+    second = pd.DataFrame({"Myc": [1, 1, 0], "Fos": [4, 5, 9]})
+    table = derive.compare([first, second], "poisson", genes="columns", capture="none", select=mask, quantities="mean")
+    assert table["gene"].tolist() == ["Fos"] and table["ratio"] == pytest.approx([3])
+
+
 def test_genes_that_one_group_lacks_are_named():
     pd = pytest.importorskip("pandas")
     on = np.tile([0, 1, 5, 2, 0, 9], 10)
