@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 import sympy as sp
 
 from derive.algebra.field import tidy
+from derive.algebra.graphs import reached
 from derive.errors import Unsupported
 from derive.master.instants import followed_by
 from derive.model.changes import without_bursts
 from derive.model.marginals import with_species
 from derive.model.records import Jump, Model, Start
-from derive.reduction.states import moved_start
+from derive.reduction.states import fast_classes, moved_start
 
 MAX_PHASES = 64
 
@@ -80,6 +81,29 @@ def _events(model: Model, fast: list[Jump], index: int, removed: list[int]) -> l
     return first
 
 
+def _require_separate_lives(model: Model, fast: list[Jump], slow: list[Jump], lifetimes: _Lifetimes) -> None:
+    """Each molecule is taken to live alone, and before the promoter moves on. `fast` has none of its own reactions."""
+    events = [event for own in lifetimes.events.values() for event in own]
+    made = {model.species[at] for event in events for at, step in enumerate(event.change) if step > 0}
+    making = [x for x in (*fast, *slow) if any(x.produced[at] or at in dict(x.bursts) for at in lifetimes.removed)]
+    lasting = [jump for _, inside in fast_classes(model, fast) for jump in inside]
+    for jump in (jump for jump in making if jump in lasting):
+        raise Unsupported(
+            f"{jump.origin}: this fast reaction keeps making a short-lived species, which is then not rare; "
+            "no limit is derived where the count itself is fast"
+        )
+    meanwhile = reached((jump.target for jump in making), ((jump.source, jump.target) for jump in fast))
+    for jump in (jump for jump in fast if jump.source in meanwhile and jump not in lasting):
+        # A state's only way out is taken sooner or later, if more molecules never shut it.
+        more = {x: max(jump.consumed[model.species.index(x)], 1) + sp.Dummy(nonnegative=True) for x in made}
+        is_sure = sum(x.source == jump.source for x in fast) == 1 and jump.rate.xreplace(more).is_positive
+        if jump.kept or (jump.rate.has(*made) and not is_sure):
+            raise Unsupported(
+                f"{jump.origin}: this reaction depends on what a short-lived species makes on the same time scale, "
+                "so that species is not replaced by bursts"
+            )
+
+
 def without_short_lived(
     model: Model, fast: list[Jump], slow: list[Jump], removed: list[int]
 ) -> tuple[Model, list[Jump], list[Jump]]:
@@ -103,6 +127,7 @@ def without_short_lived(
         for jump in slow
         if jump.rate.subs(absent) != 0
     ]
+    _require_separate_lives(model, fast, slow, lifetimes)
     chain = without_bursts(replace(model, jumps=(*fast, *slow)))
     jumps = [lifetimes.rerouted(jump) for jump in chain.jumps]
     added = (*chain.states[len(model.states) :], *lifetimes.phases.values())

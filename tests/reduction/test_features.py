@@ -113,3 +113,33 @@ def test_a_reduced_model_starts_by_default_in_its_first_timed_state():
     reduction = derive.solve("three_state", reduced=True).reduction
     assert reduction.model.start is None
     assert reduction.full.start.weights == reduction.model.initial.weights == (0, 1, 0)
+
+
+LIFE = ("x -> 0 @ f", "x -> x + m @ f", "m -> 0 @ 1")
+
+
+def limit_of(*reactions, time=None, **keys):
+    return derive.solve(scheme(*reactions, fast=["f"], **keys), reduced=True, time=time)
+
+
+@pytest.mark.parametrize(
+    ("reactions", "cause"),
+    [
+        # x is Poisson with mean 2 while the gene is on, so the mean of m is 1, and not 0.
+        (["off <-> on @ 1, 1", "on -> on + x @ 2*f", "x -> 0 @ f", "x -> x + m @ 1", "m -> 0 @ 1"], "not rare"),
+        (["off <-> on @ f, f", "on -> on + geometric(2) x @ f", "x -> 0 @ f", "0 -> m @ x", "m -> 0 @ 1"], "not rare"),
+        # The gene makes more x before the first one's m can stop it: the mean is 0.862, and not 0.727.
+        (["off <-> on @ 1, f", "on + m -> off + m @ 5*f", "on -> on + x @ 2*f", *LIFE], "same time scale"),
+        (["off <-> on @ 1, f", "on -> on + x @ f if m < 2", *LIFE], "same time scale"),
+    ],
+)
+def test_a_short_lived_species_must_live_alone(reactions, cause):
+    with pytest.raises(Unsupported, match=cause):
+        limit_of(*reactions, states="off on", species="x m")
+
+
+def test_a_burst_may_shut_the_gene_that_made_it():
+    model = scheme("off -> on @ 1", "on + m -> off @ f", "on -> on + x @ 1", *LIFE, states="off on", species="x m")
+    reduced = derive.solve(model, fast=["f"], values={"f": 1}).model
+    full = Reference(model, {model.parameters[0]: sp.S(10**6)}, 8).value(Mean(Label("m")))
+    assert float(Reference(reduced, {}, 8).value(Mean(Label("m")))) == pytest.approx(float(full), rel=1e-4)
