@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import sympy as sp
+from sympy.core.relational import Relational
 
 from derive.errors import InputError, Unsupported
 from derive.language import quantities as q
@@ -35,6 +36,7 @@ class Reduction:
     shares: dict[str, Share]  # the states that were averaged
     short_lived: tuple[sp.Symbol, ...]  # the species that were replaced by bursts
     dropped: tuple[Jump, ...]  # those of the full model that become rare, and that could change its long run
+    fast: tuple[Jump, ...]  # the parts of the full model's jumps that take no time in the limit
     binding: Binding | None = None
 
     def translate(self, expression: sp.Basic) -> sp.Basic:
@@ -49,7 +51,7 @@ class Reduction:
         if isinstance(quantity.regime, q.Passage):
             if names & {*map(str, self.short_lived), *self.shares, *self.partly_decimated}:
                 raise refusal
-            return quantity.in_regime(self._passage(quantity.regime)) if names & set(self.full.states) else quantity
+            return quantity.in_regime(self._passage(quantity.regime, refusal))
         if isinstance(quantity, q.Expectation):
             if names & set(self.shares):
                 raise refusal
@@ -92,9 +94,21 @@ class Reduction:
                 f"{quantity}; ask for it in the full model"
             )
 
-    def _passage(self, passage: q.Passage) -> q.Passage:
+    def _passage(self, passage: q.Passage, refusal: Unsupported) -> q.Passage:
         """An instant state counts only if the condition names it. So it names each fast state in which it can hold."""
         counts = {count.name: q.Label(count.name) for count in self.model.species}
+        names = {label.name for label in passage.condition.atoms(q.Label)}
+        named = [(at, counts[count.name]) for at, count in enumerate(self.full.species) if count.name in names]
+        rising = [x for at, x in named if any(jump.change[at] > 0 or at in dict(jump.bursts) for jump in self.fast)]
+        falls = any(jump.change[at] < 0 or at in dict(jump.kept) for at, _ in named for jump in self.fast)
+        lasts = not falls and all(_survives_a_rise(passage.condition, count) for count in rising)
+        if lasts and not names & set(self.full.states):
+            return passage
+        # The steps of a short-lived molecule, and a state's fast twin, have no name that a condition could hold.
+        races = rising and (self.decimated or names & set(self.full.instant))
+        in_twin = any(passage.target(state, counts) is not sp.false for state in self.partly_decimated)
+        if in_twin or (self.short_lived and (races or not lasts)):
+            raise refusal
         unnamed = (state for state in self.decimated if not passage.condition.has(q.Label(state)))
         inside = (sp.And(sp.Eq(q.Label(state), 1), passage.target(state, counts)) for state in unnamed)
         return q.Passage(sp.Or(passage.condition, *inside))
@@ -118,6 +132,16 @@ class Reduction:
         mark = arguments[0] ** n if arguments else 1
         probability = q.Probability(q.Label(share.state), n).in_regime(regime or q.STATIONARY)
         return sp.Sum(part.xreplace({count: n}) * probability * mark, (n, 0, sp.oo))
+
+
+def _survives_a_rise(condition: sp.Basic, count: q.Label) -> bool:
+    """Whether a condition that holds plainly still does at any higher count."""
+    x = sp.Dummy(nonnegative=True)
+    tests = [test for test in sp.to_nnf(condition).atoms(Relational) if test.has(count)]
+    if any(isinstance(test, sp.Eq | sp.Ne) for test in tests):
+        return False
+    margins = ((test.gts - test.lts).xreplace({count: x}) for test in tests)
+    return all(margin.is_polynomial(x) and margin.diff(x).is_nonnegative for margin in margins)
 
 
 def reduce(full: Model) -> Reduction:
@@ -204,6 +228,7 @@ def _reduced(full: Model) -> Reduction:
         {state: Share(names[x.state], x.part) for state, x in shares.items() if state in full.states},
         fleeting,
         tuple(dropped_jumps(full, first_fast, kept, fleeting)),
+        tuple(first_fast),
     )
     if not bound:
         return reduction

@@ -143,3 +143,30 @@ def test_a_burst_may_shut_the_gene_that_made_it():
     reduced = derive.solve(model, fast=["f"], values={"f": 1}).model
     full = Reference(model, {model.parameters[0]: sp.S(10**6)}, 8).value(Mean(Label("m")))
     assert float(Reference(reduced, {}, 8).value(Mean(Label("m")))) == pytest.approx(float(full), rel=1e-4)
+
+
+def test_a_burst_of_the_limit_passes_through_every_count():
+    """The first molecule takes 2 on average. With chance 1/2 it comes alone, and the second takes 3 more."""
+    reduced = limit_of("off <-> on @ 1, f", "on -> on + m @ f", "m -> 0 @ 1", states="off on")
+    conditions = ("m == 2", "m >= 2", "m > 1 and m < 3", "m == 2 and on")
+    assert {reduced[f"passage_mean({condition})"] for condition in conditions} == {sp.Rational(7, 2)}
+    assert reduced["passage_mean(m != 0)"] == 2
+
+
+def test_a_count_may_reach_its_target_only_inside_a_fast_state():
+    reactions = ["off -> on + m @ 2", "on -> back @ f", "back + m -> off @ 1"]
+    reduced = limit_of(*reactions, states="off on back", instant=["back"], time=1)
+    assert reduced["passage_survival(m >= 1, 1)"] == sp.exp(-2)
+
+
+@pytest.mark.parametrize(
+    ("reactions", "species", "condition"),
+    [
+        (["off <-> on @ 1, 1", "on -> on + x @ 1", *LIFE], "x m", "m == 2"),
+        (["off <-> on @ 1, f", "on -> on + x @ f", *LIFE], "x m", "on and m >= 1"),
+        (["off -> on + m @ 1", "on + m -> off @ f", "on -> off @ 1"], "m", "m >= 1"),
+    ],
+)
+def test_a_passage_that_the_limit_cannot_see_is_refused(reactions, species, condition):
+    with pytest.raises(Unsupported, match="no finite limit"):
+        limit_of(*reactions, states="off on", species=species, time=1)[f"passage_survival({condition}, 1)"]
