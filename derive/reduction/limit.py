@@ -62,11 +62,17 @@ class Reduction:
             return sp.S.Zero
         if quantity.regime is None and names & {*self.decimated, *self.shares}:
             raise Unsupported(f"{quantity} names a fast state, in which the reduced model spends no time")
-        if isinstance(quantity, q.Flux) and names & {*self.partly_decimated, *self.shares}:
+        if isinstance(quantity, q.Flux) and names & {*self.partly_decimated, *self.shares, *self._after_a_life}:
             raise refusal
         if quantity.state.name not in self.shares:
             return quantity
         return self._share_of(quantity, self.shares[quantity.state.name], refusal)
+
+    @property
+    def _after_a_life(self) -> set[str]:
+        """The states to which a short-lived molecule's instant state returns. In the full model that is no entry."""
+        added = set(self.model.instant) - set(self.full.states) if self.short_lived else set()
+        return {jump.target for jump in self.model.jumps if jump.source in added}
 
     def _require_one_time(self, quantity: q.Quantity, names: set[str]) -> None:
         """Between two slow jumps the reduced model holds a state that binds, which in the limit keeps changing."""

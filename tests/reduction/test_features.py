@@ -170,3 +170,11 @@ def test_a_count_may_reach_its_target_only_inside_a_fast_state():
 def test_a_passage_that_the_limit_cannot_see_is_refused(reactions, species, condition):
     with pytest.raises(Unsupported, match="no finite limit"):
         limit_of(*reactions, states="off on", species=species, time=1)[f"passage_survival({condition}, 1)"]
+
+
+def test_the_end_of_a_short_life_is_no_entry_into_a_state():
+    reactions = ["off <-> on @ 1, 1", "on -> on + x @ 3", "x -> 0 @ f", "x -> x + 2 m @ f", "m -> 0 @ 1"]
+    reduced = limit_of(*reactions, states="off on", species="x m")
+    assert reduced["flux(off)"] == sp.S.Half
+    with pytest.raises(Unsupported, match="no finite limit"):
+        reduced["flux(on)"]
