@@ -202,7 +202,10 @@ def _reduced(full: Model) -> Reduction:
     phases = list(model.states[len(full.states) :])
     if bound := bound_molecules(model, fast):
         model, fast, slow = in_totals(model, fast, slow, bound)
+    unmixed = (*fast, *slow)
     model, fast, slow, shares = averaged(model, fast, slow)
+    if model.approximation:
+        _require_same_mass_action(model, unmixed, shares)
     model, twins = decimated(model, fast, slow)
     model = with_geometric_batches(model, [phase for phase in phases if phase in model.states])
     if not model.timed:
@@ -245,6 +248,17 @@ def _reduced(full: Model) -> Reduction:
         state: Share(names[shares[state].state], x.part) for state, x in reduction.shares.items() if state not in bound
     }
     return replace(reduction, model=_renamed(free, names), shares=others, binding=binding)
+
+
+def _require_same_mass_action(model: Model, jumps: tuple[Jump, ...], shares: dict[str, Share]) -> None:
+    """The linear-noise approximation takes m (m - 1) as m^2, and could no longer find it in an averaged rate."""
+    mixed = {share.state for share in shares.values() if share.part.has(*model.species)}
+    for jump in jumps:
+        if jump.source in shares and shares[jump.source].state in mixed and max(jump.consumed, default=0) > 1:
+            raise Unsupported(
+                f"{jump.origin}: with the linear-noise approximation, fast switching is not averaged over mass action "
+                "of a higher order; for a catalyst, write the rate as in 'on -> off @ k*m^2/2'"
+            )
 
 
 def _starts_as_default(model: Model, full: Model, twins: dict[str, str]) -> bool:

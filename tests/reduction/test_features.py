@@ -178,3 +178,15 @@ def test_the_end_of_a_short_life_is_no_entry_into_a_state():
     assert reduced["flux(off)"] == sp.S.Half
     with pytest.raises(Unsupported, match="no finite limit"):
         reduced["flux(on)"]
+
+
+def test_the_linear_noise_of_a_limit_keeps_its_mass_action():
+    """The rate equation is m' = 6/(1 + m^2/2) - m, which rests at 2."""
+
+    def mean(repression):
+        model = scheme("off -> on @ f", repression, "on -> on + m @ 6", "m -> 0 @ 1", states="off on")
+        return derive.solve(model, fast=["f"], approximation="lna").mean
+
+    assert mean("on -> off @ f*m^2/2") == 2
+    with pytest.raises(Unsupported, match="mass action"):
+        mean("on + 2 m -> off + 2 m @ f")
