@@ -8,6 +8,7 @@ from derive.derivation.rates import rate_formula
 from derive.derivation.solutions import Solutions
 from derive.errors import InputError
 from derive.language import quantities as q
+from derive.master.microstates import require_instant_exits
 from derive.model.records import Before
 from derive.model.support import require_sure_exits
 from derive.solvers.stationary.moments import Formula
@@ -37,6 +38,7 @@ def formula(solutions: Solutions, expression: sp.Basic) -> Formula:
             conditions.append(solutions.process.validity)
             return rate_formula(solutions.process, quantity)
         conditions.append(regime_condition(solutions, quantity))
+        require_instant_exits(solutions.model)
         if quantity.regime == q.STATIONARY or isinstance(solutions.model.start, Before):
             require_sure_exits(solutions.model)
         # A moment whose condition is false is taken to be infinite, and that is not what has happened here.

@@ -3,13 +3,16 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import sympy as sp
 from sympy.core.relational import Relational
 
+from derive.algebra.graphs import reaching
 from derive.algebra.linear import add
-from derive.errors import InputError, NotDerived
+from derive.errors import InputError, NotDerived, Unsupported
 from derive.master.joint import survivors
+from derive.model.changes import without_bursts
 from derive.model.records import Jump, Model, Start
 
 MAX_MICROSTATES = 400
@@ -67,6 +70,35 @@ def finite_chain(
                     pending.append(target)
                 add(found.rows[target], source, rate * chance)
     return found
+
+
+@lru_cache(maxsize=64)
+def require_instant_exits(model: Model) -> None:
+    """Time would stop in an instant state that is never left. The microstates nearest the start are searched."""
+    chain = without_bursts(model)
+    passing = [jump for jump in chain.jumps if jump.source in chain.instant]
+    sure = ((jump.source, jump.target) for jump in passing if jump.rate.is_positive)
+    doubtful = set(chain.instant) - reaching(chain.timed, sure)
+    held = [at for at, count in enumerate(chain.species) if any(jump.rate.has(count) for jump in passing)]
+    start = chain.start if isinstance(chain.start, Start) else chain.default_start
+    first = tuple(int(count) if count.is_Integer else 1 for count in start.counts)
+    found = [(state, first) for state, weight in zip(chain.states, start.weights, strict=True) if weight != 0]
+    for state, counts in itertools.islice(found, MAX_MICROSTATES if doubtful else 0):
+        values = dict(zip(chain.species, map(sp.Integer, counts), strict=True))
+        jumps = [x for x in chain.jumps if x.source in (state, *doubtful) and x.rate.xreplace(values) != 0]
+        # A change of a count may open another way.
+        moving = (x.source for x in jumps if x.target not in doubtful or x.kept or any(x.change[at] for at in held))
+        if state in doubtful - reaching(moving, ((x.source, x.target) for x in jumps)):
+            where = ", ".join(f"{count} = {n}" for count, n in values.items())
+            raise Unsupported(f"the instant state '{state}' is never left" + (f" at {where}" if where else ""))
+        following = ((x.target, _fewest(x, counts)) for x in jumps if x.source == state)
+        found += [microstate for microstate in dict.fromkeys(following) if microstate not in found]
+
+
+def _fewest(jump: Jump, counts: tuple[int, ...]) -> tuple[int, ...]:
+    """Of the counts after a jump, those with the fewest molecules kept."""
+    lost = dict(jump.kept)
+    return tuple(jump.produced[at] if at in lost else n + jump.change[at] for at, n in enumerate(counts))
 
 
 def _rate_at(chain: Model, jump: Jump, counts: tuple[int, ...]) -> sp.Expr:

@@ -190,3 +190,14 @@ def test_the_linear_noise_of_a_limit_keeps_its_mass_action():
     assert mean("on -> off @ f*m^2/2") == 2
     with pytest.raises(Unsupported, match="mass action"):
         mean("on + 2 m -> off + 2 m @ f")
+
+
+@pytest.mark.parametrize(
+    ("species", "time", "asked"), [("m", 1, "P(z)"), ("m", 1, "passage_mean(m >= 1)"), ("m p", None, "P(z)")]
+)
+def test_fast_states_whose_way_out_needs_a_molecule_take_time(species, time, asked):
+    """Without m the gene stays in x and y, and makes the first one in a mean time of 3."""
+    reactions = ["z -> x @ 1", "x <-> y @ f, f", "y -> z @ f*m", "x -> x + m @ 1", "m -> 0 @ 1"]
+    reactions += ["z -> z + p @ 1", "p -> 0 @ 1"] if "p" in species else []
+    with pytest.raises(Unsupported, match="'x' is never left at m = 0"):
+        limit_of(*reactions, states="z x y", species=species, time=time)[asked]
