@@ -229,6 +229,9 @@ def _reduced(full: Model) -> Reduction:
     names = _proper_names(full, model)
     gone, fleeting = tuple(x for x in full.timed if x in model.instant), tuple(full.species[at] for at in removed)
     kept = [jump for jump in first_slow if jump.source not in (*gone, *twins) and not jump.rate.has(*fleeting)]
+    # A slow switch within a class is lost in the average, yet may be the only way into a state at some count.
+    mixed = _mixed_by_counts(model, shares)
+    kept = [x for x in kept if x.source == x.target or any(x.change) or x.bursts or not {x.source, x.target} <= mixed]
     reduction = Reduction(
         full,
         _renamed(model, names),
@@ -250,11 +253,17 @@ def _reduced(full: Model) -> Reduction:
     return replace(reduction, model=_renamed(free, names), shares=others, binding=binding)
 
 
+def _mixed_by_counts(model: Model, shares: dict[str, Share]) -> set[str]:
+    """The states of the averaged classes whose law depends on a count."""
+    classes = {share.state for share in shares.values() if share.part.has(*model.species)}
+    return {state for state, share in shares.items() if share.state in classes}
+
+
 def _require_same_mass_action(model: Model, jumps: tuple[Jump, ...], shares: dict[str, Share]) -> None:
     """The linear-noise approximation takes m (m - 1) as m^2, and could no longer find it in an averaged rate."""
-    mixed = {share.state for share in shares.values() if share.part.has(*model.species)}
+    mixed = _mixed_by_counts(model, shares)
     for jump in jumps:
-        if jump.source in shares and shares[jump.source].state in mixed and max(jump.consumed, default=0) > 1:
+        if jump.source in mixed and max(jump.consumed, default=0) > 1:
             raise Unsupported(
                 f"{jump.origin}: with the linear-noise approximation, fast switching is not averaged over mass action "
                 "of a higher order; for a catalyst, write the rate as in 'on -> off @ k*m^2/2'"

@@ -22,7 +22,7 @@ def dropped_jumps(full: Model, fast: list[Jump], slow: list[Jump], fleeting: Seq
 
     def is_kept(jump: Jump) -> bool:
         parts = [part.propensity for part in (*fast, *slow) if _effect(part) == _effect(jump)]
-        if not parts or not jump.propensity.has(*full.fast):
+        if not parts or jump.propensity in parts:
             return bool(parts)
         return not tidy(sp.Add(*parts) / jump.propensity).has(*full.species)
 

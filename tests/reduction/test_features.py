@@ -201,3 +201,10 @@ def test_fast_states_whose_way_out_needs_a_molecule_take_time(species, time, ask
     reactions += ["z -> z + p @ 1", "p -> 0 @ 1"] if "p" in species else []
     with pytest.raises(Unsupported, match="'x' is never left at m = 0"):
         limit_of(*reactions, states="z x y", species=species, time=time)[asked]
+
+
+@pytest.mark.parametrize("switches", [["x -> y @ f*m + 1"], ["x -> y @ f*m", "x -> y @ 1"]])
+def test_a_slow_switch_within_a_fast_class_may_lead_to_a_trap(switches):
+    """The gene ends dead for any f, though without m the limit never leaves x."""
+    with pytest.raises(Unsupported, match="however rare"):
+        limit_of(*switches, "y -> x @ f", "y -> dead @ 1", "m -> 0 @ 1", states="x y dead", start={"x": 1})["P(dead)"]
