@@ -10,7 +10,7 @@ from derive.errors import InputError, nearest
 from derive.language import quantities as q
 from derive.language.functions import bounded
 from derive.language.scope import Scope
-from derive.language.syntax import Node, shortened, unparse
+from derive.language.syntax import Node, free_names, shortened, unparse
 
 MAX_MOMENT = 100
 Slots = tuple[str, ...]
@@ -99,6 +99,10 @@ class QuantityReader:
         polynomial = bounded(self.value(arguments[0], inside))
         if not polynomial.is_polynomial(*counts.values()) or polynomial.has(*states.values()):
             raise InputError(f"'{shortened(unparse(arguments[0]))}' is not a polynomial in the counts")
+        letters = set() if polynomial.has(*counts.values()) else free_names(arguments[0])
+        if letters and letters.isdisjoint({*scope.species, *scope.readouts, *scope.definitions}):
+            hint = f"; name the species, as in {scope.species[0]}" if scope.species else ""
+            raise InputError(f"'{shortened(unparse(arguments[0]))}' holds no count, so its mean would be itself{hint}")
         return q.Expectation(polynomial)
 
 

@@ -150,6 +150,13 @@ def test_the_tree_is_that_of_the_plain_formula(latex, plain):
         (r"P(n) = a \text{ for } n > 0 \text{ and } P(0) = b", "condition that P(0)", "claim that P(0)"),
         ("[z^n] G(z)", "the coefficient of z^{n}", "a product"),
         (r"\langle\langle m^2 \rangle\rangle", "a cumulant", "a mean of a mean"),
+        (r"\partial_z G(1)", "by z at that point", "the constant G(1)"),
+        (r"\frac{d^2 f(0)}{dz^2}", "by z at that point", "the constant f(0)"),
+        (r"\frac{dG}{dz}(1)", "diff(G(z), z) at 1", "diff(G(z), z)*1"),
+        (r"(\partial_z G)(z)", "diff(G(z), z) at z", "diff(G(z), z)*z"),
+        (r"\frac{dP_n}{dt}(t)", "diff(P(n), t) at t", "diff(P(n), t)*t"),
+        (r"\langle m(t + a) m(t) \rangle", "m at t+a", "m*(t+a)"),
+        (r"\langle m \rangle(2t)", "mean(m) at 2t", "mean(m)*(2t)"),
         ("n!!", "double factorial", "of a factorial"),
     ],
 )
@@ -360,3 +367,10 @@ def test_a_declared_name_wins_over_another_spelling():
     for text in ("gamma(2) > 0", "subs(e, e, 1) > 0"):
         with pytest.raises(InputError):
             read_condition(text, scope)
+
+
+@pytest.mark.parametrize("statement", [r"$\langle n^2 \rangle = \langle n \rangle^2$", "expectation(b^2) == b^2"])
+def test_a_mean_must_hold_a_count(statement):
+    """An author's n is the count, and b the size of a burst. Read as constants, both would be proved."""
+    with pytest.raises(InputError, match="holds no count"):
+        derive.solve("bursty").check(statement)

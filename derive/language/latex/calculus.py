@@ -168,12 +168,26 @@ def derivative(cursor: Cursor) -> Node | None:
         if cursor.next is not None and not cursor.sees(*_ENDS, "+", "-", "and", "or") and cursor.next.text != "|":
             first = f"the derivative of {unparse(node)} alone"
             raise cursor.source.ambiguous(first, "that of the whole product", cursor.position)
+    _check_point(cursor, node, [variable for variable, _ in steps], atom)
     for variable, order in steps:
         if spelled(variable) == "t" and "t" not in cursor.vocabulary.values and node.text == "P" and not order:
             node = replace(node, text="ddt")
         else:
             node = call("diff", node, cursor.read(variable), *([cursor.read(order)] if order else []))
     return node
+
+
+def _check_point(cursor: Cursor, node: Node, variables: list[Row], atom: Atom) -> None:
+    """As it stands, the derivative of G(1) by z is 0. Authors mean G'(1)."""
+    vocabulary = cursor.vocabulary
+    if node.kind != "call" or node.text not in ("G", *vocabulary.defined):
+        return
+    hidden = vocabulary.implicit if node.text in vocabulary.defined else frozenset()
+    for letter in (cursor.binding(row).key for row in variables if not vocabulary.is_time(row)):
+        if letter not in {*vocabulary.parameters, *hidden, *free_names(node)}:
+            advice = r"write a prime, or a bar as in \left. \partial_z G(z) \right|_{z=1}"
+            first, second = f"the derivative by {letter} at that point", f"that of the constant {unparse(node)}"
+            raise cursor.source.ambiguous(first, second, atom.start, advice)
 
 
 def slashed_derivative(cursor: Cursor) -> Node | None:

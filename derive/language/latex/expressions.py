@@ -18,7 +18,7 @@ from derive.language.latex.laws import bare_generating_function, event, pass_ove
 from derive.language.latex.layout import Atom, Row, spelled, split
 from derive.language.latex.names import named, powered, unknown
 from derive.language.latex.tokens import QUAD
-from derive.language.syntax import Node, call, negated, unparse
+from derive.language.syntax import Node, call, negated, unparse, walk
 
 RELATIONS = {"=": "==", "!=": "!=", "<": "<", "<=": "<=", ">": ">", ">=": ">="}
 LIMITING = (r"\to", r"\approx", r"\simeq")
@@ -112,6 +112,10 @@ def _implicit_factor(cursor: Cursor, steps: list[tuple[str, Node]]) -> Node:
             product([*steps[:-1], ("/", product([("*", last), ("*", node)]))]),
         )
         raise cursor.source.ambiguous(unparse(under), unparse(after), atom.start, r"write \frac, or add parentheses")
+    is_point = atom.text == "(" and not atom.sub and len(atom.parts[0]) == 1 and node.kind in ("name", "number")
+    if is_point and any(part.kind == "call" and part.text in ("diff", "ddt") for part in walk(last)):
+        advice = r"write a bar, as in \left. f \right|_{z=1}, or \cdot"
+        raise cursor.source.ambiguous(f"{left} at {right}", f"{left}*{right}", atom.start, advice)
     if atom.gap >= QUAD and atom.text == "(" and node.kind == "number":
         raise cursor.source.ambiguous("the equation's number", f"a factor {right}", atom.start, r"write \tag or \cdot")
     if before.kind == "number" and before == before.bare:

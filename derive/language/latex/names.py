@@ -58,7 +58,8 @@ def _with_time(cursor: Cursor, node: Node, base: Node) -> Node:
         return powered(cursor, node, cursor.take().sup)
     is_alone = not others and first.kind in ("symbol", "number") and all(x.text == r"\prime" for x in first.sup)
     may_vary = is_quantity or (base.text in vocabulary.defined and vocabulary.time in vocabulary.implicit)
-    is_shifted = may_vary and vocabulary.is_time((first,))
+    is_scaled = len(split(inside, "+", "-")) == 1 and vocabulary.is_time(inside[-1:])
+    is_shifted = may_vary and (is_scaled or vocabulary.is_time((first,)))
     # In P_1(n + 1), the 1 may be a state that has no notation yet.
     is_numbered = base.text == "P" and spelled(cursor.row[cursor.at - 1].sub).isdecimal()
     is_count = is_numbered and vocabulary.states and first.text in vocabulary.integers
@@ -227,12 +228,12 @@ def without_time(cursor: Cursor, row: Row) -> Row:
     vocabulary, kept = cursor.vocabulary, list(row[:1])
     for atom in row[1:]:
         is_time = atom.text == "(" and not atom.sub and vocabulary.is_time(atom.parts[0])
-        if (
-            is_time
-            and not (atom.sup and kept[-1].sup)
-            and vocabulary.label((replace(kept[-1], sup=()),), vocabulary.species)
-        ):
+        count = vocabulary.label((replace(kept[-1], sup=()),), vocabulary.species)
+        if is_time and count and not (atom.sup and kept[-1].sup):
             kept[-1] = replace(kept[-1], sup=atom.sup or kept[-1].sup)
+        elif count and atom.text == "(" and any(vocabulary.is_time((x,)) for x in atom.parts[0]):
+            shown, advice = spelled(atom.parts[0]).strip(), r"write \mathrm{autocovariance}(\tau), or \cdot"
+            raise cursor.source.ambiguous(f"{count} at {shown}", f"{count}*({shown})", atom.start, advice)
         else:
             kept.append(atom)
     return tuple(kept)
