@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import sympy as sp
 from sympy.core.relational import Relational
@@ -16,6 +16,7 @@ from derive.model.changes import without_bursts
 from derive.model.records import Jump, Model, Start
 
 MAX_MICROSTATES = 400
+_FAR = 100_000  # a count past every literal threshold
 Microstate = tuple[str, tuple[int, ...]]
 
 
@@ -76,23 +77,37 @@ def finite_chain(
 def require_instant_exits(model: Model) -> None:
     """Time would stop in an instant state that is never left. The microstates nearest the start are searched."""
     chain = without_bursts(model)
-    passing = [jump for jump in chain.jumps if jump.source in chain.instant]
-    sure = ((jump.source, jump.target) for jump in passing if jump.rate.is_positive)
-    doubtful = set(chain.instant) - reaching(chain.timed, sure)
-    held = [at for at, count in enumerate(chain.species) if any(jump.rate.has(count) for jump in passing)]
+    sure = ((x.source, x.target) for x in chain.jumps if x.source in chain.instant and x.rate.is_positive)
+    if not (doubtful := set(chain.instant) - reaching(chain.timed, sure)):
+        return
+
+    @cache
+    def following(state: str, counts: tuple[int, ...]) -> list[Microstate]:
+        values = dict(zip(chain.species, map(sp.Integer, counts), strict=True))
+        return [(x.target, _fewest(x, counts)) for x in chain.jumps_from(state) if x.rate.xreplace(values) != 0]
+
+    def nearest(*first: Microstate) -> Iterator[Microstate]:
+        found, seen = list(first), set(first)
+        for microstate in itertools.islice(found, MAX_MICROSTATES):
+            yield microstate
+            found += [other for other in following(*microstate) if other not in seen]
+            seen.update(following(*microstate))
+
+    def is_left(state: str, counts: tuple[int, ...]) -> bool:
+        return any(other not in doubtful for other, _ in nearest((state, counts)))
+
     start = chain.start if isinstance(chain.start, Start) else chain.default_start
     first = tuple(int(count) if count.is_Integer else 1 for count in start.counts)
-    found = [(state, first) for state, weight in zip(chain.states, start.weights, strict=True) if weight != 0]
-    for state, counts in itertools.islice(found, MAX_MICROSTATES if doubtful else 0):
-        values = dict(zip(chain.species, map(sp.Integer, counts), strict=True))
-        jumps = [x for x in chain.jumps if x.source in (state, *doubtful) and x.rate.xreplace(values) != 0]
-        # A change of a count may open another way.
-        moving = (x.source for x in jumps if x.target not in doubtful or x.kept or any(x.change[at] for at in held))
-        if state in doubtful - reaching(moving, ((x.source, x.target) for x in jumps)):
-            where = ", ".join(f"{count} = {n}" for count, n in values.items())
+    starts = [(state, first) for state, weight in zip(chain.states, start.weights, strict=True) if weight != 0]
+    for state, counts in nearest(*starts):
+        if not is_left(state, counts):
+            # Counts that keep rising may open a way out past the end of the search.
+            passed = list(nearest((state, counts)))
+            far = tuple(n + _FAR * (later > n) for n, later in zip(counts, passed[-1][1], strict=True))
+            if len(passed) == MAX_MICROSTATES and is_left(passed[-1][0], far):
+                return
+            where = ", ".join(f"{count} = {n}" for count, n in zip(chain.species, counts, strict=True))
             raise Unsupported(f"the instant state '{state}' is never left" + (f" at {where}" if where else ""))
-        following = ((x.target, _fewest(x, counts)) for x in jumps if x.source == state)
-        found += [microstate for microstate in dict.fromkeys(following) if microstate not in found]
 
 
 def _fewest(jump: Jump, counts: tuple[int, ...]) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ from schemes import scheme
 import derive
 from derive.errors import Unsupported
 from derive.language.quantities import WHOLE, AtTime, Label, Mean, Probability, Variance
+from derive.master.microstates import require_instant_exits
 from derive.model.request import ModelRequest
 from derive.model.writing import reaction_as_text, reactions
 from derive.pipeline import derivation_of
@@ -208,3 +209,19 @@ def test_a_slow_switch_within_a_fast_class_may_lead_to_a_trap(switches):
     """The gene ends dead for any f, though without m the limit never leaves x."""
     with pytest.raises(Unsupported, match="however rare"):
         limit_of(*switches, "y -> x @ f", "y -> dead @ 1", "m -> 0 @ 1", states="x y dead", start={"x": 1})["P(dead)"]
+
+
+@pytest.mark.parametrize(
+    "reactions",
+    [
+        ["z -> x + m @ 1", "x + m <-> y @ f, f", "y + m -> z @ f"],  # one molecule binds and leaves for ever
+        ["z -> x @ 1", "x -> y + m @ f", "y -> x @ f", "y -> z @ f if m < 2"],  # m rises to the order of f
+    ],
+)
+def test_so_do_fast_states_that_change_a_count_and_find_no_way_out(reactions):
+    with pytest.raises(Unsupported, match="is never left"):
+        limit_of(*reactions, "m -> 0 @ 1", states="z x y", time=1)["P(z)"]
+
+
+def test_a_way_out_may_lie_at_a_high_count():
+    require_instant_exits(scheme("z -> x @ 1", "x -> x + m @ 1", "x -> z @ 1 if m > 900", states="z x", instant=["x"]))
