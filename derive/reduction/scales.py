@@ -56,6 +56,23 @@ def _branches(jump: Jump) -> list[Jump]:
     return [branch for branch in branches if branch.propensity != 0]
 
 
+def _at_zero_apart(jump: Jump, model: Model) -> list[Jump]:
+    """A rate such as 1/(1 + f m) has another limit at m = 0, so that count gets a jump of its own."""
+    field = Field([scaled := _scaled(jump.propensity, model.fast), BETA])
+    leading = field.expression(field.powers(field.of(scaled).denominator, BETA)[-1])
+    if not (sp.denom(sp.together(scaled)).has(BETA) and leading.has(*model.species)) or leading.is_nonzero:
+        return [jump]
+    counts = [count for count in model.species if leading.has(count)]
+    if not leading.xreplace({count: 1 + sp.Dummy(nonnegative=True) for count in counts}).is_nonzero:
+        raise Unsupported(f"{jump.origin}: could not tell at which counts this rate has a limit")
+    parts = [replace(jump, guard=sp.And(jump.guard, *(count >= 1 for count in counts)))]
+    for at, count in enumerate(counts):
+        guard = sp.And(jump.guard, sp.Eq(count, 0), *(earlier >= 1 for earlier in counts[:at]))
+        if jump.rate.subs(count, 0) != 0:
+            parts += _at_zero_apart(replace(jump, propensity=jump.propensity.subs(count, 0), guard=guard), model)
+    return parts
+
+
 def split_by_speed(model: Model) -> tuple[list[Jump], list[Jump]]:
     """The parts of the jumps that are of order beta, and those of order 1. An instant state's jumps count as fast."""
     parts: dict[str, list[tuple[int, Jump]]] = {state: [] for state in model.states}
@@ -66,7 +83,10 @@ def split_by_speed(model: Model) -> tuple[list[Jump], list[Jump]]:
         if any(mean == 0 for _, mean in bursts):
             raise Unsupported(f"{written.origin}: the batch vanishes in the limit")
         kept = tuple((species, finite_limit(chance, model.fast, written.origin)) for species, chance in written.kept)
-        for jump in _branches(written) if written.propensity.has(*model.fast) else [written]:
+        cases = [written]
+        if written.propensity.has(*model.fast):
+            cases = [part for branch in _branches(written) for part in _at_zero_apart(branch, model)]
+        for jump in cases:
             for degree, term in expansion(jump.propensity, model.fast, jump.origin).items():
                 term = jump.propensity if shorter(term - jump.propensity) == 0 else term
                 parts[jump.source].append((degree, replace(jump, propensity=term, bursts=bursts, kept=kept)))

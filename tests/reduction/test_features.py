@@ -225,3 +225,11 @@ def test_so_do_fast_states_that_change_a_count_and_find_no_way_out(reactions):
 
 def test_a_way_out_may_lie_at_a_high_count():
     require_instant_exits(scheme("z -> x @ 1", "x -> x + m @ 1", "x -> z @ 1 if m > 900", states="z x", instant=["x"]))
+
+
+@pytest.mark.parametrize(
+    ("rate", "empty"), [("s/(1 + f*m)", "1/(1 + s)"), ("s/(1 + (f*m)^2)", "1/(1 + s)"), ("s*f*m/(1 + f*m)", "1")]
+)
+def test_a_rate_may_have_another_limit_without_molecules(rate, empty):
+    """One molecule represses fully, so the count is 0 or 1; or one activates fully, and none comes without it."""
+    assert limit_of(f"0 -> m @ {rate}", "m -> 0 @ 1")[f"P(0) - {empty}"].simplify() == 0
