@@ -96,7 +96,10 @@ def in_free_counts(totals: Model, shares: dict[str, Share], bound: Bound) -> Mod
         for count, number in zip(totals.species, held, strict=True):
             if any(part.subs(count, n) != 0 for n in range(number)):
                 raise Unsupported(f"the state '{state}' can be reached with too few molecules of {count} to bind")
-        scale = sp.lcm_list([sp.denom(tidy(shares[x].part)) for x in bound if shares[x].state == merged])
+        below = [sp.denom(tidy(shares[x].part)) for x in bound if shares[x].state == merged]
+        if sp.Tuple(*below).has(sp.Piecewise):
+            raise Unsupported("the reduction of fast binding is not available with a guard on a fast reaction")
+        scale = sp.lcm_list(below)
         jumps.append(Jump(merged, state, held, nothing, tidy(part * scale), names_state=True))
         fewer = _less(nothing, held)
         jumps += [

@@ -6,6 +6,7 @@ import sympy as sp
 from sympy.core.relational import Relational
 
 from derive.algebra.field import Field, shorter
+from derive.algebra.graphs import closed_classes
 from derive.errors import Unsupported
 from derive.model.records import Jump, Model, Start
 from derive.model.thresholds import has_parameter_switch
@@ -90,7 +91,7 @@ def split_by_speed(model: Model) -> tuple[list[Jump], list[Jump]]:
             for degree, term in expansion(jump.propensity, model.fast, jump.origin).items():
                 term = jump.propensity if shorter(term - jump.propensity) == 0 else term
                 parts[jump.source].append((degree, replace(jump, propensity=term, bursts=bursts, kept=kept)))
-    fast, slow = [], []
+    fast, slow, trimmed = [], [], set()
     for state, graded in parts.items():
         top = max((degree for degree, _ in graded), default=0)
         if state in model.instant:
@@ -100,12 +101,16 @@ def split_by_speed(model: Model) -> tuple[list[Jump], list[Jump]]:
                     f"the weights of the instant state '{state}' depend on both a count and a fast parameter"
                 )
             fast += leading
+            trimmed |= {state} if len(leading) < len(graded) else set()
         elif top > 1:
             origin = next(jump.origin for degree, jump in graded if degree == top)
             raise Unsupported(f"{origin}: this rate grows as beta^{top}, and only two time scales are supported")
         else:
             fast += [jump for degree, jump in graded if degree == 1]
             slow += [jump for degree, jump in graded if degree == 0]
+    for members in closed_classes(model.states, ((jump.source, jump.target) for jump in fast)):
+        if often := trimmed.intersection(members):
+            raise Unsupported(f"the instant state '{min(often)}' is entered fast, so its small weights do not vanish")
     for jump in (jump for jump in fast if jump.source not in model.instant):
         if jump.kept:
             raise Unsupported(f"{jump.origin}: a reduction is not available where division is fast")

@@ -48,7 +48,7 @@ def averaged(
     shares: dict[str, Share] = {}
     for members, inside in fast_classes(model, fast):
         for jump in inside:
-            if any(jump.change) or jump.bursts:
+            if any(jump.change) or jump.bursts or jump.kept:
                 raise Unsupported(
                     f"{jump.origin}: this fast reaction changes a count, and no fast reaction leaves its "
                     "states, so the count itself has no slow motion; check which parameters are fast"

@@ -233,3 +233,21 @@ def test_a_way_out_may_lie_at_a_high_count():
 def test_a_rate_may_have_another_limit_without_molecules(rate, empty):
     """One molecule represses fully, so the count is 0 or 1; or one activates fully, and none comes without it."""
     assert limit_of(f"0 -> m @ {rate}", "m -> 0 @ 1")[f"P(0) - {empty}"].simplify() == 0
+
+
+@pytest.mark.parametrize(
+    ("reactions", "cause"),
+    [
+        (["y -> x @ f", "y -> x + m @ 1"], "entered fast"),  # m comes at the rate f/(1 + f)
+        (["y -> x + keep(1/2) m @ 1", "x -> x + m @ 1"], "changes a count"),
+    ],
+)
+def test_an_instant_state_that_is_entered_fast_acts_on_the_count(reactions, cause):
+    with pytest.raises(Unsupported, match=cause):
+        limit_of("x -> y @ f", *reactions, "m -> 0 @ 1", states="x y", instant=["y"])
+
+
+def test_fast_binding_with_a_guard_is_refused():
+    reactions = ["G + m <-> B @ f, f", "G <-> H @ f, f", "G -> H @ f if m >= 2", "G -> G + m @ 1", "m -> 0 @ 1"]
+    with pytest.raises(Unsupported, match="a guard on a fast reaction"):
+        limit_of(*reactions, states="G B H")
