@@ -11,8 +11,10 @@ from click.testing import CliRunner
 import derive
 from derive.cli import main
 from derive.errors import InputError, Unsupported
+from derive.language.quantities import AtTime, Label, Mean
 from derive.library import library_names
 from derive.model.records import Feature
+from derive.reference import Reference
 
 SELF_REGULATION = """
 function hill(x, K) K/(K + x) end
@@ -49,6 +51,21 @@ def test_a_promoter_compartments_rules_and_boundary_species_are_recognised(tmp_p
     assert (model.states, model.species, model.start) == (expected.states, expected.species, expected.start)
     assert set(model.jumps) == set(expected.jumps)
     assert str(model.values) == "((k1, 1/10), (k2, 4), (size_, 1), (s, 2*k2), (source, 5))"
+
+
+@pytest.mark.parametrize(
+    ("lines", "mean"),
+    [
+        ("p -> p + m; 6/(1 + p); p = 0", 6),
+        ("p -> p + m; 6/(1 + p); p = 2", 2),
+        ("2 p -> 2 p + m; 3*p^2; p = 1", 3),
+        ("A -> B; A; B -> A; B; B -> B + m; 5*B + A; A = 1; B = 0", 3),
+    ],
+)
+def test_a_species_on_both_sides_is_needed_only_if_the_law_says_so(tmp_path, lines, mean):
+    file = antimony_model(tmp_path, f"{lines}; m -> ; m; m = 0")
+    found = Reference(derive.load_model(file), {}, 12).value(Mean(Label("m")).in_regime(AtTime(sp.S(25))))
+    assert float(found) == pytest.approx(mean, rel=1e-9)
 
 
 def test_the_files_values_apply_unless_overridden_or_dropped(tmp_path):

@@ -261,6 +261,10 @@ class _Reader:
                 + (", or mark it irreversible (=> in Antimony) if it is" if reaction.getReversible() else "")
             )
         for identifier, count in counts.items():
+            # What stands on both sides is needed only if the law says so. A repressor may be listed that way.
+            needed, both = reactants[identifier], min(reactants[identifier], products[identifier])
+            if both and meant.subs(count, needed - 1) != 0:
+                reactants, products = (side - Counter({identifier: both}) for side in (reactants, products))
             # A modifier that only multiplies the rate is a catalyst.
             is_modifier = identifier not in (*reactants, *self.states) and meant.has(count) and meant != 0
             if is_modifier and not (meant / count).has(count):
