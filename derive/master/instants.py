@@ -89,7 +89,7 @@ def _outcomes(target: str, generating: sp.Expr, variables: tuple[sp.Symbol, ...]
             if mean.has(*variables) or not powers[0]:
                 raise NotDerived("the bursts that the instant states make are not sums of geometric batches")
             bursts += [(index, mean)] * times
-            rest *= field.of(1 + mean - mean * z) ** times
+            rest *= ((powers[0] + powers[1] * field.of(z)) / (powers[0] + powers[1])) ** times
     places, nothing = [field.generators.index(z) for z in variables], (0,) * len(variables)
     return [
         Jump(

@@ -61,11 +61,14 @@ def _at_zero_apart(jump: Jump, model: Model) -> list[Jump]:
     """A rate such as 1/(1 + f m) has another limit at m = 0, so that count gets a jump of its own."""
     field = Field([scaled := _scaled(jump.propensity, model.fast), BETA])
     leading = field.expression(field.powers(field.of(scaled).denominator, BETA)[-1])
-    if not (sp.denom(sp.together(scaled)).has(BETA) and leading.has(*model.species)) or leading.is_nonzero:
+    if model.time in leading.free_symbols:  # the time may be 0, where f/(1 + f t)^2 is a pulse
+        leading = leading.xreplace({model.time: sp.Dummy(nonnegative=True)})
+    varies = leading.has(*model.species, sp.Dummy) and sp.denom(sp.together(scaled)).has(BETA)
+    if not varies or leading.is_nonzero:
         return [jump]
     counts = [count for count in model.species if leading.has(count)]
     if not leading.xreplace({count: 1 + sp.Dummy(nonnegative=True) for count in counts}).is_nonzero:
-        raise Unsupported(f"{jump.origin}: could not tell at which counts this rate has a limit")
+        raise Unsupported(f"{jump.origin}: could not tell where this rate has a limit")
     parts = [replace(jump, guard=sp.And(jump.guard, *(count >= 1 for count in counts)))]
     for at, count in enumerate(counts):
         guard = sp.And(jump.guard, sp.Eq(count, 0), *(earlier >= 1 for earlier in counts[:at]))

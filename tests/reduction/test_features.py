@@ -251,3 +251,15 @@ def test_fast_binding_with_a_guard_is_refused():
     reactions = ["G + m <-> B @ f, f", "G <-> H @ f, f", "G -> H @ f if m >= 2", "G -> G + m @ 1", "m -> 0 @ 1"]
     with pytest.raises(Unsupported, match="a guard on a fast reaction"):
         limit_of(*reactions, states="G B H")
+
+
+def test_a_rate_that_becomes_a_pulse_is_refused():
+    """It makes one molecule on average, whatever f."""
+    with pytest.raises(Unsupported, match="where this rate has a limit"):
+        derive.solve(scheme("0 -> m @ f/(1 + f*t)^2", parameters=["f"], time="t"), fast=["f"])
+
+
+def test_the_size_of_a_burst_may_grow_exponentially():
+    reactions = ["off -> on @ 1", "on -> off @ f*exp(-t)", "on -> on + m @ f"]
+    reduced = derive.solve(scheme(*reactions, states="off on", parameters=["f"], time="t"), fast=["f"], time=2)
+    assert float(reduced.mean) == pytest.approx(float(sp.exp(2) - 1))
