@@ -65,7 +65,7 @@ def _events(model: Model, fast: list[Jump], index: int, removed: list[int]) -> l
     by_state: dict[str, list[Jump]] = {state: [] for state in model.timed}
     for jump in fast:
         if jump.consumed[index] or jump.rate.has(count):
-            each = tidy(jump.propensity / count)
+            each = tidy(jump.propensity / count) * (model.copies if model.is_per_copy(jump) else 1)
             alone = sum(jump.consumed[other] for other in removed) <= 1 and jump.source == jump.target in by_state
             if not alone or sp.Tuple(each, jump.guard).has(*model.species):
                 raise Unsupported(

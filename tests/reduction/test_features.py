@@ -263,3 +263,8 @@ def test_the_size_of_a_burst_may_grow_exponentially():
     reactions = ["off -> on @ 1", "on -> off @ f*exp(-t)", "on -> on + m @ f"]
     reduced = derive.solve(scheme(*reactions, states="off on", parameters=["f"], time="t"), fast=["f"], time=2)
     assert float(reduced.mean) == pytest.approx(float(sp.exp(2) - 1))
+
+
+@pytest.mark.parametrize(("translation", "mean"), [("x -> x + m @ f", 2), ("0 -> m @ f*x", 4)])
+def test_a_reaction_of_a_short_lived_species_may_belong_to_each_copy(translation, mean):
+    assert limit_of("0 -> x @ 1", "x -> 0 @ f", translation, "m -> 0 @ 1", species="x m", copies=2).mean == mean
