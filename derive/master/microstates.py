@@ -3,16 +3,20 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache, lru_cache
 
 import sympy as sp
 from sympy.core.relational import Relational
 
+from derive.algebra.graphs import reaching
 from derive.algebra.linear import add
-from derive.errors import InputError, NotDerived
+from derive.errors import InputError, NotDerived, Unsupported
 from derive.master.joint import survivors
+from derive.model.changes import without_bursts
 from derive.model.records import Jump, Model, Start
 
 MAX_MICROSTATES = 400
+_FAR = 100_000  # a count past every literal threshold
 Microstate = tuple[str, tuple[int, ...]]
 
 
@@ -67,6 +71,49 @@ def finite_chain(
                     pending.append(target)
                 add(found.rows[target], source, rate * chance)
     return found
+
+
+@lru_cache(maxsize=64)
+def require_instant_exits(model: Model) -> None:
+    """Time would stop in an instant state that is never left. The microstates nearest the start are searched."""
+    chain = without_bursts(model)
+    sure = ((x.source, x.target) for x in chain.jumps if x.source in chain.instant and x.rate.is_positive)
+    if not (doubtful := set(chain.instant) - reaching(chain.timed, sure)):
+        return
+
+    @cache
+    def following(state: str, counts: tuple[int, ...]) -> list[Microstate]:
+        values = dict(zip(chain.species, map(sp.Integer, counts), strict=True))
+        return [(x.target, _fewest(x, counts)) for x in chain.jumps_from(state) if x.rate.xreplace(values) != 0]
+
+    def nearest(*first: Microstate) -> Iterator[Microstate]:
+        found, seen = list(first), set(first)
+        for microstate in itertools.islice(found, MAX_MICROSTATES):
+            yield microstate
+            found += [other for other in following(*microstate) if other not in seen]
+            seen.update(following(*microstate))
+
+    def is_left(state: str, counts: tuple[int, ...]) -> bool:
+        return any(other not in doubtful for other, _ in nearest((state, counts)))
+
+    start = chain.start if isinstance(chain.start, Start) else chain.default_start
+    first = tuple(int(count) if count.is_Integer else 1 for count in start.counts)
+    starts = [(state, first) for state, weight in zip(chain.states, start.weights, strict=True) if weight != 0]
+    for state, counts in nearest(*starts):
+        if not is_left(state, counts):
+            # Counts that keep rising may open a way out past the end of the search.
+            passed = list(nearest((state, counts)))
+            far = tuple(n + _FAR * (later > n) for n, later in zip(counts, passed[-1][1], strict=True))
+            if len(passed) == MAX_MICROSTATES and is_left(passed[-1][0], far):
+                return
+            where = ", ".join(f"{count} = {n}" for count, n in zip(chain.species, counts, strict=True))
+            raise Unsupported(f"the instant state '{state}' is never left" + (f" at {where}" if where else ""))
+
+
+def _fewest(jump: Jump, counts: tuple[int, ...]) -> tuple[int, ...]:
+    """Of the counts after a jump, those with the fewest molecules kept."""
+    lost = dict(jump.kept)
+    return tuple(jump.produced[at] if at in lost else n + jump.change[at] for at, n in enumerate(counts))
 
 
 def _rate_at(chain: Model, jump: Jump, counts: tuple[int, ...]) -> sp.Expr:

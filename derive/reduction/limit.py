@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import sympy as sp
+from sympy.core.relational import Relational
 
 from derive.errors import InputError, Unsupported
 from derive.language import quantities as q
@@ -35,6 +36,7 @@ class Reduction:
     shares: dict[str, Share]  # the states that were averaged
     short_lived: tuple[sp.Symbol, ...]  # the species that were replaced by bursts
     dropped: tuple[Jump, ...]  # those of the full model that become rare, and that could change its long run
+    fast: tuple[Jump, ...]  # the parts of the full model's jumps that take no time in the limit
     binding: Binding | None = None
 
     def translate(self, expression: sp.Basic) -> sp.Basic:
@@ -49,7 +51,7 @@ class Reduction:
         if isinstance(quantity.regime, q.Passage):
             if names & {*map(str, self.short_lived), *self.shares, *self.partly_decimated}:
                 raise refusal
-            return quantity.in_regime(self._passage(quantity.regime)) if names & set(self.full.states) else quantity
+            return quantity.in_regime(self._passage(quantity.regime, refusal))
         if isinstance(quantity, q.Expectation):
             if names & set(self.shares):
                 raise refusal
@@ -60,11 +62,17 @@ class Reduction:
             return sp.S.Zero
         if quantity.regime is None and names & {*self.decimated, *self.shares}:
             raise Unsupported(f"{quantity} names a fast state, in which the reduced model spends no time")
-        if isinstance(quantity, q.Flux) and names & {*self.partly_decimated, *self.shares}:
+        if isinstance(quantity, q.Flux) and names & {*self.partly_decimated, *self.shares, *self._after_a_life}:
             raise refusal
         if quantity.state.name not in self.shares:
             return quantity
         return self._share_of(quantity, self.shares[quantity.state.name], refusal)
+
+    @property
+    def _after_a_life(self) -> set[str]:
+        """The states to which a short-lived molecule's instant state returns. In the full model that is no entry."""
+        added = set(self.model.instant) - set(self.full.states) if self.short_lived else set()
+        return {jump.target for jump in self.model.jumps if jump.source in added}
 
     def _require_one_time(self, quantity: q.Quantity, names: set[str]) -> None:
         """Between two slow jumps the reduced model holds a state that binds, which in the limit keeps changing."""
@@ -92,9 +100,21 @@ class Reduction:
                 f"{quantity}; ask for it in the full model"
             )
 
-    def _passage(self, passage: q.Passage) -> q.Passage:
+    def _passage(self, passage: q.Passage, refusal: Unsupported) -> q.Passage:
         """An instant state counts only if the condition names it. So it names each fast state in which it can hold."""
         counts = {count.name: q.Label(count.name) for count in self.model.species}
+        names = {label.name for label in passage.condition.atoms(q.Label)}
+        named = [(at, counts[count.name]) for at, count in enumerate(self.full.species) if count.name in names]
+        rising = [x for at, x in named if any(jump.change[at] > 0 or at in dict(jump.bursts) for jump in self.fast)]
+        falls = any(jump.change[at] < 0 or at in dict(jump.kept) for at, _ in named for jump in self.fast)
+        lasts = not falls and all(_survives_a_rise(passage.condition, count) for count in rising)
+        if lasts and not names & set(self.full.states):
+            return passage
+        # The steps of a short-lived molecule, and a state's fast twin, have no name that a condition could hold.
+        races = rising and (self.decimated or names & set(self.full.instant))
+        in_twin = any(passage.target(state, counts) is not sp.false for state in self.partly_decimated)
+        if in_twin or (self.short_lived and (races or not lasts)):
+            raise refusal
         unnamed = (state for state in self.decimated if not passage.condition.has(q.Label(state)))
         inside = (sp.And(sp.Eq(q.Label(state), 1), passage.target(state, counts)) for state in unnamed)
         return q.Passage(sp.Or(passage.condition, *inside))
@@ -118,6 +138,16 @@ class Reduction:
         mark = arguments[0] ** n if arguments else 1
         probability = q.Probability(q.Label(share.state), n).in_regime(regime or q.STATIONARY)
         return sp.Sum(part.xreplace({count: n}) * probability * mark, (n, 0, sp.oo))
+
+
+def _survives_a_rise(condition: sp.Basic, count: q.Label) -> bool:
+    """Whether a condition that holds plainly still does at any higher count."""
+    x = sp.Dummy(nonnegative=True)
+    tests = [test for test in sp.to_nnf(condition).atoms(Relational) if test.has(count)]
+    if any(isinstance(test, sp.Eq | sp.Ne) for test in tests):
+        return False
+    margins = ((test.gts - test.lts).xreplace({count: x}) for test in tests)
+    return all(margin.is_polynomial(x) and margin.diff(x).is_nonnegative for margin in margins)
 
 
 def reduce(full: Model) -> Reduction:
@@ -172,7 +202,10 @@ def _reduced(full: Model) -> Reduction:
     phases = list(model.states[len(full.states) :])
     if bound := bound_molecules(model, fast):
         model, fast, slow = in_totals(model, fast, slow, bound)
+    unmixed = (*fast, *slow)
     model, fast, slow, shares = averaged(model, fast, slow)
+    if model.approximation:
+        _require_same_mass_action(model, unmixed, shares)
     model, twins = decimated(model, fast, slow)
     model = with_geometric_batches(model, [phase for phase in phases if phase in model.states])
     if not model.timed:
@@ -196,6 +229,9 @@ def _reduced(full: Model) -> Reduction:
     names = _proper_names(full, model)
     gone, fleeting = tuple(x for x in full.timed if x in model.instant), tuple(full.species[at] for at in removed)
     kept = [jump for jump in first_slow if jump.source not in (*gone, *twins) and not jump.rate.has(*fleeting)]
+    # A slow switch within a class is lost in the average, yet may be the only way into a state at some count.
+    mixed = _mixed_by_counts(model, shares)
+    kept = [x for x in kept if x.source == x.target or any(x.change) or x.bursts or not {x.source, x.target} <= mixed]
     reduction = Reduction(
         full,
         _renamed(model, names),
@@ -204,6 +240,7 @@ def _reduced(full: Model) -> Reduction:
         {state: Share(names[x.state], x.part) for state, x in shares.items() if state in full.states},
         fleeting,
         tuple(dropped_jumps(full, first_fast, kept, fleeting)),
+        tuple(first_fast),
     )
     if not bound:
         return reduction
@@ -214,6 +251,23 @@ def _reduced(full: Model) -> Reduction:
         state: Share(names[shares[state].state], x.part) for state, x in reduction.shares.items() if state not in bound
     }
     return replace(reduction, model=_renamed(free, names), shares=others, binding=binding)
+
+
+def _mixed_by_counts(model: Model, shares: dict[str, Share]) -> set[str]:
+    """The states of the averaged classes whose law depends on a count."""
+    classes = {share.state for share in shares.values() if share.part.has(*model.species)}
+    return {state for state, share in shares.items() if share.state in classes}
+
+
+def _require_same_mass_action(model: Model, jumps: tuple[Jump, ...], shares: dict[str, Share]) -> None:
+    """The linear-noise approximation takes m (m - 1) as m^2, and could no longer find it in an averaged rate."""
+    mixed = _mixed_by_counts(model, shares)
+    for jump in jumps:
+        if jump.source in mixed and max(jump.consumed, default=0) > 1:
+            raise Unsupported(
+                f"{jump.origin}: with the linear-noise approximation, fast switching is not averaged over mass action "
+                "of a higher order; for a catalyst, write the rate as in 'on -> off @ k*m^2/2'"
+            )
 
 
 def _starts_as_default(model: Model, full: Model, twins: dict[str, str]) -> bool:

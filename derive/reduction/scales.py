@@ -6,6 +6,7 @@ import sympy as sp
 from sympy.core.relational import Relational
 
 from derive.algebra.field import Field, shorter
+from derive.algebra.graphs import closed_classes
 from derive.errors import Unsupported
 from derive.model.records import Jump, Model, Start
 from derive.model.thresholds import has_parameter_switch
@@ -56,6 +57,26 @@ def _branches(jump: Jump) -> list[Jump]:
     return [branch for branch in branches if branch.propensity != 0]
 
 
+def _at_zero_apart(jump: Jump, model: Model) -> list[Jump]:
+    """A rate such as 1/(1 + f m) has another limit at m = 0, so that count gets a jump of its own."""
+    field = Field([scaled := _scaled(jump.propensity, model.fast), BETA])
+    leading = field.expression(field.powers(field.of(scaled).denominator, BETA)[-1])
+    if model.time in leading.free_symbols:  # the time may be 0, where f/(1 + f t)^2 is a pulse
+        leading = leading.xreplace({model.time: sp.Dummy(nonnegative=True)})
+    varies = leading.has(*model.species, sp.Dummy) and sp.denom(sp.together(scaled)).has(BETA)
+    if not varies or leading.is_nonzero:
+        return [jump]
+    counts = [count for count in model.species if leading.has(count)]
+    if not leading.xreplace({count: 1 + sp.Dummy(nonnegative=True) for count in counts}).is_nonzero:
+        raise Unsupported(f"{jump.origin}: could not tell where this rate has a limit")
+    parts = [replace(jump, guard=sp.And(jump.guard, *(count >= 1 for count in counts)))]
+    for at, count in enumerate(counts):
+        guard = sp.And(jump.guard, sp.Eq(count, 0), *(earlier >= 1 for earlier in counts[:at]))
+        if jump.rate.subs(count, 0) != 0:
+            parts += _at_zero_apart(replace(jump, propensity=jump.propensity.subs(count, 0), guard=guard), model)
+    return parts
+
+
 def split_by_speed(model: Model) -> tuple[list[Jump], list[Jump]]:
     """The parts of the jumps that are of order beta, and those of order 1. An instant state's jumps count as fast."""
     parts: dict[str, list[tuple[int, Jump]]] = {state: [] for state in model.states}
@@ -66,11 +87,14 @@ def split_by_speed(model: Model) -> tuple[list[Jump], list[Jump]]:
         if any(mean == 0 for _, mean in bursts):
             raise Unsupported(f"{written.origin}: the batch vanishes in the limit")
         kept = tuple((species, finite_limit(chance, model.fast, written.origin)) for species, chance in written.kept)
-        for jump in _branches(written) if written.propensity.has(*model.fast) else [written]:
+        cases = [written]
+        if written.propensity.has(*model.fast):
+            cases = [part for branch in _branches(written) for part in _at_zero_apart(branch, model)]
+        for jump in cases:
             for degree, term in expansion(jump.propensity, model.fast, jump.origin).items():
                 term = jump.propensity if shorter(term - jump.propensity) == 0 else term
                 parts[jump.source].append((degree, replace(jump, propensity=term, bursts=bursts, kept=kept)))
-    fast, slow = [], []
+    fast, slow, trimmed = [], [], set()
     for state, graded in parts.items():
         top = max((degree for degree, _ in graded), default=0)
         if state in model.instant:
@@ -80,12 +104,16 @@ def split_by_speed(model: Model) -> tuple[list[Jump], list[Jump]]:
                     f"the weights of the instant state '{state}' depend on both a count and a fast parameter"
                 )
             fast += leading
+            trimmed |= {state} if len(leading) < len(graded) else set()
         elif top > 1:
             origin = next(jump.origin for degree, jump in graded if degree == top)
             raise Unsupported(f"{origin}: this rate grows as beta^{top}, and only two time scales are supported")
         else:
             fast += [jump for degree, jump in graded if degree == 1]
             slow += [jump for degree, jump in graded if degree == 0]
+    for members in closed_classes(model.states, ((jump.source, jump.target) for jump in fast)):
+        if often := trimmed.intersection(members):
+            raise Unsupported(f"the instant state '{min(often)}' is entered fast, so its small weights do not vanish")
     for jump in (jump for jump in fast if jump.source not in model.instant):
         if jump.kept:
             raise Unsupported(f"{jump.origin}: a reduction is not available where division is fast")
