@@ -5,6 +5,7 @@ import io
 import re
 import statistics
 import warnings
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from derive.counts.conventions import CELL_ANNOTATION, GENE_ANNOTATION, NAMES_HEADING, matching
@@ -25,8 +26,13 @@ _THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _FENCE = re.compile(r"\s*(```|~~~).*")
 
 
-def parse(place: str, lines: list[str], *, header_optional: bool = False) -> tuple["DataFrame", list[str]]:
-    """The table under its own headings, repeated ones too, and the lines of text that stood around it."""
+def parse(
+    place: str, lines: list[str], *, header_optional: bool = False, labels: Sequence[str] = ()
+) -> tuple["DataFrame", list[str]]:
+    """The table under its own headings, repeated ones too, and the lines of text that stood around it.
+
+    `labels` are the names of rows or columns that may hold the labels of groups.
+    """
     plain = {at: _unquoted(line) for at, line in enumerate(lines) if line.strip(" ") and not _FENCE.fullmatch(line)}
     delimiter = _delimiter([line.strip(" ") for line in plain.values() if line.strip() and not line.startswith("#")])
     if delimiter != "\t":
@@ -65,7 +71,7 @@ def parse(place: str, lines: list[str], *, header_optional: bool = False) -> tup
     rows = [line if at in body else "" for at, line in enumerate(lines)]
     around = [at for at, line in enumerate(lines) if at < first or (at >= start and at not in body)]
     remarks = [text for at in around if (text := lines[at].strip(f"{delimiter} \t"))]
-    return _frame(place, rows, headings, delimiter), remarks
+    return _frame(place, rows, headings, delimiter, labels), remarks
 
 
 def _unquoted(line: str) -> str:
@@ -143,11 +149,21 @@ def _decimal(place: str, rows: list[str], headings: list[str], delimiter: str) -
     return "."
 
 
-def _frame(place: str, rows: list[str], headings: list[str], delimiter: str) -> "DataFrame":
+def _with_padded_labels(rows: list[str], headings: list[str], decimal: str, labels: Sequence[str]) -> set[int]:
+    """The columns that may hold a label such as 1.10, which as a number would join the cluster 1.1."""
+    padded = re.compile(rf"\{decimal}\d*[1-9]0+\b")
+    if any(padded.search(row) for row in rows if row.lstrip('" ').startswith(tuple(labels))):
+        return set(range(len(headings)))
+    columns = {at for at, heading in enumerate(headings) if heading in labels}
+    return columns if columns and any(map(padded.search, rows)) else set()
+
+
+def _frame(place: str, rows: list[str], headings: list[str], delimiter: str, labels: Sequence[str]) -> "DataFrame":
     pandas = require("pandas")
     decimal = _decimal(place, rows, headings, delimiter)
     # Columns that may hold names stay as they are written: `nan` is a gene, and 007 a cell.
     names = {at for at, heading in enumerate(headings) if at < 2 or NAMES_HEADING.fullmatch(heading)}
+    names |= _with_padded_labels(rows, headings, decimal, labels)
     # From pandas 3.1 every number is rounded correctly, and the option is deprecated.
     is_older = tuple(map(int, pandas.__version__.split(".")[:2])) < (3, 1)
     exact = {"float_precision": "round_trip"} if is_older else {}

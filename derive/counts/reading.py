@@ -134,7 +134,7 @@ def _read(given: Any, genes: str | None, layer: str | None, choices: LineChoices
 
 
 def _table_source(given: Any, genes: str | None, layer: str | None, choices: LineChoices) -> Source:
-    raw = read_raw_table(given, layer)
+    raw = read_raw_table(given, layer, labels=choices.describing)
     if raw.declared is not None:
         return gene_tables.table_source(raw, True, choices)
     columns = long_tables.long_columns(raw, choices.select)

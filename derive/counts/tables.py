@@ -90,7 +90,9 @@ def line_values(line: "Series", *, as_labels: bool = False) -> np.ndarray:
         labels = words(line)
         absent = np.isin(labels, NO_LABEL)
         unread = np.isnan(values) & ~absent
-        if text.any() or (unread.any() and (as_labels or np.isnan(values).all())):
+        decimal = values > np.floor(values)
+        merges = as_labels and len(set(labels[decimal])) > len(set(values[decimal]))  # as 1.1 and 1.10 would
+        if text.any() or merges or (unread.any() and (as_labels or np.isnan(values).all())):
             labels[absent] = None
             return labels
     return values.astype(np.int64) if ((abs(values) <= 2**53) & (values == np.floor(values))).all() else values
@@ -115,25 +117,29 @@ def spelling_note(labels: Iterable[object]) -> tuple[str, ...]:
 
 
 def read_raw_table(
-    given: "str | os.PathLike[str] | DataFrame", sheet: str | None = None, *, header_optional: bool = False
+    given: "str | os.PathLike[str] | DataFrame",
+    sheet: str | None = None,
+    *,
+    header_optional: bool = False,
+    labels: Sequence[str] = (),
 ) -> RawTable:
     if not isinstance(given, str | os.PathLike):
         return RawTable("the table", given, from_file=False)
     path, place = Path(given), str(given)
     lines, others = sheet_lines(path, sheet) if format_of(path) in WORKBOOKS else (text_lines(path), [])
     if len(lines) > 2 and re.fullmatch(r"#1\.[23]\W*", lines[0]) and re.fullmatch(r"(\d+\W+)+\d+\W*", lines[1]):
-        return _gct_table(place, lines)
-    frame, remarks = delimited.parse(place, lines, header_optional=header_optional)
+        return _gct_table(place, lines, labels)
+    frame, remarks = delimited.parse(place, lines, header_optional=header_optional, labels=labels)
     shown = [line if len(line) <= 40 else f"{line[:40]}..." for line in dict.fromkeys(remarks)]
     return RawTable(
         place, frame, True, set_aside_note("other sheets", others) + set_aside_note("text around the table", shown)
     )
 
 
-def _gct_table(place: str, lines: list[str]) -> RawTable:
+def _gct_table(place: str, lines: list[str], labels: Sequence[str]) -> RawTable:
     """The second line counts the genes, the cells and, from version 1.3, the columns and rows that describe them."""
     genes, cells, columns, rows = [*map(int, re.findall(r"\d+", lines[1])), 1, 0][:4]
-    frame = delimited.parse(place, ["", "", *lines[2:]])[0]
+    frame = delimited.parse(place, ["", "", *lines[2:]], labels=labels)[0]
     found = (len(frame) - rows, frame.shape[1] - 1 - columns)
     if found != (genes, cells):
         raise InputError(f"{place} announces {genes} genes x {cells} cells, but holds {found[0]} x {found[1]}")
