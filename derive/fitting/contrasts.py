@@ -24,6 +24,8 @@ from derive.fitting.optimiser.ties import tied_maxima
 from derive.fitting.rows import FitSettings, Part, Rows, search_spaces
 
 _NO_GAIN = 1e-6
+_NEARLY_EQUAL = 1e-3  # of log-likelihoods
+_SLOW = 4.0  # below a rate's centre; nearer to it, the gradient of another rate at its bound is too faint to follow
 _NO_FIT = ("no counts", "no cells", "not fitted", "not converged")
 
 
@@ -174,21 +176,58 @@ def _interval(
     space, (_, register, logged), name = contrast.ratio.space(*where), contrast.ratio, contrast.names[0]
     reference, group = (each.columns for each in fits)
     x = np.hstack([each.x for each in fits])
+    # From a Poisson limit a second branch leads to lower means, on which the gene is off in cells that were not seen.
+    # It is the likelier one only with fewer cells than about the mean count.
+    is_small = np.any([own["cells"] < 4.0 * own[name] for own in (reference, group)], axis=0)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         x[:, logged] = np.fmax(np.log(x[:, logged]), space.lower[logged])
+        starts = _with_a_rate_at_zero(contrast.ratio.model, space, x)
         for sign, end, other in ((-1.0, "low", "high"), (1.0, "high", "low")):
             outer = sign * np.log(columns[f"ratio_{end}"])
             is_unset = np.isnan(group[f"{name}_{end}"]) | np.isnan(reference[f"{name}_{other}"])
             if not (rows := np.isfinite(outer) | (is_unset & np.isfinite(np.log(columns["ratio"])))).any():
                 continue
-            no_limits = np.zeros((np.count_nonzero(rows), 0, x.shape[1]))
-            quantile, ask = special.ndtri((1 + level) / 2), (np.array([register]), np.array([sign]))
-            found = sign * interval_ends(space, subset(histograms, rows), x[rows], no_limits, *ask, quantile)[0][:, 0]
+            has_rivals = (is_unset & is_small)[rows]
+            found = _farthest(space, subset(histograms, rows), starts[rows], has_rivals, register, sign, level)
             # A profile can be caught on a side branch. What is known to lie in the interval is kept there.
             known = [group[f"{name}_{end}"] / reference[name], group[name] / reference[f"{name}_{other}"]]
             known.append(np.where(columns["p"] > 1 - level, 1.0, np.nan))
             inner = np.fmax.reduce(sign * np.log(known), axis=0)[rows]
             columns[f"ratio_{end}"][rows] = np.exp(sign * np.fmax(np.fmin(found, outer[rows]), inner))
+
+
+def _with_a_rate_at_zero(both: ParametrisedModel, space: SearchSpace, x: np.ndarray) -> np.ndarray:
+    """The maximum; and for each rate, that with the rate at 0 and its group's other rates slow."""
+    is_rate, slow = both.is_kind("rate"), np.fmin([each.centre - _SLOW for each in both.coordinates], space.upper)
+    groups, starts = np.repeat([0, 1], len(slow) // 2), [x]
+    for index in np.flatnonzero(is_rate):
+        starts.append(np.where(is_rate & (groups == groups[index]), slow, x))
+        starts[-1][:, index] = space.lower[index]
+    return np.stack(starts, axis=1)
+
+
+def _farthest(
+    space: SearchSpace,
+    histograms: Histograms,
+    starts: np.ndarray,
+    has_rivals: np.ndarray,
+    register: int,
+    sign: float,
+    level: float,
+) -> np.ndarray:
+    """Sign x the end of the profile from the first start or, where it has rivals, from any that is as likely."""
+    is_maximum = np.zeros(starts.shape[:2], bool)
+    if has_rivals.any():
+        logliks = log_likelihoods(space, subset(histograms, has_rivals), starts[has_rivals])
+        is_maximum[has_rivals] = logliks > logliks[:, :1] - _NEARLY_EQUAL
+    is_maximum[:, 0], farthest = True, np.full(len(starts), np.nan)
+    ask = np.array([register]), np.array([sign]), special.ndtri((1 + level) / 2)
+    for start in np.flatnonzero(is_maximum.any(axis=0)):
+        rows = is_maximum[:, start]
+        no_limits = np.zeros((np.count_nonzero(rows), 0, starts.shape[2]))
+        ends = interval_ends(space, subset(histograms, rows), starts[rows, start], no_limits, *ask)[0]
+        farthest[rows] = np.fmax(farthest[rows], sign * ends[:, 0])
+    return farthest
 
 
 def _statuses(parts: Sequence[Part], fits: Sequence[Rows]) -> np.ndarray:

@@ -219,6 +219,35 @@ def test_a_mask_may_choose_genes_that_a_later_file_lacks(mask):
     assert table["gene"].tolist() == ["Fos"] and table["ratio"] == pytest.approx([3])
 
 
+@pytest.mark.slow
+def test_a_few_cells_leave_room_for_a_gene_that_is_off_in_others():
+    sizes = [200, 6]
+    counts = np.random.default_rng(4).binomial(np.repeat([100, 200], sizes), 0.7, (8, sum(sizes)))
+    options = {"genes": "rows", "capture": "none", "group": np.repeat(["a", "b"], sizes), "quantities": "mean"}
+
+    def loss(x, first, second, ratio):  # Poisson, and zero-inflated Poisson
+        mean, on = np.exp(x)
+        inflated = stats.poisson.logpmf(second, ratio * mean / on) + np.log(on)
+        return -stats.poisson.logpmf(first, mean).sum() - inflated.sum()
+
+    for gene, row in zip(counts, derive.compare(counts, "telegraph", **options).rows(), strict=True):
+        first, second = np.split(gene, sizes[:1])
+        free = loss([np.log(first.mean()), 0], first, second, second.mean() / first.mean())
+        start, given = [np.log(first.mean()), -0.3], (first, second, row["ratio_low"])
+        assert 2 * (optimize.minimize(loss, start, given, "Nelder-Mead").fun - free) == pytest.approx(3.8415, abs=0.01)
+
+
+@pytest.mark.parametrize("genes", ["columns", "rows"])
+def test_clusters_that_are_spelt_as_one_number_stay_apart(tmp_path, genes):
+    counts, labels = np.tile([0, 1, 5, 2, 0, 9], 6), np.repeat(["1.1", "1.10", "1.2"], 12)
+    frame = pd.DataFrame({"A": counts, "B": counts, "depth": ["0.5", "0.50"] * 18, "cluster": labels})
+    frame = frame.rename(index="c{}".format)
+    (frame if genes == "columns" else frame.T).to_csv(tmp_path / "counts.csv")
+    table = derive.fit(tmp_path / "counts.csv", "bursty", genes=genes, group="cluster", capture="depth")
+    assert (list(table["group"]), list(table["cells"])) == (["1.1", "1.10", "1.2"] * 2, [12] * 6)
+    np.testing.assert_allclose(table["mean"], counts.mean() / 0.5, rtol=1e-6)
+
+
 def test_genes_that_one_group_lacks_are_named():
     pd = pytest.importorskip("pandas")
     on = np.tile([0, 1, 5, 2, 0, 9], 10)
