@@ -158,10 +158,10 @@ def _as_incomplete_gamma(case: Case, function: Pfq) -> Ratio | None:
     return ((2 * a - 2 - c + x) * near + (c - a + 1) * far) / (a - 1)
 
 
-Form = tuple[Callable[[], Ratio], Pfq]  # the function is a factor, computed only if needed, times another
+Rewriting = tuple[Callable[[], Ratio], Pfq]  # the function is a factor, computed only if needed, times another
 
 
-def _reversals(case: Case, function: Pfq) -> Iterator[Form]:
+def _reversals(case: Case, function: Pfq) -> Iterator[Rewriting]:
     """A terminating series, read from its last term."""
     for place, a in enumerate(function.upper):
         rest = Pfq(_without(function.upper, place), function.lower, -function.x)
@@ -171,7 +171,7 @@ def _reversals(case: Case, function: Pfq) -> Iterator[Form]:
             yield (lambda rest=rest, a=a: term(case, rest, -a)), reverse  # type: ignore[misc]
 
 
-def _forms(case: Case, function: Pfq) -> Iterator[Form]:
+def _forms(case: Case, function: Pfq) -> Iterator[Rewriting]:
     """The function itself, then the transformations of Kummer, Euler and Pfaff."""
     upper, lower, x = function.upper, function.lower, function.x
     yield (lambda: case.one), function

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from derive.language.latex.cursor import Cursor
 from derive.language.latex.layout import Atom, Row, spelled, split
-from derive.language.latex.vocabulary import Form
+from derive.language.latex.vocabulary import WrittenForm
 from derive.language.syntax import Node, call, free_names, name, unparse
 
 _ONE = Node("number", "1")
@@ -36,7 +36,7 @@ def large_operator(cursor: Cursor) -> Node | None:
     return _checked_reach(cursor, node, index, atom)
 
 
-def _check_last_factor(cursor: Cursor, node: Node, index: Form, atom: Atom) -> None:
+def _check_last_factor(cursor: Cursor, node: Node, index: WrittenForm, atom: Atom) -> None:
     """A factor after the last one with the index may stand outside, and in a product that matters."""
     body, last = node.children[0], cursor.row[cursor.at - 1]
     inside = max((at for at, factor in enumerate(body.children, 1) if _has(factor, index)), default=1)
@@ -50,11 +50,11 @@ def _check_last_factor(cursor: Cursor, node: Node, index: Form, atom: Atom) -> N
         raise cursor.source.ambiguous(unparse(node), unparse(other), atom.start)
 
 
-def _has(node: Node, variable: Form) -> bool:
+def _has(node: Node, variable: WrittenForm) -> bool:
     return variable.key in free_names(node)
 
 
-def _range(cursor: Cursor, atom: Atom) -> tuple[Form, Node, Node]:
+def _range(cursor: Cursor, atom: Atom) -> tuple[WrittenForm, Node, Node]:
     """From k = 0 with an upper end; from k >= 0 or k > 0, to infinity; or from 0 <= k < n."""
     signs = tuple(each.text for each in atom.sub if each.is_plain("=", "<", "<=", ">", ">="))
     parts = split(atom.sub, *signs)
@@ -72,7 +72,7 @@ def _stepped(end: Node, sign: str, strict: bool) -> Node:
     return Node("sum", children=(end, _ONE), operators=(sign,)) if strict else end
 
 
-def _checked_reach(cursor: Cursor, node: Node, variable: Form, atom: Atom) -> Node:
+def _checked_reach(cursor: Cursor, node: Node, variable: WrittenForm, atom: Atom) -> Node:
     """An operator reaches to the next + or -. If a later term has its variable, it may be meant to reach that too."""
     if variable.key in cursor.vocabulary.values and cursor.sees("+", "-"):
         rest = split(cursor.row[cursor.at :], *_ENDS, "and", "or", r"\implies", r"\iff", r"\land", r"\lor")[0]

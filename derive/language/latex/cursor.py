@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from derive.errors import InputError
 from derive.language.latex.layout import Atom, Row, spelled
 from derive.language.latex.tokens import Source
-from derive.language.latex.vocabulary import DECLARED, NOTATION, Form, Vocabulary
+from derive.language.latex.vocabulary import DECLARED, NOTATION, Vocabulary, WrittenForm
 from derive.language.names import unused_name
 from derive.language.syntax import KEYWORDS, Node
 
@@ -25,7 +25,7 @@ class Cursor:
     factor: Callable[["Cursor"], Node]
     row: Row = ()
     at: int = 0
-    bound: tuple[Form, ...] = ()  # indices and variables of integration, the innermost last
+    bound: tuple[WrittenForm, ...] = ()  # indices and variables of integration, the innermost last
     depth: int = 0
     near: int = 0  # where an empty row stands in the source
 
@@ -49,12 +49,12 @@ class Cursor:
     def error(self, message: str) -> InputError:
         return self.source.error(message, self.position)
 
-    def inside(self, row: Row, *bound: Form) -> "Cursor":
+    def inside(self, row: Row, *bound: WrittenForm) -> "Cursor":
         if self.depth >= MAX_NESTING:
             raise self.error(f"LaTeX may be nested {MAX_NESTING} deep; name its parts under [define]")
         return replace(self, row=row, at=0, bound=self.bound + bound, depth=self.depth + 1, near=self.position)
 
-    def read(self, row: Row, *bound: Form) -> Node:
+    def read(self, row: Row, *bound: WrittenForm) -> Node:
         """All of another row, such as a script."""
         inner = self.inside(row, *bound)
         node = self.formula(inner)
@@ -62,7 +62,7 @@ class Cursor:
             raise inner.error(f"unexpected '{spelled((inner.next.bare,)).strip()}'")
         return node
 
-    def onward(self, rule: Callable[["Cursor"], Node], *bound: Form) -> Node:
+    def onward(self, rule: Callable[["Cursor"], Node], *bound: WrittenForm) -> Node:
         """What follows an operator in this row."""
         inner = self.inside(self.row, *bound)
         inner.at = self.at
@@ -70,7 +70,7 @@ class Cursor:
         self.at = inner.at
         return node
 
-    def binding(self, row: Row) -> Form:
+    def binding(self, row: Row) -> WrittenForm:
         """The variable that a sum, an integral or a limit binds. It need not be declared."""
         text = spelled(row)
         for form in (*reversed(self.bound), *self.vocabulary.forms):
@@ -80,4 +80,4 @@ class Cursor:
         if len(row) != 1 or row[0].kind not in ("symbol", "word") or not name.isidentifier():
             raise self.source.error(f"'{text}' cannot be a variable", row[0].start if row else self.position)
         taken = {*self.vocabulary.values, *self.vocabulary.defined, *self.vocabulary.states, *KEYWORDS, "inf", "pi"}
-        return Form(unused_name(name, taken | {form.key for form in self.bound}), row, NOTATION)
+        return WrittenForm(unused_name(name, taken | {form.key for form in self.bound}), row, NOTATION)

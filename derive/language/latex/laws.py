@@ -5,7 +5,7 @@ from dataclasses import replace
 from derive.language.latex.cursor import Cursor
 from derive.language.latex.layout import Atom, Row, layout, spelled, split
 from derive.language.latex.names import best_match, powered, with_head, without_time
-from derive.language.latex.vocabulary import USUAL, Form, matches
+from derive.language.latex.vocabulary import USUAL, WrittenForm, matches
 from derive.language.syntax import Node, call, free_names, name, parse_formula, unparse
 
 _PROBABILITIES = ("P", r"\Pr", "Pr", "Prob", r"\mathbb{P}", r"\mathbf{P}")
@@ -138,13 +138,13 @@ def bare_generating_function(cursor: Cursor) -> Node | None:
     return None
 
 
-def _is_generating(form: Form) -> bool:
+def _is_generating(form: WrittenForm) -> bool:
     """G_t(z) is G at a time, but a bare G_t is often a derivative."""
     is_call = form.key in ("G/1", "G/2") and len(form.pattern) == 2 and form.pattern[1].kind == "fence"
     return is_call and (form.tier != USUAL or spelled(form.pattern[0].sub) in ("", "#1"))
 
 
-def _is_head_of(form: Form, states: int, channels: int) -> bool:
+def _is_head_of(form: WrittenForm, states: int, channels: int) -> bool:
     """An author's F(#1, #2) of one channel has the state among its arguments."""
     return form.key == "G/1" or states == 1 or channels > 1
 

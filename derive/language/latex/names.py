@@ -7,7 +7,7 @@ from derive.errors import InputError, nearest
 from derive.language.latex.cursor import Cursor
 from derive.language.latex.layout import Atom, Row, spelled, split
 from derive.language.latex.symbols import GREEK_LETTERS
-from derive.language.latex.vocabulary import NOTATION, USUAL, Form, Match, matches
+from derive.language.latex.vocabulary import NOTATION, USUAL, Match, WrittenForm, matches
 from derive.language.meaning import BARE_QUANTITIES, function_names
 from derive.language.syntax import Node, call, free_names, name, unparse, walk
 
@@ -217,7 +217,7 @@ def _points(cursor: Cursor, averaged: Node) -> list[Node]:
     return [] if any(free_names(base) & labels for base in bases.values()) else [bases[count] for count in counts]
 
 
-def _label_forms(cursor: Cursor, label: str) -> list[Form]:
+def _label_forms(cursor: Cursor, label: str) -> list[WrittenForm]:
     """Those that are no numbers, for in a condition on the counts a state noted as 1 would hide the number."""
     forms = [*cursor.vocabulary.noted(label), *cursor.vocabulary.printed(label)]
     return [form for form in forms if form.pattern[0].kind != "number"]

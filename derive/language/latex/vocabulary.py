@@ -57,7 +57,7 @@ _TIMED = {  # @ is the claim's time
 }
 
 
-class Form(NamedTuple):
+class WrittenForm(NamedTuple):
     """One way to write a name, or a call such as "P/2", in which #1, #2, ... stand for the arguments."""
 
     key: str
@@ -74,7 +74,7 @@ class Form(NamedTuple):
 
 
 class Match(NamedTuple):
-    form: Form
+    form: WrittenForm
     arguments: dict[int, Row]
     head: Row  # a superscript on a function's letter that the form lacks, such as a prime
     power: Row  # one at its end
@@ -106,7 +106,7 @@ class Vocabulary:
         return self.parameters | self.variables | {name for name, arguments in self.defined.items() if not arguments}
 
     @cached_property
-    def forms(self) -> tuple[Form, ...]:
+    def forms(self) -> tuple[WrittenForm, ...]:
         """Of numbers and functions."""
         numbers = {*self.values, *BARE_QUANTITIES, "pi"}
         forms = [form for key in self.notation if key in numbers or "/" in key for form in self.noted(key)]
@@ -115,29 +115,31 @@ class Vocabulary:
             slots = ",".join(f"#{number}" for number in range(1, count + 1))
             heads = self.notation.get(name) or dict.fromkeys([symbol(name), rf"\mathrm{{{name}}}".replace("_", r"\_")])
             forms += [
-                Form(f"{name}/{count}", pattern(f"{head}({slots})"), DECLARED) for head in heads if 0 < count < 10
+                WrittenForm(f"{name}/{count}", pattern(f"{head}({slots})"), DECLARED)
+                for head in heads
+                if 0 < count < 10
             ]
-        forms += [Form(key, pattern(text), USUAL) for key, texts in _USUAL.items() for text in texts]
+        forms += [WrittenForm(key, pattern(text), USUAL) for key, texts in _USUAL.items() for text in texts]
         times = [spelled(form.pattern) for form in forms if form.key == self.time]
         timed = [(key, text.replace("@", time)) for key, texts in _TIMED.items() for text in texts for time in times]
-        return (*forms, *(Form(key, pattern(text), USUAL) for key, text in timed))
+        return (*forms, *(WrittenForm(key, pattern(text), USUAL) for key, text in timed))
 
     def is_time(self, row: Row) -> bool:
         if self.time == "t" and "t" not in self.values:
             return spelled(row) == "t"
         return any(form.key == self.time and spelled(form.pattern) == spelled(row) for form in self.forms)
 
-    def noted(self, key: str) -> list[Form]:
-        return [Form(key, pattern(text), NOTATION) for text in self.notation.get(key, ())]
+    def noted(self, key: str) -> list[WrittenForm]:
+        return [WrittenForm(key, pattern(text), NOTATION) for text in self.notation.get(key, ())]
 
-    def printed(self, name: str) -> list[Form]:
+    def printed(self, name: str) -> list[WrittenForm]:
         """The name as reports print it, and as an upright word. A letter that has a notation is free for other uses."""
         texts = [rf"\mathrm{{{name}}}".replace("_", r"\_")] if name[1:] else []
         if name not in self.notation:
             usual = symbol(name)
             variant = re.sub(r"^\\(?=(epsilon|phi|theta|rho|kappa)\b|(epsilon|phi|theta|rho|kappa)_)", r"\\var", usual)
             texts += [usual, variant]
-        return [Form(name, row, DECLARED) for row in dict.fromkeys(map(pattern, texts))]
+        return [WrittenForm(name, row, DECLARED) for row in dict.fromkeys(map(pattern, texts))]
 
     def label(self, row: Row, names: Sequence[str]) -> str | None:
         """The state or the species that the row is, if it is one of these."""
@@ -166,7 +168,7 @@ def check_notation(key: str, text: str) -> None:
         raise InputError(f"the notation of '{key}' must {hint}")
 
 
-def matches(form: Form, row: Row, at: int, lists: bool) -> Match | None:
+def matches(form: WrittenForm, row: Row, at: int, lists: bool) -> Match | None:
     """The form at that place. With `lists`, its last argument may have commas."""
     atoms = row[at : at + len(form.pattern)]
     if len(atoms) < len(form.pattern) or atoms[0].text != form.pattern[0].text:
