@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -128,6 +129,15 @@ class Chain:
         self.rates = self._rates(*values)
         if time is not None and self.rates.bad.any():
             raise ValueError(BAD_RATE)
+
+    @cached_property
+    def closed_classes(self) -> np.ndarray:
+        """The number of each node's closed class, or -1."""
+        is_closed = np.ones(self.components.max() + 1, bool)
+        if len(is_closed) > 1:
+            sources = self.components[self.sources]
+            is_closed[sources[sources != self.components[self.targets]]] = False
+        return np.where(is_closed, np.cumsum(is_closed) - 1, -1)[self.components]
 
     def _cells(self, law: Law) -> np.ndarray:
         return law.states + self._strides @ law.counts

@@ -27,7 +27,7 @@ from .chain import (
 from .drift import Outlook, outlook
 from .explosion import EXPLODES, bounds_of, explodes, farther_bounds, runs_away
 from .kernels import COMPLEX_STEP, SCALE
-from .stationary import NOT_UNIQUE, closed_classes, stationary_law
+from .stationary import NOT_UNIQUE, stationary_law
 from .thresholds import check_thresholds, opens_past
 from .transient import evolve
 
@@ -325,6 +325,6 @@ def _stationary(network: Network, rates: np.ndarray, box: Box, start: Law | None
     # With more doubt the box grows anyway, and a class that only a wall closes may go.
     if rates.dtype.kind != "c" and columns[:, 1:].sum(axis=0).max() <= 2.0 * TOLERANCE * SCALE:
         check_thresholds(chain, columns)
-        if start is None and closed_classes(chain).max() > 0:
+        if start is None and chain.closed_classes.max() > 0:
             raise ValueError(NOT_UNIQUE)
     return Law(chain.states[chain.timed], chain.counts[:, chain.timed], columns[chain.timed])

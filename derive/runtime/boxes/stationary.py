@@ -105,14 +105,6 @@ def _solver(chain: Chain, rates: np.ndarray, is_root: np.ndarray) -> _Eliminatio
         return _Iteration(chain, rates, is_root)
 
 
-def closed_classes(chain: Chain) -> np.ndarray:
-    """The number of each node's closed class, or -1."""
-    leaves = chain.components[chain.sources] != chain.components[chain.targets]
-    is_closed = np.ones(chain.components.max() + 1, bool)
-    is_closed[chain.components[chain.sources[leaves]]] = False
-    return np.where(is_closed, np.cumsum(is_closed) - 1, -1)[chain.components]
-
-
 def _largest(classes: np.ndarray, merit: np.ndarray) -> np.ndarray:
     """The best node of each closed class."""
     best = np.full(classes.max() + 2, -np.inf)
@@ -128,7 +120,7 @@ def stationary_law(chain: Chain, start: np.ndarray | None, likely: np.ndarray) -
     But a wall may make a closed class. So those that touch one get equal weights, and the caller reads their doubt.
     `likely` are counts near the mode, where a root keeps the ratios in range and the doubt small.
     """
-    rates, classes = chain.rates.edges[0], closed_classes(chain)
+    rates, classes = chain.rates.edges[0], chain.closed_classes
     blocked = chain.rates.blocked[0].T[: len(chain.box)].copy()  # a row for each group that has a species
     number, inside = classes.max() + 1, classes >= 0
     if np.count_nonzero(np.bincount(classes[inside & chain.timed])) < number:

@@ -13,7 +13,6 @@ import numpy as np
 from ..jets import values_of
 from .chain import TOLERANCE, Chain, Law, Network, TooSmall, sums
 from .kernels import SCALE
-from .stationary import closed_classes
 
 _FARTHEST = 1e13  # ties blur larger counts
 _FIRST_COUNTS = np.unique(np.rint(np.geomspace(1.0, _FARTHEST, 200))) - 1.0
@@ -96,7 +95,7 @@ def check_thresholds(chain: Chain, columns: np.ndarray, duration: float = math.i
 
     Over a finite `duration`, it is enough that next to nothing flows there.
     """
-    classes, blocked = closed_classes(chain), chain.rates.blocked[0]
+    classes, blocked = chain.closed_classes, chain.rates.blocked[0]
     mass, doubt = (sums(classes + 1, x, classes.max() + 2) for x in (columns[:, 0], columns[:, 1:].sum(axis=1)))
     is_closed = (classes >= 0) & (doubt < 1e-3 * mass)[classes + 1]  # the doubt speaks for a class that a wall makes
     if not blocked[is_closed].any():
@@ -108,7 +107,7 @@ def check_thresholds(chain: Chain, columns: np.ndarray, duration: float = math.i
     graph, closed = _graph(chain.network, axes), _part(chain, is_closed)
     longer = Chain(graph, chain.parameters, [len(axis) for axis in axes], closed, chain.time)
     known, number = longer.nodes(closed), len(np.unique(classes[is_closed]))
-    later = closed_classes(longer)[known]
+    later = longer.closed_classes[known]
     if later.min() < 0 or len(np.unique(later)) < number:  # a class is left for good, or joins another
         raise TooSmall(1.0 * is_short)
     # Near a wall, some microstates are always reached only from beyond it.
@@ -119,5 +118,5 @@ def check_thresholds(chain: Chain, columns: np.ndarray, duration: float = math.i
     if (is_flowing := is_short & (flows > _NO_FLOW)).any():
         raise TooSmall(1.0 * is_flowing)
     back = Chain(graph, chain.parameters, chain.box, _part(longer, np.append(new, known)), chain.time)
-    if closed_classes(back).max() >= number:
+    if back.closed_classes.max() >= number:
         raise TooSmall(1.0 * is_short)
