@@ -12,6 +12,7 @@ from derive.model.records import Jump, Model, Start
 from derive.model.thresholds import has_parameter_switch
 
 BETA = sp.Dummy("beta", positive=True)
+MAX_APART = 10  # the counts at which a rate may have a limit of its own
 
 
 def _scaled(expression: sp.Basic, fast: tuple[sp.Symbol, ...]) -> sp.Basic:
@@ -57,8 +58,13 @@ def _branches(jump: Jump) -> list[Jump]:
     return [branch for branch in branches if branch.propensity != 0]
 
 
-def _at_zero_apart(jump: Jump, model: Model) -> list[Jump]:
-    """A rate such as 1/(1 + f m) has another limit at m = 0, so that count gets a jump of its own."""
+def _is_nonzero_from(expression: sp.Expr, counts: list[sp.Symbol], least: int) -> bool:
+    shifted = expression.xreplace({count: least + sp.Dummy(nonnegative=True) for count in counts})
+    return bool(shifted.is_nonzero or sp.expand(shifted).is_nonzero)
+
+
+def _low_counts_apart(jump: Jump, model: Model) -> list[Jump]:
+    """A rate such as 1/(1 + f m (m - 1)) has another limit at m = 0 and 1, so each gets a jump of its own."""
     field = Field([scaled := _scaled(jump.propensity, model.fast), BETA])
     leading = field.expression(field.powers(field.of(scaled).denominator, BETA)[-1])
     if model.time in leading.free_symbols:  # the time may be 0, where f/(1 + f t)^2 is a pulse
@@ -67,13 +73,17 @@ def _at_zero_apart(jump: Jump, model: Model) -> list[Jump]:
     if not varies or leading.is_nonzero:
         return [jump]
     counts = [count for count in model.species if leading.has(count)]
-    if not leading.xreplace({count: 1 + sp.Dummy(nonnegative=True) for count in counts}).is_nonzero:
+    least = next((n for n in range(1, MAX_APART + 1) if _is_nonzero_from(leading, counts, n)), None)
+    if least is None:
         raise Unsupported(f"{jump.origin}: could not tell where this rate has a limit")
-    parts = [replace(jump, guard=sp.And(jump.guard, *(count >= 1 for count in counts)))]
-    for at, count in enumerate(counts):
-        guard = sp.And(jump.guard, sp.Eq(count, 0), *(earlier >= 1 for earlier in counts[:at]))
-        if jump.rate.subs(count, 0) != 0:
-            parts += _at_zero_apart(replace(jump, propensity=jump.propensity.subs(count, 0), guard=guard), model)
+    low = [(at, count, n) for at, count in enumerate(counts) for n in range(least)]
+    if all(leading.subs(count, n).is_nonzero for _, count, n in low):
+        return [jump]
+    parts = [replace(jump, guard=sp.And(jump.guard, *(count >= least for count in counts)))]
+    for at, count, n in low:
+        guard = sp.And(jump.guard, sp.Eq(count, n), *(earlier >= least for earlier in counts[:at]))
+        if jump.rate.subs(count, n) != 0:
+            parts += _low_counts_apart(replace(jump, propensity=jump.propensity.subs(count, n), guard=guard), model)
     return parts
 
 
@@ -89,7 +99,7 @@ def split_by_speed(model: Model) -> tuple[list[Jump], list[Jump]]:
         kept = tuple((species, finite_limit(chance, model.fast, written.origin)) for species, chance in written.kept)
         cases = [written]
         if written.propensity.has(*model.fast):
-            cases = [part for branch in _branches(written) for part in _at_zero_apart(branch, model)]
+            cases = [part for branch in _branches(written) for part in _low_counts_apart(branch, model)]
         for jump in cases:
             for degree, term in expansion(jump.propensity, model.fast, jump.origin).items():
                 term = jump.propensity if shorter(term - jump.propensity) == 0 else term

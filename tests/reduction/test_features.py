@@ -236,6 +236,16 @@ def test_a_rate_may_have_another_limit_without_molecules(rate, empty):
 
 
 @pytest.mark.parametrize(
+    "rate", ["3*f/(1 + f + f*m*(m - 1))", "3*f/(1 + f + f*(m - 2)^2)", "3/(1 + f*m*(m - 1))", "3/(1 + f*(m - 2)^2) + 1"]
+)
+def test_a_fast_rate_may_count_pairs_of_molecules(rate):
+    model = scheme(f"0 -> m @ {rate}", "m -> 0 @ 1")
+    reduced = derive.solve(model, fast=["f"], values={"f": 1}).model
+    full = Reference(model, {model.parameters[0]: sp.S(10**8)}, 8).value(Mean(Label("m")))
+    assert float(Reference(reduced, {}, 8).value(Mean(Label("m")))) == pytest.approx(float(full), rel=1e-6)
+
+
+@pytest.mark.parametrize(
     ("reactions", "cause"),
     [
         (["y -> x @ f", "y -> x + m @ 1"], "entered fast"),  # m comes at the rate f/(1 + f)
