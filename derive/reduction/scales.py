@@ -58,6 +58,15 @@ def _branches(jump: Jump) -> list[Jump]:
     return [branch for branch in branches if branch.propensity != 0]
 
 
+def _has_no_root_at_a_count(expression: sp.Expr, count: sp.Symbol) -> bool:
+    polynomial = expression.as_poly(count)
+    if polynomial is None:
+        return False
+    if polynomial.domain.is_ZZ or polynomial.domain.is_QQ:
+        return not any(root.is_integer and root >= 0 for root in polynomial.ground_roots())
+    return polynomial.degree() == 2 and bool(sp.factor(polynomial.discriminant()).is_negative)
+
+
 def _is_nonzero_from(expression: sp.Expr, counts: list[sp.Symbol], least: int) -> bool:
     shifted = expression.xreplace({count: least + sp.Dummy(nonnegative=True) for count in counts})
     return bool(shifted.is_nonzero or sp.expand(shifted).is_nonzero)
@@ -73,6 +82,8 @@ def _low_counts_apart(jump: Jump, model: Model) -> list[Jump]:
     if not varies or leading.is_nonzero:
         return [jump]
     counts = [count for count in model.species if leading.has(count)]
+    if len(counts) == 1 and _has_no_root_at_a_count(leading, counts[0]):
+        return [jump]
     least = next((n for n in range(1, MAX_APART + 1) if _is_nonzero_from(leading, counts, n)), None)
     if least is None:
         raise Unsupported(f"{jump.origin}: could not tell where this rate has a limit")

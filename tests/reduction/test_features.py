@@ -236,13 +236,26 @@ def test_a_rate_may_have_another_limit_without_molecules(rate, empty):
 
 
 @pytest.mark.parametrize(
-    "rate", ["3*f/(1 + f + f*m*(m - 1))", "3*f/(1 + f + f*(m - 2)^2)", "3/(1 + f*m*(m - 1))", "3/(1 + f*(m - 2)^2) + 1"]
+    "rate",
+    [
+        "3*f/(1 + f + f*m*(m - 1))",
+        "900*f/(1 + f + f*(m - 20)^2)",
+        "3/(1 + f*m*(m - 1))",
+        "3/(1 + f*(m - 2)^2) + 1",
+    ],
 )
 def test_a_fast_rate_may_count_pairs_of_molecules(rate):
     model = scheme(f"0 -> m @ {rate}", "m -> 0 @ 1")
     reduced = derive.solve(model, fast=["f"], values={"f": 1}).model
     full = Reference(model, {model.parameters[0]: sp.S(10**8)}, 8).value(Mean(Label("m")))
     assert float(Reference(reduced, {}, 8).value(Mean(Label("m")))) == pytest.approx(float(full), rel=1e-6)
+
+
+def test_a_fast_rate_may_peak_at_a_count_that_is_a_parameter():
+    reduced = derive.solve(scheme("0 -> m @ f/(1 + f + f*(m - a)^2)", "m -> 0 @ 1"), fast=["f"]).model
+    at_two = Reference(reduced, {x: sp.S(2) for x in reduced.parameters}, 8)
+    ratio = at_two.value(Probability(WHOLE, 1)) / at_two.value(Probability(WHOLE, 0))
+    assert float(ratio) == pytest.approx(1 / 5)
 
 
 @pytest.mark.parametrize(
