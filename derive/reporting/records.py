@@ -12,6 +12,7 @@ from derive.model.records import Model
 from derive.reporting.document import Display, Document
 from derive.reporting.formats.markdown import as_notebook
 from derive.reporting.mathematics.glossary import Glossary
+from derive.reporting.mathematics.line_breaking import displayed
 from derive.reporting.mathematics.notation import Notation
 from derive.reporting.mathematics.trees import equal, tree
 from derive.reporting.sheet import Sheet
@@ -46,7 +47,7 @@ def _master(master: MasterEquation) -> Display:
         state = [setter.node(Label(line.state))] if line.state else []
         left = _ZERO if line.instant else call("ddt", *state, *map(setter.node, line.counts))
         condition = None if line.condition is sp.true else setter.node(line.condition)
-        equations.append(setter.notation.equation(equal(left, setter.node(line.right_side)), condition))
+        equations.append(displayed(setter.notation, equal(left, setter.node(line.right_side)), condition))
     return Display(tuple(equations))
 
 
@@ -58,6 +59,6 @@ def _system(system: GeneratingSystem) -> Display:
             "diff", setter.node(Generating(Label(state), *system.variables)), name(setter.glossary.letter("t"))
         )
         equations.append(
-            setter.notation.equation(equal(_ZERO if state in system.instant else change, setter.node(side)))
+            displayed(setter.notation, equal(_ZERO if state in system.instant else change, setter.node(side)))
         )
     return Display(tuple(equations))

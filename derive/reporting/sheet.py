@@ -28,6 +28,7 @@ from derive.reporting.document import Block, Code, Display, Equation, Math, Text
 from derive.reporting.mathematics.constants import Constants
 from derive.reporting.mathematics.functions import Functions
 from derive.reporting.mathematics.glossary import Glossary, Roots, declared_names
+from derive.reporting.mathematics.line_breaking import displayed
 from derive.reporting.mathematics.notation import Notation
 from derive.reporting.mathematics.shortening import Name, Shortener, is_variable, length
 from derive.reporting.mathematics.trees import equal, product, total, tree
@@ -182,7 +183,7 @@ class Sheet:
     def equation(self, *sides: Shown, condition: sp.Basic = sp.true, as_given: bool = False) -> Equation:
         """Where the last side is a number that is hard to judge, its decimal follows."""
         node = equal(*(self.node(side, as_given) for side in sides))
-        shown = self.notation.equation(node, None if condition is sp.true else self.node(condition))
+        shown = displayed(self.notation, node, None if condition is sp.true else self.node(condition))
         if decimal := self._decimal(sides[-1]):
             latex = self.notation.latex(Node("number", decimal))
             return shown.followed_by(f"   (about {decimal})", rf" \approx {latex}")

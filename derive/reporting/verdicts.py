@@ -36,6 +36,7 @@ from derive.reporting.document import (
 )
 from derive.reporting.mathematics.constants import LONGEST_UNNAMED
 from derive.reporting.mathematics.glossary import Glossary, declared_names
+from derive.reporting.mathematics.line_breaking import displayed
 from derive.reporting.mathematics.notation import Notation
 from derive.reporting.mathematics.shortening import length
 from derive.reporting.mathematics.trees import equal, tree
@@ -93,7 +94,7 @@ class _Typesetting:
 
     def display(self, equations: Sequence[tuple[Formula, ...]]) -> Block:
         try:
-            shown = (self.notation.equation(equal(*map(self._tree, sides))) for sides in equations)
+            shown = (displayed(self.notation, equal(*map(self._tree, sides))) for sides in equations)
             return Display(tuple(dict.fromkeys(shown)))  # two may differ only in a bound variable
         except InputError:
             return Listing("\n".join(" = ".join(map(as_typed, sides)) for sides in equations))
@@ -142,7 +143,7 @@ class Verdicts:
             given = [equal(name(label), parse_formula(value.text)) for label, value in claim.at]
             given += [parse_formula(assumed.text) for assumed in claim.assume]
             condition = Node("list", children=tuple(given)) if given else None
-            shown = self.notation(claim).equation(parse_formula(claim.statement.text), condition)
+            shown = displayed(self.notation(claim), parse_formula(claim.statement.text), condition)
             if claim.limit:
                 variable, to = (
                     self.notation(claim).latex(parse_formula(x)) for x in (claim.limit[0], claim.limit[1].text)

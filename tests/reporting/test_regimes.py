@@ -26,6 +26,7 @@ from derive.language.syntax import parse_formula
 from derive.library import curves, library_names
 from derive.reporting.derivations import printed_claims
 from derive.reporting.formats.latex import aligned
+from derive.reporting.mathematics.line_breaking import displayed
 from derive.reporting.mathematics.notation import Notation
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -133,7 +134,7 @@ def test_a_formula_that_is_broken_within_a_bracket_reads_back():
     scope = Scope({name: sp.Symbol(name) for name in vocabulary.parameters})
     for template in ("b*({})", "({})/c", "-({})*b/c", "b - (b + c)*({})/(b*c)", "b + -c*({})"):
         formula = template.format(" - ".join(names))
-        lines = printer.equation(parse_formula(f"b == {formula}")).lines
+        lines = displayed(printer, parse_formula(f"b == {formula}")).lines
         assert len(lines) > 1
         assert (
             sp.expand(value(parse_latex(aligned(lines), vocabulary).children[1], scope) - read_value(formula, scope))

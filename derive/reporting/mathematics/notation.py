@@ -8,18 +8,16 @@ from dataclasses import dataclass, field, replace
 from derive.language.latex.symbols import distinct_symbols, symbol, upright
 from derive.language.meaning import function_names
 from derive.language.syntax import Node, unparse, walk
-from derive.reporting.document import Equation, Math
+from derive.reporting.document import Math
 from derive.reporting.mathematics.trees import ONE
 
-LINE_WIDTH = 72  # in characters as they are seen
 LONGEST_RUN = 5
-Piece = tuple[str, str, int]  # of a line: its sign, its LaTeX and its width
 _BINDING = {
     kind: strength
     for strength, kind in enumerate(("iff", "implies", "or", "and", "not", "chain", "sum", "minus", "product", "^"))
 }
 _TIGHTEST = len(_BINDING)
-_OPERATORS = {
+OPERATORS = {
     "==": "=",
     "!=": r"\neq",
     "<=": r"\leq",
@@ -50,20 +48,20 @@ _WORDS = function_names() - {key.partition("/")[0] for key in _CALLS} - _SIGNS  
 _LARGE_OPERATORS = ("sum", "product", "limit", "integral")
 
 
-def _is_loose(child: Node, parent: Node) -> bool:
+def is_loose(child: Node, parent: Node) -> bool:
     return _BINDING.get(child.kind, _TIGHTEST) <= _BINDING[parent.kind]
 
 
-def _open_operators(node: Node) -> set[str]:
+def open_operators(node: Node) -> set[str]:
     """The sums, limits and the like at the node's right end, which would seem to reach over what follows."""
     if node.kind == "call" and node.text in _LARGE_OPERATORS:
-        return {node.text} | _open_operators(node.children[0])
+        return {node.text} | open_operators(node.children[0])
     if node.kind == "minus" or (node.kind == "product" and node.operators[-1] == "*"):
-        return _open_operators(node.children[-1])
+        return open_operators(node.children[-1])
     return set()
 
 
-def _fenced(latex: str) -> str:
+def in_brackets(latex: str) -> str:
     tall = re.search(r"\\(frac|sum|prod|int|begin|binom|lim)", latex)
     return rf"\left({latex}\right)" if tall else f"({latex})"
 
@@ -79,17 +77,17 @@ def _elided(parts: list[str], dots: str) -> list[str]:
     return [part for run in runs for part in ([*run[:2], dots, run[-1]] if len(set(run)) > LONGEST_RUN else run)]
 
 
-def _width(node: Node) -> int:
+def width_of(node: Node) -> int:
     if node.kind == "product" and "/" in node.operators:
         sides = [0, 0]
         for sign, factor in zip(("*", *node.operators), node.children, strict=True):
-            sides[sign == "/"] += _width(factor) + (factor.kind == "sum")
+            sides[sign == "/"] += width_of(factor) + (factor.kind == "sum")
         last = node.children[-1]
-        return max(sides) + (_width(last) // 2 if last.kind == "call" and node.operators[-1] == "*" else 0)
+        return max(sides) + (width_of(last) // 2 if last.kind == "call" and node.operators[-1] == "*" else 0)
     own = {"name": min(len(node.text), 3), "number": len(node.text), "call": 3}.get(node.kind, 0)
     own += len(node.text) - 2 if node.kind == "call" and node.text in _WORDS else 0
     gaps = 0 if node.kind in ("product", "^", "call") else 2 * max(len(node.children) - 1, 0)
-    return own + gaps + sum(map(_width, node.children))
+    return own + gaps + sum(map(width_of, node.children))
 
 
 @dataclass(frozen=True)
@@ -110,75 +108,9 @@ class Notation:
     def math(self, node: Node) -> Math:
         return Math(unparse(node), self.suited_to(node).latex(node))
 
-    def equation(self, node: Node, condition: Node | None = None) -> Equation:
-        text = unparse(node)
-        if node.kind == "chain" and set(node.operators) == {"=="}:
-            text = " = ".join(map(unparse, node.children))
-        lines = self.suited_to(node)._lines(node, LINE_WIDTH - (6 + _width(condition) if condition else 0))
-        shown = Equation(text, tuple(lines))
-        if condition:
-            return shown.followed_by(f"   for {unparse(condition)}", rf", \qquad {self.latex(condition)}")
-        return shown
-
     def suited_to(self, node: Node) -> "Notation":
         changing = self.in_time and any(part.kind == "call" and part.text == "ddt" for part in walk(node))
         return replace(self, forms={**self.forms, **self.in_time}) if changing else self
-
-    def _lines(self, node: Node, room: int) -> list[tuple[str, str]]:
-        if node.kind in ("and", "or", "implies", "iff") and _width(node) > room:
-            word = _OPERATORS[node.kind]
-            lines = []
-            for position, child in enumerate(node.children):
-                fenced = _is_loose(child, node)
-                (left, right), *rest = [("", self._operand(child, node))] if fenced else self._lines(child, room)
-                lines += [(f"{word} {left}" if position else left, right), *rest]
-            return lines
-        if node.kind in ("sum", "product") and _width(node) > room:
-            node = Node("chain", children=(node,))
-        if node.kind != "chain":
-            return [("", self.latex(node))]
-        first, *others = node.children
-        # A long left side is broken like the right one.
-        long = _width(first) > LINE_WIDTH // 3
-        steps = [("", first)] if long else []
-        steps += zip(node.operators, others, strict=True)
-        lines, used = [("" if long else self.latex(first), "")], 0 if long else _width(first)
-        for relation, side in steps:
-            space = room - (0 if long else _width(first))
-            for sign, latex, width in self._pieces(_OPERATORS.get(relation, relation), side, space):
-                if lines[-1][1] and used + width > room:
-                    lines.append(("", r"\quad {}" if sign in "+-" else ""))
-                    used = 0 if long else _width(first)
-                lines[-1] = (lines[-1][0], f"{lines[-1][1]} {sign} {latex}".strip())
-                used += width + 2
-        return lines
-
-    def _pieces(self, sign: str, side: Node, room: int) -> list[Piece]:
-        """Between which a line may be broken: the terms, and within one that is too wide, those of its longest sum."""
-        if side.kind != "sum":
-            return self._opened(sign, side, room) or [(sign, self.latex(side), _width(side))]
-        terms = zip((sign, *side.operators), self._operands(side), side.children, strict=True)
-        return [x for own, latex, term in terms for x in self._opened(own, term, room) or [(own, latex, _width(term))]]
-
-    def _opened(self, sign: str, term: Node, room: int) -> list[Piece]:
-        if term.kind != "product" or _width(term) <= room:
-            return []
-        head, *tail = term.children
-        minus, head = ("-", head.children[0]) if head.kind == "minus" else ("", head)
-        factors = list(zip(("*", *term.operators), (head, *tail), strict=True))
-        sums = [entry for entry in factors if entry[0] == "*" and entry[1].kind == "sum"]
-        longest = max(sums, key=lambda entry: _width(entry[1]), default=None)
-        if longest is None or _width(longest[1]) < room // 2 or any(_open_operators(x) for _, x in factors):
-            return []
-        factors.remove(longest)
-        operators, others = zip(*([("*", ONE)] * (factors[0][0] == "/") + factors), strict=True)
-        rest = Node("product", children=others, operators=operators[1:])
-        front = minus + self._product(rest)
-        (_, first, width), *pieces = self._pieces("", longest[1], room)
-        front = _fenced(front) if front[0] == "-" and sign in ("+", "-") else front
-        pieces.insert(0, (sign, rf"{front} \Biggl[ {first}", _width(rest) + width))
-        last_sign, last, width = pieces.pop()
-        return [*pieces, (last_sign, rf"{last} \Biggr]", width)]
 
     def latex(self, node: Node) -> str:
         match node.kind:
@@ -193,32 +125,32 @@ class Notation:
             case "list":
                 return ", ".join(_elided(list(map(self.latex, node.children)), r"\ldots")) or "-"
             case "product":
-                return self._product(node)
+                return self.product(node)
             case "^":
                 return self._power(*node.children)
             case "minus" | "not":
-                return ("-" if node.kind == "minus" else r"\text{not }") + self._operand(node.children[0], node, True)
-        first, *others = self._operands(node)
+                return ("-" if node.kind == "minus" else r"\text{not }") + self.operand(node.children[0], node, True)
+        first, *others = self.operands(node)
         signs = node.operators or (node.kind,) * len(others)
         return first + "".join(
-            f" {_OPERATORS.get(sign, sign)} {other}" for sign, other in zip(signs, others, strict=True)
+            f" {OPERATORS.get(sign, sign)} {other}" for sign, other in zip(signs, others, strict=True)
         )
 
-    def _operands(self, node: Node) -> list[str]:
+    def operands(self, node: Node) -> list[str]:
         operands = []
         for position, child in enumerate(node.children, 1):
             is_term = node.kind == "sum"
-            if is_term and position < len(node.children) and "limit" in _open_operators(child):
-                operands.append(_fenced(self.latex(child)))
+            if is_term and position < len(node.children) and "limit" in open_operators(child):
+                operands.append(in_brackets(self.latex(child)))
             else:
-                operands.append(self._operand(child, node, is_term and position > 1))
+                operands.append(self.operand(child, node, is_term and position > 1))
         return operands
 
-    def _operand(self, child: Node, parent: Node, after_sign: bool = False) -> str:
+    def operand(self, child: Node, parent: Node, after_sign: bool = False) -> str:
         latex = self.latex(child)
-        return _fenced(latex) if _is_loose(child, parent) or (after_sign and latex[0] == "-") else latex
+        return in_brackets(latex) if is_loose(child, parent) or (after_sign and latex[0] == "-") else latex
 
-    def _product(self, node: Node) -> str:
+    def product(self, node: Node) -> str:
         """Each run of factors that is followed by a run of divisors is one fraction."""
         first, *others = node.children
         sign, first = ("-", first.children[0]) if first.kind == "minus" else ("", first)
@@ -238,9 +170,9 @@ class Notation:
         parts = []
         for position, factor in enumerate(factors, 1):
             latex = self.latex(factor)
-            open_ended = (_open_operators(factor) or latex.endswith("{cases}")) and position < len(factors)
+            open_ended = (open_operators(factor) or latex.endswith("{cases}")) and position < len(factors)
             loose = _BINDING.get(factor.kind, _TIGHTEST) < _BINDING["product"] or latex[0] == "-"
-            parts.append(_fenced(latex) if loose or open_ended else latex)
+            parts.append(in_brackets(latex) if loose or open_ended else latex)
         return self._side_by_side(_elided(parts, r"\cdots"))
 
     @staticmethod
@@ -259,14 +191,14 @@ class Notation:
         latex = self.latex(base)
         simple = base.kind in ("name", "number") and not re.search(r"[\^']", latex)
         simple |= base.kind == "call" and latex.startswith(upright("mean") + "(")
-        return f"{latex if simple else _fenced(latex)}^{{{self._small(exponent)}}}"
+        return f"{latex if simple else in_brackets(latex)}^{{{self._small(exponent)}}}"
 
     def _small(self, node: Node) -> str:
         """A plain ratio is easier to read on one line where the type is small."""
         if node.kind == "product" and node.operators.count("/") == 1 and node.operators[-1] == "/":
             *numerator, denominator = node.children
             if denominator.kind in ("name", "number"):
-                top = self._product(Node("product", children=tuple(numerator), operators=node.operators[:-1]))
+                top = self.product(Node("product", children=tuple(numerator), operators=node.operators[:-1]))
                 return f"{top}/{self.latex(denominator)}"
         return self.latex(node)
 
@@ -285,29 +217,29 @@ class Notation:
         if ours and (special := self._special(function, arguments, shown)):
             return special
         head = (ours and _FUNCTIONS.get(function)) or self.forms.get(function) or symbol(function)
-        return head + _fenced(", ".join(shown))
+        return head + in_brackets(", ".join(shown))
 
     def _special(self, function: str, arguments: tuple[Node, ...], shown: list[str]) -> str | None:
         match function, arguments:
-            case "exp", (power,) if _width(power) <= 10 and "e" not in self.declared:
+            case "exp", (power,) if width_of(power) <= 10 and "e" not in self.declared:
                 return f"e^{{{self._small(power)}}}"
             case "factorial", (count,):
-                return (shown[0] if count.kind in ("name", "number") else _fenced(shown[0])) + "!"
+                return (shown[0] if count.kind in ("name", "number") else in_brackets(shown[0])) + "!"
             case "besseli" | "besselj" | "besselk", _:
                 head = f"{function[-1].upper()}_{{{shown[0]}}}"
-                return None if head in self.forms.values() else head + _fenced(shown[1])
+                return None if head in self.forms.values() else head + in_brackets(shown[1])
             case "rf", (_, _):
-                return f"{_fenced(shown[0])}_{{{shown[1]}}}"
+                return f"{in_brackets(shown[0])}_{{{shown[1]}}}"
             case "hyp1f1" | "hyp2f1", (*upper, lower, argument):
                 lists = Node("list", children=tuple(upper)), Node("list", children=(lower,))
                 return self._special("hyper", (*lists, argument), [])
             case "hyper", (upper_list, lower_list, _):
                 sizes = f"{{}}_{{{len(upper_list.children)}}}F_{{{len(lower_list.children)}}}"
-                return sizes + _fenced(r";\, ".join(f"{{{self.latex(argument)}}}" for argument in arguments))
+                return sizes + in_brackets(r";\, ".join(f"{{{self.latex(argument)}}}" for argument in arguments))
             case "sum" | "product", (body, *_):
                 sign = r"\sum" if function == "sum" else r"\prod"
                 several = function == "product" and body.kind == "product" and body.operators[-1] == "*"
-                factors = _fenced(shown[0]) if several else self._body(body)
+                factors = in_brackets(shown[0]) if several else self._body(body)
                 return f"{sign}_{{{shown[1]} = {shown[2]}}}^{{{shown[3]}}} {factors}"
             case "integral", (body, *_):
                 return rf"\int_{{{shown[2]}}}^{{{shown[3]}}} {self._body(body)} \, \mathrm{{d}}{shown[1]}"
@@ -315,7 +247,7 @@ class Notation:
                 at_variable = f"({shown[1]})"
                 # F'(x) at 1 is F'(1).
                 if body.text == "diff" and shown[0].endswith(f"}}{at_variable}") and body.children[1] == variable:
-                    return shown[0].removesuffix(at_variable) + _fenced(shown[2])
+                    return shown[0].removesuffix(at_variable) + in_brackets(shown[2])
                 return rf"\left. {shown[0]} \right|_{{{shown[1]} = {shown[2]}}}"
             case "limit", (body, _, _):
                 return rf"\lim_{{{shown[1]} \to {shown[2]}}} {self._body(body)}"
@@ -326,7 +258,7 @@ class Notation:
             case "if", _:
                 return self._cases(arguments)
             case "rate", (_, _, _, _):
-                return upright("rate") + _fenced(rf"{shown[0]}, {shown[1]} \to {shown[2]}, {shown[3]}")
+                return upright("rate") + in_brackets(rf"{shown[0]}, {shown[1]} \to {shown[2]}, {shown[3]}")
         return None
 
     def _body(self, body: Node) -> str:
